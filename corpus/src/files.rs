@@ -1,0 +1,86 @@
+//! Finding and reading a corpus's files.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use opwatch_model::config::{Format, Suite, globs};
+
+/// The largest corpus file.
+pub const FILE_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Debug)]
+pub struct File {
+    pub path: PathBuf,
+    /// The path within the corpus.
+    pub name: Arc<str>,
+}
+
+impl File {
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        let context = || format!("can't read {}", self.path.display());
+        let file = std::fs::File::open(&self.path).with_context(context)?;
+        ensure!(
+            file.metadata()?.len() <= FILE_BYTES,
+            "{} is over the limit of {} MiB",
+            self.path.display(),
+            FILE_BYTES >> 20
+        );
+        let mut bytes = Vec::new();
+        file.take(FILE_BYTES).read_to_end(&mut bytes).with_context(context)?;
+        Ok(bytes)
+    }
+
+    /// The file's text, with every line ending in `\n`.
+    pub fn text(&self) -> Result<String> {
+        Ok(encoding_rs::UTF_8.decode(&self.bytes()?).0.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+}
+
+/// Whether a format reads this file when the suite has no `include`.
+fn usual(format: Format, path: &Path) -> bool {
+    let lower = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
+    let (stem, extension) = (lower(path.file_stem()), lower(path.extension()));
+    match format {
+        Format::Table => ["csv", "tsv", "tab"].contains(&&*extension),
+        Format::Listing => {
+            !["md", "csv", "tsv", "toml"].contains(&&*extension) && !["readme", "license"].contains(&&*stem)
+        }
+    }
+}
+
+/// The suite's files, and any others under `root` that running them may need.
+pub fn with_companions(suite: &Suite, root: &Path) -> Result<Vec<File>> {
+    list(suite, root)
+}
+
+/// The suite's files under `root`, by name. Hidden files are left out.
+pub fn list(suite: &Suite, root: &Path) -> Result<Vec<File>> {
+    if root.is_file() {
+        let name = root.file_name().unwrap_or_default().to_string_lossy().into();
+        return Ok(vec![File { path: root.to_owned(), name }]);
+    }
+    ensure!(root.is_dir(), "the corpus {} does not exist", root.display());
+    let (include, exclude) = (globs(&suite.include)?, globs(&suite.exclude)?);
+    let visible =
+        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(visible) {
+        let path = entry?.into_path();
+        let name = path.strip_prefix(root)?;
+        let chosen = if include.is_empty() { usual(suite.format, name) } else { include.is_match(name) };
+        if chosen && !exclude.is_match(name) && path.is_file() {
+            files.push(File { name: name.to_string_lossy().into(), path });
+        }
+    }
+    if files.is_empty() {
+        let wanted = if include.is_empty() {
+            format!("is of format `{}`", suite.format)
+        } else {
+            format!("matches {:?}", suite.include)
+        };
+        bail!("the suite has no cases: no file in {} {wanted}", root.display());
+    }
+    Ok(files)
+}

@@ -1,0 +1,164 @@
+//! Format `listing`: a disassembly as `cuobjdump -sass` or `objdump -d` prints it.
+
+use std::sync::LazyLock;
+
+use opwatch_model::encoding::Encoding;
+use opwatch_model::instruction::normalise;
+use regex::Regex;
+
+use super::{Fault, Row};
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
+
+static SASS_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
+static SASS_WORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
+static OBJDUMP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$")
+});
+static OBJDUMP_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+[0-9a-f]+:\t"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\s+# |\s+// |\t[@;] ).*$"));
+static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:0x)?([0-9a-f]+) <.*>"));
+
+pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
+    let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };
+    if rows.is_empty() {
+        return Err(Fault(
+            1,
+            "no line is an instruction of `cuobjdump -sass` or `objdump -d`; choose files with `include`".into(),
+        ));
+    }
+    Ok(rows)
+}
+
+/// Up to sm_62 a word alone on its line schedules the instructions after it. From sm_70 it is the
+/// upper half of the instruction before it.
+fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
+    let mut rows: Vec<Row> = Vec::new();
+    let (mut variant, mut control, mut wide) = (String::new(), 0u64, false);
+    for (line, number) in text.lines().zip(1..) {
+        if let Some(name) = line.trim().strip_prefix("code for ") {
+            let generation: String = name.chars().filter(char::is_ascii_digit).collect();
+            (variant, wide) =
+                (name.trim().to_owned(), generation.parse().is_ok_and(|generation: u32| generation >= 70));
+        } else if let Some(start) = SASS_START.captures(line) {
+            let whole = SASS_WORD.captures(start.get(2).map_or("", |rest| rest.as_str()));
+            let whole = whole.ok_or_else(|| {
+                Fault(number, "the instruction has no encoding such as `/* 0x4c98078000870001 */`".into())
+            })?;
+            let asm = whole[1].trim().trim_start_matches('{').trim_end_matches([';', ' ', '\t']);
+            let closes_pair = asm.ends_with('}') && asm.matches('}').count() > asm.matches('{').count();
+            let asm = if closes_pair { asm[..asm.len() - 1].trim_end_matches([';', ' ', '\t']) } else { asm };
+            rows.push(Row {
+                line: number,
+                asm: normalise(asm),
+                bytes: Encoding::parse(&format!("0x{}", &whole[2])),
+                variant: variant.clone(),
+                address: u64::from_str_radix(&start[1], 16)
+                    .map_err(|_| Fault(number, "the address is too large".into()))?,
+                reuse: (control >> 17 & 0xf) as u8,
+                ..Row::default()
+            });
+            control >>= 21;
+        } else if let Some(word) = SASS_WORD.captures(line).filter(|word| word[1].trim().is_empty()) {
+            let value = u64::from_str_radix(&word[2], 16).unwrap_or_default();
+            match rows.last_mut().and_then(|row| row.bytes.as_mut()) {
+                Some(lower) if wide => drop(lower.bytes.splice(0..0, value.to_be_bytes())),
+                _ => control = value,
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// Reads the instructions of `objdump -d`, with their bytes in memory order.
+pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {
+    let mut rows: Vec<Row> = Vec::new();
+    let mut big_endian = false;
+    for (line, number) in text.lines().zip(1..) {
+        if let Some((_, format)) = line.split_once("file format ") {
+            big_endian = format.contains("big") || ["m68k", "sparc", "s390"].iter().any(|name| format.contains(name));
+        }
+        let Some(parts) = OBJDUMP.captures(line) else {
+            if OBJDUMP_START.is_match(line) && !line.contains("R_") && !line.contains("out of bounds") {
+                return Err(Fault(
+                    number,
+                    "the instruction has no bytes; was the listing made with --no-show-raw-insn?".into(),
+                ));
+            }
+            continue;
+        };
+        let group = |digits: &str| {
+            let mut bytes = hex::decode(digits).unwrap_or_default();
+            if !big_endian {
+                bytes.reverse();
+            }
+            bytes
+        };
+        let bytes: Vec<u8> = parts[2].split(' ').flat_map(group).collect();
+        let address =
+            u64::from_str_radix(&parts[1], 16).map_err(|_| Fault(number, "the address is too large".into()))?;
+        match (parts.get(3).filter(|asm| !asm.is_empty()), rows.last_mut().and_then(|row| row.bytes.as_mut())) {
+            (None, Some(started)) => started.bytes.extend(bytes),
+            (None, None) => return Err(Fault(number, "bytes with no instruction".into())),
+            (Some(asm), _) => {
+                let (asm, bytes) = (relocatable(asm.as_str(), address), Some(Encoding::from_bytes(bytes)));
+                rows.push(Row { line: number, asm, bytes, address, ..Row::default() });
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// An instruction without its comment, and with a target such as `4010 <f+0x10>` made relative.
+fn relocatable(asm: &str, address: u64) -> String {
+    let relative = |target: &regex::Captures| {
+        let distance = u64::from_str_radix(&target[1], 16).unwrap_or(address).wrapping_sub(address) as i64;
+        format!(".{}{:#x}", if distance < 0 { '-' } else { '+' }, distance.unsigned_abs())
+    };
+    normalise(&TARGET.replace(&COMMENT.replace(asm, ""), relative))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(text: &str) -> Vec<String> {
+        read(text)
+            .unwrap()
+            .iter()
+            .map(|row| format!("{} {} {} {}", row.line, row.asm, row.bytes.as_ref().unwrap(), row.reuse))
+            .collect()
+    }
+
+    #[test]
+    fn maxwell_control_words_give_reuse_bits() {
+        let text = "code for sm_50\n /* 0x0000004000000000 */\n /*0008*/ { MOV R1, R2 ; /* 0x0000000000000001 */\n \
+                    /*0010*/ @P0 DEPBAR {1}  } /* 0x0000000000000002 */\n";
+        assert_eq!(summary(text), ["3 MOV R1, R2 0x0000000000000001 0", "4 @P0 DEPBAR {1} 0x0000000000000002 1"]);
+    }
+
+    #[test]
+    fn a_wide_instruction_takes_the_word_after_it() {
+        let text = "code for sm_80\n /*0000*/ NOP ; /* 0x0000000000007918 */\n /* 0x000fc00000000000 */\n";
+        assert_eq!(summary(text), ["2 NOP 0x000fc000000000000000000000007918 0"]);
+    }
+
+    #[test]
+    fn objdump_lines_wrap_and_branches_become_relative() {
+        let text = "0000000000000000 <f>:\n   0:\t48 b8 01 02 03 04 05 \tmovabs $0x807060504030201,%rax\n   7:\t06 07 08 \n   \
+                    a:\teb f4                \tjmp    0 <f>\n  10:\td503201f \tnop\t// none\n";
+        assert_eq!(
+            summary(text),
+            ["2 movabs $0x807060504030201,%rax 48b80102030405060708 0", "4 jmp .-0xa ebf4 0", "5 nop 1f2003d5 0"]
+        );
+    }
+
+    #[test]
+    fn a_cut_line_is_an_error() {
+        assert_eq!(read("\n /*0008*/ MOV R1, R2 ; /* 0x4c98").unwrap_err().0, 2);
+        assert_eq!(read("   0:\tpush %rbp\n").unwrap_err().0, 1);
+    }
+}

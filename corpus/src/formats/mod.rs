@@ -1,0 +1,84 @@
+//! Corpus formats that give an instruction's text and bytes, and leave the running to a driver.
+
+pub mod listing;
+mod table;
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use opwatch_model::config::{Format, Suite};
+use opwatch_model::encoding::Encoding;
+use opwatch_model::wire::TEXT_BYTES;
+use opwatch_model::{Kind, Location};
+
+use crate::files;
+
+/// One instruction of a corpus.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Row {
+    pub line: u32,
+    pub asm: String,
+    pub bytes: Option<Encoding>,
+    pub variant: String,
+    /// Where the instruction stood, in a listing.
+    pub address: u64,
+    /// Maxwell's operand reuse bits, which stand in a control word apart from the instruction.
+    pub reuse: u8,
+    /// Text that a rejection must hold.
+    pub error: String,
+    /// The row is to be rejected, whatever the suite's kind.
+    pub reject: bool,
+}
+
+/// What is wrong with a file, and on which line.
+#[derive(Debug, PartialEq)]
+pub struct Fault(pub u32, pub String);
+
+pub fn kind(suite: &Suite) -> Kind {
+    suite.kind.unwrap_or(Kind::Encode)
+}
+
+/// Gives a row with no answer the one that the suite holds for it.
+fn fill_answer(suite: &Suite, row: &mut Row) {
+    let Some(answers) = &suite.answers else { return };
+    let input = match &row.bytes {
+        Some(bytes) if row.asm.is_empty() => bytes.hex(),
+        Some(_) => return,
+        None => row.asm.clone(),
+    };
+    match answers.get(&Suite::answer_key(&row.variant, &input)) {
+        Some(answer) if answer.is_empty() => row.reject = true,
+        Some(answer) if row.bytes.is_none() => row.bytes = Encoding::parse(answer),
+        Some(answer) => row.asm = answer.clone(),
+        None => {}
+    }
+}
+
+/// Reads every row of a suite.
+pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
+    let mut rows = Vec::new();
+    for file in files::list(suite, root)? {
+        let text = file.text()?;
+        let read = match suite.format {
+            Format::Table => table::read(&text, kind(suite), suite.answers.is_some()),
+            Format::Listing => listing::read(&text),
+        };
+        for mut row in read.map_err(|Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))? {
+            let size =
+                row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
+            ensure!(
+                size <= TEXT_BYTES,
+                "{}:{}: a field is over the limit of {TEXT_BYTES} bytes",
+                file.path.display(),
+                row.line
+            );
+            if row.variant.is_empty() || suite.format != Format::Table {
+                row.variant = suite.variant.clone().unwrap_or(row.variant);
+            }
+            fill_answer(suite, &mut row);
+            rows.push((Location { file: file.name.clone(), line: row.line }, row));
+        }
+    }
+    ensure!(!rows.is_empty(), "the suite has no cases: {} holds no instruction", root.display());
+    Ok(rows)
+}

@@ -1,0 +1,164 @@
+//! Format `table`: CSV or TSV with a header.
+
+use opwatch_model::Kind;
+use opwatch_model::encoding::Encoding;
+use opwatch_model::instruction::normalise;
+
+use super::{Fault, Row};
+
+/// How far down the header is looked for, below titles and comments.
+const HEADER_LINES: usize = 100;
+
+/// The header's index among the lines, and the separator that it uses.
+fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
+    let mut candidates = Vec::new();
+    for delimiter in *b"\t,;|" {
+        let mut splitter = Splitter::new(delimiter);
+        for (index, line) in text.lines().enumerate().take(HEADER_LINES) {
+            let Some(fields) = splitter.split(line) else { continue };
+            let names: Vec<String> = fields.iter().map(|name| name.trim().trim_matches('"').to_lowercase()).collect();
+            let known = names.iter().filter(|name| ["asm", "bytes"].contains(&name.as_str())).count();
+            candidates.extend((known > 0).then_some((std::cmp::Reverse(known), index, delimiter, names)));
+        }
+    }
+    candidates.into_iter().min().map(|(_, index, delimiter, names)| (index, delimiter, names))
+}
+
+/// With `answers_optional`, a row may give only its input.
+pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, Fault> {
+    let no_header =
+        || Fault(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
+    let (header, delimiter, columns) = find_header(text).ok_or_else(no_header)?;
+    let at_header = |cause| Fault(header as u32 + 1, cause);
+    let column = |name: &str| {
+        let mut found = (0..columns.len()).filter(|&at| columns[at] == name);
+        match (found.next(), found.next()) {
+            (_, Some(_)) => Err(at_header(format!("two columns are named `{name}`"))),
+            (first, None) => Ok(first),
+        }
+    };
+    let (asm, bytes, variant, error) = (column("asm")?, column("bytes")?, column("variant")?, column("error")?);
+    let needs = |input, answer| kind == input || kind == answer && !answers_optional;
+    let (needs_asm, needs_bytes) = (needs(Kind::Encode, Kind::Decode), needs(Kind::Decode, Kind::Encode));
+    if needs_asm && asm.is_none() || needs_bytes && bytes.is_none() {
+        return Err(at_header(format!("kind `{kind}` needs the columns `asm` and `bytes`")));
+    }
+
+    // Each record is read from its own line, so that a stray quote can't swallow the rows after it.
+    let mut rows = Vec::new();
+    let mut lines = text.lines().zip(1u32..).skip(header + 1).peekable();
+    let mut splitter = Splitter::new(delimiter);
+    while let Some((line, number)) = lines.next() {
+        if line.trim_start().starts_with('#') {
+            continue;
+        }
+        let fault = |cause: String| Fault(number, cause);
+        let mut record = line.to_owned();
+        let fields = loop {
+            match splitter.split(&record) {
+                Some(fields) => break fields,
+                None if record.len() > 4096 || lines.peek().is_none() => {
+                    return Err(fault("a quote is never closed".into()));
+                }
+                None => record = format!("{record}\n{}", lines.next().map_or("", |(line, _)| line)),
+            }
+        };
+        let repeats_header = fields.iter().map(|field| field.trim().to_lowercase()).eq(columns.iter().cloned());
+        if fields.iter().all(|field| field.trim().is_empty()) || repeats_header {
+            continue;
+        }
+        if fields.iter().skip(columns.len()).any(|field| !field.trim().is_empty()) {
+            let cause = format!(
+                "the row has {} fields and the header {}; put quotes around a field that holds the separator",
+                fields.len(),
+                columns.len()
+            );
+            return Err(fault(cause));
+        }
+        let raw = |at: Option<usize>| at.and_then(|at| fields.get(at)).map_or("", |field| field.trim());
+        if [asm, bytes].iter().any(|&at| raw(at).contains('\n')) {
+            return Err(fault("an instruction spans lines; is a quote not closed?".into()));
+        }
+        let field = |at| normalise(raw(at));
+        let mut row =
+            Row { line: number, asm: field(asm), variant: field(variant), error: field(error), ..Row::default() };
+        if !raw(bytes).is_empty() {
+            let not_hex = || {
+                fault(format!(
+                    "`bytes` must be pairs of hex digits, not {:?}",
+                    opwatch_model::text::clip(raw(bytes), 60)
+                ))
+            };
+            row.bytes = Some(Encoding::parse(&field(bytes)).ok_or_else(not_hex)?);
+        }
+        match (row.asm.is_empty(), row.bytes.is_none()) {
+            (true, true) => return Err(fault("`asm` and `bytes` are both empty".into())),
+            (true, false) if needs_asm => return Err(fault("`asm` is empty".into())),
+            (false, true) if needs_bytes => return Err(fault("`bytes` is empty".into())),
+            _ => rows.push(row),
+        }
+    }
+    Ok(rows)
+}
+
+/// Splits one record at a time.
+struct Splitter(csv_core::Reader);
+
+impl Splitter {
+    fn new(delimiter: u8) -> Self {
+        Self(csv_core::ReaderBuilder::new().delimiter(delimiter).build())
+    }
+
+    /// The record's fields, or `None` when it ends inside quotes.
+    fn split(&mut self, record: &str) -> Option<Vec<String>> {
+        if record.is_empty() {
+            return Some(Vec::new());
+        }
+        self.0.reset();
+        let (mut output, mut ends) = (vec![0; record.len() + 1], vec![0; record.len() + 2]);
+        let (result, _, _, count) = self.0.read_record(format!("{record}\n").as_bytes(), &mut output, &mut ends);
+        let starts = std::iter::once(0).chain(ends.iter().copied());
+        let fields =
+            starts.zip(&ends[..count]).map(|(start, &end)| String::from_utf8_lossy(&output[start..end]).into_owned());
+        (result == csv_core::ReadRecordResult::Record).then(|| fields.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<(String, String)> {
+        read(text, Kind::Encode, false).unwrap().into_iter().map(|row| (row.asm, row.bytes.unwrap().hex())).collect()
+    }
+
+    #[test]
+    fn tables_as_people_save_them_read_alike() {
+        let clean = pairs("asm\tbytes\nadd r1, r2\t0a0b\nnop\t00\n");
+        assert_eq!(clean, [("add r1, r2".into(), "0a0b".into()), ("nop".into(), "00".into())]);
+        for text in [
+            "asm,bytes\n\"add r1, r2\",0a0b\nnop,00",
+            "sep=;\nOur bytes\n\n Bytes ;ASM;Note\n0A 0B;add  r1, r2;\"two\nlines\"\n;;\n# later\n00;nop;;\n",
+            "asm\tbytes\nadd r1, r2\t0x0a,0x0b\nasm\tbytes\nnop\t00\n",
+        ] {
+            assert_eq!(pairs(text), clean, "{text}");
+        }
+    }
+
+    #[test]
+    fn each_fault_names_its_line() {
+        for (text, line, cause) in [
+            ("a,b\n", 1, "no header"),
+            ("title\nasm,hex\n", 2, "needs the columns"),
+            ("asm,bytes,asm\n", 1, "two columns"),
+            ("asm,bytes\n\nadd r1,r2,00\n", 3, "put quotes"),
+            ("asm,bytes\nnop,1E+10\n", 2, "hex digits"),
+            ("asm,bytes\nnop,\n", 2, "`bytes` is empty"),
+            ("asm,bytes\nnop,00\n\"add,01\nsub,02\n", 3, "never closed"),
+            ("asm,bytes\n\"add,01\nsub\",02\n", 2, "spans lines"),
+        ] {
+            let Fault(at, said) = read(text, Kind::Encode, false).unwrap_err();
+            assert!(at == line && said.contains(cause), "{text:?}: {at}: {said}");
+        }
+    }
+}

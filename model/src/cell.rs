@@ -1,0 +1,211 @@
+//! A case's outcome in four bytes, and the change between two of them.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+use crate::case::{Difference, Status, named};
+
+/// A case's number within its suite. Numbers are dense and start at 0.
+pub type CaseId = u32;
+
+/// From the lowest bit: status (3), difference (4), suspect (1), borrowed (1), which of the case's
+/// expectations (7), which of its outcomes (16). Telling what changed needs no text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cell(pub u32);
+
+const SUSPECT: u32 = 1 << 7;
+const BORROWED: u32 = 1 << 8;
+
+impl Cell {
+    /// The corpus has no such case.
+    pub const ABSENT: Self = Self(0);
+    /// Runs of one commit disagree.
+    pub const FLAKY: Self = Self(1 << 16);
+
+    /// `expectation` wraps around: only neighbouring commits' numbers are compared.
+    pub fn new(
+        status: Status,
+        difference: Option<Difference>,
+        suspect: bool,
+        expectation: usize,
+        outcome: u16,
+    ) -> Self {
+        Self(
+            status as u32
+                | difference.map_or(0, |d| d as u32) << 3
+                | if suspect { SUSPECT } else { 0 }
+                | (expectation as u32 & 0x7f) << 9
+                | u32::from(outcome) << 16,
+        )
+    }
+
+    pub fn status(self) -> Option<Status> {
+        Status::ALL.get((self.0 & 7).wrapping_sub(1) as usize).copied()
+    }
+
+    pub fn difference(self) -> Option<Difference> {
+        Difference::ALL.get((self.0 >> 3 & 15).wrapping_sub(1) as usize).copied()
+    }
+
+    pub fn suspect(self) -> bool {
+        self.0 & SUSPECT != 0
+    }
+
+    /// The commit's own corpus lacks the case, which was taken from an earlier commit.
+    pub fn borrowed(self) -> bool {
+        self.0 & BORROWED != 0
+    }
+
+    pub fn as_borrowed(self) -> Self {
+        Self(self.0 | BORROWED)
+    }
+
+    pub fn expectation(self) -> u32 {
+        self.0 >> 9 & 0x7f
+    }
+
+    /// Which of the case's stored outcomes this is.
+    pub fn outcome(self) -> Option<u16> {
+        self.status().map(|_| (self.0 >> 16) as u16)
+    }
+
+    pub fn passing(self) -> bool {
+        self.status() == Some(Status::Pass)
+    }
+
+    pub fn failing(self) -> bool {
+        self.status().is_some_and(Status::failing)
+    }
+
+    /// Combines two runs of one commit. The order of runs makes no difference.
+    pub fn fold(self, other: Self) -> Self {
+        if self == Self::ABSENT || other == Self::ABSENT {
+            self.max(other)
+        } else if self == Self::FLAKY || other == Self::FLAKY || self.failing() != other.failing() {
+            Self::FLAKY
+        } else {
+            self.min(other)
+        }
+    }
+}
+
+named! {
+    /// How a case differs between two commits.
+    pub enum Change {
+        Broke,
+        Fixed,
+        Added,
+        Removed,
+        LostSupport,
+        ExpectationChanged,
+        OutputChanged,
+    }
+}
+
+impl Change {
+    /// A phrase for people.
+    pub fn describe(self) -> String {
+        self.name().replace('-', " ")
+    }
+}
+
+/// A case whose cell differs between two states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shift {
+    pub case: CaseId,
+    pub before: Cell,
+    pub after: Cell,
+}
+
+impl Shift {
+    /// Every case whose cell differs, in order. A state ends where its cases do.
+    pub fn between(before: &[Cell], after: &[Cell]) -> Vec<Self> {
+        let at = |state: &[Cell], case| state.get(case).copied().unwrap_or(Cell::ABSENT);
+        (0..before.len().max(after.len()))
+            .map(|case| Self { case: case as CaseId, before: at(before, case), after: at(after, case) })
+            .filter(|shift| shift.before != shift.after)
+            .collect()
+    }
+
+    /// What the shift means, if anything that a person would call a change.
+    pub fn change(self) -> Option<Change> {
+        let Self { before, after, .. } = self;
+        if before == Cell::FLAKY || after == Cell::FLAKY {
+            return None;
+        }
+        let same_expectation = before.expectation() == after.expectation();
+        if before.passing() && after.failing() && same_expectation {
+            return Some(Change::Broke);
+        }
+        let listed = |cell: Cell| cell.status().filter(|_| !cell.borrowed());
+        Some(match (listed(before), listed(after)) {
+            (None, None) => return None,
+            (None, Some(_)) => Change::Added,
+            (Some(_), None) => Change::Removed,
+            (Some(old), Some(Status::Unsupported)) if old != Status::Unsupported => Change::LostSupport,
+            (Some(Status::Unsupported), Some(Status::Pass)) => Change::Fixed,
+            _ if !same_expectation => Change::ExpectationChanged,
+            (Some(old), Some(Status::Pass | Status::Xpass)) if !matches!(old, Status::Pass | Status::Xpass) => {
+                Change::Fixed
+            }
+            _ => Change::OutputChanged,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn cell(status: Status, expectation: usize, outcome: u16) -> Cell {
+        Cell::new(status, None, false, expectation, outcome)
+    }
+
+    #[test]
+    fn only_a_pass_under_the_same_expectation_can_break() {
+        let change = |before, after| Shift { case: 0, before, after }.change();
+        let pass = cell(Status::Pass, 0, 0);
+        let fail = cell(Status::Fail, 0, 1);
+        assert_eq!(change(pass, fail), Some(Change::Broke));
+        assert_eq!(change(pass, fail.as_borrowed()), Some(Change::Broke));
+        assert_eq!(change(fail, pass), Some(Change::Fixed));
+        assert_eq!(change(Cell::ABSENT, fail), Some(Change::Added));
+        assert_eq!(change(pass, pass.as_borrowed()), Some(Change::Removed));
+        assert_eq!(change(pass.as_borrowed(), Cell::ABSENT), None);
+        assert_eq!(change(pass, cell(Status::Fail, 1, 1)), Some(Change::ExpectationChanged));
+        assert_eq!(change(pass, cell(Status::Unsupported, 0, 1)), Some(Change::LostSupport));
+        assert_eq!(change(fail, cell(Status::Crash, 0, 2)), Some(Change::OutputChanged));
+        assert_eq!(change(pass, Cell::FLAKY), None);
+    }
+
+    #[test]
+    fn every_field_survives_packing() {
+        for &status in Status::ALL {
+            for &difference in Difference::ALL {
+                let cell = Cell::new(status, Some(difference), true, 127, 65535);
+                assert_eq!((cell.status(), cell.difference()), (Some(status), Some(difference)));
+                assert_eq!((cell.expectation(), cell.outcome()), (127, Some(65535)));
+                assert!(cell.suspect() && !cell.borrowed());
+            }
+        }
+    }
+
+    fn any_cell() -> impl Strategy<Value = Cell> {
+        let present = (0..7usize, 0..3u16).prop_map(|(status, outcome)| cell(Status::ALL[status], 0, outcome));
+        prop_oneof![1 => Just(Cell::ABSENT), 1 => Just(Cell::FLAKY), 6 => present]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn runs_fold_alike_in_any_order(a in any_cell(), b in any_cell(), c in any_cell()) {
+            prop_assert_eq!(a.fold(b), b.fold(a));
+            prop_assert_eq!(a.fold(b).fold(c), a.fold(b.fold(c)));
+            prop_assert_eq!(a.fold(a), a);
+        }
+    }
+}

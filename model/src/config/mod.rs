@@ -1,0 +1,355 @@
+//! `opwatch.toml`.
+
+mod suite;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+pub use self::suite::{CorpusSource, DriverName, Format, Suite, globs};
+use crate::Difference;
+use crate::case::named;
+use crate::plan::{Follow, Rules};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// The default for every project.
+    pub sandbox: Option<Sandbox>,
+    /// Where people reach the server. Its path is the prefix of every page.
+    pub public_url: Option<String>,
+    /// A header in which a trusted proxy names the signed-in user.
+    pub user_header: Option<String>,
+    /// The addresses from which that header is believed. Empty means loopback.
+    #[serde(default)]
+    pub trusted_proxies: Vec<std::net::IpAddr>,
+    #[serde(default, rename = "project")]
+    pub projects: Vec<Project>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Project {
+    pub name: String,
+    pub repo: String,
+    /// Names or globs. Empty means the repository's default branch.
+    #[serde(default)]
+    pub branches: Vec<String>,
+    /// Names or globs of tags to test as releases.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    pub build: Option<String>,
+    /// A command that supplies a commit's binaries. Where it fails, `build` is used.
+    pub prebuilt: Option<String>,
+    #[serde(default)]
+    pub backfill: Backfill,
+    pub webhook: Option<Webhook>,
+    #[serde(default = "minutes::<1>", with = "humantime_serde")]
+    pub poll: Duration,
+    /// The repository's web page, where `repo` doesn't give it.
+    pub web_url: Option<String>,
+    /// Reading needs a sign-in too.
+    #[serde(default)]
+    pub private: bool,
+
+    pub sandbox: Option<Sandbox>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub mounts: Vec<PathBuf>,
+    /// Environment variables, each set to a folder that lasts between builds.
+    #[serde(default)]
+    pub caches: Vec<String>,
+    #[serde(default)]
+    pub network: bool,
+    #[serde(default = "yes")]
+    pub submodules: bool,
+    #[serde(default = "minutes::<120>", with = "humantime_serde")]
+    pub build_timeout: Duration,
+    #[serde(default)]
+    pub incremental: bool,
+    /// The built paths that the suites need. Empty means the whole tree.
+    #[serde(default)]
+    pub keep: Vec<String>,
+
+    /// Git pathspecs. Commits that touch none of them are passed over where possible.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    pub regressions: Option<Vec<Difference>>,
+    pub follow: Option<Vec<Follow>>,
+    pub max_skips: Option<u32>,
+
+    #[serde(default, rename = "suite")]
+    pub suites: Vec<Suite>,
+}
+
+fn minutes<const N: u64>() -> Duration {
+    Duration::from_secs(60 * N)
+}
+
+fn yes() -> bool {
+    true
+}
+
+named! {
+    /// What builds and tools run inside.
+    pub enum Sandbox {
+        Bubblewrap,
+        None,
+    }
+}
+
+named! {
+    pub enum Forge {
+        Github,
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub forge: Forge,
+    /// The environment variable that holds the secret.
+    pub secret_env: String,
+}
+
+/// How many past commits are tested at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Backfill {
+    All,
+    Last(u32),
+}
+
+impl Default for Backfill {
+    fn default() -> Self {
+        Self::Last(10)
+    }
+}
+
+impl TryFrom<toml::Value> for Backfill {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let count = value.as_integer().and_then(|count| u32::try_from(count).ok()).map(Self::Last);
+        let all = (value.as_str() == Some("all")).then_some(Self::All);
+        count.or(all).ok_or("expected \"all\" or a number of commits")
+    }
+}
+
+/// A fault in a config file.
+#[derive(Debug, thiserror::Error)]
+#[error("{}:{line}: {cause}", file.display())]
+pub struct ConfigError {
+    pub file: PathBuf,
+    pub line: usize,
+    pub cause: String,
+}
+
+/// A wrong value, and the key that holds it.
+type Fault = (&'static str, String);
+
+fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
+    if condition { Ok(()) } else { Err((key, cause())) }
+}
+
+fn check_name(name: &str, taken: &mut BTreeSet<String>) -> Result<(), Fault> {
+    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let valid = plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 64;
+    require(valid, "name", || {
+        format!("the name {name:?} must be 1 to 64 letters, digits, `-`, `_` or `.`, and start with a letter or digit")
+    })?;
+    require(taken.insert(name.to_owned()), "name", || format!("the name {name:?} is used twice"))
+}
+
+/// Checks that a path stays inside the checkout.
+fn check_inside(key: &'static str, path: &str) -> Result<(), Fault> {
+    use std::path::Component::{CurDir, Normal};
+    let inside = Path::new(path).components().all(|part| matches!(part, Normal(_) | CurDir));
+    require(inside, key, || {
+        format!("`{key}` takes a path inside the checkout, not {path:?}; reach other folders with `mounts` and `env`")
+    })
+}
+
+/// Finds the lines of a config file's keys.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub file: PathBuf,
+    pub text: String,
+}
+
+impl Source {
+    fn error_at(&self, offset: usize, cause: String) -> ConfigError {
+        let line = self.text.as_bytes().iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1;
+        ConfigError { file: self.file.clone(), line, cause }
+    }
+
+    /// An error at a key of a project or of one of its suites, or at the table if it lacks the key.
+    pub fn error(&self, project: usize, suite: Option<usize>, key: &str, cause: String) -> ConfigError {
+        let offset = || {
+            let root = toml::de::DeTable::parse(&self.text).ok()?;
+            let mut table = root.get_ref().get("project")?.get_ref().as_array()?.get(project)?;
+            if let Some(suite) = suite {
+                table = table.get_ref().as_table()?.get("suite")?.get_ref().as_array()?.get(suite)?;
+            }
+            Some(table.get_ref().as_table()?.get(key).unwrap_or(table).span().start)
+        };
+        self.error_at(offset().unwrap_or(0), cause)
+    }
+
+    /// Reads and checks the config. Relative paths are made to start at `base`.
+    pub fn parse(&self, base: &Path) -> Result<Config, ConfigError> {
+        let mut config: Config = toml::from_str(&self.text).map_err(|error| {
+            self.error_at(error.span().map_or(0, |span| span.start), error.message().trim().to_owned())
+        })?;
+        if config.projects.is_empty() {
+            return Err(self.error_at(0, "there is no [[project]]".into()));
+        }
+        let mut names = BTreeSet::new();
+        for (index, project) in config.projects.iter_mut().enumerate() {
+            let checked = check_name(&project.name, &mut names).and_then(|()| project.check());
+            checked.map_err(|(key, cause)| self.error(index, None, key, cause))?;
+            let mut suite_names = BTreeSet::new();
+            for (at, suite) in project.suites.iter_mut().enumerate() {
+                let checked = check_name(&suite.name, &mut suite_names).and_then(|()| suite.check());
+                checked.map_err(|(key, cause)| self.error(index, Some(at), key, cause))?;
+                if let CorpusSource::Dir(dir) = &mut suite.corpus {
+                    *dir = base.join(&*dir);
+                }
+            }
+            project.sandbox = project.sandbox.or(config.sandbox);
+            project.mounts.iter_mut().for_each(|mount| *mount = base.join(&*mount));
+            if !is_url(&project.repo) {
+                project.repo = base.join(&project.repo).to_string_lossy().into_owned();
+            }
+        }
+        Ok(config)
+    }
+}
+
+/// Whether git takes this for a URL, `host:path` included, and not for a local path.
+pub fn is_url(repo: &str) -> bool {
+    repo.split_once(':').is_some_and(|(before, _)| !before.contains('/'))
+}
+
+impl Project {
+    fn check(&self) -> Result<(), Fault> {
+        require(!self.repo.is_empty(), "repo", || "`repo` is empty".into())?;
+        require(!self.suites.is_empty(), "name", || format!("project {:?} has no [[project.suite]]", self.name))?;
+        require(self.poll >= Duration::from_millis(100), "poll", || "`poll` must be at least 100ms".into())?;
+        globs(&self.branches).map_err(|error| ("branches", error.to_string()))?;
+        globs(&self.tags).map_err(|error| ("tags", error.to_string()))?;
+        for name in &self.caches {
+            let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+            require(valid, "caches", || {
+                format!("`caches` takes names of environment variables, such as CCACHE_DIR, not {name:?}")
+            })?;
+        }
+        self.keep.iter().try_for_each(|path| check_inside("keep", path))
+    }
+
+    /// What the planner needs to know for one of the project's suites.
+    pub fn rules(&self, suite: &Suite) -> Rules {
+        let default = Rules::default();
+        Rules {
+            counted: self.regressions.clone().unwrap_or(default.counted),
+            follow: self.follow.clone().unwrap_or(default.follow),
+            max_skips: self.max_skips.unwrap_or(default.max_skips),
+            corpus_in_tree: matches!(suite.corpus, CorpusSource::Tree { pin: None, .. }),
+        }
+    }
+
+    /// How a commit is made ready for one of the project's suites.
+    pub fn recipe(&self, suite: &Suite) -> Recipe {
+        Recipe {
+            build: suite.build.clone().or(self.build.clone()),
+            prebuilt: self.prebuilt.clone(),
+            sandbox: self.sandbox.unwrap_or(Sandbox::Bubblewrap),
+            env: self.env.clone(),
+            mounts: self.mounts.clone(),
+            caches: self.caches.clone(),
+            network: self.network,
+            submodules: self.submodules,
+            timeout: self.build_timeout,
+            incremental: self.incremental,
+            keep: self.keep.clone(),
+        }
+    }
+}
+
+/// The part of a project's config that decides what a build produces. Suites with the same recipe
+/// share their builds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub build: Option<String>,
+    pub prebuilt: Option<String>,
+    pub sandbox: Sandbox,
+    pub env: BTreeMap<String, String>,
+    pub mounts: Vec<PathBuf>,
+    pub caches: Vec<String>,
+    pub network: bool,
+    pub submodules: bool,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    pub incremental: bool,
+    pub keep: Vec<String>,
+}
+
+impl Recipe {
+    pub fn digest(&self) -> String {
+        crate::digest_hex([serde_json::json!(self).to_string()])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOOD: &str = r#"
+[[project]]
+name = "toy"
+repo = "toy.git"
+backfill = "all"
+
+[[project.suite]]
+name = "encoder"
+kind = "encode"
+format = "table"
+corpus = { dir = "corpus" }
+driver = "lines"
+command = "./asm"
+"#;
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Source { file: "o.toml".into(), text: text.into() }
+            .parse(Path::new("/etc/o"))
+            .map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn relative_paths_start_at_the_file() {
+        let project = &parse(GOOD).unwrap().projects[0];
+        assert_eq!((project.repo.as_str(), project.backfill), ("/etc/o/toy.git", Backfill::All));
+        assert_eq!(project.suites[0].corpus, CorpusSource::Dir("/etc/o/corpus".into()));
+        assert_eq!(parse(&GOOD.replace("toy.git", "git@host:a/b")).unwrap().projects[0].repo, "git@host:a/b");
+    }
+
+    #[test]
+    fn each_fault_names_its_line_and_cause() {
+        for (from, to, message) in [
+            ("backfill", "backfil", "o.toml:5: unknown field `backfil`"),
+            ("\"all\"", "-1", "o.toml:5: expected \"all\" or a number"),
+            ("\"toy\"", "\"a/b\"", "o.toml:3: the name \"a/b\""),
+            ("\"lines\"", "\"line\"", "o.toml:12: unknown variant `line`"),
+            ("command = \"./asm\"", "", "o.toml:7: driver `lines` needs a `command`"),
+            ("dir = \"corpus\"", "dir = \"a\", tree = \"b\"", "o.toml:11: `corpus` takes"),
+            ("command", "tools = \"../bin\"\ncommand", "o.toml:13: `tools` takes a path inside"),
+        ] {
+            let error = parse(&GOOD.replace(from, to)).unwrap_err();
+            assert!(error.starts_with(message), "{error}");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! `[[project.suite]]`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use globset::{Glob, GlobSet};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+use super::{Fault, check_inside, minutes, require};
+use crate::Kind;
+use crate::case::named;
+
+named! {
+    /// How a corpus is read.
+    pub enum Format {
+        Table,
+        Listing,
+    }
+}
+
+named! {
+    /// How a tool is spoken to.
+    pub enum DriverName {
+        Lines,
+        Maxas,
+    }
+}
+
+/// Fields left at their default are not serialised, so that a new key changes no stored setup.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Suite {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    pub format: Format,
+    pub corpus: CorpusSource,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub include: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<DriverName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The command for the other direction: the decoder of an `encode` suite, and the reverse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inverse: Option<String>,
+    /// The variant of the cases that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<String>,
+    /// Replaces the project's build command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Answers for the rows of a table that give none, by [`Suite::answer_key`]. Without this, such
+    /// a row is an error. An empty answer is a rejection. `opwatch bisect` fills it in from the good end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<BTreeMap<String, String>>,
+    /// For one run of the tool.
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    /// For the whole suite.
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub suite_timeout: Option<Duration>,
+}
+
+/// Where a suite's files come from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "CorpusKeys", into = "CorpusKeys")]
+pub enum CorpusSource {
+    /// Outside the repository.
+    Dir(PathBuf),
+    /// In the tested commit, or in a fixed one.
+    Tree { path: String, pin: Option<String> },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CorpusKeys {
+    dir: Option<PathBuf>,
+    tree: Option<String>,
+    pin: Option<String>,
+}
+
+impl TryFrom<CorpusKeys> for CorpusSource {
+    type Error = &'static str;
+
+    fn try_from(keys: CorpusKeys) -> Result<Self, Self::Error> {
+        match keys {
+            CorpusKeys { dir: Some(dir), tree: None, pin: None } => Ok(Self::Dir(dir)),
+            CorpusKeys { dir: None, tree: Some(path), pin } => Ok(Self::Tree { path, pin }),
+            _ => Err("`corpus` takes either `dir`, or `tree` with an optional `pin`"),
+        }
+    }
+}
+
+impl From<CorpusSource> for CorpusKeys {
+    fn from(source: CorpusSource) -> Self {
+        match source {
+            CorpusSource::Dir(dir) => Self { dir: Some(dir), tree: None, pin: None },
+            CorpusSource::Tree { path, pin } => Self { dir: None, tree: Some(path), pin },
+        }
+    }
+}
+
+/// Compiles patterns in which `*` also matches `/`.
+pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+    GlobSet::new(patterns.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)
+}
+
+impl Suite {
+    /// A suite with every optional key left out.
+    pub fn new(name: &str, format: Format, corpus: CorpusSource) -> Self {
+        let keys = serde_json::json!({ "name": name, "format": format, "corpus": corpus });
+        serde_json::from_value(keys).expect("these are all the required keys")
+    }
+
+    /// What a row with no answer expects.
+    pub const UNANSWERED: &str = "(not given)";
+
+    pub fn answer_key(variant: &str, input: &str) -> String {
+        format!("{variant}\t{}", crate::instruction::identity(input))
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Duration::from_secs(10))
+    }
+
+    pub fn suite_timeout(&self) -> Duration {
+        self.suite_timeout.unwrap_or(minutes::<60>())
+    }
+
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        globs(&self.include).map_err(|error| ("include", error.to_string()))?;
+        globs(&self.exclude).map_err(|error| ("exclude", error.to_string()))?;
+        self.tools.iter().try_for_each(|tools| check_inside("tools", tools))?;
+        if let CorpusSource::Tree { path, .. } = &self.corpus {
+            check_inside("corpus", path)?;
+        }
+        require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
+        let Some(driver) = self.driver else {
+            return Err(("driver", format!("format `{}` needs a `driver`", self.format)));
+        };
+        let kinds: &[Kind] = match driver {
+            DriverName::Lines => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
+            DriverName::Maxas => &[Kind::Encode],
+        };
+        let names = || kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
+        require(self.kind.is_some() || kinds.len() == 1, "kind", || format!("the suite needs a `kind`: {}", names()))?;
+        require(self.kind.is_none_or(|kind| kinds.contains(&kind)), "kind", || {
+            format!("driver `{driver}` takes only the kinds {}", names())
+        })?;
+        let has_default = driver != DriverName::Lines;
+        require(has_default || self.command.is_some(), "command", || format!("driver `{driver}` needs a `command`"))?;
+        let one_way = !has_default && self.inverse.is_none();
+        require(!(one_way && self.kind == Some(Kind::Roundtrip)), "kind", || {
+            "a round trip needs the decoder in `command` and the encoder in `inverse`".into()
+        })
+    }
+}

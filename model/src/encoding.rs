@@ -1,0 +1,117 @@
+//! Machine code written as hex, and the bits in which two encodings differ.
+
+use std::fmt;
+
+/// An instruction's bytes, in the order in which they were written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Encoding {
+    pub bytes: Vec<u8>,
+    /// Written as one number (`0xda10…`), so that its last byte holds bit 0. Otherwise the first
+    /// byte does.
+    pub word: bool,
+}
+
+impl Encoding {
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self { bytes, word: false }
+    }
+
+    /// Reads `d0e0`, `D0 E0`, `0xd0,0xe0`, `[0xd0, 0xe0]`, `\xd0\xe0` or the word `0xd0e0`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut bytes = Vec::with_capacity(text.len() / 2);
+        let (mut groups, mut prefixed) = (0, false);
+        for group in text.split([' ', '\t', ',', '[', ']', '\\', ':', '_']).filter(|group| !group.is_empty()) {
+            let digits = ["0x", "0X", "x"].iter().find_map(|prefix| group.strip_prefix(prefix));
+            prefixed = digits.is_some();
+            groups += 1;
+            match digits.unwrap_or(group) {
+                "" => return None,
+                digit if prefixed && digit.len() == 1 => bytes.push(u8::from_str_radix(digit, 16).ok()?),
+                digits => bytes.extend(hex::decode(digits).ok()?),
+            }
+        }
+        let word = groups == 1 && prefixed && bytes.len() > 1;
+        (!bytes.is_empty()).then_some(Self { bytes, word })
+    }
+
+    /// Reads the encoding that starts an outcome's text, as [`Display`](fmt::Display) wrote it.
+    pub fn leading(text: &str) -> Option<Self> {
+        let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let hex = first.strip_prefix("0x").unwrap_or(first);
+        let plain = hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
+        Self::parse(first).filter(|_| plain && (rest.is_empty() || rest.starts_with('(')))
+    }
+
+    /// The digits alone.
+    pub fn hex(&self) -> String {
+        hex::encode(&self.bytes)
+    }
+
+    /// The number of the lowest bit of the byte at `index`.
+    pub fn first_bit(&self, index: usize) -> usize {
+        8 * if self.word { self.bytes.len() - 1 - index } else { index }
+    }
+
+    /// The bits that differ, or `None` when the lengths do.
+    pub fn xor(&self, other: &Self) -> Option<Self> {
+        let bytes = self.bytes.iter().zip(&other.bytes).map(|(a, b)| a ^ b).collect();
+        (self.bytes.len() == other.bytes.len()).then_some(Self { bytes, word: self.word })
+    }
+
+    /// The numbers of the set bits, rising.
+    pub fn set_bits(&self) -> Vec<usize> {
+        let of_byte = |(index, byte): (usize, &u8)| {
+            let (byte, first) = (*byte, self.first_bit(index));
+            (0..8).filter(move |bit| byte >> bit & 1 == 1).map(move |bit| first + bit)
+        };
+        let mut bits: Vec<usize> = self.bytes.iter().enumerate().flat_map(of_byte).collect();
+        bits.sort_unstable();
+        bits
+    }
+
+    /// The set bits in words: `bit 52`, or `bits 3, 8 to 11`.
+    pub fn describe_bits(&self) -> String {
+        let bits = self.set_bits();
+        let runs = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+            [first, .., last] => format!("{first} to {last}"),
+            _ => run[0].to_string(),
+        });
+        format!("bit{} {}", if bits.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.word { "0x" } else { "" }, self.hex())
+    }
+}
+
+/// The mask of differing bits, when both texts are encodings of one length that differ.
+pub fn wrong_bits(expected: &str, observed: &str) -> Option<Encoding> {
+    let mask = Encoding::leading(expected)?.xor(&Encoding::leading(observed)?)?;
+    mask.bytes.iter().any(|&byte| byte != 0).then_some(mask)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usual_spellings_give_the_same_bytes() {
+        for text in ["d00e", "D0 0E", "0xd0,0xe", "[0xd0, 0x0e]", "\\xd0\\x0e", "0xD00E"] {
+            assert_eq!(Encoding::parse(text).unwrap().bytes, [0xd0, 0x0e], "{text}");
+        }
+        for text in ["", "d0e", "zz", "0x", "1.5E+10"] {
+            assert_eq!(Encoding::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_word_is_numbered_from_its_end_and_bytes_from_their_start() {
+        let word = wrong_bits("0xda100560aff7001c", "0xda000560aff7001c").unwrap();
+        assert_eq!((word.to_string(), word.describe_bits()), ("0x0010000000000000".into(), "bit 52".into()));
+        assert_eq!(wrong_bits("0000", "080f").unwrap().describe_bits(), "bits 3, 8 to 11");
+        assert_eq!(wrong_bits("3c04", "80f804"), None);
+        assert_eq!(wrong_bits("fadd st1", "dadd st1"), None);
+    }
+}

@@ -1,0 +1,148 @@
+//! A repository's commit graph.
+
+use std::collections::BTreeMap;
+
+use roaring::RoaringBitmap;
+
+/// A commit's number within its project. Every parent has a lower number than its children.
+pub type Commit = u32;
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    parents: Vec<Box<[Commit]>>,
+}
+
+impl Graph {
+    /// Adds a commit whose parents are already there.
+    pub fn push(&mut self, parents: &[Commit]) -> Commit {
+        let commit = self.len();
+        assert!(parents.iter().all(|&parent| parent < commit), "parents come before their children");
+        self.parents.push(parents.into());
+        commit
+    }
+
+    pub fn len(&self) -> Commit {
+        self.parents.len() as Commit
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.parents.is_empty()
+    }
+
+    pub fn parents(&self, commit: Commit) -> &[Commit] {
+        &self.parents[commit as usize]
+    }
+
+    /// The commit, its first parent, and so on back to a root.
+    pub fn first_parents(&self, commit: Commit) -> impl Iterator<Item = Commit> + '_ {
+        std::iter::successors(Some(commit), |&commit| self.parents(commit).first().copied())
+    }
+
+    /// The commits and all their ancestors.
+    pub fn reachable(&self, heads: impl IntoIterator<Item = Commit>) -> RoaringBitmap {
+        let mut seen = vec![false; self.parents.len()];
+        heads.into_iter().for_each(|head| seen[head as usize] = true);
+        for commit in (0..self.len()).rev() {
+            if seen[commit as usize] {
+                self.parents(commit).iter().for_each(|&parent| seen[parent as usize] = true);
+            }
+        }
+        (0..self.len()).filter(|&commit| seen[commit as usize]).collect()
+    }
+
+    /// Whether `old` is `new` or one of its ancestors.
+    pub fn is_ancestor(&self, old: Commit, new: Commit) -> bool {
+        old <= new && self.descendants(old, new)[(new - old) as usize]
+    }
+
+    /// For each commit from `old` to `new`, whether it is `old` or descends from it.
+    fn descendants(&self, old: Commit, new: Commit) -> Vec<bool> {
+        let mut marks = vec![true];
+        for commit in old + 1..=new {
+            marks.push(self.parents(commit).iter().any(|&parent| parent >= old && marks[(parent - old) as usize]));
+        }
+        marks
+    }
+
+    /// The line of descent from `old` (left out) to `new`, oldest first. It keeps to first parents
+    /// wherever they lead to `old`. `None` unless `old` is an ancestor of `new`.
+    pub fn path(&self, old: Commit, new: Commit) -> Option<Vec<Commit>> {
+        let marks = self.descendants(old, new);
+        let descends = |commit: Commit| commit >= old && marks[(commit - old) as usize];
+        if !descends(new) {
+            return None;
+        }
+        let step = |&commit: &Commit| self.parents(commit).iter().copied().find(|&parent| descends(parent));
+        let mut path: Vec<Commit> =
+            std::iter::successors(Some(new), step).take_while(|&commit| commit != old).collect();
+        path.reverse();
+        Some(path)
+    }
+
+    /// Walks back from both commits, newest first, until only ancestors of `old` are left. Returns
+    /// what only `new` reaches, and the first commit met that both do.
+    fn compare(&self, old: Commit, new: Commit) -> (Vec<Commit>, Option<Commit>) {
+        const OLD: u8 = 1;
+        const NEW: u8 = 2;
+        let mut front = BTreeMap::from([(old, OLD)]);
+        *front.entry(new).or_default() |= NEW;
+        let (mut only_new, mut base) = (Vec::new(), None);
+        while let Some((commit, sides)) = front.pop_last() {
+            if sides == NEW {
+                only_new.push(commit);
+            } else if sides == OLD | NEW {
+                base = base.or(Some(commit));
+            }
+            for &parent in self.parents(commit) {
+                *front.entry(parent).or_default() |= sides;
+            }
+            if base.is_some() && front.values().all(|&sides| sides != NEW) {
+                break;
+            }
+        }
+        only_new.reverse();
+        (only_new, base)
+    }
+
+    /// What git writes as `old..new`, oldest first.
+    pub fn range(&self, old: Commit, new: Commit) -> Vec<Commit> {
+        self.compare(old, new).0
+    }
+
+    /// A newest common ancestor.
+    pub fn merge_base(&self, a: Commit, b: Commit) -> Option<Commit> {
+        self.compare(a, b).1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_agree_with_reachability_on_random_graphs() {
+        for seed in 0..60 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut graph = Graph::default();
+            graph.push(&[]);
+            for n in 1..25 {
+                let parents: Vec<Commit> =
+                    (0..[0, 1, 1, 1, 1, 2, 2, 3][rng.usize(..8)]).map(|_| rng.u32(..n)).collect();
+                graph.push(&parents);
+            }
+            for (a, b) in (0..25).flat_map(|a| (0..25).map(move |b| (a, b))) {
+                let (of_a, of_b) = (graph.reachable([a]), graph.reachable([b]));
+                assert_eq!(graph.is_ancestor(a, b), of_b.contains(a));
+                assert_eq!(graph.range(a, b), (&of_b - &of_a).iter().collect::<Vec<_>>());
+                assert_eq!(graph.merge_base(a, b), (&of_a & &of_b).max());
+                let Some(path) = graph.path(a, b) else {
+                    assert!(!of_b.contains(a));
+                    continue;
+                };
+                let steps: Vec<Commit> = std::iter::once(a).chain(path).collect();
+                assert_eq!(steps.last(), Some(&b));
+                assert!(steps.windows(2).all(|pair| graph.parents(pair[1]).contains(&pair[0])));
+            }
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The vocabulary of opwatch, and every decision that needs no IO.
+
+pub mod case;
+pub mod cell;
+pub mod config;
+pub mod encoding;
+pub mod graph;
+pub mod history;
+pub mod instruction;
+pub mod kinship;
+pub mod plan;
+pub mod regression;
+pub mod text;
+pub mod wire;
+
+pub use case::{Case, CaseKey, Difference, Kind, Location, Outcome, Status, Verdict};
+pub use cell::{CaseId, Cell, Change, Shift};
+pub use graph::{Commit, Graph};
+pub use roaring::RoaringBitmap as CaseSet;
+
+use sha2::{Digest, Sha256};
+
+/// Hashes several parts so that moving a boundary between them changes the result.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> [u8; 16] {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    let mut short = [0; 16];
+    short.copy_from_slice(&hash.finalize()[..16]);
+    short
+}
+
+/// [`digest`], in hex.
+pub fn digest_hex<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    hex::encode(digest(parts))
+}

@@ -1,0 +1,61 @@
+//! Following a break forwards, to the commits that fix it.
+
+use super::rules::Aspect;
+use super::{Break, Planner, Span, Stage, group};
+use crate::{CaseSet, Commit, Difference};
+
+impl Planner<'_> {
+    /// Finds what became of a break on every watched head that holds it.
+    pub(super) fn fate(&mut self, span: Span) -> Break {
+        let differences = span.cases.iter().filter_map(|case| self.history.cell(span.bad, case).difference());
+        let worst = differences.min().unwrap_or(Difference::Other);
+        let (mut open, mut fixes) = (Vec::new(), None);
+        for &head in self.inputs.heads {
+            if let Some(path) = self.graph.path(span.bad, head) {
+                let (failing, found) = self.heal_along(&span, &path);
+                open.push((head, failing));
+                fixes.get_or_insert(found);
+            }
+        }
+        let mut fixes = fixes.unwrap_or_default();
+        fixes.sort_by_key(|fix| fix.bad);
+        Break { span, worst, open, fixes }
+    }
+
+    /// Returns the cases that never pass again along `path`, and where the others do.
+    fn heal_along(&mut self, span: &Span, path: &[Commit]) -> (CaseSet, Vec<Span>) {
+        let (history, rules) = (self.history, self.inputs.rules);
+        let (mut failing, mut fixes, mut previous) = (span.cases.clone(), Vec::new(), span.bad);
+        for &commit in path.iter().filter(|&&commit| history.is_tested(commit)) {
+            let (mut healed, mut altered) = (CaseSet::new(), CaseSet::new());
+            for &shift in history.between(previous, commit).iter().filter(|shift| failing.contains(shift.case)) {
+                if rules.is_good(shift.after) {
+                    healed.insert(shift.case);
+                } else if rules.fails_anew(shift) {
+                    altered.insert(shift.case);
+                }
+            }
+            failing -= &healed;
+            let mut found =
+                self.follow_limited(previous, commit, healed.clone(), Aspect::Heal, Aspect::Heal.rank(None));
+            let placed = found.iter().fold(CaseSet::new(), |cases, fix| cases | &fix.cases);
+            if !healed.is_subset(&placed) {
+                let candidates = self.graph.range(previous, commit);
+                found.push(Span {
+                    good: previous,
+                    bad: commit,
+                    candidates,
+                    stage: Stage::Narrowing,
+                    cases: healed - placed,
+                });
+            }
+            fixes.extend(found);
+            self.follow_limited(previous, commit, altered, Aspect::Exact, Aspect::Exact.rank(None));
+            previous = commit;
+            if failing.is_empty() {
+                break;
+            }
+        }
+        (failing, group(fixes))
+    }
+}

@@ -1,0 +1,332 @@
+//! Bisection, as a pure function of the commit graph and the runs.
+//!
+//! [`plan`] keeps no state. Called again after each run, it follows all culprits at once, shares
+//! every build among them, and goes on where it was after a restart.
+
+mod fixes;
+mod follow;
+mod probe;
+mod repeat;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+pub use self::repeat::{CONFIRM_RUNS, FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
+use self::rules::Aspect;
+pub use self::rules::{Follow, Rules};
+use crate::case::named;
+use crate::history::History;
+use crate::{CaseId, CaseSet, Commit, Difference, Graph};
+
+/// A range that someone asked to have bisected.
+#[derive(Clone, Debug)]
+pub struct Range {
+    pub good: Commit,
+    pub bad: Commit,
+    /// Only these cases steer probes in the range.
+    pub only: Option<CaseSet>,
+    /// No more probes once this many of its commits, the ends included, have been tried.
+    pub max_builds: Option<u32>,
+}
+
+/// All that a plan depends on.
+pub struct Inputs<'a> {
+    pub graph: &'a Graph,
+    pub history: &'a History,
+    pub rules: &'a Rules,
+    /// The watched branches' heads. The first that holds a regression decides what fixed it.
+    pub heads: &'a [Commit],
+    /// Outside the ranges, only changes at these commits are worth any work.
+    pub watched: &'a roaring::RoaringBitmap,
+    pub ranges: &'a [Range],
+    /// Commits that touch none of the project's `paths`.
+    pub irrelevant: &'a BTreeSet<Commit>,
+    /// Commits being tested right now.
+    pub running: &'a BTreeSet<Commit>,
+    /// How many jobs could run at once without delaying other work.
+    pub slots: usize,
+}
+
+/// A piece of work on one commit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "do", rename_all = "kebab-case")]
+pub enum Task {
+    /// Run the whole suite.
+    Run,
+    /// Run the whole suite, on a build from a fresh checkout.
+    CleanRun,
+    /// Run some cases several times. They may be borrowed from another commit.
+    Repeat { cases: CaseSet, times: u32, from: Option<Commit> },
+    /// Run cases that this commit deleted, taking them from the commit that last had them.
+    Borrow { cases: CaseSet, from: Commit },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want {
+    pub commit: Commit,
+    pub task: Task,
+    /// Lower goes first. Wrong code ranks before other breaks, and breaks before other changes.
+    pub rank: u8,
+}
+
+named! {
+    /// How far the search for a culprit has come.
+    pub enum Stage {
+        /// Probes are under way.
+        Narrowing,
+        /// A limit keeps it from narrowing.
+        Paused,
+        /// The range can't get smaller, and its ends are being run again.
+        Confirming,
+        /// The ends could not be run again.
+        Unconfirmed,
+        /// Commits that don't build hide the culprit.
+        Hidden,
+        Found,
+    }
+}
+
+/// Cases that changed between two tested commits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    pub good: Commit,
+    pub bad: Commit,
+    /// The commits that may have made the change, oldest first.
+    pub candidates: Vec<Commit>,
+    pub stage: Stage,
+    pub cases: CaseSet,
+}
+
+/// Cases that broke together, and what became of them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Break {
+    pub span: Span,
+    pub worst: Difference,
+    /// The heads that hold the break, each with the cases that still fail there.
+    pub open: Vec<(Commit, CaseSet)>,
+    /// Where its cases passed again, on the first head that holds it. Oldest first.
+    pub fixes: Vec<Span>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub wants: Vec<Want>,
+    pub breaks: Vec<Break>,
+    /// Flaky cases that were steady at a commit's parent, and that commit.
+    pub made_flaky: BTreeMap<CaseId, Commit>,
+    /// The commits among which probes were chosen.
+    pub considered: BTreeSet<Commit>,
+}
+
+/// A [`Range`], with its commits worked out.
+struct Scope<'a> {
+    range: &'a Range,
+    base: Option<Commit>,
+    commits: roaring::RoaringBitmap,
+    /// How many more commits may be tried.
+    budget: usize,
+}
+
+struct Planner<'a> {
+    inputs: &'a Inputs<'a>,
+    graph: &'a Graph,
+    history: &'a History,
+    scopes: Vec<Scope<'a>>,
+    /// Whether the change being followed may ask for work.
+    active: bool,
+    rank: u8,
+    wants: Vec<Want>,
+    segments: Vec<probe::Segment>,
+    screened: repeat::Screened,
+    /// For a commit on a merged branch, a commit whose ancestors are unlikely to be at fault.
+    floors: HashMap<Commit, Commit>,
+    /// Cases already being narrowed in a stretch that starts or ends at this commit.
+    busy: HashMap<(Aspect, Commit), ((Commit, Commit), CaseSet)>,
+}
+
+/// Says what to run next, and what is known to have broken.
+pub fn plan(inputs: &Inputs) -> Plan {
+    let (graph, history) = (inputs.graph, inputs.history);
+    let scope = |range| Scope::new(inputs, range);
+    let mut planner = Planner {
+        inputs,
+        graph,
+        history,
+        scopes: inputs.ranges.iter().map(scope).collect(),
+        active: true,
+        rank: 0,
+        wants: Vec::new(),
+        segments: Vec::new(),
+        screened: repeat::Screened::new(history),
+        floors: HashMap::new(),
+        busy: HashMap::new(),
+    };
+    let links = planner.links();
+    let mut spans = Vec::new();
+    for &(good, bad) in &links {
+        spans.extend(planner.follow_link(good, bad, Aspect::Break));
+    }
+    let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
+    for &(good, bad) in &links {
+        planner.follow_link(good, bad, Aspect::Fix);
+        planner.follow_link(good, bad, Aspect::Exact);
+        planner.borrow_deleted(good, bad);
+    }
+    let made_flaky = planner.made_flaky();
+    let considered = planner.choose_probes();
+    planner.wants.sort_by_key(|want| (want.rank, want.task == Task::Run, want.commit));
+    Plan { wants: planner.wants, breaks, made_flaky, considered }
+}
+
+impl<'a> Scope<'a> {
+    fn new(inputs: &Inputs, range: &'a Range) -> Self {
+        let base = inputs.graph.merge_base(range.good, range.bad);
+        let commits: roaring::RoaringBitmap = inputs.graph.range(range.good, range.bad).into_iter().collect();
+        let ends: BTreeSet<Commit> = base.into_iter().chain([range.good]).collect();
+        let tried = commits.iter().chain(ends).filter(|&commit| !inputs.history.is_untried(commit)).count();
+        let budget = range.max_builds.map_or(usize::MAX, |most| (most as usize).saturating_sub(tried));
+        Self { range, base, commits, budget }
+    }
+}
+
+impl Planner<'_> {
+    /// The pairs of tested commits to compare: along each range, then each commit and its
+    /// neighbour. Newest first, so that a merge is met before its branch.
+    fn links(&mut self) -> Vec<(Commit, Commit)> {
+        let mut links = Vec::new();
+        let ends: Vec<_> = self.scopes.iter().map(|scope| (scope.base, scope.range.good, scope.range.bad)).collect();
+        for (base, good, bad) in ends {
+            for commit in [bad, good].into_iter().chain(base) {
+                self.want_run(commit);
+            }
+            let Some(base) = base else { continue };
+            self.want_buildable_ends(base, bad);
+            let path = std::iter::once(base).chain(self.graph.path(base, bad).unwrap_or_default());
+            let tested: Vec<Commit> = path.filter(|&commit| self.history.is_tested(commit)).collect();
+            let pairs = tested.windows(2).rev().map(|pair| (pair[0], pair[1]));
+            links.extend(pairs.filter(|&(old, new)| self.history.neighbour(new) != Some(old)));
+        }
+        let tested = self.history.evidence.tested.iter().rev();
+        links.extend(tested.filter_map(|(&commit, tested)| Some((tested.neighbour?, commit))));
+        links
+    }
+
+    /// Where an end of a range doesn't build, steps inwards until a commit does.
+    fn want_buildable_ends(&mut self, base: Commit, bad: Commit) {
+        let mut path = vec![base];
+        path.extend(self.graph.path(base, bad).unwrap_or_default());
+        for _ in 0..2 {
+            let steps = (0..=self.inputs.rules.max_skips.min(20)).map(|n| (1usize << n) - 1);
+            let mut tries = steps.map_while(|step| path.get(step).copied());
+            if let Some(commit) = tries.find(|commit| !self.history.evidence.not_run.contains(commit)) {
+                self.want_run(commit);
+            }
+            path.reverse();
+        }
+    }
+
+    fn scope_of(&self, commit: Commit) -> Option<usize> {
+        self.scopes.iter().rposition(|scope| scope.commits.contains(commit))
+    }
+
+    /// Sets what work asked for on behalf of a change that ends at `bad` is worth. Returns the
+    /// cases that may steer it.
+    fn focus(&mut self, bad: Commit, rank: u8) -> Option<CaseSet> {
+        let scope = self.scope_of(bad).map(|index| &self.scopes[index]);
+        self.active = scope.is_some() || self.inputs.watched.contains(bad);
+        self.rank = rank;
+        scope.and_then(|scope| scope.range.only.clone())
+    }
+
+    /// Follows the changes of one aspect between two tested commits.
+    fn follow_link(&mut self, good: Commit, bad: Commit, aspect: Aspect) -> Vec<Span> {
+        let rules = self.inputs.rules;
+        let shifts = self.history.between(good, bad);
+        let followed = || shifts.iter().filter(|shift| rules.follows(aspect, **shift));
+        let cases: CaseSet = followed().map(|shift| shift.case).collect();
+        let worst = followed().filter_map(|shift| shift.after.difference()).min();
+        self.follow_limited(good, bad, cases, aspect, aspect.rank(worst))
+    }
+
+    /// [`Self::narrow`], asking for work only for the cases that the range's limits allow.
+    fn follow_limited(&mut self, good: Commit, bad: Commit, cases: CaseSet, aspect: Aspect, rank: u8) -> Vec<Span> {
+        if cases.is_empty() {
+            return Vec::new();
+        }
+        let Some(only) = self.focus(bad, rank) else { return self.narrow(good, bad, cases, aspect) };
+        let mut spans = self.narrow(good, bad, &cases & &only, aspect);
+        self.active = false;
+        spans.extend(self.narrow(good, bad, cases - only, aspect));
+        spans
+    }
+
+    /// Runs the cases that a commit deleted once more, since a test is sometimes deleted because
+    /// it fails. Between such a commit and a later failure they are run at every probe.
+    fn borrow_deleted(&mut self, old: Commit, new: Commit) {
+        if !self.inputs.rules.corpus_in_tree {
+            return;
+        }
+        let history = self.history;
+        for shift in history.between(old, new).iter() {
+            let commit = if shift.after == crate::Cell::ABSENT && shift.before.passing() && !shift.before.borrowed() {
+                new
+            } else if shift.before == crate::Cell::ABSENT && shift.after.borrowed() && shift.after.failing() {
+                old
+            } else {
+                continue;
+            };
+            let Some(from) = history.owner(old, shift.case) else { continue };
+            if !history.evidence.borrowed.get(&commit).is_some_and(|asked| asked.contains(shift.case)) {
+                self.focus(new, Aspect::Exact.rank(None));
+                self.want(commit, Task::Borrow { cases: CaseSet::from([shift.case]), from });
+            }
+        }
+    }
+
+    fn want_run(&mut self, commit: Commit) {
+        if self.history.is_untried(commit) {
+            self.want(commit, Task::Run);
+        }
+    }
+
+    /// Asks for work, joining it to a like task on the same commit.
+    fn want(&mut self, commit: Commit, task: Task) {
+        if !self.active {
+            return;
+        }
+        for want in self.wants.iter_mut().rev().filter(|want| want.commit == commit) {
+            match (&mut want.task, &task) {
+                (Task::Repeat { cases, times, from }, Task::Repeat { cases: more, times: again, from: source })
+                    if times == again && from == source =>
+                {
+                    *cases |= more
+                }
+                (Task::Borrow { cases, from }, Task::Borrow { cases: more, from: source }) if from == source => {
+                    *cases |= more
+                }
+                (Task::Run, Task::Run) | (Task::CleanRun, Task::CleanRun) => {}
+                _ => continue,
+            }
+            want.rank = want.rank.min(self.rank);
+            return;
+        }
+        self.wants.push(Want { commit, task, rank: self.rank });
+    }
+}
+
+/// Joins the spans that have the same candidates. Oldest first.
+fn group(spans: Vec<Span>) -> Vec<Span> {
+    let mut groups: BTreeMap<Vec<Commit>, Span> = BTreeMap::new();
+    for span in spans {
+        if let Some(group) = groups.get_mut(&span.candidates) {
+            group.cases |= span.cases;
+            group.stage = group.stage.min(span.stage);
+        } else {
+            groups.insert(span.candidates.clone(), span);
+        }
+    }
+    groups.into_values().collect()
+}

@@ -1,0 +1,135 @@
+//! Which changes are worth a build.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+use crate::case::named;
+use crate::{Cell, Change, Difference, Shift};
+
+named! {
+    /// Changes other than breaks that a project may have bisected. A regression's own fix always is.
+    pub enum Follow {
+        /// Cases that begin to pass.
+        Fixes,
+        /// Edited expectations.
+        Expectations,
+        /// Cases that become `unsupported`.
+        LostSupport,
+        /// Any other change of output, such as one wrong answer for another.
+        Output,
+    }
+}
+
+/// A project's choices.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    /// The differences that count as regressions.
+    pub counted: Vec<Difference>,
+    pub follow: Vec<Follow>,
+    /// How many commits of a stretch that doesn't build are tried before giving up on it.
+    pub max_skips: u32,
+    /// The corpus comes from the tested commit.
+    pub corpus_in_tree: bool,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            counted: Difference::ALL.iter().copied().filter(|&kind| kind != Difference::EquivalentText).collect(),
+            follow: vec![Follow::Fixes, Follow::Expectations, Follow::LostSupport],
+            max_skips: 16,
+            corpus_in_tree: false,
+        }
+    }
+}
+
+/// What is being looked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Aspect {
+    /// The commit that starts a failing stretch.
+    Break,
+    /// The commit that ends a regression's failing stretch.
+    Heal,
+    /// The commit that starts any other passing stretch.
+    Fix,
+    /// The commit that first gives exactly the newer outcome.
+    Exact,
+}
+
+impl Aspect {
+    pub fn rank(self, worst: Option<Difference>) -> u8 {
+        match self {
+            Self::Break => worst.unwrap_or(Difference::Other) as u8,
+            Self::Heal => 20,
+            Self::Exact => 21,
+            Self::Fix => 22,
+        }
+    }
+
+    /// Whether the answer names a commit in a regression, and so needs confirming.
+    pub fn blames(self) -> bool {
+        matches!(self, Self::Break | Self::Heal)
+    }
+}
+
+/// Which end of a change a cell resembles.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Side {
+    Old,
+    New,
+    Neither,
+}
+
+impl Rules {
+    fn counts(&self, cell: Cell) -> bool {
+        self.counted.contains(&cell.difference().unwrap_or(Difference::Other))
+    }
+
+    /// Passing, or different only in a way that is harmless and that the project doesn't count.
+    pub(super) fn is_good(&self, cell: Cell) -> bool {
+        cell.passing() || cell.failing() && cell.difference().is_some_and(Difference::equivalent) && !self.counts(cell)
+    }
+
+    fn is_bad(&self, cell: Cell) -> bool {
+        cell.failing() && self.counts(cell)
+    }
+
+    /// Places `cell` against `newer`, the same case's cell after the change.
+    pub(super) fn side(&self, aspect: Aspect, cell: Cell, newer: Cell) -> Side {
+        match aspect {
+            Aspect::Break if cell.expectation() != newer.expectation() => Side::Neither,
+            Aspect::Break if self.is_bad(cell) => Side::New,
+            Aspect::Break if self.is_good(cell) => Side::Old,
+            Aspect::Break => Side::Neither,
+            Aspect::Heal | Aspect::Fix if self.is_good(cell) => Side::New,
+            Aspect::Exact if cell == newer => Side::New,
+            _ => Side::Old,
+        }
+    }
+
+    /// Whether a shift between neighbours is followed under this aspect.
+    pub(super) fn follows(&self, aspect: Aspect, shift: Shift) -> bool {
+        let asked = |follow| self.follow.contains(&follow);
+        match (aspect, shift.change()) {
+            (Aspect::Break, _) => self.is_bad(shift.after) && self.side(aspect, shift.before, shift.after) == Side::Old,
+            (Aspect::Fix, Some(Change::Fixed)) => {
+                asked(Follow::Fixes) && !self.is_good(shift.before) && shift.after.passing()
+            }
+            (Aspect::Exact, Some(Change::ExpectationChanged)) => asked(Follow::Expectations),
+            (Aspect::Exact, Some(Change::Added)) => shift.after.suspect() && asked(Follow::Expectations),
+            (Aspect::Exact, Some(Change::LostSupport)) => asked(Follow::LostSupport),
+            (Aspect::Exact, Some(Change::OutputChanged)) => asked(Follow::Output),
+            _ => false,
+        }
+    }
+
+    /// Whether a broken case now fails so differently that it may have healed and broken again.
+    /// Rewording a rejection or a crash is no such sign.
+    pub(super) fn fails_anew(&self, shift: Shift) -> bool {
+        let wording =
+            matches!(shift.after.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
+        self.is_bad(shift.before)
+            && self.is_bad(shift.after)
+            && !(wording && shift.before.difference() == shift.after.difference())
+    }
+}

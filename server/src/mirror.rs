@@ -1,0 +1,91 @@
+//! Keeping a project's mirror, and copying its commits into the database.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use opwatch_git::{Remote, Repo, without_credentials};
+use opwatch_model::Commit;
+use opwatch_model::config::is_url;
+use opwatch_model::wire::Submodule;
+
+use crate::store::{self, Db, Lock};
+use crate::{App, Project};
+
+fn unreadable(app: &App, project: &Project, error: &anyhow::Error) -> anyhow::Error {
+    let (url, shown) = (&project.config.repo, without_credentials(&project.config.repo));
+    app.config_error(
+        project,
+        None,
+        "repo",
+        format!("can't use the repository {shown}: {}", format!("{error:#}").replace(url, &shown)),
+    )
+    .into()
+}
+
+/// Checks that the repository answers. Returns its default branch, and some id unless it is empty.
+pub async fn probe(app: &App, project: &Project) -> Result<(Option<String>, Option<String>)> {
+    let url = project.config.repo.clone();
+    let probed = project.git(move |_| {
+        ensure!(
+            is_url(&url) || !Repo::open(&url).is_shallow(),
+            "it is a shallow clone, which hides history; run `git fetch --unshallow` in it"
+        );
+        Remote::new(&url).probe()
+    });
+    probed.await.map_err(|error| unreadable(app, project, &error))
+}
+
+/// What a fetch found.
+#[derive(Default)]
+pub struct Fetched {
+    pub default_branch: Option<String>,
+    /// Full names, with their commits.
+    pub refs: Vec<(String, String)>,
+}
+
+pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
+    let _fetching = project.fetching.lock().await;
+    let (default_branch, Some(sample)) = probe(app, project).await? else { return Ok(Fetched::default()) };
+    let remote = Remote::new(&project.config.repo);
+    let refs = project.git(move |mirror| {
+        Repo::ensure_bare(mirror.dir(), &sample)?.mirror(&remote)?;
+        mirror.refs()
+    });
+    Ok(Fetched { default_branch, refs: refs.await.map_err(|error| unreadable(app, project, &error))? })
+}
+
+/// The commit that a revision names. With `as_local`, a repository on this machine is asked first,
+/// so that `HEAD~3` and `origin/main` mean what they do there.
+pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Result<Option<String>> {
+    let (url, revision) = (project.config.repo.clone(), revision.to_owned());
+    project
+        .git(move |mirror| {
+            let local =
+                Some(&url).filter(|url| as_local && !is_url(url)).and_then(|path| Repo::open(path).resolve(&revision));
+            let Some(sha) = local else { return Ok(mirror.resolve(&revision)) };
+            Repo::ensure_bare(mirror.dir(), &sha)?.fetch_commit(&Remote::new(&url), &sha)?;
+            Ok(Some(sha))
+        })
+        .await
+}
+
+/// Stores the commits and their history, within a transaction, and returns their numbers.
+pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -> Result<HashMap<String, Commit>> {
+    store::lock(db, Lock::Commits, project.id).await?;
+    let stored = store::commits::numbers(db, project.id, &heads).await?;
+    let new: Vec<String> = heads.iter().filter(|sha| !stored.contains_key(*sha)).cloned().collect();
+    if new.is_empty() {
+        return Ok(stored);
+    }
+    let known = store::commits::known_tips(db, project.id).await?;
+    let commits = project.git(move |mirror| mirror.new_commits(&new, &known)).await?;
+    store::commits::insert(db, project.id, &commits).await?;
+    store::commits::numbers(db, project.id, &heads).await
+}
+
+/// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
+pub async fn submodules(project: &Project, sha: String) -> Result<Vec<Submodule>> {
+    let (_fetching, origin) = (project.fetching.lock().await, project.config.repo.clone());
+    let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sha)).await?;
+    Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
+}

@@ -1,0 +1,52 @@
+//! Turning two revisions into a range that can be bisected.
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+use crate::store::projects::Range;
+use crate::{App, Project, mirror};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RangeRequest {
+    pub good: String,
+    pub bad: String,
+    /// Empty means all.
+    #[serde(default)]
+    pub opcodes: Vec<String>,
+    pub max_builds: Option<u32>,
+}
+
+/// Why two revisions make no range.
+#[derive(Debug, thiserror::Error)]
+pub enum RangeError {
+    #[error("unknown revision {0:?}: the repository has no such commit, branch or tag")]
+    Unknown(String),
+    #[error("the ends are swapped: the bad revision {bad} is an ancestor of the good one, {good}")]
+    Swapped { good: String, bad: String },
+    #[error("{0} and {1} have unrelated histories: they share no ancestor")]
+    Unrelated(String, String),
+}
+
+/// Fetches, stores the range's commits, and checks its ends. `as_local` is as for [`mirror::resolve`].
+pub async fn prepare(app: &App, project: &Project, request: &RangeRequest, as_local: bool) -> Result<Range> {
+    mirror::fetch(app, project).await?;
+    let mut shas = Vec::new();
+    for revision in [&request.good, &request.bad] {
+        shas.push(
+            mirror::resolve(project, revision, as_local).await?.ok_or_else(|| RangeError::Unknown(revision.clone()))?,
+        );
+    }
+    let mut transaction = app.pool.begin().await?;
+    let numbers = mirror::store_commits(&mut transaction, project, shas.clone()).await?;
+    transaction.commit().await?;
+    let number = |sha| numbers.get(sha).copied().context("a commit was not stored");
+    let (good, bad) = (number(&shas[0])?, number(&shas[1])?);
+    match project.graph(&mut *app.db().await?).await?.merge_base(good, bad) {
+        None => bail!(RangeError::Unrelated(request.good.clone(), request.bad.clone())),
+        Some(base) if base == bad && good != bad => {
+            bail!(RangeError::Swapped { good: request.good.clone(), bad: request.bad.clone() })
+        }
+        Some(_) => Ok(Range { good, bad, opcodes: request.opcodes.clone(), max_builds: request.max_builds }),
+    }
+}

@@ -1,0 +1,219 @@
+//! From runs to changes, regressions and the next jobs, each time something new is stored.
+
+mod derive;
+mod kin;
+mod record;
+mod routine;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use opwatch_model::history::History;
+use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
+use opwatch_model::regression::Finding;
+use opwatch_model::{CaseSet, Commit, Graph};
+
+use crate::store::jobs::{Purpose, Queued, Wanted};
+use crate::store::projects::{Range, Ref};
+use crate::store::results::Flaky;
+use crate::store::setups::Setup;
+use crate::store::{self, Db, Lock};
+use crate::{App, Project, locked};
+
+/// Plans whenever asked, and looks every second for what other processes have stored.
+pub async fn keep_planning(app: Arc<App>, project: Arc<Project>) {
+    let mut memory = Memory::default();
+    loop {
+        if let Err(error) = pass(&app, &project, &mut memory).await {
+            tracing::error!("can't plan for {}: {error:#}", project.name());
+            memory = Memory::default();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let _ = tokio::time::timeout(Duration::from_secs(1), project.replan.notified()).await;
+    }
+}
+
+/// What is kept between plans only to save working it out again.
+#[derive(Default)]
+struct Memory {
+    shifts: HashMap<i32, derive::ShiftCache>,
+    patches: kin::Patches,
+    /// The commits that have been checked against the project's `paths`, and those that miss them.
+    checked: BTreeSet<Commit>,
+    irrelevant: BTreeSet<Commit>,
+}
+
+/// What one plan sees of a project.
+struct Scene<'a> {
+    app: &'a App,
+    project: &'a Project,
+    graph: Arc<Graph>,
+    refs: Vec<Ref>,
+    ranges: Vec<Range>,
+    /// Empty when only one range is being bisected.
+    watched: CaseSet,
+    heads: Vec<Commit>,
+    jobs: Vec<Queued>,
+}
+
+async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
+    let status = store::projects::status(&mut *app.db().await?, project.id).await?;
+    if status.planned == status.version {
+        return Ok(());
+    }
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    store::lock(db, Lock::Plan, project.id).await?;
+    let scene = Scene::read(app, project, db).await?;
+    let setups = store::setups::all(db, project.id).await?;
+
+    let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
+    for setup in setups.iter().filter(|setup| setup.is_current) {
+        let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
+        let history = derive::history(&scene, db, setup, memory.shifts.entry(setup.id).or_default()).await?;
+        wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
+        tracks.push((setup, project.config.rules(suite), history));
+    }
+    memory.shifts.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
+
+    let workers = store::workers::list(db, project.name()).await?;
+    let slots: i32 = workers
+        .iter()
+        .filter(|worker| worker.live && worker.environment == status.environment)
+        .map(|worker| worker.slots)
+        .sum();
+    let share = (slots as usize).saturating_sub(wanted.len()) / tracks.len().max(1);
+    let mut breaks = Vec::new();
+    for (setup, rules, history) in &tracks {
+        let plan = scene.plan(db, setup, rules, history, share, memory).await?;
+        let flaky = history
+            .flaky
+            .iter()
+            .map(|(&case, &seen_at)| (case, Flaky { seen_at, made_by: plan.made_flaky.get(&case).copied() }))
+            .collect();
+        if flaky != store::results::flaky(db, setup.id).await? {
+            store::results::replace_flaky(db, setup.id, &flaky).await?;
+        }
+        // A rerun is cheap, and may save a probe, so it goes first.
+        let rank = |want: &plan::Want| 2 * u16::from(want.rank) + u16::from(want.task == Task::Run);
+        wanted.extend(plan.wants.into_iter().map(|want| Wanted {
+            setup: setup.id,
+            commit: want.commit,
+            rank: rank(&want),
+            task: want.task,
+            purpose: Purpose::Bisect,
+        }));
+        breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
+    }
+
+    let urgent = wanted.iter().any(|job| job.purpose != Purpose::Backfill)
+        || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
+    let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history))).collect();
+    record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), !urgent && !scene.watched.is_empty())
+        .await?;
+    kin::link(&scene, db, &mut memory.patches).await?;
+    let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
+    store::jobs::replace(db, project.id, &digested, &wanted).await?;
+    store::projects::mark_planned(db, project.id, status.version).await?;
+    transaction.commit().await?;
+    app.work.notify_waiters();
+    Ok(())
+}
+
+impl<'a> Scene<'a> {
+    async fn read(app: &'a App, project: &'a Project, db: &mut Db) -> Result<Self> {
+        // The jobs are read before the runs, so every job seen as done has its run seen too.
+        let jobs = store::jobs::list(db, project.id).await?;
+        let refs = store::projects::refs(db, project.id).await?;
+        let only = locked(&project.only_range).clone();
+        let ranges = match &only {
+            Some(range) => vec![range.clone()],
+            None => store::projects::ranges(db, project.id).await?,
+        };
+        let graph = project.graph(db).await?;
+        let branches: Vec<Commit> = refs.iter().filter(|watched| !watched.is_tag).map(|branch| branch.commit).collect();
+        let on_branches = graph.reachable(branches.iter().copied());
+        let loose_ends = ranges.iter().map(|range| range.bad).filter(|&bad| !on_branches.contains(bad));
+        let (heads, watched) = match only {
+            Some(range) => ([range.bad].into_iter().chain(branches).collect(), CaseSet::new()),
+            None => (
+                branches.into_iter().chain(loose_ends).collect(),
+                graph.reachable(refs.iter().map(|watched| watched.commit)),
+            ),
+        };
+        Ok(Self { app, project, graph, refs, ranges, watched, heads, jobs })
+    }
+
+    /// Checks commits against the project's `paths`. Returns whether any was newly found to miss them.
+    async fn learn_relevance(
+        &self,
+        db: &mut Db,
+        commits: impl IntoIterator<Item = Commit>,
+        memory: &mut Memory,
+    ) -> Result<bool> {
+        let paths = self.project.config.paths.clone();
+        let new: Vec<Commit> =
+            commits.into_iter().filter(|&commit| !paths.is_empty() && memory.checked.insert(commit)).collect();
+        if new.is_empty() {
+            return Ok(false);
+        }
+        let summaries = store::commits::summaries(db, self.project.id, &new).await?;
+        let shas: Vec<String> = summaries.values().map(|commit| commit.sha.clone()).collect();
+        let touching = self.project.git(move |mirror| mirror.touching(&shas, &paths)).await?;
+        let before = memory.irrelevant.len();
+        memory
+            .irrelevant
+            .extend(summaries.values().filter(|commit| !touching.contains(&commit.sha)).map(|commit| commit.seq));
+        Ok(memory.irrelevant.len() > before)
+    }
+
+    async fn plan(
+        &self,
+        db: &mut Db,
+        setup: &Setup,
+        rules: &Rules,
+        history: &History,
+        slots: usize,
+        memory: &mut Memory,
+    ) -> Result<Plan> {
+        let catalog = self.app.catalogs.get(db, setup.suite_id).await?;
+        let cases_of = |opcodes: &[String]| -> CaseSet {
+            let named = |name: &str| {
+                opcodes.iter().any(|opcode| {
+                    opcode.eq_ignore_ascii_case(name)
+                        || opcode.eq_ignore_ascii_case(opwatch_model::instruction::family(name))
+                })
+            };
+            catalog.series.iter().filter(|series| named(&series.opcode)).flat_map(|series| &series.cases).collect()
+        };
+        let range = |range: &Range| plan::Range {
+            good: range.good,
+            bad: range.bad,
+            only: (!range.opcodes.is_empty()).then(|| cases_of(&range.opcodes)),
+            max_builds: range.max_builds,
+        };
+        let ranges: Vec<plan::Range> = self.ranges.iter().map(range).collect();
+        let runs_now = self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == "run");
+        let running = runs_now.map(|job| job.seq as Commit).collect();
+        loop {
+            let (graph, heads, watched, irrelevant) =
+                (&*self.graph, &self.heads[..], &self.watched, &memory.irrelevant);
+            let plan = plan::plan(&Inputs {
+                graph,
+                history,
+                rules,
+                heads,
+                watched,
+                ranges: &ranges,
+                irrelevant,
+                running: &running,
+                slots,
+            });
+            if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), memory).await? {
+                return Ok(plan);
+            }
+        }
+    }
+}

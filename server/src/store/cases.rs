@@ -1,0 +1,148 @@
+//! Cases, each stored once and numbered densely within its suite.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use opwatch_model::text::{clip, printable};
+use opwatch_model::wire::{Selection, TEXT_BYTES};
+use opwatch_model::{CaseId, CaseKey, CaseSet, Commit, Kind, Verdict};
+use serde::Serialize;
+
+use super::{Db, signed};
+
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+pub struct StoredCase {
+    pub id: CaseId,
+    pub kind: Kind,
+    pub variant: String,
+    pub opcode: String,
+    pub input: String,
+    pub context: String,
+    pub file: String,
+    pub line: u32,
+    /// The commit at which the file and line hold.
+    #[serde(skip)]
+    pub seen_at: Commit,
+}
+
+pub async fn ids(db: &mut Db, suite: i32, keys: &[CaseKey]) -> Result<HashMap<CaseKey, CaseId>> {
+    let keys: Vec<Vec<u8>> = keys.iter().map(|key| key.0.to_vec()).collect();
+    let rows = sqlx::query!("SELECT key, id FROM cases WHERE suite_id = $1 AND key = ANY($2)", suite, &keys)
+        .fetch_all(db)
+        .await?;
+    rows.into_iter().map(|row| Ok((CaseKey(row.key[..].try_into()?), row.id as CaseId))).collect()
+}
+
+/// Each verdict's case number, storing the cases that are new. It needs [`super::Lock::Suite`].
+pub async fn intern(db: &mut Db, suite: i32, commit: Commit, verdicts: &[Verdict]) -> Result<Vec<CaseId>> {
+    let keys: Vec<CaseKey> = verdicts.iter().map(|verdict| verdict.case.key()).collect();
+    let mut known = ids(db, suite, &keys).await?;
+    if known.len() < keys.len() {
+        let query =
+            sqlx::query_scalar!(r#"SELECT coalesce(max(id) + 1, 0) AS "next!" FROM cases WHERE suite_id = $1"#, suite);
+        let next = query.fetch_one(&mut *db).await?;
+        let mut new: Vec<(&CaseKey, &Verdict)> = Vec::new();
+        for (key, verdict) in keys.iter().zip(verdicts) {
+            known.entry(*key).or_insert_with(|| {
+                new.push((key, verdict));
+                next as CaseId + new.len() as CaseId - 1
+            });
+        }
+        let column = |field: fn(&Verdict) -> &str| {
+            new.iter().map(|(_, verdict)| printable(&clip(field(verdict), TEXT_BYTES))).collect::<Vec<_>>()
+        };
+        sqlx::query!(
+            "INSERT INTO cases (suite_id, id, seq, key, line, kind, variant, input, context, opcode, file, terms)
+             SELECT $1, $2::int + n - 1, $3, key, line, kind, variant, input, context, left(opcode, 200), file, terms
+             FROM unnest($4::bytea[], $5::int[], $6::text[], $7::text[], $8::text[], $9::text[], $10::text[], $11::text[], $12::text[])
+                  WITH ORDINALITY AS new (key, line, kind, variant, input, context, opcode, file, terms, n)",
+            suite,
+            next,
+            commit as i32,
+            &new.iter().map(|(key, _)| key.0.to_vec()).collect::<Vec<_>>(),
+            &signed(new.iter().map(|(_, verdict)| verdict.locations.first().map_or(0, |location| location.line))),
+            &column(|verdict| verdict.case.kind.name()),
+            &column(|verdict| &verdict.case.variant),
+            &column(|verdict| &verdict.case.input),
+            &column(|verdict| &verdict.case.context),
+            &column(|verdict| &verdict.case.opcode),
+            &column(|verdict| verdict.locations.first().map_or("", |location| &location.file)),
+            &new.iter().map(|(_, verdict)| format!("{} {}", squeeze(&verdict.case.input), squeeze(&verdict.outcome.expected))).collect::<Vec<_>>(),
+        )
+        .execute(db)
+        .await?;
+    }
+    Ok(keys.iter().map(|key| known[key]).collect())
+}
+
+/// By number.
+pub async fn get(db: &mut Db, suite: i32, ids: &[CaseId]) -> Result<Vec<StoredCase>> {
+    let query = sqlx::query!(
+        "SELECT id, kind, variant, opcode, input, context, file, line, seq FROM cases WHERE suite_id = $1 AND id = ANY($2) ORDER BY id",
+        suite,
+        &signed(ids.iter().copied())
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        let (id, line, seen_at) = (row.id as CaseId, row.line as u32, row.seq as Commit);
+        Ok(StoredCase {
+            id,
+            kind: row.kind.parse()?,
+            variant: row.variant,
+            opcode: row.opcode,
+            input: row.input,
+            context: row.context,
+            file: row.file,
+            line,
+            seen_at,
+        })
+    })
+    .collect()
+}
+
+/// The cases, as a worker knows them.
+pub async fn selection(db: &mut Db, suite: i32, cases: &CaseSet) -> Result<Selection> {
+    let rows = sqlx::query!("SELECT key, file FROM cases WHERE suite_id = $1 AND id = ANY($2)", suite, &signed(cases))
+        .fetch_all(db)
+        .await?;
+    let files: std::collections::BTreeSet<&String> = rows.iter().map(|row| &row.file).collect();
+    let keys = rows.iter().map(|row| Ok(CaseKey(row.key[..].try_into()?))).collect::<Result<_>>()?;
+    Ok(Selection { keys, files: files.into_iter().cloned().collect() })
+}
+
+/// Cases that share an opcode, a variant and a kind.
+pub struct Series {
+    pub opcode: String,
+    pub variant: String,
+    pub kind: String,
+    pub ids: Vec<i32>,
+}
+
+/// The cases numbered `first` or higher.
+pub async fn series_from(db: &mut Db, suite: i32, first: CaseId) -> Result<Vec<Series>> {
+    let query = sqlx::query_as!(
+        Series,
+        r#"SELECT opcode, variant, kind, array_agg(id) AS "ids!" FROM cases WHERE suite_id = $1 AND id >= $2 GROUP BY 1, 2, 3"#,
+        suite,
+        first as i32
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
+/// Text without what varies in how people type an instruction or its bytes.
+fn squeeze(text: &str) -> String {
+    let text = clip(text, 300).to_lowercase().replace("0x", "");
+    text.chars().filter(|c| !c.is_whitespace() && !c.is_control() && !",[];".contains(*c)).collect()
+}
+
+/// The first cases whose input or expectation holds the text.
+pub async fn search(db: &mut Db, suite: i32, text: &str, limit: i64) -> Result<Vec<CaseId>> {
+    let terms = squeeze(text);
+    let query = sqlx::query_scalar!(
+        "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 LIMIT $3",
+        suite,
+        super::containing(&terms),
+        limit
+    );
+    Ok(if terms.is_empty() { Vec::new() } else { super::unsigned(query.fetch_all(db).await?) })
+}

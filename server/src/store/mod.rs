@@ -1,0 +1,58 @@
+//! All SQL: named functions that take a connection and return domain types.
+
+pub mod cases;
+pub mod changes;
+pub mod commits;
+pub mod jobs;
+pub mod outcomes;
+pub mod projects;
+pub mod regressions;
+pub mod results;
+pub mod runs;
+pub mod setups;
+pub mod states;
+pub mod tokens;
+pub mod triage;
+pub mod workers;
+
+use anyhow::Result;
+use opwatch_model::CaseSet;
+
+pub type Db = sqlx::PgConnection;
+
+/// What a transaction can lock, each by its id.
+#[derive(Clone, Copy)]
+pub enum Lock {
+    Commits = 1,
+    Plan = 2,
+    Suite = 3,
+}
+
+/// Waits for a lock that lasts until the transaction ends.
+pub async fn lock(db: &mut Db, lock: Lock, id: i32) -> Result<()> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock($1, $2)", lock as i32, id).execute(db).await?;
+    Ok(())
+}
+
+pub async fn ping(db: &mut Db) -> Result<()> {
+    Ok(sqlx::Connection::ping(db).await?)
+}
+
+fn signed(numbers: impl IntoIterator<Item = u32>) -> Vec<i32> {
+    numbers.into_iter().map(u32::cast_signed).collect()
+}
+
+fn unsigned(numbers: Vec<i32>) -> Vec<u32> {
+    numbers.into_iter().map(i32::cast_unsigned).collect()
+}
+
+fn pack_set(set: &CaseSet) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    set.serialize_into(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A `LIKE` pattern for text that holds `part`.
+fn containing(part: &str) -> String {
+    format!("%{}%", part.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_"))
+}

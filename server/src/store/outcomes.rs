@@ -1,0 +1,125 @@
+//! Each case's distinct outcomes, stored once, in packs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::{Context, Result};
+use opwatch_model::{CaseId, Cell, Difference, Outcome, Status};
+use serde::{Deserialize, Serialize};
+
+use super::Db;
+
+const BLOCK: CaseId = 256;
+
+/// With this many new outcomes in a block, one row for all is smaller than a row each.
+const DENSE: usize = 16;
+
+/// An outcome as it is stored. Text that can be had from elsewhere is left out.
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    #[serde(rename = "c")]
+    case: CaseId,
+    #[serde(rename = "i")]
+    index: u16,
+    #[serde(rename = "s")]
+    status: Status,
+    #[serde(rename = "d", skip_serializing_if = "Option::is_none")]
+    difference: Option<Difference>,
+    /// `None` means that of the case's first outcome.
+    #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
+    expected: Option<String>,
+    /// `None` means the same as expected.
+    #[serde(rename = "o", skip_serializing_if = "Option::is_none")]
+    observed: Option<String>,
+    #[serde(rename = "n", default, skip_serializing_if = "String::is_empty")]
+    note: String,
+    #[serde(rename = "x", default, skip_serializing_if = "std::ops::Not::not")]
+    suspect: bool,
+}
+
+fn block_slot(case: CaseId) -> i32 {
+    -1 - (case / BLOCK) as i32
+}
+
+/// Every known outcome of some cases.
+pub struct Outcomes(HashMap<CaseId, Vec<Outcome>>);
+
+impl Outcomes {
+    /// The outcome that a cell stands for.
+    pub fn of(&self, case: CaseId, cell: Cell) -> Option<&Outcome> {
+        self.0.get(&case)?.get(usize::from(cell.outcome()?))
+    }
+}
+
+pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes> {
+    let slots: BTreeSet<i32> = cases.iter().flat_map(|&case| [case as i32, block_slot(case)]).collect();
+    let slots: Vec<i32> = slots.into_iter().collect();
+    let packs =
+        sqlx::query_scalar!("SELECT outcomes FROM outcome_packs WHERE suite_id = $1 AND slot = ANY($2)", suite, &slots);
+    let mut known: HashMap<CaseId, Vec<Outcome>> = cases.iter().map(|&case| (case, Vec::new())).collect();
+    let mut packed: Vec<Packed> = Vec::new();
+    for pack in packs.fetch_all(db).await? {
+        packed.extend(
+            serde_json::from_str::<Vec<Packed>>(&pack)?.into_iter().filter(|entry| known.contains_key(&entry.case)),
+        );
+    }
+    packed.sort_by_key(|entry| entry.index);
+    for Packed { case, status, difference, expected, observed, note, suspect, .. } in packed {
+        let list = known.entry(case).or_default();
+        let expected =
+            expected.or_else(|| Some(list.first()?.expected.clone())).context("a case's first outcome is missing")?;
+        let observed = observed.unwrap_or_else(|| expected.clone());
+        list.push(Outcome { status, expected, observed, difference, note, suspect });
+    }
+    Ok(Outcomes(known))
+}
+
+/// The cell of each outcome, storing those that are new. It needs [`super::Lock::Suite`].
+pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -> Result<Vec<Cell>> {
+    let Outcomes(mut known) = load(db, suite, &outcomes.iter().map(|(case, _)| *case).collect::<Vec<_>>()).await?;
+    let mut blocks: BTreeMap<i32, Vec<Packed>> = BTreeMap::new();
+    let mut cells = Vec::new();
+    for (case, outcome) in outcomes {
+        let list = known.entry(case).or_default();
+        let index = list.iter().position(|stored| *stored == outcome).unwrap_or(list.len());
+        let index = u16::try_from(index)
+            .context("a case has had over 65,536 different outcomes; is there a timestamp in its output?")?;
+        let mut expectations: Vec<&str> = Vec::new();
+        for earlier in
+            list.iter().map(|stored| stored.expected.as_str()).take_while(|expected| *expected != outcome.expected)
+        {
+            if !expectations.contains(&earlier) {
+                expectations.push(earlier);
+            }
+        }
+        cells.push(Cell::new(outcome.status, outcome.difference, outcome.suspect, expectations.len(), index));
+        if usize::from(index) == list.len() {
+            let Outcome { status, expected, observed, difference, note, suspect } = outcome.clone();
+            let observed = Some(observed).filter(|observed| *observed != expected);
+            let expected =
+                Some(expected).filter(|expected| list.first().is_none_or(|first| first.expected != *expected));
+            blocks.entry(block_slot(case)).or_default().push(Packed {
+                case,
+                index,
+                status,
+                difference,
+                expected,
+                observed,
+                note,
+                suspect,
+            });
+            list.push(outcome);
+        }
+    }
+    let (mut slots, mut packs) = (Vec::new(), Vec::new());
+    for (slot, entries) in blocks {
+        let dense = entries.len() >= DENSE;
+        for pack in entries.chunks(if dense { entries.len() } else { 1 }) {
+            slots.push(if dense { slot } else { pack[0].case as i32 });
+            packs.push(serde_json::to_string(pack)?);
+        }
+    }
+    sqlx::query!("INSERT INTO outcome_packs SELECT $1, * FROM unnest($2::int[], $3::text[])", suite, &slots, &packs)
+        .execute(db)
+        .await?;
+    Ok(cells)
+}

@@ -1,0 +1,137 @@
+//! Projects, their watched refs, and the ranges asked for in them.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::Commit;
+
+use super::Db;
+
+pub struct Status {
+    pub environment: String,
+    pub version: i64,
+    pub planned: i64,
+    pub fetched_at: Option<DateTime<Utc>>,
+    pub error: Option<String>,
+}
+
+/// The project's id. It is planned afresh, since its config may have changed.
+pub async fn register(db: &mut Db, name: &str) -> Result<i32> {
+    let query = sqlx::query_scalar!(
+        "INSERT INTO projects (name) VALUES ($1) ON CONFLICT (name) DO UPDATE SET version = projects.version + 1 RETURNING id",
+        name
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+pub async fn status(db: &mut Db, project: i32) -> Result<Status> {
+    let query = sqlx::query_as!(
+        Status,
+        "SELECT environment, version, planned, fetched_at, error FROM projects WHERE id = $1",
+        project
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+/// Notes that the project's plan is out of date.
+pub async fn touch(db: &mut Db, project: i32) -> Result<()> {
+    sqlx::query!("UPDATE projects SET version = version + 1 WHERE id = $1", project).execute(db).await?;
+    Ok(())
+}
+
+pub async fn mark_planned(db: &mut Db, project: i32, version: i64) -> Result<()> {
+    sqlx::query!("UPDATE projects SET planned = $2 WHERE id = $1", project, version).execute(db).await?;
+    Ok(())
+}
+
+pub async fn mark_fetched(db: &mut Db, project: i32, error: Option<&str>) -> Result<()> {
+    sqlx::query!("UPDATE projects SET fetched_at = now(), error = $2 WHERE id = $1", project, error)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Moves the project to a worker's environment, unless a live worker still has the old one and
+/// this is not to be done `regardless`.
+pub async fn adopt_environment(db: &mut Db, project: i32, environment: &str, regardless: bool) -> Result<bool> {
+    let query = sqlx::query!(
+        "UPDATE projects p SET environment = $2 WHERE id = $1 AND environment <> $2 AND ($3 OR NOT EXISTS (
+             SELECT FROM workers w WHERE w.environment = p.environment AND coalesce(w.project, p.name) = p.name
+                AND w.seen_at > now() - interval '60 s'))",
+        project,
+        environment,
+        regardless
+    );
+    Ok(query.execute(db).await?.rows_affected() > 0)
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ref {
+    pub name: String,
+    pub is_tag: bool,
+    pub commit: Commit,
+}
+
+/// Branches first.
+pub async fn refs(db: &mut Db, project: i32) -> Result<Vec<Ref>> {
+    let rows = sqlx::query!("SELECT name, is_tag, seq FROM refs WHERE project_id = $1 ORDER BY position", project)
+        .fetch_all(db)
+        .await?;
+    Ok(rows.into_iter().map(|row| Ref { name: row.name, is_tag: row.is_tag, commit: row.seq as Commit }).collect())
+}
+
+pub async fn replace_refs(db: &mut Db, project: i32, refs: &[Ref]) -> Result<()> {
+    sqlx::query!("DELETE FROM refs WHERE project_id = $1", project).execute(&mut *db).await?;
+    sqlx::query!(
+        "INSERT INTO refs SELECT $1, * FROM unnest($2::text[], $3::bool[], $4::int[]) WITH ORDINALITY",
+        project,
+        &refs.iter().map(|watched| watched.name.clone()).collect::<Vec<_>>(),
+        &refs.iter().map(|watched| watched.is_tag).collect::<Vec<_>>(),
+        &super::signed(refs.iter().map(|watched| watched.commit)),
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+#[derive(Clone, Debug)]
+pub struct Range {
+    pub good: Commit,
+    pub bad: Commit,
+    /// Empty means all.
+    pub opcodes: Vec<String>,
+    pub max_builds: Option<u32>,
+}
+
+/// Oldest request first.
+pub async fn ranges(db: &mut Db, project: i32) -> Result<Vec<Range>> {
+    let query = sqlx::query!(
+        "SELECT good, bad, opcodes, max_builds FROM ranges WHERE project_id = $1 ORDER BY created_at",
+        project
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    Ok(rows
+        .map(|row| Range {
+            good: row.good as Commit,
+            bad: row.bad as Commit,
+            opcodes: row.opcodes,
+            max_builds: row.max_builds.map(i32::cast_unsigned),
+        })
+        .collect())
+}
+
+/// Asking again for a range replaces its limits.
+pub async fn add_range(db: &mut Db, project: i32, range: &Range, actor: &str) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO ranges (project_id, good, bad, opcodes, max_builds, actor) VALUES ($1, $2, $3, $4, $5, $6)
+         ON CONFLICT (project_id, good, bad) DO UPDATE SET opcodes = $4, max_builds = $5, actor = $6, created_at = now()",
+        project,
+        range.good as i32,
+        range.bad as i32,
+        &range.opcodes,
+        range.max_builds.map(u32::cast_signed),
+        actor
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

@@ -1,0 +1,210 @@
+//! Regressions, as the last plan found them.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::kinship::Relation;
+use opwatch_model::plan::Stage;
+use opwatch_model::regression::{State, Triage};
+use opwatch_model::{CaseSet, Commit, Difference};
+
+use super::{Db, pack_set, signed, unsigned};
+use crate::views::causes::Cause;
+
+/// What a plan says of a regression.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub state: State,
+    pub stage: Stage,
+    pub worst: Difference,
+    pub candidates: Vec<Commit>,
+    pub cases: u32,
+    pub opcodes: Vec<String>,
+    pub open_on: Vec<String>,
+    pub fix_candidates: Vec<Commit>,
+    pub fix_stage: Option<Stage>,
+    pub causes: Vec<Cause>,
+    pub basis: String,
+}
+
+impl Found {
+    /// The commit to blame, once it is confirmed.
+    pub fn culprit(&self) -> Option<Commit> {
+        self.candidates.first().copied().filter(|_| self.stage == Stage::Found && self.stands())
+    }
+
+    pub fn fixed_by(&self) -> Option<Commit> {
+        self.fix_candidates.first().copied().filter(|_| self.fix_stage == Some(Stage::Found))
+    }
+
+    /// Whether it is still taken for a regression of its own.
+    pub fn stands(&self) -> bool {
+        !matches!(self.state, State::Withdrawn | State::Merged)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Regression {
+    pub id: i64,
+    pub found: Found,
+    pub split_from: Option<i64>,
+    pub merged_into: Option<i64>,
+    pub related: Option<(i64, Relation)>,
+    pub triage: Triage,
+    pub bug: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+}
+
+/// A regression's cases in one suite.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub regression: i64,
+    pub setup: i32,
+    pub good: Commit,
+    pub bad: Commit,
+    pub cases: CaseSet,
+    /// On the first branch that holds the regression.
+    pub still_failing: CaseSet,
+}
+
+/// A project's regressions, or one of them, by id.
+pub async fn list(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Regression>> {
+    let query = sqlx::query!(
+        "SELECT * FROM regressions WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2) ORDER BY id",
+        project,
+        id
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        let found = Found {
+            state: row.state.parse()?,
+            stage: row.stage.parse()?,
+            worst: Difference::ALL.get(row.severity as usize - 1).copied().unwrap_or(Difference::Other),
+            candidates: unsigned(row.candidates),
+            cases: row.cases as u32,
+            opcodes: row.opcodes,
+            open_on: row.open_on,
+            fix_candidates: unsigned(row.fix_candidates),
+            fix_stage: row.fix_stage.map(|stage| stage.parse()).transpose()?,
+            causes: serde_json::from_value(row.causes)?,
+            basis: row.basis,
+        };
+        Ok(Regression {
+            id: row.id,
+            found,
+            split_from: row.split_from,
+            merged_into: row.merged_into,
+            related: row.related_to.zip(row.relation.map(|relation| relation.parse()).transpose()?),
+            triage: row.triage.parse()?,
+            bug: row.bug,
+            created_at: row.created_at,
+            updated_at: row.updated_at,
+        })
+    })
+    .collect()
+}
+
+/// The parts of a project's regressions, or of one of them.
+pub async fn parts(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Part>> {
+    let query = sqlx::query!(
+        "SELECT p.* FROM regression_parts p JOIN regressions r ON r.id = regression_id
+         WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) ORDER BY r.id, setup_id",
+        project,
+        id
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        let (cases, still_failing) =
+            (CaseSet::deserialize_from(&row.cases[..])?, CaseSet::deserialize_from(&row.still_failing[..])?);
+        Ok(Part {
+            regression: row.regression_id,
+            setup: row.setup_id,
+            good: row.good as Commit,
+            bad: row.bad as Commit,
+            cases,
+            still_failing,
+        })
+    })
+    .collect()
+}
+
+/// Makes room for a regression, which [`update`] then fills. One that split off copies its origin's triage.
+pub async fn create(db: &mut Db, project: i32, split_from: Option<i64>) -> Result<i64> {
+    let query = sqlx::query_scalar!(
+        "INSERT INTO regressions (project_id, state, stage, severity, candidates, cases, opcodes, open_on, fix_candidates, causes, basis, split_from)
+         VALUES ($1, 'open', 'narrowing', 1, '{}', 0, '{}', '{}', '{}', '[]', '', $2) RETURNING id",
+        project,
+        split_from
+    );
+    let id = query.fetch_one(&mut *db).await?;
+    if let Some(origin) = split_from {
+        super::triage::inherit(db, origin, id).await?;
+    }
+    Ok(id)
+}
+
+pub async fn update(db: &mut Db, id: i64, found: &Found, parts: &[Part]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE regressions SET state = $2, stage = $3, severity = $4, candidates = $5, cases = $6, opcodes = $7, open_on = $8,
+             fix_candidates = $9, fix_stage = $10, causes = $11, basis = $12, merged_into = NULL, updated_at = now() WHERE id = $1",
+        id,
+        found.state.name(),
+        found.stage.name(),
+        found.worst as i32,
+        &signed(found.candidates.iter().copied()),
+        found.cases as i32,
+        &found.opcodes,
+        &found.open_on,
+        &signed(found.fix_candidates.iter().copied()),
+        found.fix_stage.map(Stage::name),
+        serde_json::to_value(&found.causes)?,
+        found.basis
+    )
+    .execute(&mut *db)
+    .await?;
+    sqlx::query!("DELETE FROM regression_parts WHERE regression_id = $1", id).execute(&mut *db).await?;
+    for part in parts {
+        let (cases, failing) = (pack_set(&part.cases)?, pack_set(&part.still_failing)?);
+        sqlx::query!(
+            "INSERT INTO regression_parts VALUES ($1, $2, $3, $4, $5, $6)",
+            id,
+            part.setup,
+            part.good as i32,
+            part.bad as i32,
+            cases,
+            failing
+        )
+        .execute(&mut *db)
+        .await?;
+    }
+    Ok(())
+}
+
+/// Withdraws a regression, or merges it into another.
+pub async fn close(db: &mut Db, id: i64, merged_into: Option<i64>) -> Result<()> {
+    let state = if merged_into.is_some() { State::Merged } else { State::Withdrawn };
+    let query = sqlx::query!(
+        "UPDATE regressions SET state = $2, merged_into = $3, open_on = '{}', basis = '', updated_at = now() WHERE id = $1",
+        id,
+        state.name(),
+        merged_into
+    );
+    query.execute(&mut *db).await?;
+    match merged_into {
+        Some(survivor) => super::triage::inherit(db, id, survivor).await,
+        None => Ok(()),
+    }
+}
+
+pub async fn relate(db: &mut Db, id: i64, related: Option<(i64, Relation)>) -> Result<()> {
+    let (to, relation) = related.unzip();
+    sqlx::query!(
+        "UPDATE regressions SET related_to = $2, relation = $3 WHERE id = $1",
+        id,
+        to,
+        relation.map(Relation::name)
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

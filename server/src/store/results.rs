@@ -1,0 +1,228 @@
+//! Each tested commit's folded state, and its differences from its neighbour.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use opwatch_model::{CaseId, Cell, Commit, Shift};
+use serde::Serialize;
+
+use super::{Db, signed};
+
+/// How many cases pass, fail, or do neither.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Totals {
+    pub passing: u32,
+    pub failing: u32,
+    pub other: u32,
+}
+
+impl Totals {
+    pub fn count(&mut self, cell: Cell) {
+        match cell {
+            _ if cell == Cell::ABSENT || cell.borrowed() && !cell.failing() => {}
+            _ if cell.passing() => self.passing += 1,
+            _ if cell.failing() => self.failing += 1,
+            _ => self.other += 1,
+        }
+    }
+
+    pub fn of(cells: impl IntoIterator<Item = Cell>) -> Self {
+        let mut totals = Self::default();
+        cells.into_iter().for_each(|cell| totals.count(cell));
+        totals
+    }
+
+    pub fn all(&self) -> u32 {
+        self.passing + self.failing + self.other
+    }
+}
+
+impl std::ops::AddAssign for Totals {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self {
+            passing: self.passing + more.passing,
+            failing: self.failing + more.failing,
+            other: self.other + more.other,
+        };
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Derived {
+    pub state: i64,
+    pub sources: Vec<i64>,
+    pub neighbour: Option<Commit>,
+    pub basis: String,
+}
+
+pub async fn of_setup(db: &mut Db, setup: i32) -> Result<BTreeMap<Commit, Derived>> {
+    let rows = sqlx::query!("SELECT seq, state_id, sources, neighbour, basis FROM results WHERE setup_id = $1", setup)
+        .fetch_all(db)
+        .await?;
+    Ok(rows
+        .into_iter()
+        .map(|row| {
+            (
+                row.seq as Commit,
+                Derived {
+                    state: row.state_id,
+                    sources: row.sources,
+                    neighbour: row.neighbour.map(i32::cast_unsigned),
+                    basis: row.basis,
+                },
+            )
+        })
+        .collect())
+}
+
+/// Columns compress far better than rows: case numbers as steps, then old cells, then new ones.
+fn pack(shifts: &[Shift]) -> Result<Vec<u8>> {
+    let steps = shifts.iter().scan(0, |last, shift| Some(shift.case - std::mem::replace(last, shift.case)));
+    let words = steps.chain(shifts.iter().map(|shift| shift.before.0)).chain(shifts.iter().map(|shift| shift.after.0));
+    Ok(zstd::encode_all(&words.flat_map(u32::to_le_bytes).collect::<Vec<u8>>()[..], 3)?)
+}
+
+fn unpack(packed: &[u8]) -> Result<Vec<Shift>> {
+    let words: Vec<u32> = zstd::decode_all(packed)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let (count, mut case): (usize, CaseId) = (words.len() / 3, 0);
+    let shift = |at: usize| {
+        case += words[at];
+        Shift { case, before: Cell(words[count + at]), after: Cell(words[2 * count + at]) }
+    };
+    Ok((0..count).map(shift).collect())
+}
+
+pub async fn save(
+    db: &mut Db,
+    setup: i32,
+    commit: Commit,
+    derived: &Derived,
+    shifts: &[Shift],
+    totals: Totals,
+) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO results VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (setup_id, seq) DO UPDATE
+         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, shifts = $7, passing = $8, failing = $9, other = $10",
+        setup,
+        commit as i32,
+        derived.state,
+        &derived.sources,
+        derived.neighbour.map(u32::cast_signed),
+        derived.basis,
+        pack(shifts)?,
+        totals.passing as i32,
+        totals.failing as i32,
+        totals.other as i32
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn delete(db: &mut Db, setup: i32, commit: Commit) -> Result<()> {
+    sqlx::query!("DELETE FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
+        .execute(&mut *db)
+        .await?;
+    super::changes::replace(db, setup, commit, &BTreeMap::new()).await
+}
+
+pub async fn shifts(db: &mut Db, setup: i32, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<Shift>>> {
+    let query = sqlx::query!(
+        "SELECT seq, shifts FROM results WHERE setup_id = $1 AND seq = ANY($2)",
+        setup,
+        &signed(commits.iter().copied())
+    );
+    query.fetch_all(db).await?.into_iter().map(|row| Ok((row.seq as Commit, unpack(&row.shifts)?))).collect()
+}
+
+/// A suite's result at a commit, under the newest setup that has one.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    pub suite: i32,
+    pub setup: i32,
+    pub is_current: bool,
+    pub commit: Commit,
+    pub state: i64,
+    pub neighbour: Option<Commit>,
+    pub totals: Totals,
+}
+
+/// The results of the project's present suites, at some commits or at all, newest first.
+pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
+    let commits = commits.map(|commits| signed(commits.iter().copied()));
+    let query = sqlx::query!(
+        r#"SELECT suite_id AS "suite!", setup_id AS "setup!", is_current AS "is_current!", seq AS "seq!", state_id AS "state!", neighbour,
+                  passing AS "passing!", failing AS "failing!", other AS "other!"
+           FROM shown_results WHERE ($2::int[] IS NULL OR seq = ANY($2))
+             AND suite_id IN (SELECT suite_id FROM setups JOIN suites s ON s.id = suite_id WHERE project_id = $1 AND is_current)
+           ORDER BY seq DESC, suite_id"#,
+        project,
+        commits.as_deref()
+    );
+    let rows = query.fetch_all(db).await?.into_iter();
+    Ok(rows
+        .map(|row| Shown {
+            suite: row.suite,
+            setup: row.setup,
+            is_current: row.is_current,
+            commit: row.seq as Commit,
+            state: row.state,
+            neighbour: row.neighbour.map(i32::cast_unsigned),
+            totals: Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 },
+        })
+        .collect())
+}
+
+/// The state at a commit under one setup.
+pub async fn state(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<i64>> {
+    Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
+        .fetch_optional(db)
+        .await?)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flaky {
+    pub seen_at: Commit,
+    pub made_by: Option<Commit>,
+}
+
+pub async fn flaky(db: &mut Db, setup: i32) -> Result<BTreeMap<CaseId, Flaky>> {
+    let rows = sqlx::query!("SELECT case_id, seen_at, made_by FROM flaky_cases WHERE setup_id = $1", setup)
+        .fetch_all(db)
+        .await?;
+    Ok(rows
+        .into_iter()
+        .map(|row| {
+            (
+                row.case_id as CaseId,
+                Flaky { seen_at: row.seen_at as Commit, made_by: row.made_by.map(i32::cast_unsigned) },
+            )
+        })
+        .collect())
+}
+
+pub async fn replace_flaky(db: &mut Db, setup: i32, flaky: &BTreeMap<CaseId, Flaky>) -> Result<()> {
+    sqlx::query!("DELETE FROM flaky_cases WHERE setup_id = $1", setup).execute(&mut *db).await?;
+    sqlx::query!(
+        "INSERT INTO flaky_cases SELECT $1, id, seen, nullif(made, -1) FROM unnest($2::int[], $3::int[], $4::int[]) AS new (id, seen, made)",
+        setup,
+        &signed(flaky.keys().copied()),
+        &signed(flaky.values().map(|case| case.seen_at)),
+        &flaky.values().map(|case| case.made_by.map_or(-1, u32::cast_signed)).collect::<Vec<_>>()
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shifts_survive_packing() {
+        let shifts = [3, 4, 900_000].map(|case| Shift { case, before: Cell(case), after: Cell(u32::MAX - case) });
+        assert_eq!(unpack(&pack(&shifts).unwrap()).unwrap(), shifts);
+        assert_eq!(unpack(&pack(&[]).unwrap()).unwrap(), []);
+    }
+}

@@ -1,0 +1,99 @@
+//! Suites, their setups, and snapshots of outside corpora.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::Commit;
+use opwatch_model::config::{Recipe, Suite};
+use opwatch_model::wire::Corpus;
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+
+use super::Db;
+
+/// All that a worker needs to run a suite under a setup.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub recipe: Recipe,
+    pub suite: Suite,
+    pub corpus: Corpus,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub id: i32,
+    pub suite_id: i32,
+    pub suite: String,
+    pub public_id: String,
+    pub config_digest: String,
+    pub corpus_digest: String,
+    pub environment: String,
+    pub spec: Json<Spec>,
+    pub is_current: bool,
+    pub activated_at: DateTime<Utc>,
+}
+
+/// Every setup of a project, by suite, newest first.
+pub async fn all(db: &mut Db, project: i32) -> Result<Vec<Setup>> {
+    let query = sqlx::query_as!(
+        Setup,
+        r#"SELECT u.id, suite_id, s.name AS suite, public_id, config_digest, corpus_digest, environment,
+                  spec AS "spec: Json<Spec>", is_current, activated_at
+           FROM setups u JOIN suites s ON s.id = suite_id WHERE project_id = $1 ORDER BY suite_id, activated_at DESC"#,
+        project
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
+pub async fn current(db: &mut Db, project: i32) -> Result<Vec<Setup>> {
+    Ok(all(db, project).await?.into_iter().filter(|setup| setup.is_current).collect())
+}
+
+/// Makes this the suite's current setup, and returns its id.
+pub async fn activate(db: &mut Db, project: i32, spec: &Spec, [config, corpus, environment]: [&str; 3]) -> Result<i32> {
+    let suite = sqlx::query_scalar!(
+        "INSERT INTO suites (project_id, name) VALUES ($1, $2) ON CONFLICT (project_id, name) DO UPDATE SET name = $2 RETURNING id",
+        project,
+        spec.suite.name
+    );
+    let suite = suite.fetch_one(&mut *db).await?;
+    retire(db, suite).await?;
+    let query = sqlx::query_scalar!(
+        "INSERT INTO setups (suite_id, config_digest, corpus_digest, environment, spec, is_current) VALUES ($1, $2, $3, $4, $5, true)
+         ON CONFLICT (suite_id, config_digest, corpus_digest, environment) DO UPDATE SET is_current = true, activated_at = clock_timestamp()
+         RETURNING id",
+        suite,
+        config,
+        corpus,
+        environment,
+        serde_json::to_value(spec)?
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+/// Leaves the suite with no current setup.
+pub async fn retire(db: &mut Db, suite: i32) -> Result<()> {
+    sqlx::query!("UPDATE setups SET is_current = false WHERE suite_id = $1 AND is_current", suite).execute(db).await?;
+    Ok(())
+}
+
+/// Where each watched branch stood when the setup first saw it, which may be now.
+pub async fn origins(db: &mut Db, project: i32, setup: i32) -> Result<Vec<Commit>> {
+    let query = sqlx::query_scalar!(
+        r#"WITH new AS (
+               INSERT INTO origins SELECT $2, name, seq FROM refs WHERE project_id = $1 AND NOT is_tag
+               ON CONFLICT DO NOTHING RETURNING seq)
+           SELECT seq AS "seq!" FROM new UNION SELECT seq FROM origins WHERE setup_id = $2"#,
+        project,
+        setup
+    );
+    Ok(super::unsigned(query.fetch_all(db).await?))
+}
+
+pub async fn save_corpus(db: &mut Db, digest: &str, archive: &[u8]) -> Result<()> {
+    sqlx::query!("INSERT INTO corpora VALUES ($1, $2) ON CONFLICT DO NOTHING", digest, archive).execute(db).await?;
+    Ok(())
+}
+
+pub async fn corpus(db: &mut Db, digest: &str) -> Result<Vec<u8>> {
+    Ok(sqlx::query_scalar!("SELECT archive FROM corpora WHERE digest = $1", digest).fetch_one(db).await?)
+}

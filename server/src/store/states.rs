@@ -1,0 +1,137 @@
+//! States: a cell for each case, stored as patches with a snapshot now and then.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use opwatch_model::{Cell, Shift};
+
+use super::{Db, signed};
+use crate::locked;
+
+const MAX_DEPTH: i32 = 256;
+const MAX_PATCHED: i32 = 200_000;
+const MAX_PATCH: usize = 50_000;
+const CACHED_CELLS: usize = 12 << 20;
+const CACHED_STATES: usize = 256;
+
+pub type State = Arc<[Cell]>;
+
+/// Reads and writes states, keeping the latest ones in memory. A state's cells never change.
+#[derive(Default)]
+pub struct States(Mutex<VecDeque<(i64, State)>>);
+
+impl States {
+    fn cached(&self, id: i64) -> Option<State> {
+        let mut cache = locked(&self.0);
+        let at = cache.iter().position(|(cached, _)| *cached == id)?;
+        let entry = cache.remove(at)?;
+        cache.push_back(entry.clone());
+        Some(entry.1)
+    }
+
+    fn remember(&self, id: i64, state: State) {
+        let mut cache = locked(&self.0);
+        cache.push_back((id, state));
+        while cache.len() > CACHED_STATES
+            || cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS
+        {
+            cache.pop_front();
+        }
+    }
+
+    pub async fn load(&self, db: &mut Db, id: i64) -> Result<State> {
+        if let Some(state) = self.cached(id) {
+            return Ok(state);
+        }
+        let held: Vec<(i64, State)> = locked(&self.0).iter().cloned().collect();
+        let query = sqlx::query!(
+            r#"WITH RECURSIVE chain AS (
+                   SELECT id, base_id, snapshot IS NOT NULL AS whole FROM states WHERE id = $1
+                   UNION ALL
+                   SELECT s.id, s.base_id, s.snapshot IS NOT NULL FROM chain c JOIN states s ON s.id = c.base_id
+                   WHERE NOT c.whole AND c.id <> ALL($2))
+               SELECT s.id, patch_cases, patch_cells, CASE WHEN s.id <> ALL($2) THEN snapshot END AS snapshot
+               FROM chain JOIN states s USING (id) ORDER BY id"#,
+            id,
+            &held.iter().map(|(id, _)| *id).collect::<Vec<_>>()
+        );
+        let chain = query.fetch_all(db).await?;
+        ensure!(!chain.is_empty(), "state {id} is missing");
+        let mut cells = Vec::new();
+        for link in chain {
+            if let Some((_, state)) = held.iter().find(|(id, _)| *id == link.id) {
+                cells = state.to_vec();
+            } else if let Some(snapshot) = link.snapshot {
+                cells = snapshot.into_iter().map(|cell| Cell(cell as u32)).collect();
+            } else {
+                for (case, cell) in link.patch_cases.into_iter().zip(link.patch_cells) {
+                    set(&mut cells, case as u32, Cell(cell as u32));
+                }
+            }
+        }
+        let state: State = cells.into();
+        self.remember(id, state.clone());
+        Ok(state)
+    }
+
+    /// Stores cells against a base that is likely to resemble them. If they are the base's own,
+    /// returns the base.
+    pub async fn save(&self, db: &mut Db, suite: i32, base: Option<i64>, cells: Vec<Cell>) -> Result<i64> {
+        let whole = |cells: &[Cell]| signed(cells.iter().map(|cell| cell.0));
+        let mut patched = None;
+        if let Some(base) = base {
+            let old = self.load(db, base).await?;
+            let patch = Shift::between(&old, &cells);
+            if patch.is_empty() {
+                return Ok(base);
+            }
+            if patch.len() <= MAX_PATCH {
+                let chain =
+                    sqlx::query!("SELECT depth, patched FROM states WHERE id = $1", base).fetch_one(&mut *db).await?;
+                // The base gets the snapshot, so that its other children gain from it too.
+                if chain.depth >= MAX_DEPTH || chain.patched + patch.len() as i32 > MAX_PATCHED {
+                    let query = sqlx::query!(
+                        "UPDATE states SET snapshot = $2, depth = 0, patched = 0 WHERE id = $1",
+                        base,
+                        &whole(&old)
+                    );
+                    query.execute(&mut *db).await?;
+                }
+                let query = sqlx::query_scalar!(
+                    "INSERT INTO states (suite_id, base_id, depth, patched, patch_cases, patch_cells)
+                     SELECT suite_id, id, depth + 1, patched + cardinality($2::int[]), $2, $3 FROM states WHERE id = $1 RETURNING id",
+                    base,
+                    &signed(patch.iter().map(|shift| shift.case)),
+                    &signed(patch.iter().map(|shift| shift.after.0))
+                );
+                patched = Some(query.fetch_one(&mut *db).await?);
+            }
+        }
+        let id = match patched {
+            Some(id) => id,
+            None => {
+                let query = sqlx::query_scalar!(
+                    "INSERT INTO states (suite_id, depth, patched, patch_cases, patch_cells, snapshot) VALUES ($1, 0, 0, '{}', '{}', $2) RETURNING id",
+                    suite,
+                    &whole(&cells)
+                );
+                query.fetch_one(db).await?
+            }
+        };
+        self.remember(id, cells.into());
+        Ok(id)
+    }
+}
+
+/// Sets a cell, growing the state to hold it.
+pub fn set(cells: &mut Vec<Cell>, case: u32, cell: Cell) {
+    if cells.len() <= case as usize {
+        cells.resize(case as usize + 1, Cell::ABSENT);
+    }
+    cells[case as usize] = cell;
+}
+
+pub fn get(cells: &[Cell], case: u32) -> Cell {
+    cells.get(case as usize).copied().unwrap_or(Cell::ABSENT)
+}

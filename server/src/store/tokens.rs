@@ -1,0 +1,80 @@
+//! Access tokens. Only their hashes are stored.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::wire::Scope;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::Db;
+
+/// Who is asking, and what they may do.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub name: String,
+    pub scope: Scope,
+    /// `None` means every project.
+    pub project: Option<String>,
+}
+
+impl Grant {
+    pub fn allows(&self, scope: Scope, project: &str) -> bool {
+        self.scope.allows(scope) && self.project.as_ref().is_none_or(|own| own == project)
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Token {
+    pub id: i32,
+    pub name: String,
+    pub scope: String,
+    pub project: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub revoked_at: Option<DateTime<Utc>>,
+}
+
+/// A new secret of 192 random bits.
+pub fn secret() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("no randomness: {error}"))?;
+    Ok(format!("opw_{}", hex::encode(bytes)))
+}
+
+pub fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
+/// Returns the token's id and its secret, which can't be had again.
+pub async fn create(db: &mut Db, grant: &Grant) -> Result<(i32, String)> {
+    let secret = secret()?;
+    let query = sqlx::query_scalar!(
+        "INSERT INTO tokens (name, sha256, scope, project) VALUES ($1, $2, $3, $4) RETURNING id",
+        grant.name,
+        hash(&secret),
+        grant.scope.name(),
+        grant.project
+    );
+    Ok((query.fetch_one(db).await?, secret))
+}
+
+pub async fn find(db: &mut Db, secret: &str) -> Result<Option<Grant>> {
+    let query =
+        sqlx::query!("SELECT name, scope, project FROM tokens WHERE sha256 = $1 AND revoked_at IS NULL", hash(secret));
+    query
+        .fetch_optional(db)
+        .await?
+        .map(|row| Ok(Grant { name: row.name, scope: row.scope.parse()?, project: row.project }))
+        .transpose()
+}
+
+pub async fn list(db: &mut Db) -> Result<Vec<Token>> {
+    Ok(sqlx::query_as!(Token, "SELECT id, name, scope, project, created_at, revoked_at FROM tokens ORDER BY id")
+        .fetch_all(db)
+        .await?)
+}
+
+/// Returns whether there was such a token.
+pub async fn revoke(db: &mut Db, id: i32) -> Result<bool> {
+    let query = sqlx::query!("UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1", id);
+    Ok(query.execute(db).await?.rows_affected() > 0)
+}

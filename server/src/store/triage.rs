@@ -1,0 +1,80 @@
+//! What people and the bisector have said about a regression.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::regression::Triage;
+use serde::Serialize;
+
+use super::Db;
+
+/// The actor of the events that no person caused.
+pub const BISECTOR: &str = "opwatch";
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    pub actor: String,
+    pub action: String,
+    pub detail: String,
+    pub created_at: DateTime<Utc>,
+}
+
+pub async fn log(db: &mut Db, regression: i64, actor: &str, action: &str, detail: &str) -> Result<()> {
+    let detail = opwatch_model::text::printable(detail);
+    sqlx::query!(
+        "INSERT INTO regression_events (regression_id, actor, action, detail) VALUES ($1, $2, $3, $4)",
+        regression,
+        actor,
+        action,
+        detail
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Oldest first.
+pub async fn events(db: &mut Db, regression: i64) -> Result<Vec<Event>> {
+    let query = sqlx::query_as!(
+        Event,
+        "SELECT actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 ORDER BY created_at, id",
+        regression
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
+pub async fn set(db: &mut Db, regression: i64, triage: Triage) -> Result<()> {
+    sqlx::query!("UPDATE regressions SET triage = $2, updated_at = now() WHERE id = $1", regression, triage.name())
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+pub async fn link_bug(db: &mut Db, regression: i64, bug: Option<&str>) -> Result<()> {
+    sqlx::query!("UPDATE regressions SET bug = $2, updated_at = now() WHERE id = $1", regression, bug)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Copies what people said of one regression to another, where that has nothing of its own.
+pub(super) async fn inherit(db: &mut Db, from: i64, to: i64) -> Result<()> {
+    sqlx::query!(
+        "UPDATE regressions r SET triage = CASE r.triage WHEN 'new' THEN o.triage ELSE r.triage END, bug = coalesce(r.bug, o.bug)
+         FROM regressions o WHERE o.id = $1 AND r.id = $2",
+        from,
+        to
+    )
+    .execute(&mut *db)
+    .await?;
+    sqlx::query!(
+        "INSERT INTO regression_events (regression_id, actor, action, detail, created_at)
+         SELECT $2::bigint, actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 AND actor <> $3
+         EXCEPT SELECT regression_id, actor, action, detail, created_at FROM regression_events WHERE regression_id = $2",
+        from,
+        to,
+        BISECTOR
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}

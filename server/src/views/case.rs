@@ -1,0 +1,192 @@
+//! Cases as rows of a list, and one case with its history.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use opwatch_model::encoding::wrong_bits;
+use opwatch_model::{CaseId, Cell, Change, Commit, Outcome, Shift};
+use serde::{Deserialize, Serialize};
+
+use super::{Missing, Reader};
+use crate::store::cases::StoredCase;
+use crate::store::commits::Summary;
+use crate::store::setups::Setup;
+use crate::store::{self, Db, states};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaseRow {
+    pub suite: String,
+    #[serde(flatten)]
+    pub case: StoredCase,
+    /// `None` where the case is absent.
+    pub outcome: Option<Outcome>,
+    /// The mask of the bits that differ, where the lengths agree.
+    pub wrong_bits: Option<String>,
+    pub change: Option<Change>,
+    /// The outcome before the change.
+    pub before: Option<Outcome>,
+    pub flaky: bool,
+}
+
+impl CaseRow {
+    pub fn status(&self) -> &'static str {
+        self.outcome.as_ref().map_or(if self.flaky { "flaky" } else { "absent" }, |outcome| outcome.status.name())
+    }
+}
+
+/// A case's cell, as a shift that changes nothing.
+pub fn standing(case: CaseId, cell: Cell) -> Shift {
+    Shift { case, before: cell, after: cell }
+}
+
+/// The rows of some of a suite's cases, in the order given.
+pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<CaseRow>> {
+    let ids: Vec<CaseId> = shifts.iter().map(|shift| shift.case).collect();
+    let cases: HashMap<CaseId, StoredCase> =
+        store::cases::get(db, setup.suite_id, &ids).await?.into_iter().map(|case| (case.id, case)).collect();
+    let (outcomes, flaky) =
+        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::results::flaky(db, setup.id).await?);
+    let row = |shift: &Shift| {
+        let outcome = outcomes.of(shift.case, shift.after).cloned();
+        let failed = outcome.as_ref().filter(|outcome| outcome.status.failing());
+        let moved = shift.before != shift.after;
+        Some(CaseRow {
+            suite: setup.suite.clone(),
+            case: cases.get(&shift.case)?.clone(),
+            wrong_bits: failed
+                .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
+                .map(|mask| mask.to_string()),
+            outcome,
+            change: shift.change().filter(|_| moved),
+            before: outcomes.of(shift.case, shift.before).filter(|_| moved).cloned(),
+            flaky: flaky.contains_key(&shift.case),
+        })
+    };
+    Ok(shifts.iter().filter_map(row).collect())
+}
+
+impl Reader<'_> {
+    /// The rows of cases of several setups, in the order given.
+    pub async fn rows(&mut self, shifts: &[(i32, Shift)]) -> Result<Vec<CaseRow>> {
+        let mut by_setup: BTreeMap<i32, Vec<Shift>> = BTreeMap::new();
+        shifts.iter().for_each(|(setup, shift)| by_setup.entry(*setup).or_default().push(*shift));
+        let mut loaded = BTreeMap::new();
+        for (id, shifts) in by_setup {
+            let setup = self.setup(id)?;
+            loaded.insert(id, rows(&mut self.db, &setup, &shifts).await?.into_iter());
+        }
+        Ok(shifts.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
+    }
+
+    /// One command that builds a commit and runs one case on it.
+    pub fn reproduce(&self, row: &CaseRow, sha: &str) -> String {
+        let config = self.app.source.file.to_string_lossy();
+        let mut words = vec!["opwatch", "check", "--config", &config];
+        if self.app.projects.len() > 1 {
+            words.extend(["--project", self.project.name()]);
+        }
+        words.extend(["--suite", &row.suite, "--commit", sha.get(..12).unwrap_or(sha), "--input", &row.case.input]);
+        shlex::try_join(words).unwrap_or_default()
+    }
+}
+
+#[derive(Serialize)]
+pub struct Step {
+    pub commit: Summary,
+    /// The commit has no tested ancestor.
+    pub first: bool,
+    pub row: CaseRow,
+}
+
+#[derive(Serialize)]
+pub struct CaseView {
+    #[serde(flatten)]
+    pub row: CaseRow,
+    pub at: Summary,
+    /// The commit at which its file and line hold.
+    pub seen_at: Summary,
+    /// Its file within the repository, where the corpus is there.
+    pub path: Option<String>,
+    pub made_flaky_by: Option<Summary>,
+    pub reproduce: String,
+    pub regressions: Vec<i64>,
+    /// Newest first.
+    pub history: Vec<Step>,
+}
+
+/// The most commits at which a case's history is looked at.
+const HISTORY_COMMITS: usize = 200;
+
+pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) -> Result<CaseView> {
+    let missing = || Missing::new(format!("Suite {suite:?} has no case {id} at a tested commit."));
+    let now =
+        reader.latest(at).await?.into_iter().find(|snapshot| snapshot.setup.suite == suite).ok_or_else(missing)?;
+    let row = rows(&mut reader.db, &now.setup, &[standing(id, states::get(&now.cells, id))])
+        .await?
+        .pop()
+        .ok_or_else(missing)?;
+
+    let mut changes =
+        store::changes::list(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode), &[]).await?;
+    let of_suite =
+        |setup: i32| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
+    changes.retain(|change| of_suite(change.setup) && !change.inherited);
+    changes.dedup_by_key(|change| (change.commit, change.setup));
+    let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
+    let regressions = regressions
+        .iter()
+        .filter(|part| of_suite(part.setup) && part.cases.contains(id))
+        .map(|part| part.regression)
+        .collect();
+    let mut steps: Vec<(Commit, bool, (i32, Shift))> = Vec::new();
+    for change in changes.iter().take(HISTORY_COMMITS) {
+        let shifts = store::results::shifts(&mut reader.db, change.setup, &[change.commit])
+            .await?
+            .remove(&change.commit)
+            .unwrap_or_default();
+        let own = shifts
+            .binary_search_by_key(&id, |shift| shift.case)
+            .ok()
+            .map(|at| shifts[at])
+            .filter(|shift| shift.change().is_some());
+        steps.extend(own.map(|shift| (change.commit, change.neighbour.is_none(), (change.setup, shift))));
+    }
+    let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
+    let step_rows = reader.rows(&steps.iter().map(|step| step.2).collect::<Vec<_>>()).await?;
+    let history = steps
+        .iter()
+        .zip(step_rows)
+        .map(|(step, row)| Step { commit: commits[&step.0].clone(), first: step.1, row })
+        .collect();
+
+    let made_flaky_by =
+        match store::results::flaky(&mut reader.db, now.setup.id).await?.get(&id).and_then(|flaky| flaky.made_by) {
+            Some(commit) => Some(reader.commit(commit).await?),
+            None => None,
+        };
+    let mut seen_at = reader.commit(row.case.seen_at).await?;
+    let in_repo = |folder: &str| match folder.trim_end_matches('/') {
+        "." | "" => row.case.file.clone(),
+        folder if folder.ends_with(&row.case.file) => folder.to_owned(),
+        folder => format!("{folder}/{}", row.case.file),
+    };
+    let path = match &now.setup.spec.corpus {
+        opwatch_model::wire::Corpus::Checkout { path } => Some(in_repo(path)),
+        opwatch_model::wire::Corpus::Commit { commit, path } => {
+            seen_at.sha.clone_from(commit);
+            Some(in_repo(path))
+        }
+        opwatch_model::wire::Corpus::Archive { .. } => None,
+    };
+    let at = reader.commit(now.result.commit).await?;
+    Ok(CaseView {
+        reproduce: reader.reproduce(&row, &at.sha),
+        row,
+        at,
+        seen_at,
+        path,
+        made_flaky_by,
+        regressions,
+        history,
+    })
+}

@@ -1,0 +1,95 @@
+//! Grouping failures by what is wrong with them, so that thousands read as one finding.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use opwatch_model::encoding::Encoding;
+use opwatch_model::text::count;
+use opwatch_model::{CaseId, Cell, Difference};
+use serde::{Deserialize, Serialize};
+
+use super::case::{self, CaseRow};
+use crate::store::Db;
+use crate::store::setups::Setup;
+
+/// A difference with more masks than this has no mask in common, and is one cause.
+const MASKS: usize = 4;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cause {
+    pub difference: Difference,
+    /// The bits that are wrong in every one of its cases.
+    pub wrong_bits: Option<String>,
+    pub cases: u32,
+    /// The first few.
+    pub opcodes: Vec<String>,
+    /// Its case with the shortest input.
+    pub example: CaseRow,
+}
+
+impl Cause {
+    /// `bit 52 wrong (0x0010000000000000)`, or what kind of difference it is.
+    pub fn describe(&self) -> String {
+        match self.wrong_bits.as_deref().and_then(Encoding::parse) {
+            Some(mask) => format!("{} wrong ({mask})", mask.describe_bits()),
+            None => self.difference.describe().to_owned(),
+        }
+    }
+
+    pub fn headline(&self) -> String {
+        format!("{}: {}", count(self.cases, "case"), self.describe())
+    }
+
+    fn absorb(&mut self, other: Self) {
+        let size = |cause: &Self| {
+            (cause.example.case.input.len() + cause.example.case.context.len(), cause.example.case.input.clone())
+        };
+        self.cases += other.cases;
+        self.opcodes =
+            self.opcodes.iter().chain(&other.opcodes).cloned().collect::<BTreeSet<_>>().into_iter().take(12).collect();
+        if size(&other) < size(self) {
+            self.example = other.example;
+        }
+    }
+}
+
+fn join(groups: &mut BTreeMap<(Difference, Option<String>), Cause>, cause: Cause) {
+    match groups.get_mut(&(cause.difference, cause.wrong_bits.clone())) {
+        Some(group) => group.absorb(cause),
+        None => drop(groups.insert((cause.difference, cause.wrong_bits.clone()), cause)),
+    }
+}
+
+pub async fn group(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result<Vec<Cause>> {
+    let mut groups = BTreeMap::new();
+    for chunk in cells.chunks(10_000) {
+        let shifts: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();
+        for row in case::rows(db, setup, &shifts).await? {
+            let difference = row.outcome.as_ref().and_then(|outcome| outcome.difference).unwrap_or(Difference::Other);
+            join(
+                &mut groups,
+                Cause {
+                    difference,
+                    wrong_bits: row.wrong_bits.clone(),
+                    cases: 1,
+                    opcodes: vec![row.case.opcode.clone()],
+                    example: row,
+                },
+            );
+        }
+    }
+    let mut joined = BTreeMap::new();
+    let mut masks: BTreeMap<Difference, usize> = BTreeMap::new();
+    for mut cause in worst_first(groups.into_values().collect()) {
+        let seen = masks.entry(cause.difference).or_default();
+        *seen += 1;
+        cause.wrong_bits.take_if(|_| *seen > MASKS);
+        join(&mut joined, cause);
+    }
+    Ok(joined.into_values().collect())
+}
+
+pub fn worst_first(mut causes: Vec<Cause>) -> Vec<Cause> {
+    causes.sort_by_key(|cause| (cause.difference, cause.wrong_bits.is_none(), std::cmp::Reverse(cause.cases)));
+    causes
+}

@@ -1,0 +1,213 @@
+//! What the pages, the API and the command line show, read from the store.
+
+pub mod case;
+pub mod causes;
+pub mod commit;
+pub mod compare;
+pub mod heatmap;
+pub mod opcode;
+pub mod opcodes;
+pub mod overview;
+pub mod queue;
+pub mod regression;
+pub mod search;
+pub mod verdict;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use opwatch_model::Commit;
+use serde::{Deserialize, Serialize};
+use sqlx::pool::PoolConnection;
+
+use crate::catalog::Catalog;
+use crate::store::commits::Summary;
+use crate::store::projects::Ref;
+use crate::store::results::Shown;
+use crate::store::setups::Setup;
+use crate::store::states::State;
+use crate::{App, Project, store};
+
+/// Something that was asked for by name and is not there.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Missing {
+    pub message: String,
+    /// Opcodes that may have been meant.
+    pub near: Vec<String>,
+}
+
+impl Missing {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), near: Vec::new() }
+    }
+}
+
+/// Which part of a list to give.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub start: usize,
+    pub size: usize,
+}
+
+impl Window {
+    pub const ALL: Self = Self::first(usize::MAX);
+
+    pub const fn first(size: usize) -> Self {
+        Self { start: 0, size }
+    }
+
+    pub fn cut<T>(self, items: Vec<T>) -> Page<T> {
+        let (total, end) = (items.len(), self.start.saturating_add(self.size));
+        let items = items.into_iter().skip(self.start).take(self.size).collect();
+        Page { items, next: (end < total).then(|| end.to_string()), total, window: self }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page.
+    pub next: Option<String>,
+    pub total: usize,
+    #[serde(skip)]
+    pub window: Window,
+}
+
+impl<T> Page<T> {
+    /// The same page of the same list, with fuller items.
+    pub fn with<U>(&self, items: Vec<U>) -> Page<U> {
+        Page { items, next: self.next.clone(), total: self.total, window: self.window }
+    }
+}
+
+/// The filters that lists take from the URL. An empty one lets everything through.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    pub q: String,
+    /// A commit, branch or tag.
+    pub at: String,
+    pub from: String,
+    pub to: String,
+    pub suite: String,
+    pub variant: String,
+    pub opcode: String,
+    pub form: String,
+    pub flags: String,
+    pub status: String,
+    pub change: String,
+    pub state: String,
+}
+
+fn admits(filter: &str, value: &str) -> bool {
+    filter.is_empty() || filter == value
+}
+
+/// One suite at one commit.
+pub struct Snapshot {
+    pub setup: Setup,
+    pub result: Shown,
+    pub cells: State,
+    pub catalog: Arc<Catalog>,
+}
+
+/// A connection, and what nearly every view of a project needs.
+pub struct Reader<'a> {
+    pub app: &'a App,
+    pub project: &'a Project,
+    pub db: PoolConnection<sqlx::Postgres>,
+    pub setups: Vec<Setup>,
+    pub refs: Vec<Ref>,
+}
+
+impl<'a> Reader<'a> {
+    pub async fn open(app: &'a App, project: &'a Project) -> Result<Self> {
+        let mut db = app.db().await?;
+        let (setups, refs) =
+            (store::setups::all(&mut db, project.id).await?, store::projects::refs(&mut db, project.id).await?);
+        Ok(Self { app, project, db, setups, refs })
+    }
+
+    pub fn setup(&self, id: i32) -> Result<Setup> {
+        self.setups.iter().find(|setup| setup.id == id).cloned().context("a setup is missing")
+    }
+
+    pub fn current_setups(&self) -> Vec<Setup> {
+        self.setups.iter().filter(|setup| setup.is_current).cloned().collect()
+    }
+
+    pub async fn commit(&mut self, commit: Commit) -> Result<Summary> {
+        store::commits::summary(&mut self.db, self.project.id, commit).await
+    }
+
+    pub async fn commits(&mut self, commits: impl IntoIterator<Item = Commit>) -> Result<HashMap<Commit, Summary>> {
+        let commits: Vec<Commit> = commits.into_iter().collect();
+        store::commits::summaries(&mut self.db, self.project.id, &commits).await
+    }
+
+    /// The commit that an id, a watched branch or a watched tag names.
+    pub async fn find(&mut self, name: &str) -> Result<Commit> {
+        let missing =
+            || Missing::new(format!("{} has no commit, watched branch or watched tag {name:?}.", self.project.name()));
+        let name = name.trim().replace('\0', "");
+        Ok(store::commits::find(&mut self.db, self.project.id, &name).await?.ok_or_else(missing)?)
+    }
+
+    /// The commit named, or else the first branch's head, or else the newest commit.
+    pub async fn head(&mut self, name: &str) -> Result<Option<Commit>> {
+        if !name.is_empty() {
+            return self.find(name).await.map(Some);
+        }
+        let newest = self.project.graph(&mut self.db).await?.len().checked_sub(1);
+        Ok(self.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit).or(newest))
+    }
+
+    pub async fn results(&mut self, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
+        store::results::shown(&mut self.db, self.project.id, commits).await
+    }
+
+    pub async fn snapshot(&mut self, result: Shown) -> Result<Snapshot> {
+        let cells = self.app.states.load(&mut self.db, result.state).await?;
+        Ok(Snapshot {
+            setup: self.setup(result.setup)?,
+            catalog: self.app.catalogs.get(&mut self.db, result.suite).await?,
+            cells,
+            result,
+        })
+    }
+
+    /// Each suite at the nearest commit, from the one named back, at which it was tested.
+    pub async fn latest(&mut self, name: &str) -> Result<Vec<Snapshot>> {
+        let Some(head) = self.head(name).await? else { return Ok(Vec::new()) };
+        let graph = self.project.graph(&mut self.db).await?;
+        let line: Vec<Commit> = graph.first_parents(head).collect();
+        let (mut found, suites): (Vec<Snapshot>, _) = (Vec::new(), self.current_setups().len());
+        let (recent, older) = line.split_at(line.len().min(50));
+        for stretch in std::iter::once(recent).chain(older.chunks(20_000)) {
+            for result in self.results(Some(stretch)).await? {
+                if !found.iter().any(|snapshot| snapshot.result.suite == result.suite) {
+                    found.push(self.snapshot(result).await?);
+                }
+            }
+            if found.len() == suites {
+                break;
+            }
+        }
+        found.sort_by_key(|snapshot| snapshot.result.suite);
+        Ok(found)
+    }
+
+    /// The watched tags, oldest commit first, each with its results.
+    pub async fn releases(&mut self) -> Result<Vec<(String, Vec<Shown>)>> {
+        let mut tags: Vec<Ref> = self.refs.iter().filter(|watched| watched.is_tag).cloned().collect();
+        tags.sort_by_key(|tag| tag.commit);
+        tags.drain(..tags.len().saturating_sub(30));
+        let results = self.results(Some(&tags.iter().map(|tag| tag.commit).collect::<Vec<_>>())).await?;
+        Ok(tags
+            .into_iter()
+            .map(|tag| (tag.name, results.iter().filter(|result| result.commit == tag.commit).cloned().collect()))
+            .collect())
+    }
+}

@@ -1,0 +1,102 @@
+//! Following a project's branches and tags, on a webhook's hint or by polling.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use opwatch_model::config::globs;
+use tokio::task::JoinSet;
+
+use crate::mirror::{self, Fetched};
+use crate::setups::Snapshots;
+use crate::store::projects::Ref;
+use crate::{App, Project, store};
+
+/// How long the start waits for first fetches. A large clone goes on while pages are served.
+const FIRST_FETCH: Duration = Duration::from_secs(10);
+
+/// A repository that has never been read must answer now, since it is probably misspelt. One that
+/// is only down is tried again at every poll.
+pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) -> Result<()> {
+    let (started, mut first_fetches) = tokio::sync::mpsc::channel::<()>(1);
+    for project in &app.projects {
+        if !project.mirror_dir.exists() {
+            mirror::probe(app, project).await?;
+        }
+        let (app, project, mut started) = (app.clone(), project.clone(), Some(started.clone()));
+        tasks.spawn(async move {
+            let (mut snapshots, mut last_error) = (Snapshots::default(), None);
+            loop {
+                let fetched = refresh_refs(&app, &project).await;
+                let set_up = snapshots.refresh(&app, &project).await;
+                let error = fetched.and(set_up).err().map(|error| format!("{error:#}"));
+                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+                    tracing::warn!("{error}");
+                }
+                let noted =
+                    async { store::projects::mark_fetched(&mut *app.db().await?, project.id, error.as_deref()).await };
+                let wait = if noted.await.is_ok() && error.is_none() {
+                    project.config.poll
+                } else {
+                    project.config.poll.min(Duration::from_secs(15))
+                };
+                last_error = error;
+                started.take();
+                let _ = tokio::time::timeout(wait, project.fetch.notified()).await;
+            }
+        });
+    }
+    drop(started);
+    let _ = tokio::time::timeout(FIRST_FETCH, first_fetches.recv()).await;
+    Ok(())
+}
+
+/// The refs that the config asks for, as (name, is a tag, commit). Branches keep the config's order.
+fn watched<'a>(project: &Project, fetched: &'a Fetched) -> Result<Vec<(&'a str, bool, &'a str)>> {
+    let under = |prefix: &'static str| {
+        fetched.refs.iter().filter_map(move |(name, sha)| Some((name.strip_prefix(prefix)?, sha.as_str())))
+    };
+    let mut chosen = Vec::new();
+    for pattern in &project.config.branches {
+        let glob = globs(std::slice::from_ref(pattern))?;
+        for branch in under("refs/heads/").filter(|(name, _)| glob.is_match(name)).map(|(name, sha)| (name, false, sha))
+        {
+            if !chosen.contains(&branch) {
+                chosen.push(branch);
+            }
+        }
+    }
+    if project.config.branches.is_empty() {
+        let named = |wanted: &str| under("refs/heads/").find(|(name, _)| *name == wanted);
+        let default = fetched.default_branch.as_deref().into_iter().chain(["main", "master"]).find_map(named);
+        chosen.extend(default.map(|(name, sha)| (name, false, sha)));
+    }
+    let tags = globs(&project.config.tags)?;
+    chosen.extend(under("refs/tags/").filter(|(name, _)| tags.is_match(name)).map(|(name, sha)| (name, true, sha)));
+    Ok(chosen)
+}
+
+async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
+    let fetched = mirror::fetch(app, project).await?;
+    let chosen = watched(project, &fetched)?;
+    let mut transaction = app.pool.begin().await?;
+    let numbers =
+        mirror::store_commits(&mut transaction, project, chosen.iter().map(|(_, _, sha)| (*sha).to_owned()).collect())
+            .await?;
+    let refs: Vec<Ref> = chosen
+        .iter()
+        .filter_map(|&(name, is_tag, sha)| Some(Ref { name: name.to_owned(), is_tag, commit: *numbers.get(sha)? }))
+        .collect();
+    if refs != store::projects::refs(&mut transaction, project.id).await? {
+        store::projects::replace_refs(&mut transaction, project.id, &refs).await?;
+        project.commit(transaction).await?;
+    }
+    if refs.is_empty() && !fetched.refs.is_empty() {
+        let names: Vec<String> =
+            fetched.refs.iter().filter_map(|(name, _)| Some(name.strip_prefix("refs/heads/")?.to_owned())).collect();
+        let cause =
+            format!("no branch matches `branches`; the repository has {}", opwatch_model::text::some_of(&names, 8));
+        return Err(app.config_error(project, None, "branches", cause).into());
+    }
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! One error type, shown as a page to people and as problem+json to programs.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Response};
+
+use super::links::Links;
+use crate::actions::Invalid;
+use crate::ingest::UploadError;
+use crate::views::Missing;
+use crate::{App, RangeError};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    status: StatusCode,
+    detail: String,
+    near: Vec<String>,
+}
+
+impl Error {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        Self { status, detail: detail.into(), near: Vec::new() }
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let status = match error.downcast_ref() {
+            Some(UploadError::UnknownBase) => StatusCode::CONFLICT,
+            Some(UploadError::Malformed(..)) => StatusCode::BAD_REQUEST,
+            None if error.is::<Missing>() => StatusCode::NOT_FOUND,
+            None if error.is::<Invalid>() || error.is::<RangeError>() => StatusCode::UNPROCESSABLE_ENTITY,
+            None => {
+                tracing::error!("a request failed: {error:#}");
+                return Self::new(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "Something went wrong on the server, and its log says what. Try again in a moment.",
+                );
+            }
+        };
+        Self {
+            status,
+            detail: error.to_string(),
+            near: error.downcast::<Missing>().map(|missing| missing.near).unwrap_or_default(),
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    /// The body is written by [`present`], which knows who is asking.
+    fn into_response(self) -> Response {
+        (self.status, axum::Extension(self)).into_response()
+    }
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct ErrorPage {
+    links: Links,
+    error: Error,
+}
+
+/// Gives every error its body, those of axum's own extractors included.
+pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let mut links = Links::new(&app, request.uri());
+    let caller = super::auth::Credentials::of(&app, request.headers(), request.extensions());
+    let response = next.run(request).await;
+    if !response.status().is_client_error() && !response.status().is_server_error() {
+        return response;
+    }
+    let (mut parts, body) = response.into_parts();
+    let error = match parts.extensions.remove::<Error>() {
+        Some(error) => error,
+        None => Error::new(
+            parts.status,
+            String::from_utf8_lossy(&axum::body::to_bytes(body, 4096).await.unwrap_or_default()),
+        ),
+    };
+    parts.headers.remove(header::CONTENT_LENGTH);
+    parts.headers.remove(header::CONTENT_TYPE);
+    if error.status == StatusCode::UNAUTHORIZED {
+        parts.headers.insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
+    }
+    if ["/api/", "/worker/", "/hooks/", "/healthz"].iter().any(|start| links.path.starts_with(start)) {
+        let problem = serde_json::json!({ "status": error.status.as_u16(), "title": error.status.canonical_reason(), "detail": error.detail, "near": error.near });
+        return (parts, [(header::CONTENT_TYPE, "application/problem+json")], problem.to_string()).into_response();
+    }
+    let caller = caller.check(&app).await.unwrap_or_default();
+    let named = links.path.strip_prefix("/projects/").and_then(|rest| app.project(rest.split('/').next()?));
+    links.enter(&caller, named.filter(|project| caller.may_read(project)).map(|project| &**project));
+    (parts, Html(ErrorPage { links, error }.render().unwrap_or_default())).into_response()
+}

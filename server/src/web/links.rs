@@ -1,0 +1,180 @@
+//! Addresses, ours and the forge's, and what every page's frame needs.
+
+use axum::http::Uri;
+use opwatch_model::config::{self, Config};
+use opwatch_model::wire::Scope;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::auth::Caller;
+use crate::{App, Project};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+pub fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// The path of `public_url`, with no slash at its end.
+pub fn prefix(config: &Config) -> String {
+    let url = config.public_url.as_deref().and_then(|url| url.parse::<Uri>().ok());
+    url.map(|url| url.path().trim_end_matches('/').to_owned()).unwrap_or_default()
+}
+
+/// The repository's web page: `web_url`, or what its HTTPS or SSH address suggests.
+fn forge(project: &config::Project) -> Option<String> {
+    if let Some(url) = &project.web_url {
+        return Some(url.trim_end_matches('/').to_owned()).filter(|url| url.starts_with("http"));
+    }
+    let repo = opwatch_git::without_credentials(&project.repo);
+    let web = match repo.split_once("://") {
+        Some(("http" | "https", _)) => repo.clone(),
+        Some(("ssh", rest)) => format!("https://{rest}"),
+        Some(_) => return None,
+        None => format!("https://{}", repo.strip_prefix("git@")?.replacen(':', "/", 1)),
+    };
+    Some(web.trim_end_matches('/').trim_end_matches(".git").to_owned())
+}
+
+#[derive(Clone, Default)]
+pub struct Links {
+    pub base: String,
+    /// This page's path, without the prefix.
+    pub path: String,
+    query: String,
+    pub host: String,
+    public_url: Option<String>,
+    pub user: Option<String>,
+    pub project: Option<String>,
+    pub may_triage: bool,
+    forge: Option<String>,
+}
+
+impl Links {
+    pub fn new(app: &App, uri: &Uri) -> Self {
+        let base = prefix(&app.config);
+        let path = uri
+            .path()
+            .strip_prefix(&base)
+            .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+            .unwrap_or(uri.path())
+            .to_owned();
+        Self {
+            base,
+            path,
+            query: uri.query().unwrap_or_default().to_owned(),
+            public_url: app.config.public_url.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn enter(&mut self, caller: &Caller, project: Option<&Project>) {
+        self.user = caller.0.as_ref().map(|grant| grant.name.clone());
+        self.project = project.map(|project| project.name().to_owned());
+        self.may_triage = project.is_some_and(|project| caller.may(Scope::Triage, project));
+        self.forge = project.and_then(|project| forge(&project.config));
+    }
+
+    /// A path of ours, with the scheme and host before it.
+    pub fn absolute(&self, path: &str) -> String {
+        match &self.public_url {
+            Some(url) => format!("{}{path}", url.trim_end_matches('/').trim_end_matches(&self.base)),
+            None => format!("http://{}{path}", self.host),
+        }
+    }
+
+    /// A page of the project: `""` for its own, or `"/queue"`.
+    pub fn to(&self, rest: &str) -> String {
+        format!("{}/projects/{}{rest}", self.base, self.project.as_deref().unwrap_or_default())
+    }
+
+    /// Whether this page is in one of the project's sections.
+    pub fn within(&self, section: &str) -> bool {
+        self.path.split('/').nth(3).unwrap_or_default() == section
+    }
+
+    pub fn opcode(&self, opcode: &str) -> String {
+        // Browsers resolve `.` and `..` however they are escaped. The blank is trimmed again.
+        self.to(&format!("/opcodes/{}{}", escape(opcode), if matches!(opcode, "." | "..") { "%20" } else { "" }))
+    }
+
+    pub fn commit(&self, sha: &str) -> String {
+        self.to(&format!("/commits/{}", sha.get(..12).unwrap_or(sha)))
+    }
+
+    pub fn commit_for(&self, sha: &str, opcode: &str) -> String {
+        format!("{}?opcode={}", self.commit(sha), escape(opcode))
+    }
+
+    pub fn regression(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/regressions/{id}"))
+    }
+
+    pub fn run(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/runs/{id}"))
+    }
+
+    pub fn job(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/jobs/{id}"))
+    }
+
+    /// `at` is a commit, or empty for the newest.
+    pub fn case(&self, row: &crate::views::case::CaseRow, at: &str) -> String {
+        let at = if at.is_empty() { String::new() } else { format!("?at={}", escape(at)) };
+        self.to(&format!("/suites/{}/cases/{}{at}", row.suite, row.case.id))
+    }
+
+    pub fn compare(&self, from: &str, to: &str) -> String {
+        self.to(&format!("/compare?from={}&to={}", escape(from), escape(to)))
+    }
+
+    /// This page, as it was asked for.
+    pub fn here(&self) -> String {
+        format!("{}{}{}{}", self.base, self.path, if self.query.is_empty() { "" } else { "?" }, self.query)
+    }
+
+    /// This page from the top of its list, with some parameters set. An empty value removes one.
+    pub fn with_all(&self, changes: &[(&str, &str)]) -> String {
+        let stays = |pair: &&str| {
+            pair.split_once('=').is_some_and(|(key, value)| {
+                !value.is_empty() && key != "cursor" && changes.iter().all(|(changed, _)| *changed != key)
+            })
+        };
+        let added = changes
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| format!("{key}={}", escape(value)));
+        let query: Vec<String> = self.query.split('&').filter(stays).map(str::to_owned).chain(added).collect();
+        Self { query: query.join("&"), ..self.clone() }.here()
+    }
+
+    pub fn with(&self, key: &str, value: &str) -> String {
+        self.with_all(&[(key, value)])
+    }
+
+    pub fn with_shape(&self, flags: &str, form: &str) -> String {
+        self.with_all(&[("flags", flags), ("form", form)])
+    }
+
+    pub fn sign_in(&self) -> String {
+        format!("{}/sign-in?next={}", self.base, escape(&self.here()))
+    }
+
+    pub fn forge_commit(&self, sha: &str) -> Option<String> {
+        Some(format!("{}/commit/{sha}", self.forge.as_ref()?))
+    }
+
+    pub fn forge_file(&self, sha: &str, path: &str) -> Option<String> {
+        Some(format!(
+            "{}/blob/{sha}/{}",
+            self.forge.as_ref()?,
+            path.split('/').map(escape).collect::<Vec<_>>().join("/")
+        ))
+    }
+
+    pub fn bug(&self, bug: &str) -> Option<String> {
+        match bug.strip_prefix('#') {
+            Some(number) => Some(format!("{}/issues/{number}", self.forge.as_ref()?)),
+            None => Some(bug.to_owned()),
+        }
+    }
+}

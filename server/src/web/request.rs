@@ -1,0 +1,134 @@
+//! What handlers take from a request.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, OriginalUri, Query, RawPathParams};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use opwatch_model::wire::Scope;
+use serde::Deserialize;
+
+use super::auth::Caller;
+use super::error::{Error, Result};
+use super::links::Links;
+use crate::views::{Filter, Missing, Reader, Window};
+use crate::{App, Project};
+
+/// The most items in one page of the API, or in one export.
+const MOST_ITEMS: usize = 50_000;
+
+/// The longest query string.
+const QUERY_BYTES: usize = 8192;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Export {
+    Csv,
+    Json,
+}
+
+#[derive(Deserialize)]
+struct Paging {
+    cursor: Option<usize>,
+    limit: Option<usize>,
+    format: Option<Export>,
+}
+
+/// A request to read, in no particular project.
+pub struct Visit {
+    pub app: Arc<App>,
+    pub caller: Caller,
+    pub filter: Filter,
+    pub links: Links,
+    paging: Paging,
+    params: Vec<(String, String)>,
+}
+
+impl FromRequestParts<Arc<App>> for Visit {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let bad = |detail: String| Error::new(StatusCode::BAD_REQUEST, detail);
+        if parts.uri.query().is_some_and(|query| query.len() > QUERY_BYTES) {
+            return Err(Error::new(StatusCode::URI_TOO_LONG, format!("A query is at most {QUERY_BYTES} bytes.")));
+        }
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let Query(filter) = Query::try_from_uri(&parts.uri).map_err(|error| bad(error.body_text()))?;
+        let Query(paging) = Query::try_from_uri(&parts.uri).map_err(|error| bad(error.body_text()))?;
+        let params = RawPathParams::from_request_parts(parts, app).await.map_err(|error| bad(error.body_text()))?;
+        let params = params.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let mut links =
+            Links::new(app, parts.extensions.get::<OriginalUri>().map_or(&parts.uri, |original| &original.0));
+        links.enter(&caller, None);
+        links.host = parts.headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default().to_owned();
+        Ok(Self { app: app.clone(), caller, filter, links, paging, params })
+    }
+}
+
+impl Visit {
+    pub fn export(&self) -> Option<Export> {
+        self.paging.format
+    }
+
+    /// The part of a list that is asked for. An export takes as much as it can.
+    pub fn window(&self, usual: usize) -> Window {
+        let size = self.paging.limit.unwrap_or(if self.export().is_some() { MOST_ITEMS } else { usual });
+        Window { start: self.paging.cursor.unwrap_or(0), size: size.clamp(1, MOST_ITEMS) }
+    }
+
+    /// A part of the path, by its name in the route.
+    pub fn param(&self, name: &str) -> &str {
+        self.params.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value.trim())
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, name: &str) -> Result<T> {
+        self.param(name).parse().map_err(|_| Missing::new(format!("There is no {name} {:?}.", self.param(name))).into())
+    }
+
+    pub fn readable(&self) -> impl Iterator<Item = &Arc<Project>> {
+        self.app.projects.iter().filter(|project| self.caller.may_read(project))
+    }
+}
+
+/// A request within a project that the caller may read.
+pub struct InProject {
+    visit: Visit,
+    pub project: Arc<Project>,
+}
+
+impl std::ops::Deref for InProject {
+    type Target = Visit;
+
+    fn deref(&self) -> &Visit {
+        &self.visit
+    }
+}
+
+impl FromRequestParts<Arc<App>> for InProject {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        let mut visit = Visit::from_request_parts(parts, app).await?;
+        // A private project looks like none at all.
+        let project = app.project(visit.param("project")).filter(|project| visit.caller.may_read(project)).cloned();
+        let project = project.ok_or_else(|| {
+            Missing::new(format!(
+                "There is no project {:?}, or it is private and needs a sign-in.",
+                visit.param("project")
+            ))
+        })?;
+        visit.links.enter(&visit.caller, Some(&project));
+        Ok(Self { visit, project })
+    }
+}
+
+impl InProject {
+    pub async fn reader(&self) -> Result<Reader<'_>> {
+        Ok(Reader::open(&self.app, &self.project).await?)
+    }
+
+    /// The caller's name, if they may change things.
+    pub fn actor(&self) -> Result<&str> {
+        self.caller.require(Scope::Triage, &self.project)
+    }
+}

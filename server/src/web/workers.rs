@@ -1,0 +1,272 @@
+//! The routes that workers use.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use opwatch_model::plan::Task;
+use opwatch_model::wire::{BuildMode, Corpus, Hello, Job, PROTOCOL, Receipt, Release, Scope, Submodule, Work};
+use tokio::io::AsyncWriteExt;
+
+use super::auth::Caller;
+use super::error::{Error, Result};
+use crate::store::jobs::Leased;
+use crate::store::setups::Setup;
+use crate::store::{self, Db};
+use crate::{App, Project, ingest, mirror};
+
+/// How long a request for a job waits for one to appear.
+const LEASE_WAIT: Duration = Duration::from_secs(1);
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/lease", post(lease))
+        .route("/jobs/{lease}/renew", post(renew))
+        .route("/jobs/{lease}/release", post(release))
+        .route("/jobs/{lease}/submodules", post(submodules))
+        .route("/jobs/{lease}/corpus", post(corpus))
+        .route("/jobs/{lease}/result", post(result).layer(DefaultBodyLimit::max(ingest::UPLOAD_BYTES)))
+        .route("/git/{project}/info/refs", get(advertise))
+        .route(
+            "/git/{project}/git-upload-pack",
+            post(upload_pack).layer(tower_http::decompression::RequestDecompressionLayer::new()),
+        )
+}
+
+/// A caller with a worker's token. It is checked before any body is read.
+struct Worker(Caller);
+
+impl axum::extract::FromRequestParts<Arc<App>> for Worker {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut axum::http::request::Parts, app: &Arc<App>) -> Result<Self> {
+        let caller = Caller::from_request_parts(parts, app).await?;
+        let own = app.projects.iter().find(|project| caller.may(Scope::Worker, project));
+        caller.require(Scope::Worker, own.or(app.projects.first()).context("there is no project")?)?;
+        Ok(Self(caller))
+    }
+}
+
+async fn lease(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Json(hello): Json<Hello>,
+) -> Result<Json<Option<Job>>> {
+    if hello.protocol != PROTOCOL {
+        let detail = format!(
+            "the worker speaks protocol {} and the server {PROTOCOL}; run the same opwatch release on both",
+            hello.protocol
+        );
+        return Err(Error::new(StatusCode::UPGRADE_REQUIRED, detail));
+    }
+    if [&hello.name, &hello.instance, &hello.environment]
+        .iter()
+        .any(|text| text.len() > 200 || text.contains(char::is_control))
+    {
+        return Err(Error::new(
+            StatusCode::BAD_REQUEST,
+            "a worker's name and environment are plain text of at most 200 bytes",
+        ));
+    }
+    let projects: Vec<&Arc<Project>> =
+        app.projects.iter().filter(|project| caller.may(Scope::Worker, project)).collect();
+    let mut db = app.db().await?;
+    let arrived =
+        store::workers::greet(&mut db, &hello, caller.0.as_ref().and_then(|grant| grant.project.as_deref())).await?;
+    for lost in store::jobs::lost(&mut db, &hello).await? {
+        store::jobs::release(&mut db, &lost, Some("its worker was lost")).await?;
+    }
+    for project in &projects {
+        if store::projects::adopt_environment(&mut db, project.id, &hello.environment, false).await? {
+            project.fetch.notify_one();
+        }
+        if arrived {
+            store::projects::touch(&mut db, project.id).await?;
+            project.replan.notify_one();
+        }
+    }
+    drop(db);
+
+    let (ids, deadline) =
+        (projects.iter().map(|project| project.id).collect::<Vec<_>>(), tokio::time::Instant::now() + LEASE_WAIT);
+    loop {
+        let more_work = app.work.notified();
+        if app.dismissing.load(Ordering::Relaxed) {
+            return Ok(Json(None));
+        }
+        let mut transaction = app.pool.begin().await?;
+        if let Some(leased) = store::jobs::lease(&mut transaction, &ids, &hello, &store::tokens::secret()?).await? {
+            let job = describe(&app, &mut transaction, &leased).await?;
+            transaction.commit().await?;
+            return Ok(Json(Some(job)));
+        }
+        transaction.rollback().await?;
+        if tokio::time::timeout_at(deadline, more_work).await.is_err() {
+            return Ok(Json(None));
+        }
+    }
+}
+
+async fn context<'a>(app: &'a App, db: &mut Db, job: &Leased) -> anyhow::Result<(&'a Project, Setup)> {
+    let project = app
+        .projects
+        .iter()
+        .find(|project| project.id == job.project_id)
+        .context("the job's project is not configured here")?;
+    let setup = store::setups::all(db, project.id).await?.into_iter().find(|setup| setup.id == job.setup_id);
+    Ok((project, setup.context("the job's setup is missing")?))
+}
+
+async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
+    let (project, setup) = context(app, db, job).await?;
+    let spec = setup.spec.0;
+    let (work, from) = match &job.task.0 {
+        Task::Run | Task::CleanRun => (Work::All, None),
+        Task::Repeat { cases, times, from } => (
+            Work::Repeat { selection: store::cases::selection(db, setup.suite_id, cases).await?, times: *times },
+            *from,
+        ),
+        Task::Borrow { cases, from } => {
+            (Work::Only(store::cases::selection(db, setup.suite_id, cases).await?), Some(*from))
+        }
+    };
+    let corpus = match (spec.corpus, from) {
+        (Corpus::Checkout { path }, Some(from)) => {
+            Corpus::Commit { commit: store::commits::summary(db, project.id, from).await?.sha, path }
+        }
+        (corpus, _) => corpus,
+    };
+    let build = match job.task.0 {
+        Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
+        Task::Run => BuildMode::Any,
+        Task::CleanRun => BuildMode::Clean,
+        _ if store::runs::has_clean(db, setup.id, job.seq).await? => BuildMode::Clean,
+        _ => BuildMode::Any,
+    };
+    Ok(Job {
+        lease: job.lease.clone().unwrap_or_default(),
+        attempt: job.attempts as u32,
+        project: project.name().to_owned(),
+        commit: store::commits::summary(db, project.id, job.seq as u32).await?.sha,
+        setup: setup.public_id,
+        recipe: spec.recipe,
+        suite: spec.suite,
+        corpus,
+        build,
+        work,
+    })
+}
+
+/// The job under a lease, which this renews.
+async fn held<'a>(app: &'a App, db: &mut Db, caller: &Caller, lease: &str) -> Result<(Leased, &'a Project, Setup)> {
+    let job = store::jobs::renew(db, lease)
+        .await?
+        .ok_or_else(|| Error::new(StatusCode::GONE, "the lease ran out, or the job was cancelled"))?;
+    let (project, setup) = context(app, db, &job).await?;
+    caller.require(Scope::Worker, project)?;
+    Ok((job, project, setup))
+}
+
+async fn renew(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<()> {
+    let mut db = app.db().await?;
+    let (job, _, _) = held(&app, &mut db, &caller, &lease).await?;
+    Ok(store::workers::mark_seen(&mut db, &job.worker.unwrap_or_default()).await?)
+}
+
+async fn release(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(lease): Path<String>,
+    Json(release): Json<Release>,
+) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let (_, project, _) = held(&app, &mut transaction, &caller, &lease).await?;
+    store::jobs::release(&mut transaction, &lease, release.fault.as_deref()).await?;
+    Ok(project.commit(transaction).await?)
+}
+
+async fn submodules(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(lease): Path<String>,
+) -> Result<Json<Vec<Submodule>>> {
+    let mut db = app.db().await?;
+    let (job, project, _) = held(&app, &mut db, &caller, &lease).await?;
+    let commit = store::commits::summary(&mut db, project.id, job.seq as u32).await?;
+    drop(db);
+    // A first failure may be the network's. One that lasts is the commit's.
+    let status = if job.attempts < 2 { StatusCode::BAD_GATEWAY } else { StatusCode::UNPROCESSABLE_ENTITY };
+    mirror::submodules(project, commit.sha).await.map(Json).map_err(|error| Error::new(status, format!("{error:#}")))
+}
+
+async fn corpus(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<Vec<u8>> {
+    let mut db = app.db().await?;
+    match held(&app, &mut db, &caller, &lease).await?.2.spec.0.corpus {
+        Corpus::Archive { digest, .. } => Ok(store::setups::corpus(&mut db, &digest).await?),
+        _ => Err(Error::new(StatusCode::NOT_FOUND, "the job's corpus is in the repository")),
+    }
+}
+
+/// Stores a run. Sending it again is harmless.
+async fn result(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(lease): Path<String>,
+    body: Bytes,
+) -> Result<Json<Receipt>> {
+    let mut transaction = app.pool.begin().await?;
+    let holding = held(&app, &mut transaction, &caller, &lease).await;
+    if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {
+        return Ok(Json(Receipt { run }));
+    }
+    let (job, project, setup) = holding?;
+    let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, &body).await?;
+    store::jobs::finish(&mut transaction, project.id, job.id).await?;
+    project.commit(transaction).await?;
+    Ok(Json(Receipt { run }))
+}
+
+/// Serves one exchange of git's HTTP protocol, version 2, from a project's mirror.
+fn serve_git(app: &App, caller: &Caller, project: &str, flags: &[&str], request: Bytes) -> Result<Body> {
+    let project = app.project(project).ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "no such project"))?;
+    caller.require(Scope::Worker, project)?;
+    let mut command = tokio::process::Command::from(project.mirror().git());
+    command.args(["upload-pack", "--stateless-rpc"]).args(flags).arg(".").env("GIT_PROTOCOL", "version=2");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
+    tokio::spawn(async move {
+        let _ = stdin.write_all(&request).await;
+        drop(stdin);
+        let _ = child.wait().await;
+    });
+    Ok(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(stdout, 1 << 16)))
+}
+
+async fn advertise(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(project): Path<String>,
+) -> Result<impl IntoResponse> {
+    let body = serve_git(&app, &caller, &project, &["--advertise-refs"], Bytes::new())?;
+    Ok(([(header::CONTENT_TYPE, "application/x-git-upload-pack-advertisement")], body))
+}
+
+async fn upload_pack(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(project): Path<String>,
+    request: Bytes,
+) -> Result<impl IntoResponse> {
+    Ok((
+        [(header::CONTENT_TYPE, "application/x-git-upload-pack-result")],
+        serve_git(&app, &caller, &project, &[], request)?,
+    ))
+}

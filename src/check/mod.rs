@@ -1,0 +1,102 @@
+//! `opwatch check`: suites on a working tree, with no database and no sandbox.
+
+mod checkout;
+mod report;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use opwatch_corpus::Request;
+use opwatch_model::config::{CorpusSource, Project, Suite};
+use opwatch_worker::Stop;
+use opwatch_worker::suite::Machine;
+
+use self::checkout::Checkout;
+use self::report::Report;
+use crate::config;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The config file
+    #[arg(long, default_value = "opwatch.toml")]
+    config: PathBuf,
+    /// The project, where the config has several
+    #[arg(long)]
+    project: Option<String>,
+    /// Run only these suites
+    #[arg(long = "suite", value_name = "SUITE")]
+    suites: Vec<String>,
+    /// The working tree [default: this folder, or the project's `repo` if that is another working tree]
+    #[arg(long, value_name = "DIR")]
+    checkout: Option<PathBuf>,
+    /// Check this revision out into a temporary folder, and use that
+    #[arg(long, value_name = "REV", conflicts_with = "checkout")]
+    commit: Option<String>,
+    /// Don't run the build command first
+    #[arg(long)]
+    no_build: bool,
+    /// Report only the cases with this input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: Option<String>,
+    /// How many tools run at once [default: one for each core]
+    #[arg(long, short)]
+    jobs: Option<NonZeroUsize>,
+    /// Print one JSON object a line, for each location of each case
+    #[arg(long)]
+    json: bool,
+    /// Print what tools write to standard error
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+impl Args {
+    fn machine(&self, cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Machine> {
+        let mut machine = Machine::new(cwd, tools, env, stop)?;
+        machine.jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        machine.verbose = self.verbose;
+        Ok(machine)
+    }
+}
+
+pub fn run(args: Args, stop: &Stop) -> Result<u8> {
+    let mut report = Report::new(args.json, args.input.as_deref());
+    let (mut config, source) = config::load(&args.config)?;
+    let index = config::choose_project(&config, args.project.as_deref())?;
+    let mut project = config.projects.swap_remove(index);
+    for (at, suite) in project.suites.iter().enumerate() {
+        if let CorpusSource::Dir(dir) = &suite.corpus {
+            ensure!(
+                dir.exists(),
+                source.error(index, Some(at), "corpus", format!("the corpus {} does not exist", dir.display()))
+            );
+        }
+    }
+    config::keep_suites(&mut project, &args.suites)?;
+    let mut checkout = Checkout::choose(&project, args.checkout.as_deref(), args.commit.as_deref())?;
+    for suite in &project.suites {
+        let ran = run_suite(&args, &project, suite, &mut checkout, &mut report, stop);
+        report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
+        ensure!(!stop.requested(), "interrupted");
+    }
+    report.exit_code()
+}
+
+fn run_suite(
+    args: &Args,
+    project: &Project,
+    suite: &Suite,
+    checkout: &mut Checkout,
+    report: &mut Report,
+    stop: &Stop,
+) -> Result<()> {
+    let recipe = project.recipe(suite);
+    if !args.no_build {
+        report.progress.aside(|| checkout.build(&recipe))?;
+    }
+    let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
+    let machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
+    let request = Request::new(suite.clone(), checkout.corpus(&suite.corpus)?);
+    opwatch_corpus::run(&request, &machine, &mut |verdicts| report.add(verdicts))
+}

@@ -1,0 +1,191 @@
+//! What `opwatch check` prints.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use anyhow::{Result, ensure};
+use opwatch_model::encoding::wrong_bits;
+use opwatch_model::instruction::identity;
+use opwatch_model::text::{count, printable, thousands};
+use opwatch_model::{Difference, Kind, Location, Status, Verdict};
+use serde::Serialize;
+
+use crate::print::{Progress, indented};
+
+/// How many failures of a suite are spelt out for a person.
+const SHOWN: usize = 50;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    file: &'a str,
+    line: u32,
+    kind: Kind,
+    variant: &'a str,
+    opcode: &'a str,
+    input: &'a str,
+    expected: &'a str,
+    observed: &'a str,
+    status: Status,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    context: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    difference: Option<Difference>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wrong_bits: Option<String>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    note: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    suspect: bool,
+}
+
+fn mask(verdict: &Verdict) -> Option<opwatch_model::encoding::Encoding> {
+    Some(&verdict.outcome)
+        .filter(|outcome| outcome.status.failing())
+        .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
+}
+
+fn line<'a>(verdict: &'a Verdict, location: &'a Location) -> Line<'a> {
+    let Verdict { case, outcome, .. } = verdict;
+    Line {
+        file: &location.file,
+        line: location.line,
+        kind: case.kind,
+        variant: &case.variant,
+        opcode: &case.opcode,
+        input: &case.input,
+        expected: &outcome.expected,
+        observed: &outcome.observed,
+        status: outcome.status,
+        context: &case.context,
+        difference: outcome.difference,
+        wrong_bits: mask(verdict).map(|mask| mask.to_string()),
+        note: &outcome.note,
+        suspect: outcome.suspect,
+    }
+}
+
+fn describe(verdict: &Verdict) -> String {
+    let Verdict { case, outcome, locations } = verdict;
+    let bits = mask(verdict).map(|mask| format!("{} ({mask})", mask.describe_bits())).unwrap_or_default();
+    let difference = outcome.difference.map_or("", Difference::describe);
+    let fields = [
+        ("variant", &*case.variant),
+        ("context", &case.context),
+        ("expected", &outcome.expected),
+        ("observed", &outcome.observed),
+        ("wrong", &bits),
+        ("kind", difference),
+        ("note", &outcome.note),
+    ];
+    let lines = fields
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(name, text)| format!("{name:9} {}", text.replace('\n', "\n          ")));
+    let status = if outcome.suspect { "suspect" } else { outcome.status.name() };
+    let place = locations.first().map(Location::to_string).unwrap_or_default();
+    format!(
+        "{}\n{}",
+        printable(&format!("{place}: {status}: {} {}", case.kind, case.input)),
+        indented(&lines.collect::<Vec<_>>().join("\n"))
+    )
+}
+
+pub struct Report {
+    pub progress: Progress,
+    json: bool,
+    input: Option<String>,
+    /// The suite in hand.
+    statuses: BTreeMap<Status, u64>,
+    notable: Vec<Verdict>,
+    unwritten: Option<std::io::Error>,
+    /// All suites.
+    cases: u64,
+    failed: bool,
+    incomplete: bool,
+}
+
+impl Report {
+    pub fn new(json: bool, input: Option<&str>) -> Self {
+        let (statuses, notable, unwritten) = Default::default();
+        Self {
+            progress: Progress::new(),
+            json,
+            input: input.map(identity),
+            statuses,
+            notable,
+            unwritten,
+            cases: 0,
+            failed: false,
+            incomplete: false,
+        }
+    }
+
+    pub fn add(&mut self, mut verdicts: Vec<Verdict>) {
+        verdicts.retain(|verdict| self.input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input)));
+        if self.json && self.unwritten.is_none() {
+            self.unwritten = self.progress.aside(|| write_json(&verdicts)).err();
+        }
+        for verdict in verdicts {
+            let status = verdict.outcome.status;
+            *self.statuses.entry(status).or_default() += 1;
+            self.cases += 1;
+            self.failed |= status.failing() || status == Status::Xpass;
+            if !self.json
+                && (status.failing() || status == Status::Xpass || verdict.outcome.suspect || self.input.is_some())
+            {
+                self.notable.push(verdict);
+            }
+        }
+        self.progress.tick(format!("{} checked", count(self.cases, "case")));
+    }
+
+    /// Prints a suite's failures, worst first, and its totals. With `--json` the totals go to standard error.
+    pub fn end_suite(&mut self, name: &str, ran: Result<()>) -> Result<()> {
+        self.unwritten.take().map_or(Ok(()), Err)?;
+        let (statuses, mut notable) = (std::mem::take(&mut self.statuses), std::mem::take(&mut self.notable));
+        notable.sort_by(|a, b| {
+            (a.outcome.difference.is_none(), a.outcome.difference, &a.locations).cmp(&(
+                b.outcome.difference.is_none(),
+                b.outcome.difference,
+                &b.locations,
+            ))
+        });
+        let mut lines: Vec<String> = notable.iter().take(SHOWN).map(describe).collect();
+        if notable.len() > SHOWN {
+            lines.push(format!("… and {} more; --json lists them all.", thousands((notable.len() - SHOWN) as u64)));
+        }
+        if !statuses.is_empty() {
+            let parts: Vec<String> =
+                statuses.iter().map(|(status, cases)| format!("{} {status}", thousands(*cases))).collect();
+            lines.push(format!("{name}: {}: {}", count(statuses.values().sum::<u64>(), "case"), parts.join(", ")));
+        }
+        self.progress.aside(|| {
+            let mut out: Box<dyn Write> =
+                if self.json { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+            ran.inspect_err(|error| eprintln!("error: {}", printable(&format!("{error:#}"))))
+                .unwrap_or_else(|_| self.incomplete = true);
+            lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+        })?;
+        Ok(())
+    }
+
+    pub fn exit_code(self) -> Result<u8> {
+        ensure!(self.incomplete || self.cases > 0, "no case has that input");
+        Ok(match (self.incomplete, self.failed) {
+            (true, _) => crate::COULD_NOT_RUN,
+            (false, true) => crate::CASE_FAILED,
+            (false, false) => crate::SUCCESS,
+        })
+    }
+}
+
+fn write_json(verdicts: &[Verdict]) -> std::io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    for (verdict, location) in
+        verdicts.iter().flat_map(|verdict| verdict.locations.iter().map(move |location| (verdict, location)))
+    {
+        serde_json::to_writer(&mut out, &line(verdict, location))?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}

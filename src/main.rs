@@ -1,0 +1,113 @@
+//! The `opwatch` command.
+
+mod bisect;
+mod check;
+mod config;
+mod demo;
+mod local;
+mod print;
+mod serve;
+mod token;
+mod triage;
+mod worker;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use opwatch_worker::Stop;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Nothing failed.
+const SUCCESS: u8 = 0;
+/// A case failed.
+const CASE_FAILED: u8 = 1;
+/// The command could not do its work. A wrong flag gives this too.
+const COULD_NOT_RUN: u8 = 2;
+
+/// Tracks regressions in assemblers, disassemblers and instruction simulators.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Track a bundled sample project, with no network
+    Demo(demo::Args),
+    /// Run the database, the server and a worker in one process
+    Up(serve::UpArgs),
+    /// Run the server alone
+    Server(serve::ServerArgs),
+    /// Run a worker for a server
+    Worker(worker::Args),
+    /// Find the commits that broke instructions between two revisions
+    Bisect(Box<bisect::Args>),
+    /// Run suites on a working tree, with no database
+    Check(check::Args),
+    /// Create, list and revoke access tokens
+    Token(token::Args),
+    /// Acknowledge, comment on or rerun a server's regressions, or have it bisect a range
+    Triage(triage::Args),
+    /// What a worker runs inside its sandbox
+    #[command(name = opwatch_worker::suite::COMMAND, hide = true)]
+    RunSuite,
+}
+
+/// Where commands keep what they can make again.
+fn cache_dir() -> Result<std::path::PathBuf> {
+    let base =
+        std::env::var_os("XDG_CACHE_HOME").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    Ok(base.ok_or_else(|| anyhow::anyhow!("there is no home folder; set XDG_CACHE_HOME"))?.join("opwatch"))
+}
+
+/// Requests a stop on SIGINT or SIGTERM.
+fn stop_on_signal(runtime: &tokio::runtime::Runtime) -> Result<Stop> {
+    let (stop, _context) = (Stop::default(), runtime.enter());
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        runtime.spawn(async move {
+            signals.recv().await;
+            stop.request();
+        });
+    }
+    Ok(stop)
+}
+
+fn run(command: Command) -> Result<u8> {
+    let level = if matches!(command, Command::Bisect(_)) { "warn" } else { "info" };
+    let filter = std::env::var("OPWATCH_LOG").unwrap_or(format!("{level},sqlx=error"));
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    log.with_ansi(std::io::stderr().is_terminal()).init();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let stop = stop_on_signal(&runtime)?;
+    let done = match command {
+        Command::Check(args) => return check::run(args, &stop),
+        Command::Demo(args) => runtime.block_on(demo::run(args, &stop)),
+        Command::Up(args) => runtime.block_on(serve::up(args, &stop)),
+        Command::Server(args) => runtime.block_on(serve::server(args, &stop)),
+        Command::Worker(args) => worker::run(args, &stop),
+        Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)),
+        Command::Token(args) => runtime.block_on(token::run(args)),
+        Command::Triage(args) => triage::run(args),
+        Command::RunSuite => {
+            let order = serde_json::from_reader(std::io::stdin().lock())?;
+            // The worker reads the reason from standard output, and the tool log from standard error.
+            opwatch_worker::suite::perform(&order, &stop).inspect_err(|error| println!("{error:#}"))
+        }
+    };
+    runtime.shutdown_background();
+    done.map(|()| SUCCESS)
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+            eprintln!("error: {}", opwatch_model::text::printable(&format!("{error:#}")));
+        }
+        COULD_NOT_RUN
+    }))
+}

@@ -1,0 +1,94 @@
+//! `opwatch up` and `opwatch server`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use opwatch_model::wire::Scope;
+use opwatch_server::store::tokens::Grant;
+use opwatch_server::{Options, Server};
+use opwatch_worker::Stop;
+
+use crate::local::{self, LocalWorker};
+use crate::{config, worker};
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
+pub const DEFAULT_URL: &str = "http://127.0.0.1:7878";
+
+/// Where a server keeps what it knows.
+#[derive(clap::Args)]
+pub struct Storage {
+    /// Where the database, mirrors and builds are kept
+    #[arg(long, default_value = "opwatch-data", global = true)]
+    pub data: PathBuf,
+    /// A PostgreSQL database to use, in place of one under --data
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, global = true)]
+    pub database_url: Option<String>,
+}
+
+impl Storage {
+    pub fn url(&self) -> Option<&str> {
+        self.database_url.as_deref().filter(|url| !url.is_empty())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ServerArgs {
+    /// The config file
+    #[arg(long, default_value = "opwatch.toml")]
+    pub config: PathBuf,
+    #[command(flatten)]
+    pub storage: Storage,
+    /// The address to serve on
+    #[arg(long, default_value = DEFAULT_ADDRESS, value_parser = address, value_name = "ADDR")]
+    pub listen: SocketAddr,
+}
+
+pub fn address(text: &str) -> Result<SocketAddr> {
+    text.to_socket_addrs().ok().and_then(|mut all| all.next()).context("expected HOST:PORT")
+}
+
+#[derive(clap::Args)]
+pub struct UpArgs {
+    #[command(flatten)]
+    pub server: ServerArgs,
+    #[command(flatten)]
+    pub worker: worker::Flags,
+}
+
+pub async fn server(args: ServerArgs, stop: &Stop) -> Result<()> {
+    serve(args, None, stop).await
+}
+
+pub async fn up(args: UpArgs, stop: &Stop) -> Result<()> {
+    serve(args.server, Some(args.worker), stop).await
+}
+
+async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> Result<()> {
+    let (config, source) = config::load(&args.config)?;
+    for (index, project) in config.projects.iter().enumerate().filter(|_| worker.is_some()) {
+        local::check_machine(&source, index, project)?;
+    }
+    let (public_url, data) = (config.public_url.clone(), args.storage.data.clone());
+    let database_url = args.storage.url().map(str::to_owned);
+    let server =
+        Server::start(Options { config, source, data: data.clone(), database_url, listen: args.listen, watch: true })
+            .await?;
+    let url = public_url.map_or_else(|| local::url(server.address), |url| url.trim_end_matches('/').to_owned());
+    println!("opwatch is at {url}/");
+    let worker = worker.map(|flags| LocalWorker::start(&server, &data, &flags, None)).transpose()?;
+    if worker.is_some() {
+        let pass = server.app.issue_pass(Grant { name: "operator".into(), scope: Scope::Triage, project: None })?;
+        println!("Sign in with {url}/sign-in?token={pass}");
+    }
+    while !stop.requested() && !worker.as_ref().is_some_and(LocalWorker::has_ended) {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let ended = match worker {
+        Some(worker) => worker.stop(&server).await,
+        None => Ok(()),
+    };
+    server.stop().await;
+    ended
+}

@@ -1,0 +1,63 @@
+//! `opwatch worker`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use opwatch_worker::{Options, Stop};
+
+/// The flags of every command that runs a worker.
+#[derive(Clone, clap::Args)]
+pub struct Flags {
+    /// How many jobs run at once
+    #[arg(long, short, default_value = "1")]
+    pub jobs: NonZeroU32,
+    /// The most that cached builds may take, in MiB
+    #[arg(long, default_value_t = 20_480, value_name = "MIB")]
+    pub cache_size: u64,
+    /// Your name for this machine's compilers and libraries. Results under different names blame no commit
+    #[arg(long, env = "OPWATCH_ENVIRONMENT", default_value = "", hide_default_value = true)]
+    pub environment: String,
+}
+
+impl Flags {
+    pub fn options(&self, server: String, token: String, name: String, dir: PathBuf) -> Options {
+        let (slots, environment, cache_bytes) =
+            (self.jobs.get(), self.environment.clone(), self.cache_size.saturating_mul(1 << 20));
+        Options { server, token: token.into(), name, dir, slots, environment, cache_bytes, builds: Default::default() }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's URL
+    #[arg(long, env = "OPWATCH_SERVER", default_value = crate::serve::DEFAULT_URL)]
+    server: String,
+    /// A token with the scope `worker`
+    #[arg(long, env = "OPWATCH_TOKEN", hide_env_values = true)]
+    token: String,
+    /// Where mirrors, builds and caches are kept
+    #[arg(long, default_value = "opwatch-worker")]
+    data: PathBuf,
+    /// A name that no other worker has [default: made from the host name and the data folder]
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// A name that is the same after a restart, and differs between workers of one machine.
+pub fn default_name(dir: &std::path::Path) -> Result<String> {
+    let dir = std::path::absolute(dir).context("can't tell where the data folder is")?;
+    Ok(format!(
+        "{}-{}",
+        opwatch_worker::hostname(),
+        &opwatch_model::digest_hex([dir.as_os_str().as_encoded_bytes()])[..6]
+    ))
+}
+
+pub fn run(args: Args, stop: &Stop) -> Result<()> {
+    let name = args.name.map_or_else(|| default_name(&args.data), Ok)?;
+    tracing::info!("worker {name} is asking {} for work", opwatch_git::without_credentials(&args.server));
+    opwatch_worker::run(args.flags.options(args.server, args.token, name, args.data), stop)
+}

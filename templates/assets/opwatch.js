@@ -1,0 +1,44 @@
+// @ts-check
+// Every page works without this file. It adds copy buttons, and refreshes what is still changing.
+
+const REFRESH_MS = 3000;
+
+function showCopyButtons() {
+  if (navigator.clipboard) {
+    document.querySelectorAll("[data-copy]").forEach((button) => button.removeAttribute("hidden"));
+  }
+}
+
+/** @param {MouseEvent} event */
+async function copy(event) {
+  const button = event.target;
+  if (button instanceof HTMLElement && button.hasAttribute("data-copy")) {
+    await navigator.clipboard.writeText(button.previousElementSibling?.textContent ?? "");
+    button.textContent = "Copied";
+  }
+}
+
+/** @param {Element} region */
+function inUse(region) {
+  const selecting = !(window.getSelection()?.isCollapsed ?? true);
+  return selecting || region.querySelector("details[open], :focus-visible") !== null;
+}
+
+async function refresh() {
+  const region = document.querySelector("#live[data-live]");
+  if (!region) return;
+  if (!document.hidden && !inUse(region)) {
+    const response = await fetch(location.href).catch(() => null);
+    const page = response?.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+    const fresh = page?.querySelector("#live");
+    if (fresh && !fresh.isEqualNode(region)) {
+      region.replaceWith(fresh);
+      showCopyButtons();
+    }
+  }
+  setTimeout(refresh, REFRESH_MS);
+}
+
+document.addEventListener("click", copy);
+showCopyButtons();
+setTimeout(refresh, REFRESH_MS);

@@ -1,0 +1,234 @@
+//! Building commits, and the size-bounded cache of what was built.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail, ensure};
+use opwatch_corpus::Exit;
+use opwatch_model::wire::{BuildMode, Job, LOG_BYTES};
+use serde::{Deserialize, Serialize};
+
+use crate::process::{self, Excess, Limits};
+use crate::sandbox::Jail;
+use crate::source::inside;
+use crate::{Stop, Worker};
+
+/// With less free space than this, a failed build is taken for a full disk.
+const LOW_DISK_BYTES: u64 = 64 << 20;
+
+/// A build that only says it was killed or out of space is believed this many times.
+const EXCUSED_ATTEMPTS: u32 = 3;
+
+/// Written last, so an entry without one is incomplete.
+const RECORD: &str = "record.json";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    /// Why the build failed, if it did.
+    pub failure: Option<String>,
+    pub log: String,
+    pub clean: bool,
+    bytes: u64,
+}
+
+/// A cache entry, which stays in the cache while this is held.
+pub struct Build {
+    pub place: PathBuf,
+    pub record: Record,
+    /// It was built just now.
+    pub built: bool,
+    _in_use: File,
+}
+
+fn read_record(place: &Path) -> Option<Record> {
+    serde_json::from_slice(&fs::read(place.join(RECORD)).ok()?).ok()
+}
+
+/// Removes a folder if it is there, even where a build made it read-only.
+pub fn remove_tree(dir: &Path) -> Result<()> {
+    if dir.exists() && fs::remove_dir_all(dir).is_err() {
+        Command::new("chmod").args(["-R", "u+rwX"]).arg(dir).status()?;
+        fs::remove_dir_all(dir).with_context(|| format!("can't remove {}", dir.display()))?;
+    }
+    Ok(())
+}
+
+impl Worker {
+    /// The job's build, from the cache or made now. An error is the worker's fault, not the commit's.
+    pub(crate) fn build(&self, job: &Job, scratch: &Path, stop: &Stop) -> Result<Build> {
+        let name =
+            opwatch_model::digest_hex([&job.project, &job.commit, &job.recipe.digest(), &self.options.environment]);
+        let place = self.options.dir.join("builds").join(&name);
+        let _deciding = self.lock(&format!("make-{name}"))?;
+        let in_use = self.lock_file(&format!("use-{name}"))?;
+        in_use.lock_shared()?;
+        let usable = |record: &Record| job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
+        if let Some(record) = read_record(&place).filter(usable) {
+            File::open(place.join(RECORD))?.set_modified(SystemTime::now())?;
+            return Ok(Build { place, record, built: false, _in_use: in_use });
+        }
+
+        in_use.lock()?;
+        remove_tree(&place)?;
+        let mut record = self.make(job, &place, scratch, stop)?;
+        if record.failure.is_some() {
+            remove_tree(&place)?;
+            fs::create_dir_all(&place)?;
+        }
+        let sizes =
+            walkdir::WalkDir::new(&place).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()));
+        record.bytes = sizes.sum::<u64>() + record.log.len() as u64;
+        fs::write(place.join(RECORD), serde_json::to_vec(&record)?)?;
+        in_use.lock_shared()?;
+        self.evict()?;
+        Ok(Build { place, record, built: job.recipe.build.is_some(), _in_use: in_use })
+    }
+
+    fn make(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record> {
+        let recipe = &job.recipe;
+        if recipe.incremental && job.build == BuildMode::Any {
+            let (workspace, _lock) = self.free_workspace(job)?;
+            let clean = !workspace.exists();
+            let record = self.compile(job, &workspace, scratch, stop)?;
+            if record.failure.is_none() {
+                self.keep(job, &workspace, place)?;
+                return Ok(Record { clean, ..record });
+            }
+            // Leftovers of another commit may be the cause, so only a fresh checkout's failure counts.
+            if clean {
+                return Ok(record);
+            }
+        }
+        if recipe.keep.is_empty() {
+            return self.compile(job, place, scratch, stop);
+        }
+        let workspace = scratch.join("workspace");
+        let record = self.compile(job, &workspace, scratch, stop)?;
+        if record.failure.is_none() {
+            self.keep(job, &workspace, place)?;
+        }
+        Ok(record)
+    }
+
+    /// A tree that earlier incremental builds left, and that no other slot is using.
+    fn free_workspace(&self, job: &Job) -> Result<(PathBuf, File)> {
+        let recipe = opwatch_model::digest_hex([&job.project, &job.recipe.digest(), &self.options.environment]);
+        for name in (0..self.options.slots).map(|slot| format!("{recipe}-{slot}")) {
+            let lock = self.lock_file(&format!("workspace-{name}"))?;
+            if lock.try_lock().is_ok() {
+                return Ok((self.options.dir.join("workspaces").join(name), lock));
+            }
+        }
+        bail!("every workspace is in use")
+    }
+
+    /// Makes a cache entry of a workspace: a fresh checkout, and the built paths that are to be kept.
+    fn keep(&self, job: &Job, workspace: &Path, place: &Path) -> Result<()> {
+        let copy = |from: PathBuf, to: PathBuf| -> Result<()> {
+            let status = Command::new("cp").arg("-a").arg(&from).arg(to).status()?;
+            ensure!(status.success(), "can't copy {}", from.display());
+            Ok(())
+        };
+        if job.recipe.keep.is_empty() {
+            fs::create_dir_all(place)?;
+            copy(workspace.join("tree"), place.join("tree"))?;
+            copy(workspace.join("git"), place.join("git"))?;
+        }
+        self.check_out(job, place)?;
+        for path in &job.recipe.keep {
+            let (from, to) = (inside(&workspace.join("tree"), path)?, inside(&place.join("tree"), path)?);
+            if from.exists() {
+                if to.is_dir() {
+                    remove_tree(&to)?;
+                }
+                fs::create_dir_all(to.parent().unwrap_or(place))?;
+                copy(from, to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the commit out in `place`, and runs `prebuilt`, or else `build`.
+    fn compile(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record> {
+        let recipe = &job.recipe;
+        let mut record = Record { clean: true, ..Record::default() };
+        if let Err(error) = self.check_out(job, place) {
+            // The server found that a submodule's commit is not to be had.
+            if !crate::Refused::is(&error, reqwest::StatusCode::UNPROCESSABLE_ENTITY) {
+                remove_tree(place)?;
+                return Err(error);
+            }
+            return Ok(Record { failure: Some(error.to_string()), ..record });
+        }
+        for (script, is_build) in [(&recipe.prebuilt, false), (&recipe.build, true)] {
+            let Some(script) = script else { continue };
+            let tmp = tempfile::tempdir_in(scratch)?;
+            let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
+            let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
+            let jail = Jail { job, worker_dir, tree, scratch: tmp.path(), readable, network: recipe.network };
+            let mut command = jail.command(Path::new("/bin/sh"))?;
+            command.args(["-c", script]);
+            self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
+            let output = Excess::DropMiddle(LOG_BYTES / 2);
+            let finished = process::run(
+                command,
+                b"",
+                &Limits { timeout: recipe.timeout, output, merge_stderr: true, grace: Duration::ZERO, stop },
+            )?;
+            let log = finished.out();
+            record.log += &format!("$ {script}\n{log}");
+            if finished.exit == Exit::Code(0) {
+                record.failure = None;
+                break;
+            }
+            self.rule_out_own_fault(job, finished.exit, &log)?;
+            record.failure =
+                Some(format!("the {} command failed: {}", if is_build { "build" } else { "prebuilt" }, finished.exit));
+        }
+        Ok(record)
+    }
+
+    /// Fails when a step may have failed because of this machine, so that the job is tried again.
+    pub(crate) fn rule_out_own_fault(&self, job: &Job, exit: Exit, log: &str) -> Result<()> {
+        let disk = nix::sys::statvfs::statvfs(&self.options.dir)?;
+        let free = u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());
+        ensure!(free >= LOW_DISK_BYTES.into(), "the worker's disk is full");
+        ensure!(!log.starts_with("bwrap: "), "the sandbox could not start: {}", log.trim());
+        if job.attempt < EXCUSED_ATTEMPTS {
+            ensure!(!log.contains("No space left on device"), "the step ran out of disk space");
+            ensure!(
+                exit.signal() != Some(9) && !log.contains("Killed signal terminated"),
+                "the step was killed, perhaps for lack of memory"
+            );
+        }
+        Ok(())
+    }
+
+    /// Removes the builds used longest ago until the rest fit the limit.
+    fn evict(&self) -> Result<()> {
+        let _lock = self.lock("evict")?;
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(self.options.dir.join("builds"))? {
+            let place = entry?.path();
+            let used = place.join(RECORD).metadata().and_then(|record| record.modified()).ok();
+            entries.push((used, read_record(&place).map_or(0, |record| record.bytes), place));
+        }
+        entries.sort();
+        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
+        for (used, bytes, place) in entries {
+            if used.is_some() && total <= self.options.cache_bytes {
+                break;
+            }
+            let lock = self.lock_file(&format!("use-{}", place.file_name().unwrap_or_default().display()))?;
+            if lock.try_lock().is_ok() {
+                let _ = fs::remove_file(place.join(RECORD));
+                remove_tree(&place)?;
+                total -= bytes;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! The worker's side of the HTTP protocol.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use opwatch_git::Remote;
+use opwatch_model::wire::{Hello, Job, Receipt, Release, Submodule};
+use reqwest::StatusCode;
+use reqwest::blocking::{RequestBuilder, Response};
+use secrecy::{ExposeSecret, SecretString};
+
+/// The server turned the request down, and would do so again.
+#[derive(Debug, thiserror::Error)]
+#[error("the server refused ({status}): {detail}")]
+pub struct Refused {
+    pub status: StatusCode,
+    detail: String,
+}
+
+impl Refused {
+    pub fn is(error: &anyhow::Error, status: StatusCode) -> bool {
+        error.downcast_ref::<Self>().is_some_and(|refused| refused.status == status)
+    }
+}
+
+pub struct Client {
+    http: reqwest::blocking::Client,
+    base: String,
+    token: SecretString,
+    loopback: bool,
+}
+
+impl Client {
+    pub fn new(server: &str, token: SecretString) -> Result<Self> {
+        let url = reqwest::Url::parse(server).with_context(|| format!("{server:?} is not a URL"))?;
+        let loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let builder = reqwest::blocking::Client::builder()
+            .timeout(Duration::from_secs(900))
+            .connect_timeout(Duration::from_secs(10));
+        let http = if loopback { builder.no_proxy() } else { builder }.build()?;
+        Ok(Self { http, base: format!("{}/worker/v1", server.trim_end_matches('/')), token, loopback })
+    }
+
+    fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.bearer_auth(self.token.expose_secret()).send()?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let problem: serde_json::Value = response.json().unwrap_or_default();
+        let detail = problem["detail"].as_str().unwrap_or("no reason given").to_owned();
+        if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
+            bail!(Refused { status, detail });
+        }
+        bail!("the server answered {status}: {detail}")
+    }
+
+    fn on_job(&self, job: &Job, action: &str) -> RequestBuilder {
+        self.http.post(format!("{}/jobs/{}/{action}", self.base, job.lease))
+    }
+
+    /// Waits a moment for a job.
+    pub fn lease(&self, hello: &Hello) -> Result<Option<Job>> {
+        Ok(self
+            .send(self.http.post(format!("{}/lease", self.base)).timeout(Duration::from_secs(30)).json(hello))?
+            .json()?)
+    }
+
+    /// Keeps a lease. It is refused with 410 once the job is no longer this worker's.
+    pub fn renew(&self, job: &Job) -> Result<()> {
+        self.send(self.on_job(job, "renew").timeout(Duration::from_secs(10))).map(drop)
+    }
+
+    pub fn release(&self, job: &Job, fault: Option<String>) -> Result<()> {
+        self.send(self.on_job(job, "release").timeout(Duration::from_secs(10)).json(&Release { fault })).map(drop)
+    }
+
+    pub fn submodules(&self, job: &Job) -> Result<Vec<Submodule>> {
+        Ok(self.send(self.on_job(job, "submodules"))?.json()?)
+    }
+
+    pub fn corpus(&self, job: &Job) -> Result<Response> {
+        self.send(self.on_job(job, "corpus"))
+    }
+
+    /// Refused with 409 when the server doesn't know the run that the upload differs from.
+    pub fn upload(&self, job: &Job, body: Vec<u8>) -> Result<Receipt> {
+        Ok(self.send(self.on_job(job, "result").body(body))?.json()?)
+    }
+
+    /// The server's mirror of a project.
+    pub fn remote(&self, project: &str) -> Remote {
+        let header = format!("Authorization: Bearer {}", self.token.expose_secret());
+        let remote = Remote::new(&format!("{}/git/{project}", self.base))
+            .with("http.extraHeader", header)
+            .with("protocol.version", "2");
+        if self.loopback { remote.with("http.proxy", "") } else { remote }
+    }
+}

@@ -1,0 +1,136 @@
+//! One job, from its lease to its upload.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use opwatch_corpus::{Exit, Request};
+use opwatch_model::text::short;
+use opwatch_model::wire::{Corpus, Ending, Job, LOG_BYTES, Report, Work};
+use reqwest::StatusCode;
+
+use crate::builds::{Build, remove_tree};
+use crate::client::Refused;
+use crate::process::{self, Excess, Interrupted, Limits};
+use crate::sandbox::Jail;
+use crate::suite::{self, Order};
+use crate::upload::Baseline;
+use crate::{Stop, Worker};
+
+const RENEW_EVERY: Duration = Duration::from_secs(5);
+
+/// Does a job while keeping its lease, and hands it back if it can't be finished here.
+pub fn perform(worker: &Worker, job: &Job) {
+    let stop = Stop::default();
+    let (finished, waiting) = channel::<()>();
+    let result = std::thread::scope(|scope| {
+        let stop = &stop;
+        scope.spawn(move || {
+            let mut renewed = Instant::now();
+            while waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+                let due = renewed.elapsed() >= RENEW_EVERY;
+                if worker.stop.requested()
+                    || due && worker.client.renew(job).is_err_and(|error| Refused::is(&error, StatusCode::GONE))
+                {
+                    stop.request();
+                }
+                renewed = if due { Instant::now() } else { renewed };
+            }
+        });
+        let scratch = worker.options.dir.join("scratch").join(opwatch_model::digest_hex([&job.lease]));
+        let result =
+            std::fs::create_dir(&scratch).map_err(Into::into).and_then(|()| attempt(worker, job, &scratch, stop));
+        drop(finished);
+        result.and(remove_tree(&scratch))
+    });
+    let Err(error) = result else { return };
+    let called_off = error.is::<Interrupted>() || Refused::is(&error, StatusCode::GONE) || worker.stop.requested();
+    if !called_off {
+        tracing::warn!("{} {} at {} will be tried again: {error:#}", job.project, job.suite.name, short(&job.commit));
+    }
+    // If this fails too, the lease runs out by itself.
+    let _ = worker.client.release(job, (!called_off).then(|| format!("{error:#}")));
+}
+
+fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
+    let started = Instant::now();
+    let build = worker.build(job, scratch, stop)?;
+    let mut report = Report {
+        clean: build.record.clean,
+        built: build.built,
+        build_log: if matches!(job.work, Work::All) { build.record.log.clone() } else { String::new() },
+        ..Report::not_run(Ending::BuildFailed, build.record.failure.clone().unwrap_or_default())
+    };
+    let baseline = Baseline::load(worker, job);
+    let entries = match build.record.failure {
+        Some(_) => None,
+        None => test(worker, job, &build, &baseline, scratch, &mut report, stop)?,
+    };
+    report.seconds = started.elapsed().as_secs_f32();
+    worker.upload(job, report, entries.as_deref(), baseline, stop)
+}
+
+/// Runs the suite in the sandbox. Returns the file of its entries, or says in the report why there is none.
+fn test(
+    worker: &Worker,
+    job: &Job,
+    build: &Build,
+    baseline: &Baseline,
+    scratch: &Path,
+    report: &mut Report,
+    stop: &Stop,
+) -> Result<Option<PathBuf>> {
+    let tmp = scratch.join("tmp");
+    std::fs::create_dir(&tmp)?;
+    let readable = vec![build.place.join("git"), worker.mirror_dir(job).join("objects")];
+    let mut jail = Jail {
+        job,
+        worker_dir: &worker.options.dir,
+        tree: &build.place.join("tree"),
+        scratch: &tmp,
+        readable,
+        network: false,
+    };
+    let (folder, path) = match &job.corpus {
+        Corpus::Checkout { path } => (jail.checkout(), path.as_str()),
+        Corpus::Commit { commit, path } => (worker.corpus_of_commit(job, commit, path, scratch)?, path.as_str()),
+        Corpus::Archive { digest, path } => (worker.corpus_of_archive(job, digest)?, path.as_str()),
+    };
+    if !matches!(job.corpus, Corpus::Checkout { .. }) {
+        jail.readable.push(folder.clone());
+    }
+    let (only, times) = match &job.work {
+        Work::All => (None, None),
+        Work::Only(selection) => (Some(selection.clone()), None),
+        Work::Repeat { selection, times } => (Some(selection.clone()), Some(*times)),
+    };
+    let root = folder.join(path).components().collect();
+    let request = Request { only, loners: baseline.loners.clone(), ..Request::new(job.suite.clone(), root) };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let order = Order {
+        request,
+        times,
+        jobs: cores.div_ceil(worker.options.slots as usize),
+        output: jail.tmp().join("entries"),
+    };
+
+    let mut command = jail.command(&jail.own_program()?)?;
+    command.arg(suite::COMMAND);
+    let (timeout, output) = (job.suite.suite_timeout(), Excess::DropMiddle(LOG_BYTES));
+    let limits = Limits { timeout, output, merge_stderr: false, grace: Duration::from_secs(1), stop };
+    let finished = process::run(command, &serde_json::to_vec(&order)?, &limits)?;
+    report.tool_log = finished.err().into_owned();
+    if finished.exit == Exit::Code(0) {
+        report.ending = Ending::Done;
+        return crate::source::inside(&tmp, "entries").map(Some);
+    }
+    worker.rule_out_own_fault(job, finished.exit, &(finished.err() + finished.out()))?;
+    report.ending = Ending::SuiteFailed;
+    report.reason = match finished.exit {
+        Exit::TimedOut => format!("the suite took over its `suite_timeout` of {} s", timeout.as_secs()),
+        exit if finished.stdout.is_empty() => format!("the suite ended with {exit}"),
+        _ => finished.out().trim().replace(&format!("{}/", folder.display()), ""),
+    };
+    Ok(None)
+}

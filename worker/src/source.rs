@@ -1,0 +1,68 @@
+//! Getting source and corpora from the server.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use opwatch_git::Repo;
+use opwatch_model::wire::Job;
+
+use crate::Worker;
+
+impl Worker {
+    pub(crate) fn mirror_dir(&self, job: &Job) -> PathBuf {
+        self.options.dir.join("repos").join(&job.project)
+    }
+
+    /// The project's repository, holding the commit.
+    fn mirror(&self, job: &Job, commit: &str) -> Result<Repo> {
+        let _lock = self.lock(&format!("repo-{}", job.project))?;
+        let repo = Repo::ensure_bare(&self.mirror_dir(job), commit)?;
+        repo.fetch_commit(&self.client.remote(&job.project), commit)?;
+        Ok(repo)
+    }
+
+    /// Makes `place/tree` hold the job's commit and its submodules. Their git directories go in
+    /// `place/git`.
+    pub(crate) fn check_out(&self, job: &Job, place: &Path) -> Result<()> {
+        let (repo, tree) = (self.mirror(job, &job.commit)?, place.join("tree"));
+        repo.check_out(&job.commit, &place.join("git/main"), &tree)?;
+        if !job.recipe.submodules || repo.gitlinks(&job.commit)?.is_empty() {
+            return Ok(());
+        }
+        for module in self.client.submodules(job)? {
+            let git_dir = place.join("git").join(opwatch_model::digest_hex([&module.path]));
+            self.mirror(job, &module.commit)?.check_out(&module.commit, &git_dir, &inside(&tree, &module.path)?)?;
+        }
+        Ok(())
+    }
+
+    /// A folder that holds `path` of another commit.
+    pub(crate) fn corpus_of_commit(&self, job: &Job, commit: &str, path: &str, scratch: &Path) -> Result<PathBuf> {
+        let dir = scratch.join("corpus");
+        self.mirror(job, commit)?.export(commit, path, &dir)?;
+        Ok(dir)
+    }
+
+    /// A folder that holds the server's snapshot of an outside corpus.
+    pub(crate) fn corpus_of_archive(&self, job: &Job, digest: &str) -> Result<PathBuf> {
+        let _lock = self.lock(&format!("corpus-{digest}"))?;
+        let dir = self.options.dir.join("corpora").join(digest);
+        if !dir.exists() {
+            let fresh = tempfile::tempdir_in(self.options.dir.join("scratch"))?;
+            tar::Archive::new(zstd::Decoder::new(self.client.corpus(job)?)?).unpack(&fresh)?;
+            std::fs::create_dir_all(self.options.dir.join("corpora"))?;
+            std::fs::rename(fresh.keep(), &dir)?;
+        }
+        Ok(dir)
+    }
+}
+
+/// A path under `root`, provided that neither `..` nor a symbolic link on the way leads elsewhere.
+pub(crate) fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
+    let mut path = root.to_owned();
+    for part in Path::new(relative).components().filter(|part| *part != Component::CurDir) {
+        path.push(part);
+        ensure!(matches!(part, Component::Normal(_)) && !path.is_symlink(), "{relative:?} leads outside the checkout");
+    }
+    Ok(path)
+}

@@ -1,0 +1,168 @@
+//! Running a suite's tools: inside the sandbox for a job, and directly for `opwatch check`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+use opwatch_corpus::{Call, Finished, Host, Request};
+use opwatch_model::text::{clip, printable};
+use opwatch_model::wire::{Entry, TEXT_BYTES};
+use opwatch_model::{CaseKey, Status, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::Stop;
+use crate::process::{self, Excess, Limits};
+
+/// The name of the hidden command that calls [`perform`].
+pub const COMMAND: &str = "run-suite";
+
+/// The most that one run of a tool may print.
+const OUTPUT_BYTES: usize = 256 << 20;
+
+/// Runs tools as child processes of this one.
+pub struct Machine {
+    cwd: PathBuf,
+    env: BTreeMap<String, String>,
+    path: OsString,
+    pub jobs: usize,
+    /// Whether the tool log goes to standard error.
+    pub verbose: bool,
+    stop: Stop,
+}
+
+impl Machine {
+    /// Tools run in `cwd`, with `env` added and `tools` first on `PATH`.
+    pub fn new(cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Self> {
+        let inherited = env.get("PATH").map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
+        let path = std::env::join_paths(
+            tools.map(|tools| cwd.join(tools)).into_iter().chain(std::env::split_paths(&inherited)),
+        )?;
+        Ok(Self { cwd: cwd.to_owned(), env, path, jobs: 1, verbose: false, stop: stop.clone() })
+    }
+}
+
+impl Host for Machine {
+    fn run(&self, call: Call) -> Result<Finished> {
+        let (program, arguments) = call.argv.split_first().ok_or_else(|| anyhow::anyhow!("an empty command"))?;
+        let mut command = Command::new(self.find(program).unwrap_or(program.into()));
+        command.args(arguments).current_dir(call.cwd.as_ref().unwrap_or(&self.cwd));
+        command.envs(&self.env).env("PATH", &self.path).envs(call.env);
+        let (timeout, merge_stderr) = (call.timeout, call.merge_stderr);
+        process::run(
+            command,
+            &call.stdin,
+            &Limits {
+                timeout,
+                output: Excess::Stop(OUTPUT_BYTES),
+                merge_stderr,
+                grace: Duration::ZERO,
+                stop: &self.stop,
+            },
+        )
+    }
+
+    fn find(&self, program: &str) -> Option<PathBuf> {
+        let runnable =
+            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        if program.contains('/') {
+            return Some(self.cwd.join(program)).filter(runnable);
+        }
+        std::env::split_paths(&self.path).map(|dir| self.cwd.join(dir).join(program)).find(runnable)
+    }
+
+    fn log(&self, text: &str) {
+        if self.verbose {
+            eprintln!("{}", printable(text.trim_end()));
+        }
+    }
+
+    fn jobs(&self) -> usize {
+        self.jobs
+    }
+}
+
+/// What the worker tells the copy of itself that runs inside the sandbox.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub request: Request,
+    /// Run this many times and count failures, in place of giving outcomes.
+    pub times: Option<u32>,
+    pub jobs: usize,
+    /// Where the entries go, one a line.
+    pub output: PathBuf,
+}
+
+/// Carries out an order in the current folder.
+pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
+    let suite = &order.request.suite;
+    let mut machine =
+        Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
+    (machine.jobs, machine.verbose) = (order.jobs, true);
+    let entries = match order.times {
+        None => run_once(&order.request, &machine)?
+            .into_iter()
+            .map(|(_, verdict)| Entry::Verdict(storable(verdict)))
+            .collect(),
+        Some(times) => repeat(&order.request, &mut machine, times)?,
+    };
+    let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
+    for entry in entries {
+        serde_json::to_writer(&mut output, &entry)?;
+        output.write_all(b"\n")?;
+    }
+    Ok(output.flush()?)
+}
+
+fn run_once(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Verdict)>> {
+    let mut verdicts = Vec::new();
+    opwatch_corpus::run(request, machine, &mut |more| verdicts.extend(more))?;
+    Ok(opwatch_corpus::fold(verdicts, request.only.as_ref()))
+}
+
+/// Cuts an outcome's texts to the size that is stored.
+fn storable(mut verdict: Verdict) -> Verdict {
+    for text in [&mut verdict.outcome.expected, &mut verdict.outcome.observed, &mut verdict.outcome.note] {
+        *text = printable(&clip(text, TEXT_BYTES));
+    }
+    verdict.locations.truncate(20);
+    verdict
+}
+
+fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<Vec<Entry>> {
+    let first = run_once(request, machine)?;
+    machine.verbose = false;
+    let mut request = request.clone();
+    let with_status =
+        |wanted: Status| first.iter().filter(move |(_, verdict)| verdict.outcome.status == wanted).map(|(key, _)| *key);
+    request.loners.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
+    // Waiting out a hang again and again would take minutes, so hangs are waited for together.
+    let at_once = if with_status(Status::Timeout).count() == first.len() { 10 } else { 1 };
+
+    let mut tallies: HashMap<CaseKey, (u32, bool, &str)> = first
+        .iter()
+        .map(|(key, verdict)| (*key, (verdict.outcome.status.failing().into(), false, &*verdict.outcome.observed)))
+        .collect();
+    for wave in (1..times).collect::<Vec<_>>().chunks(at_once) {
+        let runs: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = wave.iter().map(|_| scope.spawn(|| run_once(&request, machine))).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        for run in runs {
+            for (key, verdict) in run? {
+                if let Some((failures, unsteady, observed)) = tallies.get_mut(&key) {
+                    *failures += u32::from(verdict.outcome.status.failing());
+                    *unsteady |= verdict.outcome.observed != *observed;
+                }
+            }
+        }
+    }
+    Ok(tallies.into_iter().map(|(key, (failures, unsteady, _))| Entry::Tally { key, failures, unsteady }).collect())
+}
