@@ -44,6 +44,13 @@ fn usual(format: Format, path: &Path) -> bool {
     let (stem, extension) = (lower(path.file_stem()), lower(path.extension()));
     match format {
         Format::Table => ["csv", "tsv", "tab"].contains(&&*extension),
+        Format::Capstone => ["yaml", "yml"].contains(&&*extension),
+        Format::Lit => {
+            let is_input = path.components().any(|part| part.as_os_str() == "Inputs");
+            ["s", "txt", "ll", "test", "c", "mir", "yaml"].contains(&&*extension)
+                && !is_input
+                && !["readme", "license", "cmakelists"].contains(&&*stem)
+        }
         Format::Listing => {
             !["md", "csv", "tsv", "toml"].contains(&&*extension) && !["readme", "license"].contains(&&*stem)
         }
@@ -52,7 +59,8 @@ fn usual(format: Format, path: &Path) -> bool {
 
 /// The suite's files, and any others under `root` that running them may need.
 pub fn with_companions(suite: &Suite, root: &Path) -> Result<Vec<File>> {
-    list(suite, root)
+    let everything = Suite { include: vec!["*".into()], exclude: Vec::new(), ..suite.clone() };
+    list(if suite.format.says_how_it_runs() { &everything } else { suite }, root)
 }
 
 /// The suite's files under `root`, by name. Hidden files are left out.

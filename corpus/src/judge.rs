@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use opwatch_model::config::Suite;
+use anyhow::{Context, Result, ensure};
+use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
 use opwatch_model::instruction::{identity, opcode};
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 
 use crate::batch::{Unusable, ask_all};
 use crate::drivers::{Answer, Batch, Direction, Driver, bytes_of, driver};
-use crate::formats::{Row, kind};
+use crate::formats::Row;
 use crate::selection::{Selector, is_among};
 use crate::{Host, Request};
 
@@ -36,6 +36,9 @@ impl Tool<'_> {
 
     /// Asks about inputs that only help to explain a result. A tool that can't help gives nothing.
     pub fn consult(&self, direction: Direction, rows: &[Row]) -> Option<Vec<Answer>> {
+        if rows.is_empty() {
+            return None;
+        }
         let helper = Self { unusable: Unusable::IsError, ..*self };
         helper.ask(direction, &rows.iter().collect::<Vec<_>>(), 0).ok()
     }
@@ -80,7 +83,7 @@ pub fn judge(
     only: Option<&Selector>,
 ) -> Result<Vec<Verdict>> {
     let driver = driver(&request.suite)?;
-    let kind = |row: &Row| if row.reject { Kind::Reject } else { kind(&request.suite) };
+    let kind = |row: &Row| if row.reject { Kind::Reject } else { request.suite.kind() };
     let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
     let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
     for (index, (_, row)) in rows.iter().enumerate() {
@@ -101,7 +104,24 @@ pub fn judge(
         let tool = Tool { driver: &*driver, host, variant, timeout: request.suite.timeout(), unusable };
         let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
-        for (at, outcome) in indices.iter().zip(judge_group(tool, kind, &group, &expected, loners)?) {
+        if let Some(program) = driver.program(direction(kind, group[0]), variant) {
+            let found = host
+                .find(&format!("./{program}"))
+                .filter(|_| request.suite.driver == Some(DriverName::Nasm))
+                .or_else(|| host.find(&program));
+            request
+                .check_own(&found.with_context(|| format!("missing tool {program}"))?)
+                .map_err(anyhow::Error::msg)?;
+        }
+        let mut judged = judge_group(tool, kind, &group, &expected, loners)?;
+        if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
+            let passing = group.iter().zip(&mut judged).filter(|(_, outcome)| outcome.status == Status::Pass);
+            crate::suspect::flag(
+                tool,
+                passing.map(|(row, outcome)| (bytes_of(row).to_vec(), row.asm.clone(), outcome)).collect(),
+            );
+        }
+        for (at, outcome) in indices.iter().zip(judged) {
             outcomes[*at] = Some(outcome);
         }
     }
@@ -237,6 +257,7 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
     let answers = tool.consult(Direction::Encode, &rows).unwrap_or_default();
     for ((input, outcome), pair) in decoded.into_iter().zip(answers.chunks(2)) {
         let (difference, note) = match pair {
+            [_, Answer::Bytes(given)] if given.is_empty() => continue,
             [_, Answer::Bytes(given)] if given == input => {
                 (Difference::EquivalentText, "assembles to the same bytes".into())
             }

@@ -8,16 +8,18 @@ pub mod files;
 mod formats;
 mod host;
 mod judge;
+mod lit;
 mod scrub;
 mod selection;
+mod suspect;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use opwatch_model::config::{Format, Suite};
 use opwatch_model::wire::Selection;
-use opwatch_model::{CaseKey, Verdict};
+use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
 pub use self::host::{Call, Exit, Finished, Host};
@@ -33,35 +35,86 @@ pub struct Request {
     pub only: Option<Selection>,
     /// Cases that crashed or hung last time. Running them alone saves finding them again.
     pub loners: HashSet<CaseKey>,
+    /// The verdicts will be compared with those of other commits.
+    pub for_history: bool,
+    /// The tool under test was just built, and must be found under this folder.
+    pub built_in: Option<PathBuf>,
 }
 
 impl Request {
     pub fn new(suite: Suite, root: PathBuf) -> Self {
-        Self { suite, root, only: None, loners: HashSet::new() }
+        Self { suite, root, only: None, loners: HashSet::new(), for_history: false, built_in: None }
+    }
+
+    /// Refuses the machine's own copy of a tool that the build should have made, since every
+    /// commit would then seem to pass.
+    fn check_own(&self, tool: &Path) -> Result<(), String> {
+        match &self.built_in {
+            Some(checkout) if !tool.starts_with(checkout) => Err(format!(
+                "missing tool {}: the build made none, and only {} was found; see `tools`",
+                tool.file_name().unwrap_or_default().display(),
+                tool.display()
+            )),
+            _ => Ok(()),
+        }
     }
 }
 
-/// Receives verdicts, one for each location of each case, a file or a variant at a time.
+/// Receives verdicts, one for each location of each case, a file or a suite at a time.
 pub type Sink<'a> = &'a mut (dyn FnMut(Vec<Verdict>) + Send);
 
+/// What a run has to say besides its verdicts.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub notes: Vec<String>,
+    /// Files that could not be run, with their line and the cause. Their cases are `unsupported`.
+    pub problems: Vec<String>,
+}
+
 /// Reads a corpus without running it, to find its faults early.
-pub fn validate(suite: &Suite, root: &std::path::Path) -> Result<()> {
-    match suite.format {
-        Format::Table | Format::Listing => formats::read_rows(suite, root).map(drop),
+pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
+    if suite.format.says_how_it_runs() {
+        files::list(suite, root).map(drop)
+    } else {
+        formats::read_rows(suite, root).map(drop)
     }
 }
 
 /// Runs a suite. An error means that it could not be run, and says nothing about any case.
-pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<()> {
+pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let suite = &request.suite;
-    match suite.format {
-        Format::Table | Format::Listing => {
-            let rows = formats::read_rows(suite, &request.root)?;
-            let selector = request.only.as_ref().map(Selector::new);
-            let verdicts = judge::judge(request, host, rows, selector.as_ref())?;
-            ensure!(!verdicts.is_empty(), "none of the chosen cases is in the corpus");
-            sink(verdicts);
+    if suite.format.says_how_it_runs() {
+        return run_files(request, files::list(suite, &request.root)?, host, sink);
+    }
+    let rows = formats::read_rows(suite, &request.root)?;
+    let selector = request.only.as_ref().map(Selector::new);
+    let verdicts = judge::judge(request, host, rows, selector.as_ref())?;
+    ensure!(!verdicts.is_empty(), "none of the chosen cases is in the corpus");
+    sink(verdicts);
+    Ok(Summary::default())
+}
+
+/// Runs files that say how they run.
+pub fn run_files(request: &Request, files: Vec<files::File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    match request.suite.format {
+        Format::Lit => lit::run(request, files, host, sink),
+        format => bail!("files of format `{format}` don't say how they run; put them in a suite with a driver"),
+    }
+}
+
+/// Applies a file's XFAIL: its failures are expected, and having none is not.
+fn expect_failure(verdicts: &mut [Verdict]) {
+    let any_failed = verdicts.iter().any(|verdict| verdict.outcome.status.failing());
+    for outcome in verdicts.iter_mut().map(|verdict| &mut verdict.outcome) {
+        match outcome.status {
+            status if status.failing() => outcome.status = Status::Xfail,
+            Status::Pass if !any_failed => outcome.status = Status::Xpass,
+            _ => {}
         }
     }
-    Ok(())
+}
+
+/// Compiles a pattern that is part of the source.
+fn regex(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("the pattern is valid")
 }

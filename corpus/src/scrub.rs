@@ -14,7 +14,7 @@ static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
         (r"\b0x0*[57][0-9a-f]{11}\b", "ADDRESS"),
         (r"==\d+==|(?i)\b(pid|process|thread)[ =:]+\d+|\b\d+ +(Segmentation fault|Aborted|Killed)", "$1$2"),
     ]
-    .map(|(pattern, replacement)| (Regex::new(pattern).expect("the pattern is valid"), replacement))
+    .map(|(pattern, replacement)| (crate::regex(pattern), replacement))
 });
 
 /// One line of a message without its folders, line numbers, addresses and process ids.

@@ -17,6 +17,13 @@ pub(crate) fn is_among(keys: &HashSet<CaseKey>, case: &Case, expected: &str) -> 
     !keys.is_empty() && (keys.contains(&case.key()) || keys.contains(&as_twin(case, expected).key()))
 }
 
+/// Takes a verdict's case out of a set of keys.
+pub(crate) fn strike(keys: &mut HashSet<CaseKey>, verdict: &Verdict) {
+    if !keys.is_empty() && !keys.remove(&verdict.case.key()) {
+        keys.remove(&as_twin(&verdict.case, &verdict.outcome.expected).key());
+    }
+}
+
 pub(crate) struct Selector {
     keys: HashSet<CaseKey>,
 }

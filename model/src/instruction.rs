@@ -49,6 +49,12 @@ pub fn opcode(text: &str) -> String {
     }
 }
 
+/// Whether a word is an x86 prefix, such as `lock` or `rex.W`.
+pub fn is_prefix(word: &str) -> bool {
+    let stem = word.split('.').next().unwrap_or(word);
+    PREFIXES.iter().any(|prefix| stem.eq_ignore_ascii_case(prefix))
+}
+
 /// Skips one label, predicate, prefix or opening of a bundle.
 fn skip_lead(text: &str) -> Option<&str> {
     let word_end = text.find([' ', '\t', ';', '\n']).unwrap_or(text.len());
@@ -64,8 +70,7 @@ fn skip_lead(text: &str) -> Option<&str> {
     if name_end > 0 && text[name_end..].starts_with(':') {
         return Some(&text[name_end + 1..]);
     }
-    let stem = word.split('.').next().unwrap_or(word);
-    let prefix = PREFIXES.iter().any(|prefix| stem.eq_ignore_ascii_case(prefix));
+    let prefix = is_prefix(word);
     let operand_follows =
         !after.trim_start_matches([' ', '\t', ';', '\n']).starts_with(|c: char| c.is_alphabetic() || c == '{');
     (word.starts_with('@') || prefix && !operand_follows).then_some(after)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
+use opwatch_corpus::Summary;
 use opwatch_model::encoding::wrong_bits;
 use opwatch_model::instruction::identity;
 use opwatch_model::text::{count, printable, thousands};
@@ -140,7 +141,7 @@ impl Report {
     }
 
     /// Prints a suite's failures, worst first, and its totals. With `--json` the totals go to standard error.
-    pub fn end_suite(&mut self, name: &str, ran: Result<()>) -> Result<()> {
+    pub fn end_suite(&mut self, name: &str, ran: Result<Summary>) -> Result<()> {
         self.unwritten.take().map_or(Ok(()), Err)?;
         let (statuses, mut notable) = (std::mem::take(&mut self.statuses), std::mem::take(&mut self.notable));
         notable.sort_by(|a, b| {
@@ -159,11 +160,14 @@ impl Report {
                 statuses.iter().map(|(status, cases)| format!("{} {status}", thousands(*cases))).collect();
             lines.push(format!("{name}: {}: {}", count(statuses.values().sum::<u64>(), "case"), parts.join(", ")));
         }
+        let Summary { notes, problems } =
+            ran.unwrap_or_else(|error| Summary { notes: Vec::new(), problems: vec![format!("{error:#}")] });
+        lines.extend(notes);
+        self.incomplete |= !problems.is_empty();
         self.progress.aside(|| {
             let mut out: Box<dyn Write> =
                 if self.json { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
-            ran.inspect_err(|error| eprintln!("error: {}", printable(&format!("{error:#}"))))
-                .unwrap_or_else(|_| self.incomplete = true);
+            problems.iter().for_each(|problem| eprintln!("error: {}", printable(problem)));
             lines.iter().try_for_each(|line| writeln!(out, "{line}"))
         })?;
         Ok(())

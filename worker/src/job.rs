@@ -106,7 +106,16 @@ fn test(
         Work::Repeat { selection, times } => (Some(selection.clone()), Some(*times)),
     };
     let root = folder.join(path).components().collect();
-    let request = Request { only, loners: baseline.loners.clone(), ..Request::new(job.suite.clone(), root) };
+    let has_own_path = job.recipe.env.contains_key("PATH") || job.suite.env.contains_key("PATH");
+    let built_in =
+        (!has_own_path && (job.recipe.build.is_some() || job.recipe.prebuilt.is_some())).then(|| jail.checkout());
+    let request = Request {
+        only,
+        loners: baseline.loners.clone(),
+        for_history: true,
+        built_in,
+        ..Request::new(job.suite.clone(), root)
+    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let order = Order {
         request,

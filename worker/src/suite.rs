@@ -120,7 +120,8 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
 
 fn run_once(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Verdict)>> {
     let mut verdicts = Vec::new();
-    opwatch_corpus::run(request, machine, &mut |more| verdicts.extend(more))?;
+    let summary = opwatch_corpus::run(request, machine, &mut |more| verdicts.extend(more))?;
+    summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
     Ok(opwatch_corpus::fold(verdicts, request.only.as_ref()))
 }
 

@@ -1,11 +1,18 @@
 //! Drivers: how each kind of tool is asked about a batch of instructions.
 
+mod exec;
+mod gnu;
 mod lines;
+pub mod llvm;
 mod maxas;
+mod nasm;
+mod positions;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use opwatch_model::Kind;
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
 
@@ -74,17 +81,69 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Runs a shell command that may name `{variant}`. A tool that is stopped or killed is trouble.
+    /// Runs a shell command that may name `{variant}`.
     pub fn run(&self, command: &str, arguments: &[&str], stdin: String) -> Result<Finished, Trouble> {
-        let command = command.replace("{variant}", "\"$OPWATCH_VARIANT\"");
-        let mut call = Call::shell(&command, arguments, self.timeout).feeding(stdin);
-        call.env.push(("OPWATCH_VARIANT".into(), self.variant.into()));
+        self.run_with(command, arguments, stdin, &[])
+    }
+
+    /// Each `{name}` in the command becomes a quoted variable, so that no value is read as shell code.
+    pub fn run_with(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        stdin: String,
+        values: &[(&str, String)],
+    ) -> Result<Finished, Trouble> {
+        let (mut command, mut env) = (command.to_owned(), Vec::new());
+        for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned())]) {
+            let variable = format!("OPWATCH_{}", name.to_uppercase());
+            command = substitute(&command, &format!("{{{name}}}"), &variable);
+            env.push((variable, value));
+        }
+        let call = Call { env, ..Call::shell(&command, arguments, self.timeout).feeding(stdin) };
         let finished = self.host.run(call)?;
         if finished.exit != Exit::Code(0) || !finished.stderr.is_empty() {
             let said = opwatch_model::text::clip(&finished.err(), 2000);
             self.host.log(&format!("$ {command} ({} in the batch): {}\n{said}", self.rows.len(), finished.exit));
         }
         Ok(finished)
+    }
+}
+
+/// Replaces a placeholder with a shell variable, as one word whatever quotes it stands in.
+fn substitute(command: &str, placeholder: &str, variable: &str) -> String {
+    let (mut out, mut quote, mut pieces) = (String::new(), None, command.split(placeholder).peekable());
+    while let Some(piece) = pieces.next() {
+        for c in piece.chars().filter(|c| "'\"".contains(*c)) {
+            quote = if quote == Some(c) { None } else { quote.or(Some(c)) };
+        }
+        out += piece;
+        if pieces.peek().is_some() {
+            let reopen = quote.map(String::from).unwrap_or_default();
+            out += &format!("{reopen}\"${variable}\"{reopen}");
+        }
+    }
+    out
+}
+
+/// For assemblers that give no output once they reject a line: drops the rows that an attempt says
+/// are rejected, by their place in it, until one gives answers.
+pub fn until_accepted(
+    batch: Batch,
+    attempt: impl Fn(&[&Row]) -> Result<Result<Vec<Answer>, BTreeMap<usize, String>>, Trouble>,
+) -> Result<Vec<Answer>, Trouble> {
+    let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
+    loop {
+        let open: Vec<usize> = (0..answers.len()).filter(|&at| answers[at].is_none()).collect();
+        match attempt(&open.iter().map(|&at| batch.rows[at]).collect::<Vec<_>>())? {
+            Ok(given) => {
+                open.into_iter().zip(given).for_each(|(at, answer)| answers[at] = Some(answer));
+                return Ok(answers.into_iter().flatten().collect());
+            }
+            Err(rejected) => {
+                rejected.into_iter().for_each(|(at, said)| answers[open[at]] = Some(Answer::Rejected(said)))
+            }
+        }
     }
 }
 
@@ -114,6 +173,11 @@ pub fn read_answer(direction: Direction, line: &str) -> Answer {
 pub trait Driver: Sync {
     fn can(&self, direction: Direction) -> bool;
 
+    /// The program that it looks for on `PATH`, unless the suite names a command of its own.
+    fn program(&self, _direction: Direction, _variant: &str) -> Option<String> {
+        None
+    }
+
     /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble>;
 }
@@ -122,6 +186,12 @@ pub fn driver(suite: &Suite) -> Result<Box<dyn Driver>> {
     Ok(match suite.driver.ok_or_else(|| anyhow!("the suite has no driver"))? {
         DriverName::Lines => Box::new(lines::Lines(Commands::new(suite))),
         DriverName::Maxas => Box::new(maxas::Maxas::new(suite)),
+        DriverName::LlvmMc => Box::new(llvm::Llvm::new(suite.command.as_deref())),
+        DriverName::Nasm => Box::new(nasm::Nasm(Commands::new(suite))),
+        DriverName::Gnu => Box::new(gnu::Gnu(Commands::new(suite))),
+        DriverName::Exec => {
+            Box::new(exec::Exec::new(Commands::new(suite), Commands::own_direction(suite), suite.answer.as_deref())?)
+        }
     })
 }
 
@@ -132,12 +202,16 @@ pub struct Commands {
 }
 
 impl Commands {
+    /// The direction of `command`.
+    fn own_direction(suite: &Suite) -> Direction {
+        if matches!(suite.kind(), Kind::Decode | Kind::Roundtrip) { Direction::Decode } else { Direction::Encode }
+    }
+
     fn new(suite: &Suite) -> Self {
-        use opwatch_model::Kind::{Decode, Roundtrip};
         let (command, inverse) = (suite.command.clone(), suite.inverse.clone());
-        match crate::formats::kind(suite) {
-            Decode | Roundtrip => Self { encode: inverse, decode: command },
-            _ => Self { encode: command, decode: inverse },
+        match Self::own_direction(suite) {
+            Direction::Decode => Self { encode: inverse, decode: command },
+            Direction::Encode => Self { encode: command, decode: inverse },
         }
     }
 

@@ -8,19 +8,17 @@ use regex::Regex;
 
 use super::{Fault, Row};
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is valid")
-}
-
-static SASS_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
+static SASS_START: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
 static SASS_WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
+    LazyLock::new(|| crate::regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
 static OBJDUMP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$")
+    crate::regex(
+        r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$",
+    )
 });
-static OBJDUMP_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s+[0-9a-f]+:\t"));
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:\s+# |\s+// |\t[@;] ).*$"));
-static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:0x)?([0-9a-f]+) <.*>"));
+static OBJDUMP_START: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^\s+[0-9a-f]+:\t"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(?:\s+# |\s+// |\t[@;] ).*$"));
+static TARGET: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\b(?:0x)?([0-9a-f]+) <.*>"));
 
 pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
     let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };

@@ -1,15 +1,16 @@
 //! Corpus formats that give an instruction's text and bytes, and leave the running to a driver.
 
+mod capstone;
 pub mod listing;
 mod table;
 
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
+use opwatch_model::Location;
 use opwatch_model::config::{Format, Suite};
 use opwatch_model::encoding::Encoding;
 use opwatch_model::wire::TEXT_BYTES;
-use opwatch_model::{Kind, Location};
 
 use crate::files;
 
@@ -34,8 +35,12 @@ pub struct Row {
 #[derive(Debug, PartialEq)]
 pub struct Fault(pub u32, pub String);
 
-pub fn kind(suite: &Suite) -> Kind {
-    suite.kind.unwrap_or(Kind::Encode)
+/// Reads YAML of any size that a corpus file may have.
+pub fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Fault> {
+    let size = text.len().max(100_000);
+    let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_nodes: size, max_events: 2 * size } };
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| Fault(error.location().map_or(1, |place| place.line() as u32), error.to_string()))
 }
 
 /// Gives a row with no answer the one that the suite holds for it.
@@ -60,8 +65,9 @@ pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
     for file in files::list(suite, root)? {
         let text = file.text()?;
         let read = match suite.format {
-            Format::Table => table::read(&text, kind(suite), suite.answers.is_some()),
-            Format::Listing => listing::read(&text),
+            Format::Table => table::read(&text, suite.kind(), suite.answers.is_some()),
+            Format::Capstone => capstone::read(&text),
+            _ => listing::read(&text),
         };
         for mut row in read.map_err(|Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))? {
             let size =

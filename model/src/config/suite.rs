@@ -17,6 +17,15 @@ named! {
     pub enum Format {
         Table,
         Listing,
+        Capstone,
+        Lit,
+    }
+}
+
+impl Format {
+    /// Whether its files name their own tools, and need no driver.
+    pub fn says_how_it_runs(self) -> bool {
+        matches!(self, Self::Lit)
     }
 }
 
@@ -25,6 +34,10 @@ named! {
     pub enum DriverName {
         Lines,
         Maxas,
+        LlvmMc,
+        Nasm,
+        Gnu,
+        Exec,
     }
 }
 
@@ -48,6 +61,17 @@ pub struct Suite {
     /// The command for the other direction: the decoder of an `encode` suite, and the reverse.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inverse: Option<String>,
+    /// For driver `exec`: a regex whose first group is the answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<String>,
+    /// For format `lit`: more substitutions, and more features.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub substitutions: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<String>,
+    /// Whether passing decode cases are assembled again, to find expectations that look wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub round_trips: Option<bool>,
     /// The variant of the cases that name none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
@@ -128,8 +152,13 @@ impl Suite {
         format!("{variant}\t{}", crate::instruction::identity(input))
     }
 
+    /// The kind of the cases, for the formats that a driver runs.
+    pub fn kind(&self) -> Kind {
+        self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { Kind::Encode })
+    }
+
     pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(10))
+        self.timeout.unwrap_or(Duration::from_secs(if self.format.says_how_it_runs() { 60 } else { 10 }))
     }
 
     pub fn suite_timeout(&self) -> Duration {
@@ -144,22 +173,32 @@ impl Suite {
             check_inside("corpus", path)?;
         }
         require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
+        self.answer
+            .iter()
+            .try_for_each(|answer| regex::Regex::new(answer).map(drop))
+            .map_err(|error| ("answer", error.to_string()))?;
+        if self.format.says_how_it_runs() {
+            return require(self.command.is_none(), "command", || {
+                format!("files of format `{}` name their own commands; use `tools`", self.format)
+            });
+        }
         let Some(driver) = self.driver else {
             return Err(("driver", format!("format `{}` needs a `driver`", self.format)));
         };
         let kinds: &[Kind] = match driver {
-            DriverName::Lines => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
             DriverName::Maxas => &[Kind::Encode],
+            _ => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
         };
         let names = || kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
-        require(self.kind.is_some() || kinds.len() == 1, "kind", || format!("the suite needs a `kind`: {}", names()))?;
-        require(self.kind.is_none_or(|kind| kinds.contains(&kind)), "kind", || {
+        let implied = kinds.len() == 1 || self.format == Format::Capstone;
+        require(self.kind.is_some() || implied, "kind", || format!("the suite needs a `kind`: {}", names()))?;
+        require(kinds.contains(&self.kind()), "kind", || {
             format!("driver `{driver}` takes only the kinds {}", names())
         })?;
-        let has_default = driver != DriverName::Lines;
+        let has_default = !matches!(driver, DriverName::Lines | DriverName::Exec);
         require(has_default || self.command.is_some(), "command", || format!("driver `{driver}` needs a `command`"))?;
         let one_way = !has_default && self.inverse.is_none();
-        require(!(one_way && self.kind == Some(Kind::Roundtrip)), "kind", || {
+        require(!(one_way && self.kind() == Kind::Roundtrip), "kind", || {
             "a round trip needs the decoder in `command` and the encoder in `inverse`".into()
         })
     }

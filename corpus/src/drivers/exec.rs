@@ -1,0 +1,77 @@
+//! Driver `exec`: a command for each case, for tools with no batch mode.
+
+use anyhow::anyhow;
+use regex::Regex;
+
+use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, read_answer};
+use crate::formats::Row;
+use crate::host::{Exit, parallel};
+use crate::scrub::gist;
+
+/// A line of Capstone's `cstool`: an address, bytes, then the instruction.
+const CSTOOL: &str = r"(?m)^ *[0-9a-f]+  (?:[0-9a-f]{2} )+ +(\S.*)$";
+
+pub struct Exec {
+    commands: Commands,
+    /// Finds the answer in the output of the suite's own direction.
+    answer: Option<(Direction, Regex)>,
+}
+
+impl Exec {
+    pub fn new(commands: Commands, direction: Direction, answer: Option<&str>) -> anyhow::Result<Self> {
+        let usual = commands.get(direction).filter(|command| command.contains("cstool")).map(|_| CSTOOL);
+        let answer =
+            answer.or(usual).map(|pattern| regex::RegexBuilder::new(pattern).multi_line(true).build()).transpose()?;
+        Ok(Self { commands, answer: answer.map(|regex| (direction, regex)) })
+    }
+
+    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, Trouble> {
+        let values = [("asm", row.asm.clone()), ("bytes", hex::encode(bytes_of(row)))];
+        let finished =
+            batch.run_with(self.commands.get(batch.direction).unwrap_or_default(), &[], String::new(), &values)?;
+        if matches!(finished.exit, Exit::Code(126 | 127)) {
+            return Err(Trouble::Fatal(anyhow!("the tool can't be run: {}", gist(&finished.err()))));
+        }
+        if let Trouble::Batch { verdict, .. } = Trouble::of(&finished, None)
+            && !ended(&finished)
+        {
+            return Ok(verdict);
+        }
+        let output = finished.out();
+        let found: Vec<&str> = match self.answer.as_ref().filter(|(direction, _)| *direction == batch.direction) {
+            Some((_, regex)) => regex
+                .captures_iter(&output)
+                .filter_map(|found| found.get(1).or(found.get(0)))
+                .map(|found| found.as_str().trim())
+                .collect(),
+            None => output
+                .lines()
+                .map(str::trim)
+                .filter(|line| finished.exit == Exit::Code(0) && !line.is_empty())
+                .collect(),
+        };
+        if found.is_empty() {
+            let said = gist(&(finished.err() + output));
+            return Ok(Answer::Rejected(if said.to_lowercase().starts_with("error") {
+                said
+            } else {
+                format!("error: no answer {said}").trim_end().to_owned()
+            }));
+        }
+        Ok(read_answer(batch.direction, &found.join(if batch.direction == Direction::Encode { " " } else { "; " })))
+    }
+}
+
+impl Driver for Exec {
+    fn can(&self, direction: Direction) -> bool {
+        self.commands.get(direction).is_some()
+    }
+
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        parallel(batch.host.jobs(), batch.rows, |row| {
+            self.ask_one(Batch { rows: std::slice::from_ref(row), ..batch }, row)
+        })
+        .into_iter()
+        .collect()
+    }
+}
