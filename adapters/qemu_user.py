@@ -1,0 +1,148 @@
+"""Run x86-64, AArch64 and RISC-V cases on QEMU user mode, or on the host CPU."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import cpu_program
+from cpu_aarch64 import AArch64
+from cpu_batch import describe_exit, empty_case, serve
+from cpu_case import Case, Snapshot
+from cpu_machine import CaseError, Machine, Unsupported
+from cpu_riscv64 import RiscV
+from cpu_x86_64 import X86
+from protocol import exit_unavailable
+
+_INSTALL = "Install QEMU user mode: apt install qemu-user"
+_MACHINES = {m.name: m for m in (X86({"AVX"}), AArch64(), RiscV({"V"}))}
+# The first model that this QEMU accepts is used. SVE and SME are off because the
+# driver does not reset their registers between cases.
+_CPU_MODELS = {
+    "x86_64": ["max"],
+    "aarch64": ["max,sve=off,sme=off", "max,sve=off"],
+    "riscv64": ["rv64,v=true,vlen=128,vext_spec=v1.0,Zfh=true", "max,vlen=128"],
+}
+
+
+class _NotStarted(Exception):
+    """The program did not get through an empty case."""
+
+
+class ProgramDevice:
+    """Runs the generated program under the first of `commands` that works."""
+
+    def __init__(self, machine: Machine, commands: list[list[str]]) -> None:
+        self.machine = machine
+        self._commands = commands
+
+    def launch(self, cases: Sequence[Case]) -> Iterator[Snapshot | CaseError]:
+        """Yield results in order, up to the first case that ends the program."""
+        failures = []
+        while self._commands:
+            try:
+                yield from self._launch(self._commands[0], cases)
+                return
+            except _NotStarted as failure:
+                command = " ".join(self._commands.pop(0)) or "the host CPU"
+                failures.append(f"{command}: {failure}")
+        name = self.machine.name
+        exit_unavailable("\n".join([f"Cannot run a {name} program.", *failures]))
+
+    def _launch(
+        self, command: list[str], cases: Sequence[Case]
+    ) -> Iterator[Snapshot | CaseError]:
+        # An empty case goes first, to tell a broken simulator from a fatal case.
+        probe = empty_case(self.machine)
+        stop = empty_case(self.machine, self.machine.syscall("exit_group", 0))
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            log = stack.enter_context((folder / "log").open("wb"))
+            frames = stack.enter_context((folder / "frames").open("w+b"))
+            for serial, case in enumerate([probe, *cases, stop]):
+                frames.write(cpu_program.frame(self.machine, serial, case))
+            frames.seek(0)
+
+            reader, writer = os.pipe()
+            reports = stack.enter_context(open(reader, "rb"))
+            program = folder / "program"
+            try:
+                descriptors = (frames.fileno(), writer)
+                program.write_bytes(cpu_program.build(self.machine, *descriptors))
+                program.chmod(0o700)
+                process = subprocess.Popen(
+                    [*command, str(program)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=log,
+                    pass_fds=descriptors,
+                )
+            except OSError as error:
+                raise _NotStarted(error) from error
+            finally:
+                os.close(writer)
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+
+            def cause_of_death() -> CaseError:
+                reports.close()  # Ends a program that is still writing.
+                return describe_exit(process.wait())
+
+            if cpu_program.read_report(reports, 0, probe) is None:
+                cause = cause_of_death()
+                said = (folder / "log").read_text(errors="replace").strip()
+                raise _NotStarted(said or cause)
+            for serial, case in enumerate(cases, start=1):
+                result = cpu_program.read_report(reports, serial, case)
+                yield result or cause_of_death()
+                if result is None:
+                    return
+
+
+def _find_qemu(variant: str) -> str | None:
+    return shutil.which(f"qemu-{variant}") or shutil.which(f"qemu-{variant}-static")
+
+
+def _open_qemu(variant: str) -> ProgramDevice:
+    if variant not in _MACHINES:
+        raise Unsupported(f"variant {variant!r} is none of {', '.join(_MACHINES)}")
+    qemu = _find_qemu(variant)
+    if qemu is None:
+        exit_unavailable(f"qemu-{variant} is not on PATH. {_INSTALL}")
+    # The seed fixes pointer authentication keys and random number instructions.
+    commands = [[qemu, "-seed", "1", "-cpu", model] for model in _CPU_MODELS[variant]]
+    return ProgramDevice(_MACHINES[variant], commands)
+
+
+def _open_host(variant: str) -> ProgramDevice:
+    host = platform.machine()
+    if variant != host or host not in _MACHINES:
+        raise Unsupported(f"the host CPU, {host}, cannot run variant {variant!r}")
+    # A RISC-V host may lack V, or have vectors of another length.
+    return ProgramDevice(RiscV() if host == "riscv64" else _MACHINES[host], [[]])
+
+
+def main() -> None:
+    """Check that the device exists, then answer the requests on stdin."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--native", action="store_true", help="use the host CPU")
+    if parser.parse_args().native:
+        if sys.platform != "linux":
+            exit_unavailable("--native needs a Linux host.")
+        serve(_open_host)
+    else:
+        if not any(map(_find_qemu, _MACHINES)):
+            exit_unavailable(f"QEMU is not on PATH. {_INSTALL}")
+        serve(_open_qemu)
+
+
+if __name__ == "__main__":
+    main()
