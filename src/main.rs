@@ -4,8 +4,10 @@ mod bisect;
 mod check;
 mod config;
 mod demo;
+mod install;
 mod local;
 mod print;
+mod record;
 mod serve;
 mod token;
 mod triage;
@@ -48,6 +50,11 @@ enum Command {
     Bisect(Box<bisect::Args>),
     /// Run suites on a working tree, with no database
     Check(check::Args),
+    /// Fill in a table's expected values from a reference
+    Record(record::Args),
+    /// Install what a format needs
+    #[command(subcommand)]
+    Install(install::What),
     /// Create, list and revoke access tokens
     Token(token::Args),
     /// Acknowledge, comment on or rerun a server's regressions, or have it bisect a range
@@ -91,6 +98,8 @@ fn run(command: Command) -> Result<u8> {
         Command::Server(args) => runtime.block_on(serve::server(args, &stop)),
         Command::Worker(args) => worker::run(args, &stop),
         Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)),
+        Command::Record(args) => record::run(args, &stop),
+        Command::Install(what) => install::run(what),
         Command::Token(args) => runtime.block_on(token::run(args)),
         Command::Triage(args) => triage::run(args),
         Command::RunSuite => {

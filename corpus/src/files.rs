@@ -45,6 +45,7 @@ fn usual(format: Format, path: &Path) -> bool {
     match format {
         Format::Table => ["csv", "tsv", "tab"].contains(&&*extension),
         Format::Capstone => ["yaml", "yml"].contains(&&*extension),
+        Format::Offload => extension == "test",
         Format::Lit => {
             let is_input = path.components().any(|part| part.as_os_str() == "Inputs");
             ["s", "txt", "ll", "test", "c", "mir", "yaml"].contains(&&*extension)

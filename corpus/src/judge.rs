@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
 use opwatch_model::instruction::{identity, opcode};
@@ -12,7 +12,7 @@ use crate::batch::{Unusable, ask_all};
 use crate::drivers::{Answer, Batch, Direction, Driver, bytes_of, driver};
 use crate::formats::Row;
 use crate::selection::{Selector, is_among};
-use crate::{Host, Request};
+use crate::{Host, Request, execute};
 
 /// A driver, set to one variant.
 #[derive(Clone, Copy)]
@@ -52,6 +52,7 @@ fn hex_of(row: &Row) -> String {
 fn direction(kind: Kind, row: &Row) -> Direction {
     match kind {
         Kind::Decode => Direction::Decode,
+        Kind::Execute => Direction::Execute,
         Kind::Roundtrip if row.bytes.is_some() => Direction::Decode,
         Kind::Reject if row.asm.is_empty() => Direction::Decode,
         _ => Direction::Encode,
@@ -62,18 +63,27 @@ fn direction(kind: Kind, row: &Row) -> Direction {
 fn case_of(kind: Kind, row: &Row) -> (Case, String) {
     let input = match direction(kind, row) {
         Direction::Encode => row.asm.clone(),
-        Direction::Decode => hex::encode(bytes_of(row)),
+        Direction::Execute if !row.asm.is_empty() => row.asm.clone(),
+        _ => hex::encode(bytes_of(row)),
     };
     let expected = match kind {
         Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Suite::UNANSWERED.into(),
         Kind::Decode => row.asm.clone(),
+        Kind::Execute => execute::canonical(&row.outputs),
         Kind::Reject if row.error.is_empty() => "error".into(),
         Kind::Reject => format!("error: {}", row.error),
         Kind::Roundtrip if row.bytes.is_none() => "the same bytes again".into(),
         _ => hex_of(row),
     };
-    let (context, twin) = Default::default();
-    (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(&row.asm) }, expected)
+    let (context, twin) = (execute::canonical(&row.inputs), String::new());
+    // Statements before the last only set the machine up.
+    let tested = row
+        .asm
+        .rsplit(';')
+        .find(|statement| !statement.trim().is_empty())
+        .filter(|_| kind == Kind::Execute)
+        .unwrap_or(&row.asm);
+    (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(tested) }, expected)
 }
 
 pub fn judge(
@@ -109,9 +119,9 @@ pub fn judge(
                 .find(&format!("./{program}"))
                 .filter(|_| request.suite.driver == Some(DriverName::Nasm))
                 .or_else(|| host.find(&program));
-            request
-                .check_own(&found.with_context(|| format!("missing tool {program}"))?)
-                .map_err(anyhow::Error::msg)?;
+            // An adapter says itself how to install what it lacks.
+            ensure!(found.is_some() || kind == Kind::Execute, "missing tool {program}");
+            found.iter().try_for_each(|found| request.check_own(found)).map_err(anyhow::Error::msg)?;
         }
         let mut judged = judge_group(tool, kind, &group, &expected, loners)?;
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
@@ -158,7 +168,7 @@ fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], loners:
 }
 
 /// An answer as an outcome shows it. Bytes are written as the row's own are.
-fn show(row: &Row, answer: &Answer) -> String {
+pub fn show(row: &Row, answer: &Answer) -> String {
     let written =
         |bytes: &[u8]| Encoding { bytes: bytes.to_vec(), word: row.bytes.as_ref().is_some_and(|own| own.word) };
     match answer {
@@ -167,6 +177,8 @@ fn show(row: &Row, answer: &Answer) -> String {
         Answer::Flawed(bytes, flaw) => format!("{} ({flaw})", written(bytes)),
         Answer::Nonsense(said) if said.is_empty() => "(no answer)".into(),
         Answer::Text(said) | Answer::Rejected(said) | Answer::Nonsense(said) | Answer::Crashed(said) => said.clone(),
+        Answer::Unsupported(why) => why.clone(),
+        Answer::Values(values) => format!("{values:x?}"),
         Answer::TimedOut => "timed out".into(),
     }
 }
@@ -177,6 +189,8 @@ fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
         Answer::Text(text) if identity(text) == identity(&row.asm) => {
             return Outcome::new(Status::Pass, expected, expected);
         }
+        Answer::Values(values) => return execute::compare(row, expected, values),
+        Answer::Unsupported(why) => return Outcome::new(Status::Unsupported, expected, why),
         Answer::Bytes(_) | Answer::Flawed(..) => Difference::OtherBytes,
         Answer::Text(_) => Difference::OtherText,
         Answer::Rejected(_) => Difference::Rejected,

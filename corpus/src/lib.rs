@@ -2,13 +2,16 @@
 //!
 //! Nothing here starts a process. Tools are reached through a [`Host`].
 
+mod adapters;
 mod batch;
 mod drivers;
+mod execute;
 pub mod files;
 mod formats;
 mod host;
 mod judge;
 mod lit;
+mod offload;
 mod scrub;
 mod selection;
 mod suspect;
@@ -22,6 +25,8 @@ use opwatch_model::wire::Selection;
 use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
+pub use self::adapters::INSTALL_OFFLOAD;
+pub use self::execute::record;
 pub use self::host::{Call, Exit, Finished, Host};
 use self::selection::Selector;
 pub use self::selection::fold;
@@ -98,6 +103,7 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
 pub fn run_files(request: &Request, files: Vec<files::File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
     match request.suite.format {
         Format::Lit => lit::run(request, files, host, sink),
+        Format::Offload => offload::run(request, files, host, sink),
         format => bail!("files of format `{format}` don't say how they run; put them in a suite with a driver"),
     }
 }

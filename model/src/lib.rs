@@ -11,6 +11,7 @@ pub mod kinship;
 pub mod plan;
 pub mod regression;
 pub mod text;
+pub mod value;
 pub mod wire;
 
 pub use case::{Case, CaseKey, Difference, Kind, Location, Outcome, Status, Verdict};

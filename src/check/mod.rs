@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
     /// Check files that say how they run, in place of a config's suites
-    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = crate::print::one_of(&[Format::Lit]))]
+    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = crate::print::one_of(&[Format::Lit, Format::Offload]))]
     format: Option<Format>,
     /// With --format: a folder that goes first on PATH
     #[arg(long, requires = "format", value_name = "DIR")]

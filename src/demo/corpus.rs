@@ -32,3 +32,32 @@ pub fn encodings() -> String {
     }
     table
 }
+
+pub fn results() -> String {
+    let mut table = String::from("asm\tinputs\toutputs\n");
+    for (name, shape, _) in instructions().filter(|(_, shape, _)| *shape != "mem") {
+        for (a, b) in
+            [(0u32, 0i16), (7, 3), (3, 7), (0x7fff_ffff, 1), (0x8000_0000, 31), (0xffff_ffff, -1), (0xdead_beef, 4)]
+        {
+            let (signed, wide) = (a as i32, i32::from(b) as u32);
+            let result = match name {
+                "add" | "addi" => a.wrapping_add(wide),
+                "sub" => a.wrapping_sub(wide),
+                "and" => a & wide,
+                "or" => a | wide,
+                "xor" => a ^ wide,
+                "mul" | "muli" => a.wrapping_mul(wide),
+                "min" => signed.min(b.into()) as u32,
+                "max" => signed.max(b.into()) as u32,
+                "shl" => a.wrapping_shl(wide),
+                "shr" => a.wrapping_shr(wide),
+                "sar" => signed.wrapping_shr(wide) as u32,
+                _ => u32::from(signed < b.into()),
+            };
+            let (operand, second) =
+                if shape == "rrr" { ("r3".into(), format!(" r3:u32={b}")) } else { (b.to_string(), String::new()) };
+            let _ = writeln!(table, "{name} r1, r2, {operand}\tr2:u32={a:#x}{second}\tr1:u32={result:#x}");
+        }
+    }
+    table
+}

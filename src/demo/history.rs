@@ -13,10 +13,11 @@ pub const COMMITS: u32 = 240;
 /// 2026-01-01. Fixed dates give the same commit ids everywhere.
 const START: u32 = 1_767_225_600;
 
-const SOURCES: [(&str, &str); 4] = [
+const SOURCES: [(&str, &str); 5] = [
     ("isa.txt", super::ISA),
     ("asm.awk", include_str!("../../demo/asm.awk")),
     ("dis.awk", include_str!("../../demo/dis.awk")),
+    ("sim.awk", include_str!("../../demo/sim.awk")),
     ("build.sh", include_str!("../../demo/build.sh")),
 ];
 
@@ -78,6 +79,13 @@ const EDITS: &[Edit] = &[
         right: "    low = shape",
         wrong: "    if (name == \"mul\" && sets_flags) { print \"fatal: no flag rule for mul\" > \"/dev/stderr\"; exit 3 }\n    low = shape",
         messages: ["Insist on a flag rule for every multiplier", ""],
+    },
+    Edit {
+        during: 219..COMMITS,
+        file: "sim.awk",
+        right: "(value % WORD + WORD) % WORD",
+        wrong: "(value % WORD + WORD) % (WORD / 2)",
+        messages: ["Keep register values within a signed word", ""],
     },
 ];
 

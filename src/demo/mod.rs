@@ -35,6 +35,7 @@ fn write_project(dir: &Path, sandbox: Sandbox) -> Result<PathBuf> {
     std::fs::create_dir_all(dir)?;
     history::write(&dir.join("tiny.git"))?;
     std::fs::write(dir.join("encodings.tsv"), corpus::encodings())?;
+    std::fs::write(dir.join("results.tsv"), corpus::results())?;
     let config = dir.join("opwatch.toml");
     std::fs::write(&config, format!("sandbox = \"{sandbox}\"\n\n{}", include_str!("../../demo/opwatch.toml")))?;
     Ok(config)

@@ -154,10 +154,6 @@ impl Gnu {
 }
 
 impl Driver for Gnu {
-    fn can(&self, _: Direction) -> bool {
-        true
-    }
-
     fn program(&self, direction: Direction, variant: &str) -> Option<String> {
         self.0.get(direction).is_none().then(|| {
             format!(
@@ -169,9 +165,6 @@ impl Driver for Gnu {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        match batch.direction {
-            Direction::Encode => self.encode(batch),
-            Direction::Decode => self.decode(batch),
-        }
+        if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }

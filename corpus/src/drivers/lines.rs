@@ -16,7 +16,7 @@ impl Driver for Lines {
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
         let line = |row: &&Row| match batch.direction {
             Direction::Encode => format!("{}\n", row.asm),
-            Direction::Decode => format!("{}\n", hex::encode(bytes_of(row))),
+            _ => format!("{}\n", hex::encode(bytes_of(row))),
         };
         let command = self.0.get(batch.direction).unwrap_or_default();
         let finished = batch.run(command, &[], batch.rows.iter().map(line).collect())?;

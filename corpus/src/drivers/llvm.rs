@@ -209,19 +209,12 @@ impl Llvm {
 }
 
 impl Driver for Llvm {
-    fn can(&self, _: Direction) -> bool {
-        true
-    }
-
     fn program(&self, _: Direction, _: &str) -> Option<String> {
         Some(self.command.clone()).filter(|command| command == "llvm-mc")
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        match batch.direction {
-            Direction::Encode => self.encode(batch),
-            Direction::Decode => self.decode(batch),
-        }
+        if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }
 

@@ -7,6 +7,7 @@ pub mod llvm;
 mod maxas;
 mod nasm;
 mod positions;
+mod simulator;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use crate::scrub::gist;
 pub enum Direction {
     Encode,
     Decode,
+    Execute,
 }
 
 /// What a tool made of one instruction.
@@ -33,7 +35,10 @@ pub enum Answer {
     /// The right or wrong bytes, and something else about the encoding that is wrong.
     Flawed(Vec<u8>, String),
     Text(String),
+    /// Each output's little-endian bytes, by name.
+    Values(BTreeMap<String, Vec<u8>>),
     Rejected(String),
+    Unsupported(String),
     /// Output that is no answer.
     Nonsense(String),
     Crashed(String),
@@ -171,7 +176,9 @@ pub fn read_answer(direction: Direction, line: &str) -> Answer {
 }
 
 pub trait Driver: Sync {
-    fn can(&self, direction: Direction) -> bool;
+    fn can(&self, direction: Direction) -> bool {
+        direction != Direction::Execute
+    }
 
     /// The program that it looks for on `PATH`, unless the suite names a command of its own.
     fn program(&self, _direction: Direction, _variant: &str) -> Option<String> {
@@ -184,6 +191,10 @@ pub trait Driver: Sync {
 
 pub fn driver(suite: &Suite) -> Result<Box<dyn Driver>> {
     Ok(match suite.driver.ok_or_else(|| anyhow!("the suite has no driver"))? {
+        name @ DriverName::Lines if suite.kind() == Kind::Execute => Box::new(simulator::Simulator::new(name, suite)?),
+        name @ (DriverName::Unicorn | DriverName::Qemu | DriverName::Native | DriverName::GpgpuSim) => {
+            Box::new(simulator::Simulator::new(name, suite)?)
+        }
         DriverName::Lines => Box::new(lines::Lines(Commands::new(suite))),
         DriverName::Maxas => Box::new(maxas::Maxas::new(suite)),
         DriverName::LlvmMc => Box::new(llvm::Llvm::new(suite.command.as_deref())),
@@ -211,7 +222,7 @@ impl Commands {
         let (command, inverse) = (suite.command.clone(), suite.inverse.clone());
         match Self::own_direction(suite) {
             Direction::Decode => Self { encode: inverse, decode: command },
-            Direction::Encode => Self { encode: command, decode: inverse },
+            _ => Self { encode: command, decode: inverse },
         }
     }
 
@@ -219,6 +230,7 @@ impl Commands {
         match direction {
             Direction::Encode => self.encode.as_deref(),
             Direction::Decode => self.decode.as_deref(),
+            Direction::Execute => None,
         }
     }
 }

@@ -126,18 +126,11 @@ impl Nasm {
 }
 
 impl Driver for Nasm {
-    fn can(&self, _: Direction) -> bool {
-        true
-    }
-
     fn program(&self, direction: Direction, _: &str) -> Option<String> {
         self.0.get(direction).is_none().then(|| if direction == Direction::Encode { "nasm" } else { "ndisasm" }.into())
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        match batch.direction {
-            Direction::Encode => self.encode(batch),
-            Direction::Decode => self.decode(batch),
-        }
+        if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }

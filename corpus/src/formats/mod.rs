@@ -2,7 +2,7 @@
 
 mod capstone;
 pub mod listing;
-mod table;
+pub mod table;
 
 use std::path::Path;
 
@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use opwatch_model::Location;
 use opwatch_model::config::{Format, Suite};
 use opwatch_model::encoding::Encoding;
+use opwatch_model::value::Assignment;
 use opwatch_model::wire::TEXT_BYTES;
 
 use crate::files;
@@ -29,6 +30,8 @@ pub struct Row {
     pub error: String,
     /// The row is to be rejected, whatever the suite's kind.
     pub reject: bool,
+    pub inputs: Vec<Assignment>,
+    pub outputs: Vec<Assignment>,
 }
 
 /// What is wrong with a file, and on which line.
@@ -65,7 +68,11 @@ pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
     for file in files::list(suite, root)? {
         let text = file.text()?;
         let read = match suite.format {
-            Format::Table => table::read(&text, suite.kind(), suite.answers.is_some()),
+            Format::Table => table::read(
+                &text,
+                suite.kind(),
+                suite.answers.is_some() && suite.kind() != opwatch_model::Kind::Execute,
+            ),
             Format::Capstone => capstone::read(&text),
             _ => listing::read(&text),
         };

@@ -1,8 +1,11 @@
 //! Format `table`: CSV or TSV with a header.
 
+use std::collections::HashMap;
+
 use opwatch_model::Kind;
 use opwatch_model::encoding::Encoding;
 use opwatch_model::instruction::normalise;
+use opwatch_model::value::{Assignment, Rule};
 
 use super::{Fault, Row};
 
@@ -42,6 +45,11 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
     let (needs_asm, needs_bytes) = (needs(Kind::Encode, Kind::Decode), needs(Kind::Decode, Kind::Encode));
     if needs_asm && asm.is_none() || needs_bytes && bytes.is_none() {
         return Err(at_header(format!("kind `{kind}` needs the columns `asm` and `bytes`")));
+    }
+
+    let (inputs, outputs) = (column("inputs")?, column("outputs")?);
+    if kind == Kind::Execute && outputs.is_none() {
+        return Err(at_header("kind `execute` needs the column `outputs`".into()));
     }
 
     // Each record is read from its own line, so that a stray quote can't swallow the rows after it.
@@ -91,6 +99,9 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
             };
             row.bytes = Some(Encoding::parse(&field(bytes)).ok_or_else(not_hex)?);
         }
+        if kind == Kind::Execute {
+            (row.inputs, row.outputs) = read_values(raw(inputs), raw(outputs), answers_optional).map_err(fault)?;
+        }
         match (row.asm.is_empty(), row.bytes.is_none()) {
             (true, true) => return Err(fault("`asm` and `bytes` are both empty".into())),
             (true, false) if needs_asm => return Err(fault("`asm` is empty".into())),
@@ -99,6 +110,51 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
         }
     }
     Ok(rows)
+}
+
+fn read_values(
+    inputs: &str,
+    outputs: &str,
+    answers_optional: bool,
+) -> Result<(Vec<Assignment>, Vec<Assignment>), String> {
+    let (inputs, outputs) = (Assignment::parse_all(inputs)?, Assignment::parse_all(outputs)?);
+    if let Some(odd) = inputs.iter().find(|input| input.value.elements.is_empty() || input.value.rule != Rule::Exact) {
+        return Err(format!("the input `{}` needs a value, and takes no rule", odd.name));
+    }
+    match outputs.iter().find(|output| output.value.elements.is_empty() && !answers_optional) {
+        Some(open) => Err(format!("the output `{}` has no value yet; `opwatch record` fills it in", open.name)),
+        None if outputs.is_empty() => Err("`outputs` is empty".into()),
+        None => Ok((inputs, outputs)),
+    }
+}
+
+/// The table with one column's field replaced on some lines, and everything else as it was.
+pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Result<String, Fault> {
+    let found = find_header(text)
+        .and_then(|(_, delimiter, names)| Some((delimiter, names.iter().position(|name| name == column)?)));
+    let (delimiter, at) = found.ok_or_else(|| Fault(1, format!("there is no column `{column}`")))?;
+    let (mut out, mut splitter, separator) = (String::new(), Splitter::new(delimiter), char::from(delimiter));
+    for (line, number) in text.lines().zip(1..) {
+        if let Some(field) = fields.get(&number) {
+            let mut record = splitter
+                .split(line)
+                .filter(|record| at < record.len())
+                .ok_or(Fault(number, "a row that spans lines can't be rewritten".into()))?;
+            record[at].clone_from(field);
+            let quoted = |field: &String| {
+                if field.contains(separator) || field.starts_with('"') {
+                    format!("\"{}\"", field.replace('"', "\"\""))
+                } else {
+                    field.clone()
+                }
+            };
+            out += &record.iter().map(quoted).collect::<Vec<_>>().join(&separator.to_string());
+        } else {
+            out += line;
+        }
+        out.push('\n');
+    }
+    Ok(out)
 }
 
 /// Splits one record at a time.

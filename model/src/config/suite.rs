@@ -19,13 +19,14 @@ named! {
         Listing,
         Capstone,
         Lit,
+        Offload,
     }
 }
 
 impl Format {
     /// Whether its files name their own tools, and need no driver.
     pub fn says_how_it_runs(self) -> bool {
-        matches!(self, Self::Lit)
+        matches!(self, Self::Lit | Self::Offload)
     }
 }
 
@@ -38,6 +39,25 @@ named! {
         Nasm,
         Gnu,
         Exec,
+        Unicorn,
+        Qemu,
+        /// This machine's own CPU.
+        Native,
+        GpgpuSim,
+    }
+}
+
+impl DriverName {
+    /// Those that can execute instructions. Only `lines` does anything else.
+    pub const SIMULATORS: &[Self] = &[Self::Lines, Self::Unicorn, Self::Qemu, Self::Native, Self::GpgpuSim];
+
+    fn kinds(self) -> &'static [Kind] {
+        match self {
+            Self::Maxas => &[Kind::Encode],
+            Self::Lines => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip, Kind::Execute],
+            _ if Self::SIMULATORS.contains(&self) => &[Kind::Execute],
+            _ => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
+        }
     }
 }
 
@@ -61,6 +81,9 @@ pub struct Suite {
     /// The command for the other direction: the decoder of an `encode` suite, and the reverse.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inverse: Option<String>,
+    /// For kind `execute`: arguments for the simulator or its adapter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
     /// For driver `exec`: a regex whose first group is the answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
@@ -154,7 +177,8 @@ impl Suite {
 
     /// The kind of the cases, for the formats that a driver runs.
     pub fn kind(&self) -> Kind {
-        self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { Kind::Encode })
+        let usual = self.driver.map_or(Kind::Encode, |driver| driver.kinds()[0]);
+        self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { usual })
     }
 
     pub fn timeout(&self) -> Duration {
@@ -185,10 +209,10 @@ impl Suite {
         let Some(driver) = self.driver else {
             return Err(("driver", format!("format `{}` needs a `driver`", self.format)));
         };
-        let kinds: &[Kind] = match driver {
-            DriverName::Maxas => &[Kind::Encode],
-            _ => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
-        };
+        let kinds = driver.kinds();
+        require(self.kind() != Kind::Execute || self.format == Format::Table, "format", || {
+            "kind `execute` needs format `table`".into()
+        })?;
         let names = || kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
         let implied = kinds.len() == 1 || self.format == Format::Capstone;
         require(self.kind.is_some() || implied, "kind", || format!("the suite needs a `kind`: {}", names()))?;

@@ -1,0 +1,187 @@
+//! A test's `pipeline.yaml`: its buffers as bytes, and the results to compare.
+
+use std::collections::BTreeMap;
+
+use opwatch_model::value::{Expectation, Rule, Scalar};
+use saphyr_parser::{Event, Parser};
+use serde_json::Value;
+
+use crate::formats::Fault;
+
+const MAX_DEPTH: usize = 32;
+const BUFFER_BYTES: usize = 64 << 20;
+
+pub struct Buffer {
+    pub scalar: Scalar,
+    pub bytes: Vec<u8>,
+}
+
+/// One comparison that the file asks for.
+pub struct Wanted {
+    pub name: String,
+    pub line: u32,
+    /// The buffer that the shader fills.
+    pub actual: String,
+    pub expectation: Expectation,
+}
+
+pub struct Pipeline {
+    /// As the runner takes it.
+    pub json: Value,
+    pub buffers: BTreeMap<String, Buffer>,
+    pub results: Vec<Wanted>,
+}
+
+/// YAML with every scalar left as text, since `0x3C00`, `-0` and `nan` mean what their buffer's format says.
+pub fn plain_yaml(text: &str) -> Result<Value, Fault> {
+    let mut open: Vec<Vec<Value>> = vec![Vec::new()];
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|error| Fault(error.marker().line() as u32, error.info().to_owned()))?;
+        let value = match event {
+            Event::SequenceStart(..) | Event::MappingStart(..) if open.len() < MAX_DEPTH => {
+                open.push(Vec::new());
+                continue;
+            }
+            Event::SequenceStart(..) | Event::MappingStart(..) | Event::Alias(_) => {
+                return Err(Fault(span.start.line() as u32, "aliases and deep nesting are not read".into()));
+            }
+            Event::Scalar(text, ..) => Value::from(&*text),
+            Event::SequenceEnd => open.pop().unwrap_or_default().into(),
+            Event::MappingEnd => open
+                .pop()
+                .unwrap_or_default()
+                .chunks_exact(2)
+                .map(|pair| (pair[0].as_str().unwrap_or_default().to_owned(), pair[1].clone()))
+                .collect(),
+            _ => continue,
+        };
+        open.last_mut().into_iter().for_each(|parent| parent.push(value.clone()));
+    }
+    Ok(open.concat().into_iter().next().unwrap_or_default())
+}
+
+fn scalar_of(format: &str) -> Option<Scalar> {
+    let (letters, bits) = format.split_at(format.find(|c: char| c.is_ascii_digit()).unwrap_or(format.len()));
+    match letters {
+        "Bool" => Some(Scalar::U32),
+        "Hex" | "UInt" => format!("u{bits}").parse().ok(),
+        "Int" => format!("i{bits}").parse().ok(),
+        "Float" | "Depth" => format!("f{bits}").parse().ok(),
+        _ => None,
+    }
+}
+
+/// A Float16 is written as its bits, and a wider float as a number.
+pub fn element(scalar: Scalar, text: &str) -> Result<u128, String> {
+    match scalar {
+        Scalar::F32 | Scalar::F64 => scalar.parse_number(text).ok_or_else(|| format!("{text:?} is no number")),
+        Scalar::F16 => Scalar::U16.parse(text),
+        _ => scalar.parse(text),
+    }
+}
+
+fn read_buffer(fields: &Value) -> Result<Buffer, String> {
+    let text = |key: &str| fields[key].as_str();
+    let scalar =
+        text("Format").and_then(scalar_of).ok_or_else(|| format!("the Format {} is unknown", fields["Format"]))?;
+    let number = |key| text(key).map(|digits| Scalar::U32.parse(digits).map(|size| size as usize)).transpose();
+    if let Some(size) = number("FillSize")?.or(number("ZeroInitSize")?).filter(|&size| size > 0) {
+        let (fill, copies) =
+            (scalar.to_bytes(element(scalar, text("FillValue").unwrap_or("0"))?), number("ArraySize")?.unwrap_or(1));
+        if size.saturating_mul(copies) > BUFFER_BYTES {
+            return Err(format!("it is over the limit of {} MiB", BUFFER_BYTES >> 20));
+        }
+        return Ok(Buffer { scalar, bytes: fill.into_iter().cycle().take(size).collect::<Vec<u8>>().repeat(copies) });
+    }
+    let items = fields["Data"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|item| item.as_array().map_or(std::slice::from_ref(item), Vec::as_slice));
+    let bytes: Vec<Vec<u8>> = items
+        .map(|item| element(scalar, item.as_str().unwrap_or_default()).map(|bits| scalar.to_bytes(bits)))
+        .collect::<Result<_, _>>()?;
+    Ok(Buffer { scalar, bytes: bytes.concat() })
+}
+
+fn read_result(fields: &Value, buffers: &BTreeMap<String, Buffer>) -> Result<(String, Expectation), String> {
+    let text = |key: &str| fields[key].as_str().ok_or_else(|| format!("it has no {key}"));
+    let buffer = |key| buffers.get(text(key)?).ok_or_else(|| format!("there is no buffer {}", fields[key]));
+    let number = |key| text(key)?.parse::<f64>().map_err(|_| format!("{key} is no number"));
+    let (expected, scalar) = (buffer("Expected")?, buffer("Actual")?.scalar);
+    let rule = match text("Rule")? {
+        "BufferExact" => Rule::Exact,
+        _ if scalar != expected.scalar || !scalar.is_float() => {
+            return Err("a float rule needs two buffers of one float format".into());
+        }
+        "BufferFloatULP" => Rule::Ulp {
+            most: number("ULPT")? as u64,
+            zero_tolerance: number("ZeroTolerance").ok().filter(|near| *near > 0.0),
+        },
+        "BufferFloatEpsilon" => Rule::Epsilon(number("Epsilon")?),
+        other => return Err(format!("the rule {other} is not known here")),
+    };
+    let (scalar, flushable) = (expected.scalar, text("DenormMode").unwrap_or("Any") == "Any");
+    Ok((
+        text("Actual")?.to_owned(),
+        Expectation {
+            scalar,
+            elements: scalar.elements(&expected.bytes).into_iter().map(Some).collect(),
+            rule,
+            flushable,
+        },
+    ))
+}
+
+/// `first` is the number of the YAML's first line in its file.
+pub fn read(yaml: &str, first: u32) -> Result<Pipeline, Fault> {
+    let mut json = plain_yaml(yaml).map_err(|Fault(line, cause)| Fault(first + line.saturating_sub(1), cause))?;
+    let line_of = |key: &str, name: &str| {
+        let declares = |line: &str| {
+            line.split_once(key)
+                .is_some_and(|(_, rest)| rest.split([',', '#', '}']).next().unwrap_or_default().trim() == name)
+        };
+        first + yaml.lines().position(declares).unwrap_or(0) as u32
+    };
+    let mut buffers = BTreeMap::new();
+    for fields in json.get_mut("Buffers").and_then(Value::as_array_mut).into_iter().flatten() {
+        let name = fields["Name"].as_str().unwrap_or_default().to_owned();
+        let buffer =
+            read_buffer(fields).map_err(|cause| Fault(line_of("Name:", &name), format!("buffer {name}: {cause}")))?;
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|key, _| !["Data", "FillSize", "FillValue", "ZeroInitSize"].contains(&key.as_str()));
+            fields.insert("Bytes".into(), hex::encode(&buffer.bytes).into());
+        }
+        buffers.insert(name, buffer);
+    }
+    let result = |fields: &Value| {
+        let name = fields["Result"].as_str().unwrap_or_default().to_owned();
+        let line = line_of("Result:", &name);
+        let (actual, expectation) =
+            read_result(fields, &buffers).map_err(|cause| Fault(line, format!("result {name}: {cause}")))?;
+        Ok(Wanted { name, line, actual, expectation })
+    };
+    let results = json["Results"].as_array().into_iter().flatten().map(result).collect::<Result<_, _>>()?;
+    Ok(Pipeline { json, buffers, results })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YAML: &str = "---\nBuffers:\n  - Name: Out\n    Format: Float32\n    FillSize: 8\n  - Name: Want\n    Format: Float32\n    Data: [ -0, -nan, ]\n\
+                        Results:\n  - Result: T\n    Rule: BufferFloatULP\n    ULPT: 2\n    Actual: Out\n    Expected: Want\n...\n";
+
+    #[test]
+    fn scalars_are_read_as_their_format_says() {
+        let pipeline = read(YAML, 10).unwrap();
+        assert_eq!(
+            (pipeline.results[0].line, &pipeline.results[0].expectation.elements[..]),
+            (19, &[Some(0x8000_0000), Some(0xffc0_0000)][..])
+        );
+        assert_eq!(pipeline.json["Buffers"][0]["Bytes"], "0000000000000000");
+        let Fault(line, cause) =
+            read(&YAML.replace("Float32\n    Data: [ -0", "Int16\n    Data: [ 70000"), 10).err().unwrap();
+        assert_eq!((line, &*cause), (15, "buffer Want: 70000 doesn't fit in i16"));
+    }
+}
