@@ -3,9 +3,10 @@
 
 const REFRESH_MS = 3000;
 
-function showCopyButtons() {
+/** @param {ParentNode} root */
+function showCopyButtons(root) {
   if (navigator.clipboard) {
-    document.querySelectorAll("[data-copy]").forEach((button) => button.removeAttribute("hidden"));
+    root.querySelectorAll("[data-copy]").forEach((button) => button.removeAttribute("hidden"));
   }
 }
 
@@ -31,14 +32,14 @@ async function refresh() {
     const response = await fetch(location.href).catch(() => null);
     const page = response?.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
     const fresh = page?.querySelector("#live");
-    if (fresh && !fresh.isEqualNode(region)) {
-      region.replaceWith(fresh);
-      showCopyButtons();
+    if (fresh && !inUse(region)) {
+      showCopyButtons(fresh);
+      if (!fresh.isEqualNode(region)) region.replaceWith(fresh);
     }
   }
   setTimeout(refresh, REFRESH_MS);
 }
 
 document.addEventListener("click", copy);
-showCopyButtons();
+showCopyButtons(document);
 setTimeout(refresh, REFRESH_MS);
