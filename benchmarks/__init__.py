@@ -1,0 +1,1 @@
+"""Measures a built opwatch against its peers and its goals."""
