@@ -19,7 +19,6 @@ import gpgpu_sim_host as host
 import gpgpu_sim_kernel as kernel
 import protocol
 
-CASES_PER_LAUNCH = 1000
 LOG_LINES = 4
 LOG_BYTES = 8192
 CONFIG_NAME = "gpgpusim.config"
@@ -187,37 +186,11 @@ def _existing(path: Path | None, not_found: str) -> Path:
     return path.resolve()
 
 
-def translate_all(requests: Sequence[protocol.Request]) -> list[kernel.Case]:
-    """Translate the requests, and answer at once those that cannot run."""
-    cases = []
-    for number, request in enumerate(requests):
-        if request.variant not in ("", "ptx"):
-            protocol.reply_unsupported(
-                request.id, f"GPGPU-Sim runs the variant ptx, not {request.variant}"
-            )
-            continue
-        try:
-            cases.append(kernel.translate(request, number))
-        except kernel.CaseError as error:
-            protocol.reply_error(request.id, str(error))
-    return cases
-
-
 def run(simulator: Simulator, cases: Sequence[kernel.Case]) -> None:
     """Answer every case. After one that ends the thread, the rest launch again."""
-    answered = 0
-    while answered < len(cases):
-        batch = cases[answered : answered + CASES_PER_LAUNCH]
-        blocks = simulator.launch(batch)
-        start = 0
-        for case in batch:
-            outputs = case.outputs(blocks[start : start + len(case.block)])
-            start += len(case.block)
-            answered += 1
-            if outputs is None:
-                protocol.reply_error(case.request.id, "the thread ended in this case")
-                break
-            protocol.reply_outputs(case.request.id, outputs)
+    while cases:
+        batch = cases[: kernel.CASES_PER_LAUNCH]
+        cases = cases[kernel.answer(batch, simulator.launch(batch)) :]
 
 
 def probe(simulator: Simulator) -> None:
@@ -254,7 +227,7 @@ def main() -> None:
     if not requests:
         probe(simulator)
     try:
-        run(simulator, translate_all(requests))
+        run(simulator, kernel.translate_all(requests))
     except SimulatorError as error:
         sys.exit(str(error))
 

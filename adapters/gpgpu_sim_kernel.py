@@ -10,9 +10,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import protocol
 from protocol import Input, Output, Request
 
 ENTRY = "opwatch_cases"
+CASES_PER_LAUNCH = 1000
+PTX_VERSION = "5.0"
+TARGET = "sm_60"
 ALIGNMENT = 16
 WIDEST_ACCESS = 32
 MAX_MEMORY_BYTES = 4096
@@ -91,9 +95,40 @@ def translate(request: Request, number: int) -> Case:
     return _Translator(request, f"opw{number}_").run()
 
 
-def module(cases: Sequence[Case]) -> str:
+def translate_all(requests: Sequence[Request]) -> list[Case]:
+    """Translate the requests, and answer at once those that cannot run."""
+    cases = []
+    for number, request in enumerate(requests):
+        if request.variant not in ("", "ptx"):
+            protocol.reply_unsupported(
+                request.id, f"this driver runs the variant ptx, not {request.variant}"
+            )
+            continue
+        try:
+            cases.append(translate(request, number))
+        except CaseError as error:
+            protocol.reply_error(request.id, str(error))
+    return cases
+
+
+def answer(cases: Sequence[Case], blocks: bytes) -> int:
+    """Reply for a launch's cases, up to one that ended the thread. Count them."""
+    start = 0
+    for count, case in enumerate(cases, start=1):
+        outputs = case.outputs(blocks[start : start + len(case.block)])
+        start += len(case.block)
+        if outputs is None:
+            protocol.reply_error(case.request.id, "the thread ended in this case")
+            return count
+        protocol.reply_outputs(case.request.id, outputs)
+    return len(cases)
+
+
+def module(
+    cases: Sequence[Case], version: str = PTX_VERSION, target: str = TARGET
+) -> str:
     """The PTX module whose kernel expects the cases' blocks back to back."""
-    lines = [".version 5.0", ".target sm_60", ".address_size 64"]
+    lines = [f".version {version}", f".target {target}", ".address_size 64"]
     lines += [f"{line};" for case in cases for line in case.variables]
     lines += [f".visible .entry {ENTRY}(.param .u64 opw_buffer)", "{"]
     body = [".reg .b64 opw_block", ".reg .b64 opw_word"]

@@ -184,7 +184,7 @@ def test_cases_that_cannot_run_are_answered_without_a_launch(capsys):
         request("ret", id=2, code=b"\0"),
         request("mov.u32 d, 1", "", "d:u32", id=3),
     ]
-    assert [made.request.id for made in gpgpu_sim.translate_all(requests)] == [3]
+    assert [made.request.id for made in kernel.translate_all(requests)] == [3]
     assert [(reply.pop("id"), *reply) for reply in replies(capsys)] == [
         (1, "unsupported"),
         (2, "error"),

@@ -21,6 +21,7 @@ const FILES: &[(&str, &str)] = embed![
     "gpgpu_sim.py",
     "gpgpu_sim_host.py",
     "gpgpu_sim_kernel.py",
+    "cuda_gpu.py",
     "offload.py",
     "offload_constants.py",
     "offload_features.py",
