@@ -1,0 +1,1 @@
+"""Checks a built opwatch against real tools and recorded answers."""

@@ -1,0 +1,86 @@
+"""The command line."""
+
+import argparse
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from . import faults, lit, maxas, nasm, offload, releases, suspects, unicorn
+from .harness import ROOT, CannotRun, Context, Report
+
+CHECKS: dict[str, Callable[[Context], None]] = {
+    "faults": faults.check,
+    "lit": lit.check,
+    "suspects": suspects.check,
+    "releases": releases.check,
+    "nasm": nasm.check,
+    "maxas": maxas.check,
+    "offload": offload.check,
+    "unicorn": unicorn.check,
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m conformance",
+        description="Checks the binary $OPWATCH (default: target/debug/opwatch).",
+    )
+    parser.add_argument(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="the folder that holds llvm-mc, maxas, nasm and offload",
+    )
+    parser.add_argument(
+        "--only", action="append", choices=CHECKS, help="run this check; may repeat"
+    )
+    parser.add_argument(
+        "--maxas", type=Path, metavar="CLONE", help="a clone of NervanaSystems/maxas"
+    )
+    args = parser.parse_args()
+    binary = os.environ.get("OPWATCH", str(ROOT / "target/debug/opwatch"))
+    found = shutil.which(binary)
+    if found is None:
+        parser.error(f"{binary} is no program: build it, or set OPWATCH")
+    for folder in (args.data, args.maxas):
+        if folder is not None and not folder.is_dir():
+            parser.error(f"{folder} is no folder")
+
+    # Unwinding stops the servers and removes the scratch folders.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Each history gets a database of its own.
+    os.environ.pop("DATABASE_URL", None)
+    report = Report()
+    for name in args.only or CHECKS:
+        print(name, flush=True)
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory(prefix="opwatch-") as scratch:
+            # Under root, PostgreSQL runs as another user, who must get through.
+            os.chmod(scratch, 0o755)
+            context = Context(
+                opwatch=Path(found).resolve(),
+                data=args.data.resolve(),
+                maxas=args.maxas and args.maxas.resolve(),
+                scratch=Path(scratch).resolve(),
+                report=report,
+            )
+            try:
+                CHECKS[name](context)
+            except (CannotRun, OSError) as error:
+                report.expect(False, f"could not run: {error}")
+            except (LookupError, ValueError):
+                lines = traceback.format_exc().splitlines()
+                report.expect(False, "could not read an answer", lines)
+        print(f"  time  {time.monotonic() - start:.1f} s", flush=True)
+    print(f"{report.passed} passed, {report.failed} failed")
+    return 1 if report.failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

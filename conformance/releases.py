@@ -1,0 +1,138 @@
+"""Real changes between LLVM's releases, tracked with examples/llvm-releases."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import server
+from .git import git
+from .harness import ROOT, Context, llvm_bin, run, write_table
+
+EXAMPLE = ROOT / "examples/llvm-releases"
+LIT_FILE = "llvm-mc/MC/AArch64/FP8_SVE2/luti2.s"
+SUITE = """
+[[project.suite]]
+name = "{kind}"
+kind = "{kind}"
+format = "table"
+corpus = {{ dir = "{kind}" }}
+driver = "llvm-mc"
+tools = "bin"
+"""
+
+
+@dataclass(frozen=True)
+class Change:
+    """The releases in `old` give this answer, and those from `new` on another."""
+
+    old: range
+    new: int
+    kind: str
+    variant: str
+    asm: str
+    bytes: str
+    difference: str
+
+    @property
+    def opcode(self) -> str:
+        return self.asm.split()[0]
+
+
+CHANGES = (
+    Change(
+        range(14, 16),
+        16,
+        "encode",
+        "amdgcn gfx1010",
+        "v_cmpx_le_f32_e64 v1, v0",
+        "000013d401010200",
+        "equivalent-bytes",
+    ),
+    Change(
+        range(14, 16),
+        16,
+        "decode",
+        "aarch64 +sve",
+        "st3h { z0.h, z1.h, z2.h }, p0, [x0]",
+        "00e0d0e4",
+        "equivalent-text",
+    ),
+    Change(
+        range(14, 17),
+        19,
+        "decode",
+        "amdgcn gfx90a",
+        "ds_add_f64 v1, v[2:3] offset:65535 gds",
+        "ffffb9d801020000",
+        "wrong-text",
+    ),
+    Change(range(14, 17), 19, "encode", "riscv32", "uret", "73002000", "rejected"),
+    Change(
+        range(21, 22),
+        22,
+        "decode",
+        "amdgcn gfx950",
+        "v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3], v[4:11], v[12:19], v[20:23], "
+        "33, 9 op_sel_hi:[0,0,0]",
+        "0000acd3a11201000008add304195204",
+        "wrong-text",
+    ),
+)
+
+
+def check(context: Context) -> None:
+    for required in (16, 19, 22):
+        llvm_bin(required)
+    history = context.scratch / "history"
+    tags = run([EXAMPLE / "make-history.sh", history]).stdout.split()
+    commits = {int(tag.split("-")[1]): git(history, "rev-parse", tag) for tag in tags}
+    context.report.note(f"the history is {', '.join(tags)}")
+    spanned = [c for c in CHANGES if any(at in c.old for at in commits)]
+    with server.up(context, _config(context, spanned), "llvm") as running:
+        running.settle(commits[max(commits)])
+        changes = {at: running.changes(commit) for at, commit in commits.items()}
+        suites = [running.get(f"commits/{c}")["suites"] for c in commits.values()]
+        newest = {row["suite"]: row for row in suites[-1]}
+    context.report.expect(
+        all(row["state"] == "done" for rows in suites for row in rows)
+        and newest["mc"]["pass"],
+        "the example's lit suite and both tables run at every release",
+    )
+    for change in CHANGES:
+        name = f"{change.opcode} ({change.variant})"
+        before = max((at for at in commits if at in change.old), default=None)
+        if before is None:
+            context.report.note(
+                f"NOT CHECKED: {name}, {change.old[-1]} to {change.new}: "
+                f"no installed release has the old answer (llvm-{change.old[-1]} does)"
+            )
+            continue
+        after = min(at for at in commits if at >= change.new)
+        found = [
+            (at, row["outcome"].get("difference"))
+            for at, rows in changes.items()
+            for row in rows
+            if row["opcode"] == change.opcode and row["change"] == "broke"
+        ]
+        context.report.expect(
+            len(found) == 1
+            and before < found[0][0] <= after
+            and found[0][1] == change.difference,
+            f"{name} breaks between {before} and {after} as {change.difference}",
+            [f"seen at {at}: {difference}" for at, difference in found],
+        )
+
+
+def _config(context: Context, changes: list[Change]) -> Path:
+    """The example's config, with a table for each direction."""
+    (context.scratch / "tests").mkdir()
+    shutil.copy(context.data / LIT_FILE, context.scratch / "tests")
+    text = (EXAMPLE / "opwatch.toml").read_text()
+    for kind in ("encode", "decode"):
+        rows = [(c.asm, c.bytes, c.variant) for c in changes if c.kind == kind]
+        header = ("asm", "bytes", "variant")
+        write_table(context.scratch / kind / "changes.tsv", [header, *rows])
+        text += SUITE.format(kind=kind)
+    config = context.scratch / "opwatch.toml"
+    config.write_text(text)
+    return config
