@@ -103,7 +103,9 @@ def _record(scratch: Path, file: Path) -> list[Recording]:
         call.save(output, scratch / "recorded")
         lines = [("stdout", *pair) for pair in origins.of_stdout(call, output).items()]
         if "2>&1" in call.script or "%t" in call.script:
-            lines += [("stderr", *pair) for pair in origins.of_stderr(output).items()]
+            lines += [
+                ("stderr", *pair) for pair in origins.of_stderr(call, output).items()
+            ]
         if lines:
             recordings.append(Recording(call, output, lines))
     return recordings

@@ -7,14 +7,18 @@ from .replay import Call, Output
 DIAGNOSTIC = re.compile(r"^[^:\s]+:(\d+):\d+: (?:error|warning): (?=\S)")
 INSTRUCTION = re.compile(r"^\t[ \t]*\{?[A-Za-z]")
 LOCATION = re.compile(r"^\t\.loc\s+\d+ (\d+)")
+# `# 8 "test.s"` renumbers the lines after it.
+LINE_MARKER = re.compile(r'^# *\d+ "', re.MULTILINE)
 BYTES = re.compile(r"^\s*\[?\s*(0[xb]|\d)")
 
 # Tracing by prefixes takes a process for each line of bytes.
 MOST_PREFIXES = 40
 
 
-def of_stderr(output: Output) -> dict[int, int]:
+def of_stderr(call: Call, output: Output) -> dict[int, int]:
     """Source lines by index of output line, as the diagnostics name them."""
+    if LINE_MARKER.search(call.source):
+        return {}
     found = map(DIAGNOSTIC.match, output.stderr.split("\n"))
     return {at: int(match[1]) for at, match in enumerate(found) if match}
 
@@ -38,6 +42,8 @@ def _instructions(output: Output) -> dict[int, str]:
 
 def _by_debug_info(call: Call, printed: dict[int, str]) -> list[int]:
     """With -g, a `.loc` comes before each statement's instructions."""
+    if LINE_MARKER.search(call.source):
+        return []
     if "hexagon" in " ".join(call.options):
         return []  # A packet is printed when it closes, and reordered.
     lines, texts, current = [], [], 0

@@ -92,11 +92,11 @@ def check(context: Context) -> None:
         running.settle(commits[max(commits)])
         changes = {at: running.changes(commit) for at, commit in commits.items()}
         suites = [running.get(f"commits/{c}")["suites"] for c in commits.values()]
-        newest = {row["suite"]: row for row in suites[-1]}
+    since_16 = [row for at, rows in changes.items() if at > 16 for row in rows]
     context.report.expect(
         all(row["state"] == "done" for rows in suites for row in rows)
-        and newest["mc"]["pass"],
-        "the example's lit suite and both tables run at every release",
+        and any(row["suite"] == "mc" and row["change"] == "fixed" for row in since_16),
+        "every suite runs at every release, and the lit file shows its fixes",
     )
     for change in CHANGES:
         name = f"{change.opcode} ({change.variant})"
