@@ -23,12 +23,12 @@ function to_bytes(value,    hex, at) {
 
 function signed(value) { return value >= WORD / 2 ? value - WORD : value }
 
-function product(a, b) { return (a % 65536) * b + (int(a / 65536) * (b % 65536)) % 65536 * 65536 }
+function product(x, y) { return (x % 65536) * y + (int(x / 65536) * (y % 65536)) % 65536 * 65536 }
 
 # "ones" is how many of the two bits, as a set of digits, give a one.
-function bitwise(a, b, ones,    value, at) {
+function bitwise(x, y, ones,    value, at) {
     value = 0
-    for (at = 0; at < 32; at++) if (index(ones, int(a / 2 ^ at) % 2 + int(b / 2 ^ at) % 2)) value += 2 ^ at
+    for (at = 0; at < 32; at++) if (index(ones, int(x / 2 ^ at) % 2 + int(y / 2 ^ at) % 2)) value += 2 ^ at
     return value
 }
 

@@ -61,6 +61,10 @@ impl Isolation<'_> {
         let rows: &[&Row] = &self.whole.rows[range.clone()];
         let started = Instant::now();
         match self.driver.ask(Batch { rows, timeout, ..self.whole }) {
+            Err(Trouble::Unsupported(why)) => {
+                self.answers[range].fill(Some(Answer::Unsupported(why)));
+                Ok(None)
+            }
             Ok(answers) => {
                 anyhow::ensure!(
                     answers.len() == rows.len(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
-use opwatch_model::instruction::{identity, opcode};
+use opwatch_model::instruction::{identity, opcode, parts};
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 
 use crate::batch::{Unusable, ask_all};
@@ -230,11 +230,19 @@ fn round_trip(
     step(Direction::Encode, &mut answers)?;
     let grade = |((row, expected), answer): ((&Row, &&str), &Answer)| match compare(row, expected, answer) {
         passed if passed.status == Status::Pass => passed,
-        failed => failed.noting(format!("by way of `{}` and {}", row.asm, hex_of(row))),
+        failed => failed.noting(format!("by way of “{}” and {}", row.asm, hex_of(row))),
     };
     let mut outcomes: Vec<Outcome> = rows.iter().zip(expected).zip(&answers).map(grade).collect();
     explain(tool, rows.iter().map(bytes_of).zip(&mut outcomes));
     Ok(outcomes)
+}
+
+/// Whether two decodings are one instruction. x86's `xchg` and `test` take their operands either way round.
+fn same_instruction(a: &str, b: &str) -> bool {
+    let [a_parts, b_parts] = [a, b].map(parts);
+    let commutes =
+        a_parts.opcode == b_parts.opcode && ["xchg", "test"].iter().any(|name| a_parts.opcode.starts_with(name));
+    a == b || commutes && a_parts.operands.split(',').map(str::trim).eq(b_parts.operands.rsplit(',').map(str::trim))
 }
 
 /// Tells wrong code from another way to write the same instruction, by running the tool the other
@@ -255,10 +263,10 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
     let answers = tool.consult(Direction::Decode, &rows).unwrap_or_default();
     for ((_, _, outcome), pair) in encoded.into_iter().zip(answers.chunks(2)) {
         let (difference, note) = match pair {
-            [Answer::Text(right), Answer::Text(given)] if right == given => {
-                (Difference::EquivalentBytes, format!("both decode to `{given}`"))
+            [Answer::Text(right), Answer::Text(given)] if same_instruction(right, given) => {
+                (Difference::EquivalentBytes, format!("both decode to “{given}”"))
             }
-            [Answer::Text(_), Answer::Text(given)] => (Difference::WrongBytes, format!("decodes to `{given}`")),
+            [Answer::Text(_), Answer::Text(given)] => (Difference::WrongBytes, format!("decodes to “{given}”")),
             [Answer::Text(_), Answer::Rejected(_)] => (Difference::WrongBytes, "decodes to no instruction".into()),
             _ => continue,
         };

@@ -20,7 +20,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use opwatch_model::config::{Format, Suite};
+use opwatch_model::config::{DriverName, Format, Suite};
 use opwatch_model::wire::Selection;
 use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
@@ -95,6 +95,10 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let selector = request.only.as_ref().map(Selector::new);
     let verdicts = judge::judge(request, host, rows, selector.as_ref())?;
     ensure!(!verdicts.is_empty(), "none of the chosen cases is in the corpus");
+    // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
+    let none_ran = suite.driver == Some(DriverName::LlvmMc)
+        && verdicts.iter().all(|verdict| verdict.outcome.status == Status::Unsupported);
+    ensure!(!none_ran, "{}", verdicts[0].outcome.observed);
     sink(verdicts);
     Ok(Summary::default())
 }

@@ -47,6 +47,15 @@ impl Encoding {
         hex::encode(&self.bytes)
     }
 
+    /// A word as one number, and bytes apart, so that a mask of bytes is not misread as a number.
+    pub fn spaced(&self) -> String {
+        if self.word {
+            self.to_string()
+        } else {
+            self.bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+        }
+    }
+
     /// The number of the lowest bit of the byte at `index`.
     pub fn first_bit(&self, index: usize) -> usize {
         8 * if self.word { self.bytes.len() - 1 - index } else { index }
@@ -86,10 +95,18 @@ impl fmt::Display for Encoding {
     }
 }
 
-/// The mask of differing bits, when both texts are encodings of one length that differ.
+/// The encodings in two texts: the whole of each, or the `[0x01,0x02]` that LLVM prints in them.
+pub fn both(expected: &str, observed: &str) -> Option<(Encoding, Encoding)> {
+    let listed = |text: &str| Encoding::parse(text[text.rfind("[0x")?..].split_once(']')?.0).filter(|list| !list.word);
+    Encoding::leading(expected)
+        .zip(Encoding::leading(observed))
+        .or_else(|| listed(expected).zip(listed(observed)).filter(|_| observed.contains("encoding")))
+}
+
+/// The mask of differing bits, when both texts hold encodings of one length that differ.
 pub fn wrong_bits(expected: &str, observed: &str) -> Option<Encoding> {
-    let mask = Encoding::leading(expected)?.xor(&Encoding::leading(observed)?)?;
-    mask.bytes.iter().any(|&byte| byte != 0).then_some(mask)
+    let (expected, observed) = both(expected, observed)?;
+    expected.xor(&observed).filter(|mask| mask.bytes.iter().any(|&byte| byte != 0))
 }
 
 #[cfg(test)]

@@ -109,6 +109,22 @@ impl Graph {
         self.compare(old, new).0
     }
 
+    /// The common ancestors that no other descends from, newest first. Merges that cross give several.
+    pub fn merge_bases(&self, a: Commit, b: Commit) -> Vec<Commit> {
+        let own = self.range(a, b);
+        let boundary =
+            own.iter().flat_map(|&commit| self.parents(commit)).filter(|parent| own.binary_search(parent).is_err());
+        let boundary: std::collections::BTreeSet<Commit> =
+            boundary.copied().chain(own.is_empty().then_some(b)).collect();
+        let mut bases: Vec<Commit> = Vec::new();
+        for commit in boundary.into_iter().rev() {
+            if !bases.iter().any(|&newer| self.is_ancestor(commit, newer)) {
+                bases.push(commit);
+            }
+        }
+        bases
+    }
+
     /// A newest common ancestor.
     pub fn merge_base(&self, a: Commit, b: Commit) -> Option<Commit> {
         self.compare(a, b).1
@@ -135,6 +151,7 @@ mod tests {
                 assert_eq!(graph.is_ancestor(a, b), of_b.contains(a));
                 assert_eq!(graph.range(a, b), (&of_b - &of_a).iter().collect::<Vec<_>>());
                 assert_eq!(graph.merge_base(a, b), (&of_a & &of_b).max());
+                assert_eq!(graph.reachable(graph.merge_bases(a, b)), &of_a & &of_b);
                 let Some(path) = graph.path(a, b) else {
                     assert!(!of_b.contains(a));
                     continue;

@@ -64,6 +64,12 @@ impl Finding {
             let group = groups.entry(found.span.candidates.clone()).or_insert(Self { parts: BTreeMap::new() });
             group.parts.insert(suite, found);
         }
+        // A suite that is still confirming joins later, so that a named culprit stays named.
+        for parts in groups.values_mut().map(|group| &mut group.parts) {
+            if parts.values().any(|found| found.span.stage == Stage::Found) {
+                parts.retain(|_, found| found.span.stage != Stage::Confirming);
+            }
+        }
         groups.into_values().collect()
     }
 

@@ -22,7 +22,7 @@ pub struct Flags {
     #[arg(long, requires = "repo", value_name = "COMMAND")]
     build: Option<String>,
     /// How the tool is spoken to
-    #[arg(long, requires = "repo", value_parser = one_of(DriverName::ALL))]
+    #[arg(long, requires = "repo", value_parser = one_of(DriverName::ASSEMBLERS))]
     driver: Option<DriverName>,
     /// The tool's command, where the driver has no default
     #[arg(long, requires = "repo")]

@@ -9,6 +9,7 @@ use opwatch_model::text::{count, short, some_of};
 use opwatch_model::{Change, Commit, Difference, Shift};
 use opwatch_server::store::projects::Range;
 use opwatch_server::store::{self, runs, states};
+use opwatch_server::views::commit::{self, CommitRow};
 use opwatch_server::views::verdict::{self, Verdict, plain};
 use opwatch_server::views::{Reader, opcodes};
 use serde::Serialize;
@@ -26,6 +27,8 @@ struct FlakyCase {
 
 pub struct Findings {
     regressions: Vec<Verdict>,
+    /// Commits known to have made a change that the project's `follow` names.
+    followed: Vec<CommitRow>,
     flaky: Vec<FlakyCase>,
     notes: Vec<String>,
 }
@@ -66,6 +69,18 @@ fn is_chosen(range: &Range, opcode: &str) -> bool {
             .any(|chosen| chosen.eq_ignore_ascii_case(opcode) || chosen.eq_ignore_ascii_case(family(opcode)))
 }
 
+async fn followed(reader: &mut Reader<'_>, within: &[Commit]) -> Result<Vec<CommitRow>> {
+    let changes: Vec<Change> = reader.project.config.follow.iter().flatten().map(|follow| follow.change()).collect();
+    let (graph, results) = (reader.project.graph(&mut reader.db).await?, reader.results(Some(within)).await?);
+    let exact = results.iter().rev().filter(|result| result.neighbour == graph.parents(result.commit).first().copied());
+    let mut commits: Vec<Commit> = exact.map(|result| result.commit).collect();
+    commits.dedup();
+    let mut rows = commit::rows(reader, &commits).await?;
+    rows.iter_mut().for_each(|row| row.changes.retain(|made| changes.contains(&made.change)));
+    rows.retain(|row| !row.changes.is_empty());
+    Ok(rows)
+}
+
 pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> {
     let (project, graph) = (reader.project.id, reader.project.graph(&mut reader.db).await?);
     let (within, base) =
@@ -83,7 +98,12 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             && parts.iter().any(|part| part.regression == regression.id && is_current(part))
     });
     stored.sort_by_key(|regression| regression.found.candidates.last().copied());
-    let mut findings = Findings { regressions: Vec::new(), flaky: Vec::new(), notes: Vec::new() };
+    let mut findings = Findings {
+        regressions: Vec::new(),
+        followed: followed(reader, &within).await?,
+        flaky: Vec::new(),
+        notes: Vec::new(),
+    };
     for regression in &stored {
         findings.regressions.push(verdict::view(reader, regression.id).await?);
     }
@@ -155,7 +175,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             opcodes::near(unknown, names.iter().map(|name| &**name)).join(", ")
         );
     }
-    if findings.regressions.is_empty() {
+    if findings.regressions.is_empty() && findings.followed.is_empty() {
         let (good, bad) = (reader.commit(range.good).await?, reader.commit(range.bad).await?);
         findings.notes.push(format!(
             "No change to bisect: no case that passes at {} is broken at {}.",
@@ -226,10 +246,20 @@ impl Findings {
             return Ok(writeln!(
                 out,
                 "{}",
-                serde_json::json!({ "builds": builds, "regressions": self.regressions, "flaky": self.flaky, "notes": self.notes })
+                serde_json::json!({ "builds": builds, "regressions": self.regressions, "followed": self.followed, "flaky": self.flaky, "notes": self.notes })
             )?);
         }
         self.regressions.iter().try_for_each(|verdict| writeln!(out, "{}", describe(verdict)))?;
+        for (commit, made) in self.followed.iter().flat_map(|row| row.changes.iter().map(|made| (&row.commit, made))) {
+            let (cases, opcodes) = (count(made.cases, "case"), made.named.join(", "));
+            writeln!(
+                out,
+                "{cases} of {opcodes}: {} by {} {}",
+                made.change.describe(),
+                short(&commit.sha),
+                commit.subject
+            )?;
+        }
         for case in self.flaky.iter().take(20) {
             let since = case.since.as_deref().map(|sha| format!(", since {}", short(sha))).unwrap_or_default();
             writeln!(out, "Flaky{since}: {}", case.input)?;

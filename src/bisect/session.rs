@@ -103,12 +103,12 @@ impl Session<'_> {
                     if job.task == "repeat" { "rerunning" } else { "testing" },
                     standing().filter(|found| found.culprit().is_some()).count(),
                 );
+                let left = if left == 0 { String::new() } else { format!(", {} left", count(left, "candidate")) };
                 self.progress.step(format!(
-                    "{action} {} ({}): {}, {} left",
+                    "{action} {} ({}): {} so far{left}",
                     short(&job.commit),
                     job.suite,
-                    count(found, "culprit"),
-                    count(left, "candidate")
+                    count(found, "culprit")
                 ));
             }
             tokio::time::sleep(Duration::from_millis(60)).await;

@@ -67,7 +67,7 @@ fn line<'a>(verdict: &'a Verdict, location: &'a Location) -> Line<'a> {
 
 fn describe(verdict: &Verdict) -> String {
     let Verdict { case, outcome, locations } = verdict;
-    let bits = mask(verdict).map(|mask| format!("{} ({mask})", mask.describe_bits())).unwrap_or_default();
+    let bits = mask(verdict).map(|mask| format!("{} ({})", mask.describe_bits(), mask.spaced())).unwrap_or_default();
     let difference = outcome.difference.map_or("", Difference::describe);
     let fields = [
         ("variant", &*case.variant),

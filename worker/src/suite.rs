@@ -22,7 +22,7 @@ use crate::process::{self, Excess, Limits};
 pub const COMMAND: &str = "run-suite";
 
 /// The most that one run of a tool may print.
-const OUTPUT_BYTES: usize = 256 << 20;
+const OUTPUT_BYTES: usize = 512 << 20;
 
 /// Runs tools as child processes of this one.
 pub struct Machine {

@@ -145,7 +145,7 @@ impl Llvm {
         let finished =
             batch.run(&self.command, &flags.iter().map(String::as_str).chain([mode]).collect::<Vec<_>>(), input)?;
         if let Some(unknown) = finished.err().lines().find(|line| line.contains("is not a recognized processor")) {
-            return Err(Trouble::Fatal(anyhow::anyhow!("variant {:?}: {unknown}", batch.variant)));
+            return Err(Trouble::Unsupported(unknown.split(" (").next().unwrap_or(unknown).to_owned()));
         }
         let rejected = rejections(&finished.err());
         if !ended(&finished) || finished.exit != Exit::Code(0) && rejected.is_empty() {

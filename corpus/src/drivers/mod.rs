@@ -12,7 +12,7 @@ mod simulator;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use opwatch_model::Kind;
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
@@ -51,6 +51,8 @@ pub enum Trouble {
     /// Some instruction in it is to blame. `verdict` is that instruction's answer, once it stands
     /// alone; `hint` is its likely place.
     Batch { verdict: Answer, hint: Option<usize>, exit: Exit },
+    /// The tool doesn't have the variant.
+    Unsupported(String),
     /// No instruction is to blame, and the suite can't go on.
     Fatal(anyhow::Error),
 }
@@ -191,10 +193,7 @@ pub trait Driver: Sync {
 
 pub fn driver(suite: &Suite) -> Result<Box<dyn Driver>> {
     Ok(match suite.driver.ok_or_else(|| anyhow!("the suite has no driver"))? {
-        name @ DriverName::Lines if suite.kind() == Kind::Execute => Box::new(simulator::Simulator::new(name, suite)?),
-        name @ (DriverName::Unicorn | DriverName::Qemu | DriverName::Native | DriverName::GpgpuSim) => {
-            Box::new(simulator::Simulator::new(name, suite)?)
-        }
+        name if suite.kind() == Kind::Execute => Box::new(simulator::Simulator::new(name, suite)?),
         DriverName::Lines => Box::new(lines::Lines(Commands::new(suite))),
         DriverName::Maxas => Box::new(maxas::Maxas::new(suite)),
         DriverName::LlvmMc => Box::new(llvm::Llvm::new(suite.command.as_deref())),
@@ -203,6 +202,7 @@ pub fn driver(suite: &Suite) -> Result<Box<dyn Driver>> {
         DriverName::Exec => {
             Box::new(exec::Exec::new(Commands::new(suite), Commands::own_direction(suite), suite.answer.as_deref())?)
         }
+        name => bail!("driver `{name}` takes only the kind `execute`"),
     })
 }
 

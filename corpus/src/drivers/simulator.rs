@@ -51,6 +51,7 @@ impl Simulator {
             DriverName::Qemu => &["qemu_user.py"],
             DriverName::Native => &["qemu_user.py", "--native"],
             DriverName::GpgpuSim => &["gpgpu_sim.py"],
+            DriverName::Cuda => &["cuda_gpu.py"],
             _ => &[],
         };
         let dir = (!shipped.is_empty()).then(adapters::unpack).transpose()?;

@@ -13,11 +13,11 @@ use super::output::Output;
 
 const MATCH: i64 = 100;
 /// For a match that the tool's own diagnostics say belongs to another instruction.
-const DOUBTFUL_MATCH: i64 = 20;
+const DOUBTFUL_MATCH: i64 = 35;
 /// The most that a miss earns for standing opposite a line that resembles it.
 const STAND_IN: i64 = 30;
 /// How many readings are kept at each step.
-const BEAM: usize = 12;
+const BEAM: usize = 40;
 /// How many lines ahead a missed check's line is looked for.
 const LOOKAHEAD: usize = 8;
 
@@ -61,14 +61,20 @@ impl Aligner<'_> {
     fn find(&self, group: &Group, mut from: usize) -> Option<Vec<Range<usize>>> {
         let text = self.output.text;
         'attempts: for _ in 0..LOOKAHEAD {
-            let mut places: Vec<Range<usize>> = Vec::new();
+            let (mut places, mut ordered_end): (Vec<Range<usize>>, usize) = (Vec::new(), from);
             for check in self.positive(group) {
+                if check.rule == Rule::Dag {
+                    places.push(check.find_apart(text, ordered_end..text.len(), &places)?);
+                    places.sort_by_key(|place| place.start);
+                    continue;
+                }
                 let at = places.last().map_or(from, |last| last.end);
                 let place = check.find(text, at..text.len())?;
                 if !places.is_empty() && !check.may_follow(&text[at..place.start]) {
                     from = (places[0].start + 1).min(text.len());
                     continue 'attempts;
                 }
+                ordered_end = place.end;
                 places.push(place);
             }
             return Some(places);
@@ -87,12 +93,18 @@ impl Aligner<'_> {
         if misplaced { DOUBTFUL_MATCH } else { MATCH - spread }
     }
 
-    /// The lines after `at` that most resemble a group that missed, and what that earns.
-    fn stand_in(&self, group: &Group, at: usize) -> Option<(Range<usize>, i64)> {
+    /// The first line that starts at or after `at`.
+    fn next_line(&self, at: usize) -> usize {
+        let line = self.output.line_at(at);
+        line + usize::from(at > self.output.span(line).start)
+    }
+
+    /// The lines after `at` that could stand for a group that missed, and what each would earn.
+    fn stand_ins(&self, group: &Group, at: usize) -> Vec<(Range<usize>, i64)> {
         let output = self.output;
         let texts: Vec<&str> = self.positive(group).map(|check| check.text.as_str()).collect();
         let wanted = Words::of(texts.join(" ").as_bytes());
-        let first = output.line_at(at) + usize::from(at > output.span(output.line_at(at)).start);
+        let first = self.next_line(at);
         let usable = |&line: &usize| {
             !output.span(line).is_empty() && self.subjects[line].is_none_or(|subject| Some(subject) == group.subject)
         };
@@ -103,9 +115,7 @@ impl Aligner<'_> {
         let lines = (first..output.lines().min(first + 4 * LOOKAHEAD)).filter(usable).take(LOOKAHEAD);
         let spans =
             lines.flat_map(|line| (1..=texts.len().min(6)).map(move |count| line..(line + count).min(output.lines())));
-        spans
-            .map(likeness)
-            .min_by_key(|(lines, score)| (lines.start as i64 / 2 - first as i64 / 2 - score, lines.start, lines.len()))
+        spans.map(likeness).collect()
     }
 
     /// What was found for each group.
@@ -139,7 +149,7 @@ impl Aligner<'_> {
                 }
                 let compact = |places: &Vec<Range<usize>>| {
                     places.first().is_none_or(|first| {
-                        self.output.line_at(first.start) <= self.output.line_at(reading.at) + 1
+                        self.output.line_at(first.start) <= self.next_line(reading.at)
                             && self.score(group, places) == MATCH
                     })
                 };
@@ -149,10 +159,10 @@ impl Aligner<'_> {
                 offer(reading.at, 0, Found::Miss(0..0));
                 let silenced = group.subject.is_some_and(|subject| self.silenced.contains_key(&subject));
                 let from = own_start.filter(|&start| start >= reading.at).unwrap_or(reading.at);
-                if let Some((lines, gain)) =
-                    (!silenced && !nearest.as_ref().is_some_and(compact)).then(|| self.stand_in(group, from)).flatten()
-                {
-                    offer(self.output.span(lines.end - 1).end, gain, Found::Miss(lines));
+                if !silenced && !nearest.as_ref().is_some_and(compact) {
+                    for (lines, gain) in self.stand_ins(group, from) {
+                        offer(self.output.span(lines.end - 1).end, gain, Found::Miss(lines));
+                    }
                 }
             }
             // A reading that has used more of the output must have scored more to stay.
@@ -164,18 +174,16 @@ impl Aligner<'_> {
                     true
                 }
             });
-            // Those that used least have mostly missed in vain, and those that used most have slid.
+            // Too many readings: those furthest behind go first, and then those most like their neighbours.
+            next.drain(
+                ..next
+                    .len()
+                    .saturating_sub(BEAM)
+                    .min(next.partition_point(|(_, score, _, _)| best - score > 20 * MATCH)),
+            );
             while next.len() > BEAM {
-                let waste = |at: usize| (next[at + 1].0 - next[at - 1].0) as i64;
-                let dropped = if next[1].1 - next[0].1 >= MATCH / 2
-                    && best - next[0].1 > 6 * MATCH
-                    && next[1].0 - next[0].0 < 2000
-                {
-                    0
-                } else {
-                    (1..next.len() - 1).min_by_key(|&at| waste(at)).unwrap_or(0)
-                };
-                next.remove(dropped);
+                let crowded = (1..next.len() - 1).min_by_key(|&at| next[at].1 - next[at - 1].1);
+                next.remove(crowded.unwrap_or(0));
             }
             beam.clear();
             for (at, score, before, found) in next {

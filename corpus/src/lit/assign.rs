@@ -48,7 +48,7 @@ impl Words {
     }
 }
 
-pub fn is_diagnostic(check: &Check) -> bool {
+fn is_diagnostic(check: &Check) -> bool {
     check.pattern.line.is_some()
         || ["error", "warning:", "invalid instruction"].iter().any(|word| check.text.contains(word))
 }

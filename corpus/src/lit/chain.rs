@@ -52,7 +52,7 @@ pub fn trace(pipelines: &[Pipeline], check: Place, options: &Options) -> Result<
     let (mut reader, mut file) = (check, options.input_file.as_deref().or(stage(check).input()));
     while file != Some("%s") {
         let conditional =
-            pipelines[reader.0].then != Then::And || reader.0 > 0 && pipelines[reader.0 - 1].then == Then::Or;
+            pipelines[reader.0].then == Then::Or || reader.0 > 0 && pipelines[reader.0 - 1].then == Then::Or;
         let destination = file.map_or(Destination::Pipe, |file| Destination::File(file, false));
         let earlier = (0..reader.0)
             .rev()

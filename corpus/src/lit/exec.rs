@@ -179,6 +179,7 @@ impl<'a> Shell<'a> {
         let [out, err] = stage.destinations();
         let finished = self.start(stage, stdin, out == err)?;
         let as_expected = match (stage.expect, finished.exit) {
+            (Expect::Anything, exit) => exit != Exit::TimedOut,
             (Expect::Crash, exit) => exit.signal().is_some(),
             (expect, exit @ Exit::Code(code)) => exit.signal().is_none() && (code == 0) == (expect == Expect::Success),
             _ => false,

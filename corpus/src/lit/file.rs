@@ -74,15 +74,17 @@ impl<'a> Text<'a> {
     }
 
     /// Digests of its code and of its checks. The first tells a whole test from others with the
-    /// same RUN line, wherever the file moves; the second shows an edit of its expectations.
+    /// same RUN line, however the file is moved or reordered; the second shows an edit of its expectations.
     fn digests(&self) -> [String; 2] {
         let lines = || self.text.lines().zip(&self.check_lines[1..]).filter(|(line, _)| !line.contains("RUN:"));
         let code = lines()
             .filter(|(line, check)| !**check && !line.trim_start().starts_with(['#', ';', '@', '/', '!']))
             .map(|(line, _)| normalise(line));
         let checks = lines().filter(|(_, check)| **check).map(|(line, _)| normalise(line));
-        [opwatch_model::digest_hex(code.filter(|line| !line.is_empty())), opwatch_model::digest_hex(checks)]
-            .map(|digest| digest[..8].to_owned())
+        [code.filter(|line| !line.is_empty()).collect(), checks.collect()].map(|mut lines: Vec<String>| {
+            lines.sort();
+            opwatch_model::digest_hex(lines)[..8].to_owned()
+        })
     }
 }
 
@@ -272,10 +274,7 @@ pub fn run(context: &Context, file: &File) -> Result<(Vec<Verdict>, Tally)> {
                     }
                     // History needs this case while it passes too, or its failure would not be a break.
                     if residue.is_some() || context.request.for_history {
-                        let input = format!(
-                            "what no instruction accounts for in {}",
-                            stage.words[1..].join(" ").replace("%s", "").trim()
-                        );
+                        let input = format!("what no instruction accounts for in {}", stage.words.join(" "));
                         collector.whole(
                             lines[at],
                             input,

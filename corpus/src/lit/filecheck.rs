@@ -83,6 +83,8 @@ pub enum Rule {
     Empty,
     Label,
     Not,
+    /// Read here only for the notes of a diagnostic, which stay with their instruction.
+    Dag,
 }
 
 pub struct Check {
@@ -153,7 +155,7 @@ fn rule_of(suffix: &str) -> Option<Result<(Rule, usize), &'static str>> {
     }
     let is_rule = |word: &str| ["NEXT", "SAME", "EMPTY", "LABEL", "NOT", "DAG"].contains(&word);
     match suffix.split(['-', '_']).collect::<Vec<_>>()[..] {
-        ["", "DAG"] if suffix.starts_with('-') => Some(Err("CHECK-DAG")),
+        ["", "DAG"] if suffix.starts_with('-') => Some(Ok((Rule::Dag, 1))),
         ["", word] if is_rule(word) => Some(Err("a misspelt directive")),
         ["", first, second] if is_rule(first) && is_rule(second) => Some(Err("a misspelt directive")),
         _ => None,
@@ -205,6 +207,15 @@ impl Checks {
                 done_line = label.line;
             }
         }
+        let plain_around = |pair: &[Check]| {
+            pair.iter().all(|check| check.rule != Rule::Dag)
+                || pair[0].rule != Rule::Not && matches!(pair[1].rule, Rule::Plain | Rule::Dag)
+        };
+        let is_note =
+            |check: &Check| check.rule != Rule::Dag || check.text.contains("note:") && options.implicit_not.is_empty();
+        if !list.iter().all(is_note) || !list.windows(2).all(plain_around) {
+            return Err("CHECK-DAG");
+        }
         let unused = (0..options.prefixes.len()).any(|prefix| list.iter().all(|check| check.prefix != prefix));
         if list.is_empty() || unused && !options.allow_unused_prefixes {
             return Err("a prefix with no checks");
@@ -232,17 +243,26 @@ impl Checks {
                 Some(label) => label.find(text, at..text.len())?.end,
                 None => text.len(),
             };
+            let (mut unordered_from, mut unordered) = (at, Vec::new());
             for check in section {
                 if check.rule == Rule::Not {
                     banned.push(&check.pattern);
                     places.push(None);
                     continue;
                 }
+                if check.rule == Rule::Dag {
+                    let place = check.find_apart(text, unordered_from..end, &unordered)?;
+                    at = at.max(place.end);
+                    unordered.push(place.clone());
+                    places.push(Some(place));
+                    continue;
+                }
                 let place = check
                     .find(text, at..end)
                     .filter(|place| check.may_follow(&text[at..place.start]) && clear(&banned, at..place.start))?;
                 banned.clear();
-                at = place.end;
+                (at, unordered_from) = (place.end, place.end);
+                unordered.clear();
                 places.push(Some(place));
             }
             at = if section.last().is_some_and(|check| check.rule == Rule::Label) { end } else { at };
@@ -258,6 +278,17 @@ impl Check {
         }
         let mut starts = memchr::memchr_iter(b'\n', &text[within.clone()]).map(|newline| within.start + newline + 1);
         starts.find(|&start| start == within.end || text[start] == b'\n').map(|start| start..start)
+    }
+
+    /// The first match that overlaps none of those `taken`.
+    pub fn find_apart(&self, text: &[u8], mut within: Range<usize>, taken: &[Range<usize>]) -> Option<Range<usize>> {
+        loop {
+            let place = self.find(text, within.clone())?;
+            match taken.iter().find(|other| other.start < place.end && place.start < other.end) {
+                Some(other) => within.start = other.end,
+                None => return Some(place),
+            }
+        }
     }
 
     /// Whether it may stand after this much text since the match before it.

@@ -34,7 +34,9 @@ impl Attempt {
         let ended = self.ended.iter().find(|ended| ended.crashed())?;
         Some(match (ended.exit, gist(&ended.stderr)) {
             (Exit::TimedOut, _) => (Difference::Timeout, "timed out".into()),
-            (exit, said) if said.is_empty() || said.starts_with("PLEASE") => (Difference::Crash, exit.to_string()),
+            (exit, said) if said.is_empty() || said.starts_with("PLEASE") || exit == Exit::Flooded => {
+                (Difference::Crash, exit.to_string())
+            }
             (exit, said) => (Difference::Crash, format!("{exit}: {said}")),
         })
     }

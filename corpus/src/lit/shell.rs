@@ -24,6 +24,8 @@ pub enum Expect {
     Failure,
     /// `not --crash`
     Crash,
+    /// Its pipeline is followed by `;`, so its status doesn't count.
+    Anything,
 }
 
 /// One program of a pipeline. Its words still hold the substitutions that are paths, such as `%s`.
@@ -75,6 +77,7 @@ impl Stage {
         let mut in_env = false;
         while let Some(word) = self.words.first() {
             match (word.as_str(), word.split_once('=')) {
+                (word, _) if word.starts_with('(') => return Err("lit's shell has no subshells".into()),
                 ("not", _) => {
                     self.expect = if self.expect == Expect::Success { Expect::Failure } else { Expect::Success }
                 }
@@ -91,7 +94,7 @@ impl Stage {
 
 impl std::fmt::Display for Stage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let lead = ["", "not ", "not --crash "][self.expect as usize];
+        let lead = ["", "not ", "not --crash ", ""][self.expect as usize];
         write!(f, "{lead}{}", self.words.join(" "))?;
         self.redirects.iter().try_for_each(|redirect| match redirect {
             Redirect::Input(file) => write!(f, " < {file}"),
@@ -165,7 +168,7 @@ fn tokens(mut rest: &str) -> Result<Vec<Token>, String> {
 
 pub fn parse(line: &str) -> Result<Vec<Pipeline>, String> {
     let (mut pipelines, mut stages, mut stage) = (Vec::new(), Vec::new(), Stage::default());
-    let mut tokens = tokens(line)?.into_iter().chain([Token::Operator("&&")]);
+    let mut tokens = tokens(line)?.into_iter().chain([Token::Operator("&&")]).peekable();
     while let Some(token) = tokens.next() {
         let operator = match token {
             Token::Word(word) => {
@@ -196,6 +199,9 @@ pub fn parse(line: &str) -> Result<Vec<Pipeline>, String> {
                     .iter()
                     .find(|(sign, _)| *sign == operator)
                     .map_or(Then::And, |(_, then)| *then);
+                if then == Then::Regardless && tokens.peek() != Some(&Token::Operator("&&")) {
+                    stages.iter_mut().for_each(|stage| stage.expect = Expect::Anything);
+                }
                 pipelines.push(Pipeline { stages: std::mem::take(&mut stages), then });
             }
             _ => stage.redirects.push(Redirect::Output {

@@ -8,7 +8,6 @@ use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 use regex::Regex;
 
 use super::align::{Aligner, Found, Group};
-use super::assign::is_diagnostic;
 use super::chain::Chain;
 use super::filecheck::{Check, Checks, Rule};
 use super::output::Output;
@@ -76,11 +75,11 @@ impl Split {
         }
         let (placed, guessed) =
             (owners.iter().flatten().count(), statements.iter().filter(|statement| statement.is_none()).count());
-        if 2 * placed < owners.len() || 5 * guessed > owners.len() {
+        if 8 * placed < owners.len() || 5 * guessed > owners.len() {
             return Err(if 5 * guessed > owners.len() {
                 "its checks can't be paired with its instructions"
             } else {
-                "it checks directives more than instructions"
+                "it checks directives, not instructions"
             });
         }
 
@@ -114,9 +113,7 @@ impl Split {
                     && !check.text.contains("encoding:")
                     && !statement.text.starts_with(opcode(&check.text).as_str());
                 check.rule != Rule::Not
-                    && (is_diagnostic(check) && check.text.contains("error")
-                        || check.text.contains("invalid instruction")
-                        || unlike_output)
+                    && (check.text.contains("rror") || check.text.contains("invalid instruction") || unlike_output)
             };
             let kind = if chain.sees_stderr && own.first().is_some_and(refuses) { Kind::Reject } else { usual };
             let (input, opcode) = match decoding.then(|| source::bytes(&statement.text)).flatten() {

@@ -122,15 +122,9 @@ fn read_result(fields: &Value, buffers: &BTreeMap<String, Buffer>) -> Result<(St
         other => return Err(format!("the rule {other} is not known here")),
     };
     let (scalar, flushable) = (expected.scalar, text("DenormMode").unwrap_or("Any") == "Any");
-    Ok((
-        text("Actual")?.to_owned(),
-        Expectation {
-            scalar,
-            elements: scalar.elements(&expected.bytes).into_iter().map(Some).collect(),
-            rule,
-            flushable,
-        },
-    ))
+    let element = |bits| Some(bits).filter(|&bits| rule == Rule::Exact || !scalar.float(bits).is_nan());
+    let elements = scalar.elements(&expected.bytes).into_iter().map(element).collect();
+    Ok((text("Actual")?.to_owned(), Expectation { scalar, elements, rule, flushable }))
 }
 
 /// `first` is the number of the YAML's first line in its file.
@@ -177,7 +171,7 @@ mod tests {
         let pipeline = read(YAML, 10).unwrap();
         assert_eq!(
             (pipeline.results[0].line, &pipeline.results[0].expectation.elements[..]),
-            (19, &[Some(0x8000_0000), Some(0xffc0_0000)][..])
+            (19, &[Some(0x8000_0000), None][..])
         );
         assert_eq!(pipeline.json["Buffers"][0]["Bytes"], "0000000000000000");
         let Fault(line, cause) =

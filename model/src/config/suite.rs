@@ -44,12 +44,16 @@ named! {
         /// This machine's own CPU.
         Native,
         GpgpuSim,
+        /// A real NVIDIA GPU.
+        Cuda,
     }
 }
 
 impl DriverName {
     /// Those that can execute instructions. Only `lines` does anything else.
-    pub const SIMULATORS: &[Self] = &[Self::Lines, Self::Unicorn, Self::Qemu, Self::Native, Self::GpgpuSim];
+    pub const SIMULATORS: &[Self] = &[Self::Lines, Self::Unicorn, Self::Qemu, Self::Native, Self::GpgpuSim, Self::Cuda];
+    /// Those that encode or decode.
+    pub const ASSEMBLERS: &[Self] = &[Self::Lines, Self::Maxas, Self::LlvmMc, Self::Nasm, Self::Gnu, Self::Exec];
 
     fn kinds(self) -> &'static [Kind] {
         match self {
@@ -201,6 +205,14 @@ impl Suite {
             .iter()
             .try_for_each(|answer| regex::Regex::new(answer).map(drop))
             .map_err(|error| ("answer", error.to_string()))?;
+        for (key, given, applies, what) in [
+            ("answer", self.answer.is_some(), self.driver == Some(DriverName::Exec), "driver `exec`"),
+            ("args", !self.args.is_empty(), self.kind() == Kind::Execute, "kind `execute`"),
+            ("substitutions", !self.substitutions.is_empty(), self.format == Format::Lit, "format `lit`"),
+            ("features", !self.features.is_empty(), self.format.says_how_it_runs(), "the formats `lit` and `offload`"),
+        ] {
+            require(applies || !given, key, || format!("`{key}` applies only to {what}"))?;
+        }
         if self.format.says_how_it_runs() {
             return require(self.command.is_none(), "command", || {
                 format!("files of format `{}` name their own commands; use `tools`", self.format)

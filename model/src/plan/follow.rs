@@ -145,34 +145,39 @@ impl Planner<'_> {
             |line: &[Commit]| line.iter().copied().filter(|&commit| history.is_tested(commit)).collect::<Vec<_>>();
         let mut along_branch = tested_on(branch);
         along_branch.extend(along_branch.last().and_then(|&oldest| history.neighbour(oldest)));
-        let base = self.graph.merge_base(good, tip);
-        let mut from_base: Vec<Commit> = base.into_iter().collect();
-        from_base.extend(base.and_then(|base| self.graph.path(base, tip)).unwrap_or_default());
-        let mut back_to_base = tested_on(&from_base);
-        back_to_base.reverse();
+        let line_from =
+            |base| std::iter::once(base).chain(self.graph.path(base, tip).unwrap_or_default()).collect::<Vec<_>>();
+        let from_bases: Vec<Vec<Commit>> = self.graph.merge_bases(good, tip).into_iter().map(line_from).collect();
+        let back_to_bases = from_bases.iter().map(|line| tested_on(line).into_iter().rev().collect());
 
-        let mut links: BTreeMap<(Commit, Commit), CaseSet> = BTreeMap::new();
-        let mut unexplained = false;
-        for case in inquiry.cases.iter().filter(|&case| side(tip, case) == Side::New) {
-            match [&along_branch, &back_to_base].into_iter().find_map(|line| stretch_start(line, case, side)) {
-                Some(link) => links.entry(link).or_default().extend([case]),
-                None => unexplained = true,
+        let mut unexplained: CaseSet = inquiry.cases.iter().filter(|&case| side(tip, case) == Side::New).collect();
+        for line in std::iter::once(along_branch).chain(back_to_bases) {
+            let mut links: BTreeMap<(Commit, Commit), CaseSet> = BTreeMap::new();
+            for (link, case) in unexplained.iter().filter_map(|case| Some((stretch_start(&line, case, side)?, case))) {
+                links.entry(link).or_default().insert(case);
+            }
+            for ((old, new), mut cases) in links {
+                self.floors.insert(new, good);
+                for span in self.narrow(old, new, cases.clone(), aspect) {
+                    // What the good end already holds is an older change, which a merge brought to the branch.
+                    if span.candidates.iter().all(|&commit| self.graph.is_ancestor(commit, good)) {
+                        cases -= span.cases;
+                    } else {
+                        inquiry.spans.push(span);
+                    }
+                }
+                inquiry.cases -= &cases;
+                unexplained -= cases;
             }
         }
-        for ((old, new), cases) in links {
-            inquiry.cases -= &cases;
-            self.floors.insert(new, good);
-            inquiry.spans.extend(self.narrow(old, new, cases, aspect));
-        }
-        if unexplained {
-            // The merge base says whether the branch ever had the case right.
-            let unbuilt: Vec<Commit> =
-                from_base.iter().copied().take_while(|&commit| !history.is_tested(commit)).collect();
-            let mut tries = unbuilt.iter().take(rules.max_skips as usize + 1);
+        // The merge bases say whether the branch ever had the case right.
+        for line in from_bases.iter().filter(|_| !unexplained.is_empty()) {
+            let unbuilt = line.iter().take_while(|&&commit| !history.is_tested(commit)).count();
+            let mut tries = line[..unbuilt].iter().take(rules.max_skips as usize + 1);
             if let Some(&commit) = tries.find(|&&commit| history.is_untried(commit)) {
-                self.wait_for(inquiry, commit);
-            } else if !unbuilt.is_empty() {
-                inquiry.candidates.extend(from_base[1..=unbuilt.len()].iter());
+                return self.wait_for(inquiry, commit);
+            } else if unbuilt > 0 {
+                inquiry.candidates.extend(self.graph.range(good, line[unbuilt]));
             }
         }
     }

@@ -20,6 +20,17 @@ named! {
     }
 }
 
+impl Follow {
+    pub fn change(self) -> Change {
+        match self {
+            Self::Fixes => Change::Fixed,
+            Self::Expectations => Change::ExpectationChanged,
+            Self::LostSupport => Change::LostSupport,
+            Self::Output => Change::OutputChanged,
+        }
+    }
+}
+
 /// A project's choices.
 #[derive(Clone, Debug)]
 pub struct Rules {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use opwatch_model::CaseSet;
 use opwatch_model::history::History;
 use opwatch_model::regression::{Extent, Finding, Identity, State, reconcile};
 use opwatch_model::text::{short, some_of};
-use opwatch_model::{CaseSet, Commit};
 
 use super::Scene;
 use crate::store::regressions::{Found, Part, Regression};
@@ -154,11 +154,18 @@ async fn announce(scene: &Scene<'_>, db: &mut Db, id: i64, old: Option<&Found>, 
     if old.is_none_or(|old| !old.stands()) {
         log(db, id, BISECTOR, "opened", "").await?;
     }
-    let steps: [(&str, fn(&Found) -> Option<Commit>); 2] =
-        [("broken by", Found::culprit), ("fixed by", Found::fixed_by)];
+    let steps = [("broken by", Found::culprit as fn(&Found) -> _), ("fixed by", Found::fixed_by)];
     for (action, commit_of) in steps {
         if let Some(commit) = commit_of(new).filter(|&commit| old.and_then(commit_of) != Some(commit)) {
             let commit = store::commits::summary(db, scene.project.id, commit).await?;
+            let events = store::triage::events(db, id).await?;
+            if events
+                .iter()
+                .rfind(|event| event.action == action)
+                .is_some_and(|event| event.detail == short(&commit.sha))
+            {
+                continue;
+            }
             tracing::info!("{name} #{id}: {opcodes} {action} {} {}", short(&commit.sha), commit.subject);
             log(db, id, BISECTOR, action, short(&commit.sha)).await?;
         }

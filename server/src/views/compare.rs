@@ -12,7 +12,7 @@ use super::{Filter, Page, Reader, Snapshot, Window, admits};
 use crate::store::results::Shown;
 use crate::store::{self, states};
 
-const LISTED_OPCODES: usize = 60;
+const LISTED_OPCODES: usize = 18;
 
 #[derive(Serialize)]
 pub struct OpcodeChanges {

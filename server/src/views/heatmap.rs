@@ -9,15 +9,16 @@ use serde::Serialize;
 use super::opcodes::{in_scope, totals};
 use super::{Filter, Page, Reader, Window};
 use crate::store;
+use crate::store::changes::Counted;
 use crate::store::commits::Summary;
-use crate::store::results::Totals;
+use crate::store::results::{Shown, Totals};
 
 const COLUMNS: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stretch {
-    /// One tested commit that changed something, or the first tested one.
+    /// One tested commit that changed something, or has a tag, or is the first.
     Changed,
     /// It ends at a tested commit, and no run in it shows a change.
     Quiet,
@@ -34,6 +35,7 @@ pub struct Column {
     pub commits: usize,
     pub tested: usize,
     pub tags: Vec<String>,
+    pub is_merge: bool,
 }
 
 #[derive(Serialize)]
@@ -74,7 +76,7 @@ fn fold(
             Some((open, _, commits, count))
                 if *open != Stretch::Changed
                     && stretch != Stretch::Changed
-                    && (*open == Stretch::Quiet || tested == 0) =>
+                    && if *open == Stretch::Quiet { stretch != Stretch::NotRun } else { tested == 0 } =>
             {
                 (*commits, *count) = (*commits + 1, *count + tested);
                 if *open == Stretch::Untested {
@@ -88,6 +90,34 @@ fn fold(
     (columns, None)
 }
 
+/// The changes at some commits. The stored counts are by opcode alone, so a filter needs the cases.
+async fn changes(
+    reader: &mut Reader<'_>,
+    results: &[Shown],
+    commits: &[Commit],
+    filter: &Filter,
+) -> Result<Vec<Counted>> {
+    let mut changes = store::changes::list(&mut reader.db, reader.project.id, &[], commits).await?;
+    if filter.suite.is_empty() && filter.variant.is_empty() {
+        return Ok(changes);
+    }
+    let mut wanted = BTreeSet::new();
+    for result in results.iter().filter(|result| result.neighbour.is_some() && commits.contains(&result.commit)) {
+        let (suite, catalog) =
+            (reader.setup(result.setup)?.suite, reader.app.catalogs.get(&mut reader.db, result.suite).await?);
+        for shift in
+            store::results::shifts(&mut reader.db, result.setup, &[result.commit]).await?.into_values().flatten()
+        {
+            let series = catalog.series_of(shift.case);
+            wanted.extend(
+                in_scope(filter, &suite, series).then(|| (result.commit, series.opcode.clone(), shift.change())),
+            );
+        }
+    }
+    changes.retain(|counted| wanted.contains(&(counted.commit, counted.opcode.as_str().into(), Some(counted.change))));
+    Ok(changes)
+}
+
 pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Heatmap> {
     let (head, project) = (reader.head(&filter.at).await?, reader.project.id);
     let (graph, results) = (reader.project.graph(&mut reader.db).await?, reader.results(None).await?);
@@ -95,6 +125,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let mut marked: BTreeSet<Commit> =
         store::changes::commits(&mut reader.db, project, None, true).await?.into_iter().collect();
     marked.extend(results.iter().filter(|result| result.neighbour.is_none()).map(|result| result.commit));
+    marked.extend(reader.refs.iter().filter(|tag| tag.is_tag).map(|tag| tag.commit));
     let not_run: BTreeSet<Commit> = store::runs::not_run(&mut reader.db, project).await?.into_iter().collect();
     let classify = |commit| match (tested.contains(&commit), marked.contains(&commit), not_run.contains(&commit)) {
         (true, true, _) => Stretch::Changed,
@@ -108,7 +139,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
 
     let mut gravest: BTreeMap<String, BTreeMap<Commit, Change>> = BTreeMap::new();
     let mut weights: BTreeMap<String, (Change, std::cmp::Reverse<(Commit, u32)>)> = BTreeMap::new();
-    for counted in store::changes::list(&mut reader.db, project, &[], &shown).await? {
+    for counted in changes(reader, &results, &shown, filter).await? {
         let weight = (counted.change, std::cmp::Reverse((counted.commit, counted.cases)));
         weights.entry(counted.opcode.clone()).and_modify(|best| *best = weight.min(*best)).or_insert(weight);
         gravest
@@ -145,7 +176,14 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let column = |(stretch, commit, count, tested): (Stretch, Commit, usize, usize)| {
         let tags =
             reader.refs.iter().filter(|tag| tag.is_tag && tag.commit == commit).map(|tag| tag.name.clone()).collect();
-        Column { stretch, commit: commits[&commit].clone(), commits: count, tested, tags }
+        Column {
+            stretch,
+            commit: commits[&commit].clone(),
+            commits: count,
+            tested,
+            tags,
+            is_merge: graph.parents(commit).len() > 1,
+        }
     };
     Ok(Heatmap {
         columns: folded.into_iter().map(column).collect(),

@@ -139,6 +139,8 @@ pub struct Moment {
     pub cases: u32,
     /// Whether any of those cases fails afterwards.
     pub failing: bool,
+    /// Some case that fails now began to fail here.
+    pub lasting: bool,
 }
 
 #[derive(Serialize)]
@@ -159,7 +161,7 @@ impl Timeline {
     pub fn since(&self) -> Option<&Moment> {
         let mut newest_first = self.moments.iter().rev();
         if self.totals.failing > 0 {
-            return newest_first.find(|moment| moment.failing && moment.change != Some(Change::OutputChanged));
+            return newest_first.find(|moment| moment.lasting);
         }
         let last_failure = self.moments.iter().rposition(|moment| moment.failing);
         newest_first
@@ -214,6 +216,7 @@ type SeriesKey = (i32, std::sync::Arc<str>, String, Kind);
 /// Each series' changes at the newest commits that changed the opcode, oldest first.
 async fn moments(
     reader: &mut Reader<'_>,
+    snapshots: &[Snapshot],
     names: &[String],
     changes: &[store::changes::Counted],
 ) -> Result<HashMap<SeriesKey, Vec<Moment>>> {
@@ -232,7 +235,7 @@ async fn moments(
         let shifts =
             store::results::shifts(&mut reader.db, setup, &[commit]).await?.remove(&commit).unwrap_or_default();
         for series in names.iter().flat_map(|name| catalog.series_named(name)) {
-            let mut counts: BTreeMap<Change, (u32, bool)> = BTreeMap::new();
+            let mut counts: BTreeMap<Change, (u32, bool, bool)> = BTreeMap::new();
             let own = series
                 .cases
                 .iter()
@@ -242,13 +245,18 @@ async fn moments(
                 .filter_map(|shift| Some((shift.change()?, shift)))
             {
                 let count = counts.entry(change).or_default();
-                *count = (count.0 + 1, count.1 || shift.after.failing());
+                let fails_now = snapshots
+                    .iter()
+                    .any(|now| now.result.suite == suite && states::get(&now.cells, shift.case).failing());
+                let begins = shift.after.failing() && !shift.before.failing();
+                *count = (count.0 + 1, count.1 || shift.after.failing(), count.2 || begins && fails_now);
             }
-            let moment = |(change, (cases, failing))| Moment {
+            let moment = |(change, (cases, failing, lasting))| Moment {
                 commit: commits[&commit].clone(),
                 change: Some(change).filter(|_| !first),
                 cases,
                 failing,
+                lasting,
             };
             moments
                 .entry((suite, series.opcode.clone(), series.variant.clone(), series.kind))
@@ -295,7 +303,7 @@ async fn shaped_cases(
 pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window: Window) -> Result<OpcodeView> {
     let names = names(reader, opcode, true).await?;
     let (snapshots, changes) = (reader.latest(&filter.at).await?, changes(reader, &names, filter).await?);
-    let mut moments = moments(reader, &names, &changes).await?;
+    let mut moments = moments(reader, &snapshots, &names, &changes).await?;
     let (mut timelines, mut targets, mut all) = (Vec::new(), BTreeSet::new(), Totals::default());
     for now in &snapshots {
         for series in names.iter().flat_map(|name| now.catalog.series_named(name)) {

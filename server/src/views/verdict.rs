@@ -49,7 +49,7 @@ pub struct Culprit {
 #[derive(Clone, Debug, Serialize)]
 pub struct Release {
     pub tag: String,
-    /// How many of the regression's cases fail there. `None` where the tag is untested.
+    /// How many of the regression's cases fail there in the same way. `None` where the tag is untested.
     pub failing: Option<usize>,
 }
 
@@ -145,16 +145,21 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
     let part = parts.iter().find(|part| of_smallest(part.setup)).or(parts.first()).ok_or_else(missing)?;
     let (good, bad) = (reader.commit(part.good).await?, reader.commit(part.bad).await?);
 
+    let suites: std::collections::HashMap<i32, i32> =
+        reader.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect();
     let mut releases = Vec::new();
     for (tag, results) in reader.releases().await? {
         let mut failing = None;
         for result in results {
             let cells = reader.app.states.load(&mut reader.db, result.state).await?;
-            for part in
-                parts.iter().filter(|part| reader.setup(part.setup).is_ok_and(|setup| setup.suite_id == result.suite))
-            {
-                *failing.get_or_insert(0) +=
-                    part.cases.iter().filter(|&case| states::get(&cells, case).failing()).count();
+            for part in parts.iter().filter(|part| suites.get(&part.setup) == Some(&result.suite)) {
+                let Some(bad) = store::results::state(&mut reader.db, part.setup, part.bad).await? else { continue };
+                let bad = reader.app.states.load(&mut reader.db, bad).await?;
+                let alike = |&case: &u32| {
+                    states::get(&cells, case).failing()
+                        && states::get(&cells, case).difference() == states::get(&bad, case).difference()
+                };
+                *failing.get_or_insert(0) += part.cases.iter().filter(alike).count();
             }
         }
         releases.push(Release { tag, failing });

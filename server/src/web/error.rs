@@ -65,12 +65,15 @@ impl IntoResponse for Error {
 struct ErrorPage {
     links: Links,
     error: Error,
+    /// The address can be visited again after signing in.
+    repeatable: bool,
 }
 
 /// Gives every error its body, those of axum's own extractors included.
 pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let mut links = Links::new(&app, request.uri());
     let caller = super::auth::Credentials::of(&app, request.headers(), request.extensions());
+    let repeatable = request.method().is_safe();
     let response = next.run(request).await;
     if !response.status().is_client_error() && !response.status().is_server_error() {
         return response;
@@ -78,6 +81,9 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
     let (mut parts, body) = response.into_parts();
     let error = match parts.extensions.remove::<Error>() {
         Some(error) => error,
+        None if parts.status == StatusCode::METHOD_NOT_ALLOWED => {
+            Error::new(parts.status, "This address doesn't take that kind of request.")
+        }
         None => Error::new(
             parts.status,
             String::from_utf8_lossy(&axum::body::to_bytes(body, 4096).await.unwrap_or_default()),
@@ -95,5 +101,5 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
     let caller = caller.check(&app).await.unwrap_or_default();
     let named = links.path.strip_prefix("/projects/").and_then(|rest| app.project(rest.split('/').next()?));
     links.enter(&caller, named.filter(|project| caller.may_read(project)).map(|project| &**project));
-    (parts, Html(ErrorPage { links, error }.render().unwrap_or_default())).into_response()
+    (parts, Html(ErrorPage { links, error, repeatable }.render().unwrap_or_default())).into_response()
 }

@@ -89,7 +89,11 @@ impl Links {
 
     /// Whether this page is in one of the project's sections.
     pub fn within(&self, section: &str) -> bool {
-        self.path.split('/').nth(3).unwrap_or_default() == section
+        let own = self.path.split('/').nth(3).unwrap_or_default();
+        let filed = [("variants", "compare"), ("suites", "opcodes"), ("runs", "queue")]
+            .into_iter()
+            .find(|(page, _)| *page == own);
+        filed.map_or(own, |(_, under)| under) == section
     }
 
     pub fn opcode(&self, opcode: &str) -> String {

@@ -1,7 +1,7 @@
 //! Marking what differs between two texts, and drawing heatmaps and trends.
 
 use opwatch_model::Change;
-use opwatch_model::encoding::{Encoding, wrong_bits};
+use opwatch_model::encoding::{Encoding, both, wrong_bits};
 use similar::{ChangeTag, TextDiff};
 
 use crate::store::results::Totals;
@@ -49,12 +49,6 @@ fn words(text: &str) -> Vec<&str> {
     words
 }
 
-/// The bytes of `encoding: [0x01,0x02]`, as LLVM prints them.
-fn embedded(text: &str) -> Option<Encoding> {
-    let (_, rest) = text.rsplit_once("[0x")?;
-    Encoding::parse(&format!("0x{}", rest.split_once(']')?.0)).map(|encoding| Encoding::from_bytes(encoding.bytes))
-}
-
 impl Marks {
     pub fn of(old: &str, new: &str) -> Self {
         let mut marks = Self { old: Vec::new(), new: Vec::new(), bytes: Vec::new(), summary: None };
@@ -75,10 +69,12 @@ impl Marks {
                 }
             }
         }
-        if let Some((before, after)) = whole.or_else(|| embedded(old).zip(embedded(new)))
-            && let Some(mask) = wrong_bits(&before.to_string(), &after.to_string())
-        {
-            marks.summary = Some(format!("{}, mask {mask}", mask.describe_bits()));
+        let shared = marks.new.iter().any(|piece| !piece.differs && piece.text.contains(char::is_alphanumeric));
+        if whole.is_none() && !shared {
+            marks.old.iter_mut().chain(&mut marks.new).for_each(|piece| piece.differs = false);
+        }
+        if let Some(((before, after), mask)) = both(old, new).zip(wrong_bits(old, new)) {
+            marks.summary = Some(format!("{}, mask {}", mask.describe_bits(), mask.spaced()));
             for index in (0..mask.bytes.len()).filter(|&index| mask.bytes[index] != 0).take(16) {
                 let bit = |bit: usize| Bit {
                     number: before.first_bit(index) + bit,
@@ -146,7 +142,7 @@ mod tests {
         assert_eq!(marked(&Marks::of("shl al,1", "shl al,0x0").new), "shl al,<0x0>");
         assert_eq!(
             Marks::of("x ; encoding: [0x00,0x01]", "x ; encoding: [0x7e,0x01]").summary.unwrap(),
-            "bits 1 to 6, mask 7e00"
+            "bits 1 to 6, mask 7e 00"
         );
     }
 }

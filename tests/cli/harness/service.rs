@@ -1,0 +1,107 @@
+//! A running opwatch, and requests to it.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::{Duration, Instant};
+
+use hmac::{Hmac, Mac};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::Value;
+
+use super::Place;
+
+/// Waits for something to become true. The limit only ends a test that has already failed.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(started.elapsed() < Duration::from_secs(240), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub struct Service {
+    child: Child,
+    pub url: String,
+    client: Client,
+    _stdout: BufReader<ChildStdout>,
+}
+
+impl Service {
+    /// Runs `up`, `server` or `demo` on a free port.
+    pub fn start(place: &Place, command: &str, more: &[&str]) -> Self {
+        let mut service = Self::spawn(place, &[&[command, "--data", "data", "--listen", "127.0.0.1:0"], more].concat());
+        let mut line = String::new();
+        service._stdout.read_line(&mut line).unwrap();
+        service.url =
+            line.trim().strip_prefix("opwatch is at ").expect("it prints its URL").trim_end_matches('/').to_owned();
+        service
+    }
+
+    pub fn spawn(place: &Place, arguments: &[&str]) -> Self {
+        let mut child = place.command(arguments).env("OPWATCH_LOG", "error").stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        Self { child, url: String::new(), client: Client::builder().no_proxy().build().unwrap(), _stdout: stdout }
+    }
+
+    /// Returns its exit code.
+    pub fn signal(&mut self, signal: Signal) -> Option<i32> {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        self.child.wait().unwrap().code()
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let response = self.client.get(format!("{}{path}", self.url)).send().unwrap();
+        (response.status().as_u16(), response.text().unwrap())
+    }
+
+    pub fn post(&self, path: &str) -> RequestBuilder {
+        self.client.post(format!("{}{path}", self.url))
+    }
+
+    /// A route under the first project's.
+    pub fn api(&self, path: &str) -> Value {
+        let projects: Value = serde_json::from_str(&self.get("/api/v1/projects").1).unwrap();
+        serde_json::from_str(
+            &self.get(&format!("/api/v1/projects/{}{path}", super::text(&projects["items"][0]["name"]))).1,
+        )
+        .unwrap()
+    }
+
+    pub fn regressions(&self) -> Value {
+        self.api("/regressions")["items"].take()
+    }
+
+    /// Waits until a commit is known, and nothing is left to do.
+    pub fn settle(&self, commit: &str) {
+        let ended =
+            || self.api(&format!("/commits/{commit}"))["state"].as_str().is_some_and(|state| state != "pending");
+        let idle = || self.get("/api/v1/projects").1.contains("\"jobs\":0,");
+        eventually("the queue empties", || (ended() && idle()).then_some(()));
+    }
+
+    /// Sends a push webhook, and returns its status.
+    pub fn push(&self, secret: &str) -> u16 {
+        let body = r#"{"ref": "refs/heads/main"}"#;
+        let signature =
+            Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(body).finalize().into_bytes();
+        let request = self
+            .post("/hooks/toy")
+            .header("x-github-event", "push")
+            .header("x-hub-signature-256", format!("sha256={}", hex::encode(signature)));
+        request.body(body).send().unwrap().status().as_u16()
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            self.signal(Signal::SIGTERM);
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The real binary, on real git repositories, Postgres, bubblewrap and tools.
+
+mod bisect;
+mod builds;
+mod check;
+mod harness;
+mod lit;
+mod order;
+mod service;
+mod simulators;

@@ -1,0 +1,183 @@
+//! What is stored does not depend on the order in which runs arrive.
+
+use std::collections::HashMap;
+
+use fastrand::Rng;
+use opwatch_model::wire::{Ending, Entry, Hello, Job, PROTOCOL, Receipt, Report, Work};
+use opwatch_model::{Case, Cell, Difference, Kind, Outcome, Status, Verdict};
+use opwatch_server::Database;
+use opwatch_server::store::states::States;
+
+use crate::harness::{Place, SUITE, Service, Toy, eventually};
+
+const CASES: usize = 40;
+
+/// For each commit of a random graph, which cases fail there.
+fn grow(toy: &Toy, rng: &mut Rng) -> HashMap<String, u64> {
+    let (tree, root) = (toy.git(&["rev-parse", "HEAD^{tree}"]), toy.git(&["rev-parse", "HEAD"]));
+    let (mut failing, mut tips) = (HashMap::from([(root.clone(), 0u64)]), [root.clone(), root]);
+    for step in 0..24 {
+        let (at, merges) =
+            (if step == 23 { 0 } else { rng.usize(..2) }, tips[0] != tips[1] && (step == 23 || rng.u8(..4) == 0));
+        let mut arguments = vec!["commit-tree", &tree, "-m", ["a", "b"][at], "-p", &tips[at]];
+        arguments.extend(merges.then_some(["-p", &tips[1 - at]]).into_iter().flatten());
+        let sha = toy.git(&arguments);
+        let inherited = if merges { failing[&tips[0]] | failing[&tips[1]] } else { failing[&tips[at]] };
+        failing.insert(
+            sha.clone(),
+            inherited ^ if rng.u8(..10) == 0 { 0xff_ffff } else { u64::from(rng.bool()) << rng.usize(..CASES) },
+        );
+        tips[at] = sha;
+    }
+    toy.git(&["reset", "--quiet", "--hard", &tips[0]]);
+    failing
+}
+
+fn verdict(index: usize, failing: u64) -> Verdict {
+    let (variant, context, twin) = Default::default();
+    let case = Case {
+        kind: Kind::Encode,
+        input: format!("op{} {index}", index % 4),
+        opcode: format!("op{}", index % 4),
+        variant,
+        context,
+        twin,
+    };
+    let outcome = if failing >> index & 1 == 1 {
+        Outcome::failed(Difference::WrongBytes, "00", "01")
+    } else {
+        Outcome::new(Status::Pass, "00", "00")
+    };
+    Verdict { case, outcome, locations: Vec::new() }
+}
+
+/// Plays a worker that holds several jobs and uploads them in any order, twice over, as differences from any earlier run.
+fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut Rng) {
+    let hello =
+        Hello { protocol: PROTOCOL, name: "w".into(), instance: "1".into(), slots: 1, environment: String::new() };
+    let (mut held, mut earlier): (Vec<Job>, Vec<(String, i64, u64)>) = Default::default();
+    eventually("every job is done", || {
+        while let Some(job) = (held.len() < 12)
+            .then(|| server.post("/worker/v1/lease").bearer_auth(token).json(&hello).send().unwrap().json().unwrap())
+            .flatten()
+        {
+            held.push(job);
+        }
+        rng.shuffle(&mut held);
+        for job in held.drain(..) {
+            let now = failing[&job.commit];
+            let base =
+                rng.choice(earlier.iter().filter(|(setup, ..)| *setup == job.setup).cloned().collect::<Vec<_>>());
+            let entries: Vec<Entry> = match &job.work {
+                Work::Repeat { times, .. } => (0..CASES)
+                    .map(|index| Entry::Tally {
+                        key: verdict(index, now).case.key(),
+                        failures: times * (now >> index & 1) as u32,
+                        unsteady: false,
+                    })
+                    .collect(),
+                _ => (0..CASES)
+                    .filter(|index| base.as_ref().is_none_or(|base| (base.2 ^ now) >> index & 1 == 1))
+                    .map(|index| Entry::Verdict(verdict(index, now)))
+                    .collect(),
+            };
+            let report =
+                Report { base: base.map(|base| base.1), clean: true, ..Report::not_run(Ending::Done, String::new()) };
+            let lines: Vec<String> = std::iter::once(serde_json::json!(report))
+                .chain(entries.iter().map(|entry| serde_json::json!(entry)))
+                .map(|line| line.to_string())
+                .collect();
+            let body = zstd::encode_all(lines.join("\n").as_bytes(), 1).unwrap();
+            let upload = || {
+                server
+                    .post(&format!("/worker/v1/jobs/{}/result", job.lease))
+                    .bearer_auth(token)
+                    .body(body.clone())
+                    .send()
+                    .unwrap()
+                    .json::<Receipt>()
+                    .unwrap()
+                    .run
+            };
+            let run = upload();
+            assert_eq!(upload(), run);
+            earlier.extend(matches!(job.work, Work::All).then_some((job.setup, run, now)));
+        }
+        (server.get("/api/v1/projects").1.matches("\"jobs\":0,").count() == 3).then_some(())
+    });
+}
+
+#[test]
+fn three_orders_of_arrival_store_one_history() {
+    let (toy, mut rng) = (Toy::new(""), Rng::with_seed(1));
+    let failing = grow(&toy, &mut rng);
+    toy.write(
+        "opwatch.toml",
+        &["a", "b", "c"]
+            .map(|name| format!("[[project]]\nname = '{name}'\nrepo = 'repo'\nbackfill = 'all'\n{SUITE}"))
+            .concat(),
+    );
+    let server = Service::start(&toy, "server", &[]);
+    work(
+        &server,
+        toy.run(&["token", "create", "--data", "data", "--scope", "worker"]).stdout.trim(),
+        &failing,
+        &mut rng,
+    );
+
+    let stored = |project: &str| {
+        let get = |path: &str| {
+            serde_json::from_str::<serde_json::Value>(&server.get(&format!("/api/v1/projects/{project}{path}")).1)
+                .unwrap()["items"]
+                .take()
+        };
+        let regression = |item: &serde_json::Value| {
+            ["candidates", "opcodes", "cases", "fixed_by", "state"].map(|key| item[key].to_string())
+        };
+        let mut regressions: Vec<_> = get("/regressions").as_array().unwrap().iter().map(regression).collect();
+        regressions.sort();
+        (regressions, (0..4).map(|opcode| get(&format!("/opcodes/op{opcode}/history"))).collect::<Vec<_>>())
+    };
+    assert!(stored("a").0.len() > 3);
+    assert_eq!(stored("a"), stored("b"));
+    assert_eq!(stored("a"), stored("c"));
+
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let database = Database::visit(&toy.path("data"), None).await.unwrap();
+        let sql = "SELECT count(*) FROM cases c JOIN suites s ON s.id = suite_id JOIN projects p ON p.id = project_id
+                   WHERE case_status(p.name, s.name, $1, c.id) = 'fail'";
+        for (sha, bits) in &failing {
+            assert_eq!(
+                sqlx::query_scalar::<_, i64>(sql).bind(sha).fetch_one(&database.pool).await.unwrap(),
+                3 * i64::from(bits.count_ones())
+            );
+        }
+    });
+}
+
+#[tokio::test]
+async fn long_chains_and_large_changes_read_back_from_patches_and_snapshots() {
+    let place = Place::new();
+    let database = Database::own(&place.path("data"), None).await.unwrap();
+    let mut db = database.pool.acquire().await.unwrap();
+    sqlx::raw_sql("INSERT INTO projects (name) VALUES ('p'); INSERT INTO suites (project_id, name) VALUES (1, 's')")
+        .execute(&mut *db)
+        .await
+        .unwrap();
+    let (states, mut rng) = (States::default(), Rng::with_seed(1));
+    let (mut cells, mut base, mut kept) = (vec![Cell(1); 2000], None, Vec::new());
+    for step in 0..300 {
+        cells[rng.usize(..2000)] = Cell(rng.u32(..));
+        if step == 290 {
+            cells.resize(60_000, Cell(2));
+        }
+        base = Some(states.save(&mut db, 1, base, cells.clone()).await.unwrap());
+        kept.extend((step % 37 == 0).then(|| (base.unwrap(), cells.clone())));
+    }
+    assert_eq!(states.save(&mut db, 1, base, cells).await.unwrap(), base.unwrap());
+    for (id, cells) in kept {
+        assert_eq!(*States::default().load(&mut db, id).await.unwrap(), *cells);
+    }
+    let snapshots: i64 = sqlx::query_scalar("SELECT count(snapshot) FROM states").fetch_one(&mut *db).await.unwrap();
+    assert_eq!(snapshots, 3, "the first, one after 256 patches, and one for the large change");
+}
