@@ -135,10 +135,12 @@ pub fn judge(
             outcomes[*at] = Some(outcome);
         }
     }
-    let verdict = |(((location, _), (case, _)), outcome): (((Location, Row), (Case, String)), Option<Outcome>)| {
-        Some(Verdict { case, outcome: outcome?, locations: vec![location] })
-    };
-    Ok(rows.into_iter().zip(cases).zip(outcomes).filter_map(verdict).collect())
+    let judged = rows.into_iter().zip(cases).zip(outcomes);
+    Ok(judged
+        .filter_map(|(((location, _), (case, _)), outcome)| {
+            Some(Verdict { case, outcome: outcome?, locations: vec![location] })
+        })
+        .collect())
 }
 
 fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], loners: usize) -> Result<Vec<Outcome>> {

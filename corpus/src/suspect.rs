@@ -40,7 +40,7 @@ fn odd_bits(trips: &[(&[u8], &[u8])]) -> Vec<Vec<u8>> {
 pub fn flag(tool: Tool, mut cases: Vec<(Vec<u8>, String, &mut Outcome)>) {
     let rows: Vec<Row> = cases.iter().map(|(_, text, _)| Row { asm: text.clone(), ..Row::default() }).collect();
     let answers = tool.consult(Direction::Encode, &rows).unwrap_or_default();
-    let mut groups: HashMap<(String, usize), Vec<(usize, &[u8])>> = HashMap::new();
+    let mut groups: HashMap<_, Vec<(usize, &[u8])>> = HashMap::new();
     for (at, answer) in answers.iter().enumerate() {
         if let Answer::Bytes(again) = answer
             && again.len() == cases[at].0.len()

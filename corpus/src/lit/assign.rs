@@ -256,6 +256,7 @@ impl Assigner<'_> {
         // For each check and each statement in its band: the best score so far, and the statement before.
         let mut table: Vec<(usize, Vec<(i32, usize)>)> = Vec::with_capacity(group.len());
         let skip_cost = |statement: usize| if statements[statement].is_instruction { 6 } else { 0 };
+        let directive_cost = |statement: usize| if statements[statement].is_instruction { 0 } else { 35 };
         for (at, &check) in group.iter().enumerate() {
             let middle = run.start + at * run.len() / group.len();
             let band = middle.saturating_sub(BAND).max(run.start)..(middle + BAND).min(run.end);
@@ -277,8 +278,8 @@ impl Assigner<'_> {
                         .flatten()
                         .max_by_key(|(score, _)| *score)
                         .unwrap_or((i32::MIN / 2, statement));
-                    let directive = if statements[statement].is_instruction { 0 } else { 35 };
-                    row.push((score + self.likeness(check, statement) - directive, from));
+
+                    row.push((score + self.likeness(check, statement) - directive_cost(statement), from));
                 }
                 let skipped =
                     arrival.map(|(score, from)| (score - if at == 0 && up { 0 } else { skip_cost(statement) }, from));

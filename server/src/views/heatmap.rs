@@ -61,13 +61,13 @@ pub struct Heatmap {
     pub older: Option<String>,
 }
 
-/// Folds a line of commits, newest first, into (stretch, newest commit, commits, tested commits).
+/// A stretch, its newest commit, how many commits it has, and how many of them are tested.
+type Folded = (Stretch, Commit, usize, usize);
+
+/// Folds a line of commits, newest first.
 /// Returns the commit after the last one used, too.
-fn fold(
-    line: impl Iterator<Item = Commit>,
-    classify: impl Fn(Commit) -> Stretch,
-) -> (Vec<(Stretch, Commit, usize, usize)>, Option<Commit>) {
-    let mut columns: Vec<(Stretch, Commit, usize, usize)> = Vec::new();
+fn fold(line: impl Iterator<Item = Commit>, classify: impl Fn(Commit) -> Stretch) -> (Vec<Folded>, Option<Commit>) {
+    let mut columns: Vec<Folded> = Vec::new();
     for commit in line {
         let stretch = classify(commit);
         let tested = usize::from(matches!(stretch, Stretch::Changed | Stretch::Quiet));
@@ -173,7 +173,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
         }
     }
     let commits = reader.commits(shown.iter().copied().chain(older).collect::<Vec<_>>()).await?;
-    let column = |(stretch, commit, count, tested): (Stretch, Commit, usize, usize)| {
+    let column = |(stretch, commit, count, tested): Folded| {
         let tags =
             reader.refs.iter().filter(|tag| tag.is_tag && tag.commit == commit).map(|tag| tag.name.clone()).collect();
         Column {
