@@ -50,7 +50,8 @@ def _import_unicorn() -> Any:
     except (ImportError, OSError) as error:
         exit_unavailable(
             f"Cannot import unicorn ({error}). Install it: pip install unicorn\n"
-            "Releases before 2.1 also need: pip install 'setuptools<81'"
+            "Releases before 2.1 also need Python 3.11 or older, "
+            "and: pip install 'setuptools<81'"
         )
 
 

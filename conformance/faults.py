@@ -97,6 +97,9 @@ def _filecheck_passes(scratch: Path, call: Call, output: Output) -> bool:
 def _record(scratch: Path, file: Path) -> list[Recording]:
     recordings = []
     for call in replay.calls(file):
+        # Such checks cover a dump of the object's sections, and no line of llvm-mc's.
+        if "llvm-readobj" in call.script:
+            continue
         output = call.record()
         if not _filecheck_passes(scratch, call, output):
             continue

@@ -35,6 +35,9 @@ fn nasm_tells_wrong_code_from_another_spelling() {
         place.check_table("kind = 'decode'\ndriver = 'nasm'", decode).failures(),
         ["2 fail equivalent-text", "3 fail rejected", "4 fail wrong-text"]
     );
+    place
+        .check_table("kind = 'encode'\ndriver = 'nasm'\nvariant = '6.4E+01'", "asm\tbytes\nnop\t90\n")
+        .refused("16, 32 and 64");
     assert_eq!(
         place.check_table("kind = 'reject'\ndriver = 'nasm'", "asm\nmov al,rbx\nnop\n").failures(),
         ["3 fail accepted"]

@@ -12,10 +12,16 @@ use crate::host::Exit;
 pub struct Nasm(pub Commands);
 
 /// The mode that a variant names, and its other words, which are flags for `nasm`.
-fn mode(variant: &str) -> (&'static str, Vec<&str>) {
+fn mode(variant: &str) -> anyhow::Result<(&'static str, Vec<&str>)> {
     let (flags, names): (Vec<&str>, Vec<&str>) = variant.split_whitespace().partition(|word| word.starts_with('-'));
-    let names = names.concat().replace("x86_64", "").replace("i386", "32");
-    (["16", "32"].into_iter().find(|bits| names.contains(bits)).unwrap_or("64"), flags)
+    let name = names.concat().to_lowercase().replace("bits", "").replace("bit", "").replace(['-', '_'], "");
+    let bits = match name.as_str() {
+        "" | "64" | "x64" | "x8664" | "amd64" => "64",
+        "32" | "x32" | "x86" | "x8632" | "i386" => "32",
+        "16" | "x16" | "x8616" | "8086" => "16",
+        _ => anyhow::bail!("driver `nasm` takes the variants 16, 32 and 64, not {variant:?}"),
+    };
+    Ok((bits, flags))
 }
 
 impl Nasm {
@@ -28,7 +34,7 @@ impl Nasm {
 
     /// Each row stands in a section of its own that starts at address 0, behind its length.
     fn encode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        let ((bits, flags), dir) = (mode(batch.variant), tempfile::tempdir()?);
+        let ((bits, flags), dir) = (mode(batch.variant)?, tempfile::tempdir()?);
         let [source, image] =
             ["batch.asm", "batch.bin"].map(|name| dir.path().join(name).to_string_lossy().into_owned());
         until_accepted(batch, |rows| {
@@ -74,7 +80,7 @@ impl Nasm {
     fn disassemble(&self, batch: Batch, file: &str, origin: u64) -> Result<Vec<(u64, u64, String)>, Trouble> {
         let finished = batch.run(
             &self.command(batch),
-            &["-b", mode(batch.variant).0, "-o", &origin.to_string(), file],
+            &["-b", mode(batch.variant)?.0, "-o", &origin.to_string(), file],
             String::new(),
         )?;
         if finished.exit != Exit::Code(0) {

@@ -52,7 +52,7 @@ fn variant(input: &Input) -> String {
         .options
         .iter()
         .filter_map(|option| short(option))
-        .filter(|option| *option != arch && option != "little_endian")
+        .filter(|option| *option != arch && !["little_endian", "only_offset_branch"].contains(&option.as_str()))
         .collect();
     let mut take = |name: &str| options.iter().position(|option| option == name).map(|at| options.remove(at)).is_some();
     let big = if take("big_endian") && !["systemz", "sparc"].contains(&&*arch) { "be" } else { "" };

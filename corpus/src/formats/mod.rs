@@ -80,7 +80,7 @@ pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
             let size =
                 row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
             ensure!(
-                size <= TEXT_BYTES,
+                size <= TEXT_BYTES || suite.format == Format::Capstone,
                 "{}:{}: a field is over the limit of {TEXT_BYTES} bytes",
                 file.path.display(),
                 row.line

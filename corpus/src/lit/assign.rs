@@ -85,7 +85,15 @@ pub fn assign(
     if owners.iter().all(Option::is_some) || source.statements.is_empty() {
         return owners;
     }
-    let check_words = checks.iter().map(|check| Words::of(check.text.as_bytes())).collect();
+    // Only a check's bytes can resemble a line of bytes, and only its text an instruction.
+    let words = |check: &Check| {
+        let (text, bytes) = check.text.split_at(check.text.rfind("[0x").unwrap_or(check.text.len()));
+        Words::of(
+            if source.decoding && !is_diagnostic(check) { bytes } else { text.trim_end_matches("encoding: ") }
+                .as_bytes(),
+        )
+    };
+    let check_words = checks.iter().map(words).collect();
     let assigner =
         Assigner { source, checks, statement_words, check_words, continues: continuations(checks), check_lines };
     for at in 1..checks.len() {
@@ -100,6 +108,7 @@ pub fn assign(
         }
     }
 
+    let unplaced = owners.iter().all(Option::is_none);
     let blocks = assigner.blocks(&owners);
     let usual: i32 = blocks.iter().map(|block| block.lean.clamp(-30, 30)).sum();
     // Each run of statements gets the checks above it that look down, or those below it that look up.
@@ -123,16 +132,18 @@ pub fn assign(
             owners[*check] = owner;
         }
     }
-    owners
+    let (all_checks, all_statements): (Vec<usize>, _) = ((0..checks.len()).collect(), 0..source.statements.len());
+    assigner.one_each(&all_checks, all_statements).filter(|_| unplaced && source.decoding).unwrap_or(owners)
 }
 
 fn continuations(checks: &[Check]) -> Vec<bool> {
     let (mut in_diagnostic, mut lead_prefixes) = (false, Vec::new());
     let continues = |(at, check): (usize, &Check)| {
         let text = check.text.trim_start_matches([' ', '\t', '#', '/', ';', '@', '!']);
-        let trailing = ["encoding", "[0x", "[0b", "fixup", "<MC", "^", "{{^", "R_", "kind:", "{{.*}}encoding"]
-            .iter()
-            .any(|start| text.starts_with(start));
+        let trailing =
+            ["encoding", "[0x", "[0b", "fixup", "<MC", "^", "{{^", "R_", "kind:", "value:", "{{.*}}encoding"]
+                .iter()
+                .any(|start| text.starts_with(start));
         let near = at > 0 && check.line - checks[at - 1].line <= 8;
         let new_diagnostic = is_diagnostic(check) && !text.contains("note:");
         let after_same_kind = at > 0
@@ -208,9 +219,19 @@ impl Assigner<'_> {
             let like_above = best(above, first.max(last.saturating_sub(3))..last + 1);
             let like_below = best(below, first..(last + 1).min(first + 4));
             let nothing = |side: Option<usize>| 20 * i32::from(side.filter(real).is_none());
-            block.lean = 45 * (i32::from(touches_above) - i32::from(touches_below)) + like_above - like_below
-                + nothing(below)
-                - nothing(above);
+            let group: Vec<usize> = block.checks.clone().collect();
+            let leads = (0..group.len()).filter(|&at| self.is_lead(&group, at)).count();
+            let fits = |up: bool| {
+                let run = self.candidates(leads, block.below, up, if up { 0 } else { statements.len() });
+                40 * i32::from(
+                    leads > 1 && statements[run].iter().filter(|statement| statement.is_instruction).count() == leads,
+                )
+            };
+            block.lean =
+                fits(true) - fits(false) + 45 * (i32::from(touches_above) - i32::from(touches_below)) + like_above
+                    - like_below
+                    + nothing(below)
+                    - nothing(above);
         }
         blocks
     }
@@ -242,10 +263,29 @@ impl Assigner<'_> {
         if up { below - reach..below } else { below..below + reach }
     }
 
+    fn is_lead(&self, group: &[usize], at: usize) -> bool {
+        let is_not = |check: usize| self.checks[check].rule == Rule::Not;
+        !is_not(group[at]) && (!self.continues[group[at]] || group[..at].iter().all(|&check| is_not(check)))
+    }
+
+    /// Where the checks start as many times as there are instructions, gives each instruction its own.
+    fn one_each(&self, group: &[usize], run: Range<usize>) -> Option<Vec<Option<usize>>> {
+        let mut instructions = run.filter(|&statement| self.source.statements[statement].is_instruction).peekable();
+        let mut current = instructions.peek().copied();
+        let mut owner = |at| {
+            if self.is_lead(group, at) {
+                current = Some(instructions.next()?);
+            }
+            Some(current)
+        };
+        let owners = (0..group.len()).map(&mut owner).collect::<Option<_>>();
+        owners.filter(|_| instructions.next().is_none())
+    }
+
     /// Pairs a group of checks with statements, keeping the order of both.
     fn pair(&self, group: &[usize], below: usize, up: bool, limit: usize) -> Vec<Option<usize>> {
         let statements = &self.source.statements;
-        let is_lead = |at: usize| at == 0 || !self.continues[group[at]] && self.checks[group[at]].rule != Rule::Not;
+        let is_lead = |at: usize| self.is_lead(group, at);
         let leads = (0..group.len()).filter(|&at| is_lead(at)).count();
         let run = self.candidates(leads, below, up, limit);
         if run.len() <= 1 {
@@ -300,6 +340,17 @@ impl Assigner<'_> {
         for at in (0..group.len()).rev() {
             owners[at] = statement;
             statement = table[at].1[statement.saturating_sub(table[at].0).min(table[at].1.len() - 1)].1;
+        }
+
+        let likeness = |owners: &mut dyn Iterator<Item = usize>| {
+            owners.zip(group).map(|(owner, &check)| self.likeness(check, owner)).sum::<i32>()
+        };
+        let by_count = self.one_each(group, run);
+        if let Some(by_count) = by_count.filter(|own| {
+            likeness(&mut owners.iter().copied()) - likeness(&mut own.iter().flatten().copied()) < 20 * leads as i32
+                && leads > 3
+        }) {
+            return by_count;
         }
 
         // Counting settles it when the numbers agree. Otherwise a statement must resemble one of its checks.

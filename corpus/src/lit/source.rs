@@ -20,6 +20,8 @@ pub struct Source {
     /// For each line, from 1: whether it is empty.
     pub blank: Vec<bool>,
     pub has_macros: bool,
+    /// Its statements are lines of bytes.
+    pub decoding: bool,
 }
 
 /// What starts a comment for a target, apart from `//`.
@@ -138,7 +140,7 @@ fn unlabelled(mut text: &str) -> &str {
 
 /// Reads assembly, or with `decoding` the lines of bytes that `llvm-mc -disassemble` takes.
 pub fn read(text: &str, sign: char, decoding: bool) -> Source {
-    let mut source = Source { statements: Vec::new(), blank: vec![true], has_macros: false };
+    let mut source = Source { statements: Vec::new(), blank: vec![true], has_macros: false, decoding };
     let (mut modes, mut in_block, mut depth) = (Modes::default(), false, 0usize);
     for (raw, line) in text.lines().zip(1..) {
         source.blank.push(raw.trim().is_empty());
