@@ -1,11 +1,11 @@
 # The simulator: a JSON request a line in, a JSON reply out.
 
-function field(key,    rest) {
-    rest = substr($0, index($0, "\"" key "\":") + length(key) + 3)
-    match(rest, /^"[^"]*"|^[0-9]+/)
-    rest = substr(rest, 1, RLENGTH)
-    gsub(/"/, "", rest)
-    return rest
+function field(key,    text) {
+    text = substr($0, index($0, "\"" key "\":") + length(key) + 3)
+    match(text, /^"[^"]*"|^[0-9]+/)
+    text = substr(text, 1, RLENGTH)
+    gsub(/"/, "", text)
+    return text
 }
 
 function from_bytes(hex,    value, at) {
