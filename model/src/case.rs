@@ -8,7 +8,7 @@ macro_rules! named {
     ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantArray)]
+        #[derive(Serialize, Deserialize, Display, EnumString, IntoStaticStr, VariantArray, utoipa::ToSchema)]
         #[serde(rename_all = "kebab-case")]
         #[strum(serialize_all = "kebab-case")]
         pub enum $name { $($body)* }
@@ -149,7 +149,7 @@ impl std::fmt::Display for Location {
 }
 
 /// A case's status, with what was expected and what was observed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Outcome {
     pub status: Status,
     pub expected: String,

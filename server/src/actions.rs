@@ -21,7 +21,7 @@ const COMMENT_BYTES: usize = 10_000;
 pub struct Invalid(pub String);
 
 /// Any of the things that can be done to a regression. Those left out stay as they are.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TriageRequest {
     pub triage: Option<Triage>,

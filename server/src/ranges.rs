@@ -6,7 +6,7 @@ use serde::Deserialize;
 use crate::store::projects::Range;
 use crate::{App, Project, mirror};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RangeRequest {
     pub good: String,

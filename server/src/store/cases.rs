@@ -10,8 +10,10 @@ use serde::Serialize;
 
 use super::{Db, signed};
 
-#[derive(Clone, Debug, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[schema(as = Case)]
 pub struct StoredCase {
+    #[schema(value_type = u32)]
     pub id: CaseId,
     pub kind: Kind,
     pub variant: String,

@@ -68,7 +68,8 @@ pub async fn list(db: &mut Db, project: i32, opcodes: &[String], commits: &[Comm
 }
 
 /// One kind of change at one commit, over all opcodes.
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, serde::Serialize, utoipa::ToSchema)]
+#[schema(as = ChangeCount)]
 pub struct AtCommit {
     #[serde(skip)]
     pub commit: Commit,

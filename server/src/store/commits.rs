@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use super::{Db, signed, unsigned};
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
+#[schema(as = Commit)]
 pub struct Summary {
     #[serde(skip)]
     pub seq: Commit,

@@ -79,7 +79,8 @@ pub async fn replace(db: &mut Db, project: i32, digested: &[i64], wanted: &[Want
     add(db, project, wanted).await
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = Job)]
 pub struct Queued {
     pub id: i64,
     pub suite: String,

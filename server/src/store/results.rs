@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Db, signed};
 
 /// How many cases pass, fail, or do neither.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Totals {
     pub passing: u32,
     pub failing: u32,

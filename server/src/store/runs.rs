@@ -104,7 +104,8 @@ pub async fn of_setup(db: &mut Db, setup: i32) -> Result<Vec<Run>> {
 }
 
 /// What a person wants to know of a run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = Run)]
 pub struct Listed {
     pub id: i64,
     pub suite: String,

@@ -10,7 +10,7 @@ use super::Db;
 /// The actor of the events that no person caused.
 pub const BISECTOR: &str = "opwatch";
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Event {
     pub actor: String,
     pub action: String,

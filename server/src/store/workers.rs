@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Db;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Worker {
     pub name: String,
     pub slots: i32,

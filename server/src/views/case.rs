@@ -13,7 +13,7 @@ use crate::store::commits::Summary;
 use crate::store::setups::Setup;
 use crate::store::{self, Db, states};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct CaseRow {
     pub suite: String,
     #[serde(flatten)]
@@ -90,7 +90,7 @@ impl Reader<'_> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Step {
     pub commit: Summary,
     /// The commit has no tested ancestor.
@@ -98,7 +98,7 @@ pub struct Step {
     pub row: CaseRow,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct CaseView {
     #[serde(flatten)]
     pub row: CaseRow,

@@ -15,7 +15,7 @@ use crate::store::setups::Setup;
 /// A difference with more masks than this has no mask in common, and is one cause.
 const MASKS: usize = 4;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Cause {
     pub difference: Difference,
     /// The bits that are wrong in every one of its cases.

@@ -14,7 +14,7 @@ use crate::store::commits::Summary;
 use crate::store::results::Totals;
 use crate::store::{self, runs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum CommitState {
@@ -23,13 +23,15 @@ pub enum CommitState {
     NotRun,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct SuiteAtCommit {
     pub suite: String,
     pub state: CommitState,
     /// Why it did not run.
     pub reason: Option<String>,
+    /// `passing`, `failing` and `other`, where it has a result.
     #[serde(flatten)]
+    #[schema(value_type = Object)]
     pub totals: Option<Totals>,
     /// The commit that its changes are counted from.
     pub neighbour: Option<String>,
@@ -39,7 +41,7 @@ pub struct SuiteAtCommit {
     pub earlier_setup: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct CommitView {
     #[serde(flatten)]
     pub commit: Summary,
@@ -138,7 +140,7 @@ pub async fn changes(reader: &mut Reader<'_>, commit: Commit, filter: &Filter, w
     compare::of_results(reader, pairs, Vec::new(), filter, window).await
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct CommitRow {
     #[serde(flatten)]
     pub commit: Summary,

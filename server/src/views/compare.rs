@@ -14,13 +14,13 @@ use crate::store::{self, states};
 
 const LISTED_OPCODES: usize = 18;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct OpcodeChanges {
     pub opcode: String,
     pub counts: BTreeMap<Change, u32>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Comparison {
     pub counts: BTreeMap<Change, u32>,
     /// The first few of `opcode_count`, those with breaks first.

@@ -15,7 +15,7 @@ use crate::store::results::{Shown, Totals};
 
 const COLUMNS: usize = 28;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stretch {
     /// One tested commit that changed something, or has a tag, or is the first.
@@ -27,7 +27,8 @@ pub enum Stretch {
     NotRun,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = HeatmapColumn)]
 pub struct Column {
     pub stretch: Stretch,
     /// The newest of its commits.
@@ -38,7 +39,8 @@ pub struct Column {
     pub is_merge: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = HeatmapSquare)]
 pub struct Square {
     /// `None` where the column is untested.
     pub totals: Option<Totals>,
@@ -46,13 +48,14 @@ pub struct Square {
     pub change: Option<Change>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = HeatmapRow)]
 pub struct Row {
     pub opcode: String,
     pub squares: Vec<Square>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Heatmap {
     /// Oldest first.
     pub columns: Vec<Column>,

@@ -42,7 +42,7 @@ async fn names(reader: &mut Reader<'_>, opcode: &str, with_family: bool) -> Resu
     Ok(found)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct HistoryItem {
     pub commit: String,
     pub subject: String,
@@ -131,7 +131,7 @@ pub async fn history(
     history_of(reader, changes, window).await
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, utoipa::ToSchema)]
 pub struct Moment {
     pub commit: Summary,
     /// `None` at the first tested commit.
@@ -143,7 +143,7 @@ pub struct Moment {
     pub lasting: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Timeline {
     pub suite: String,
     pub target: String,
@@ -170,7 +170,8 @@ impl Timeline {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = CaseGroup)]
 pub struct Group {
     pub flags: String,
     pub form: String,
@@ -178,14 +179,15 @@ pub struct Group {
     pub totals: Totals,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
+#[schema(as = OpcodeRelease)]
 pub struct Release {
     pub tag: String,
     /// `None` where the tag is untested.
     pub totals: Option<Totals>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct OpcodeView {
     pub opcode: String,
     pub encodings: Vec<String>,

@@ -11,7 +11,7 @@ use crate::catalog::Series;
 use crate::store::results::Totals;
 use crate::store::states;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct OpcodeRow {
     pub opcode: String,
     #[serde(flatten)]

@@ -16,7 +16,7 @@ use crate::store::results::Totals;
 
 const TREND_POINTS: usize = 120;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Health {
     pub name: String,
     pub head: Option<Summary>,
@@ -71,7 +71,7 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
     })
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Trend {
     pub suite: String,
     #[serde(flatten)]
@@ -82,7 +82,7 @@ pub struct Trend {
 }
 
 /// A time when something other than a commit changed what a suite shows.
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct SetupChange {
     pub suite: String,
     /// Of `config`, `corpus` and `environment`.
@@ -92,7 +92,7 @@ pub struct SetupChange {
     pub effect: Option<std::collections::BTreeMap<Change, u32>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Overview {
     #[serde(flatten)]
     pub health: Health,

@@ -9,7 +9,7 @@ use crate::store::jobs::Queued;
 use crate::store::workers::Worker;
 use crate::store::{self, runs};
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct JobRow {
     #[serde(flatten)]
     pub job: Queued,
@@ -17,7 +17,7 @@ pub struct JobRow {
     pub waiting: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Queue {
     pub jobs: Page<JobRow>,
     pub workers: Vec<Worker>,
@@ -50,7 +50,7 @@ pub async fn view(reader: &mut Reader<'_>, window: Window) -> Result<Queue> {
     Ok(Queue { jobs: window.cut(jobs), workers, failed })
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct RunView {
     #[serde(flatten)]
     pub run: runs::Listed,

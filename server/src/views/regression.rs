@@ -15,13 +15,13 @@ use crate::store;
 use crate::store::commits::Summary;
 use crate::store::regressions::Regression;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Related {
     pub id: i64,
     pub relation: Relation,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct RegressionView {
     pub id: i64,
     /// `None` until one commit is left, and confirmed.

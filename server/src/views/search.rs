@@ -12,7 +12,7 @@ use crate::store::{self, states};
 /// The most cases that one search looks for in a suite.
 const CASES: i64 = 1000;
 
-#[derive(Serialize)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct Matches {
     pub project: String,
     pub opcodes: Page<OpcodeRow>,

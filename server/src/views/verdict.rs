@@ -17,14 +17,14 @@ const FILES: usize = 30;
 const DIFF_LINES: usize = 40;
 const LISTED_CANDIDATES: usize = 100;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct ChangedFile {
     pub path: String,
     pub added: u32,
     pub removed: u32,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
 pub struct DiffLine {
     pub path: String,
     /// In the new file, or in the old one for a removed line.
@@ -33,7 +33,7 @@ pub struct DiffLine {
     pub text: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Culprit {
     #[serde(flatten)]
     pub commit: Summary,
@@ -46,14 +46,15 @@ pub struct Culprit {
     pub lines_name_opcode: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = RegressionRelease)]
 pub struct Release {
     pub tag: String,
     /// How many of the regression's cases fail there in the same way. `None` where the tag is untested.
     pub failing: Option<usize>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Verdict {
     #[serde(flatten)]
     pub regression: RegressionView,

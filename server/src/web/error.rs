@@ -7,6 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
+use opwatch_model::config::ConfigError;
 
 use super::links::Links;
 use crate::actions::Invalid;
@@ -29,14 +30,44 @@ impl Error {
     }
 }
 
+/// An error, as RFC 9457 has it.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Problem {
+    status: u16,
+    title: &'static str,
+    detail: String,
+    /// Opcodes that may have been meant.
+    near: Vec<String>,
+}
+
+/// The database's errors that are no bug of ours. PostgreSQL's manual lists the codes.
+fn of_database(error: &sqlx::Error) -> Option<Error> {
+    let code = match error {
+        sqlx::Error::Database(error) => error.code()?,
+        sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => "08000".into(),
+        _ => return None,
+    };
+    if matches!(&*code, "22021" | "22P05") {
+        return Some(Error::new(StatusCode::BAD_REQUEST, "Text can't hold a NUL character."));
+    }
+    ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)).then(|| {
+        tracing::warn!("the database can't serve a request: {error}");
+        Error::new(StatusCode::SERVICE_UNAVAILABLE, "The database is down, busy or full. Try again in a moment.")
+    })
+}
+
 impl<E: Into<anyhow::Error>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = error.into();
+        if let Some(known) = error.downcast_ref().and_then(of_database) {
+            return known;
+        }
         let status = match error.downcast_ref() {
             Some(UploadError::UnknownBase) => StatusCode::CONFLICT,
             Some(UploadError::Malformed(..)) => StatusCode::BAD_REQUEST,
             None if error.is::<Missing>() => StatusCode::NOT_FOUND,
             None if error.is::<Invalid>() || error.is::<RangeError>() => StatusCode::UNPROCESSABLE_ENTITY,
+            None if error.is::<ConfigError>() => StatusCode::SERVICE_UNAVAILABLE,
             None => {
                 tracing::error!("a request failed: {error:#}");
                 return Self::new(
@@ -95,8 +126,10 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
         parts.headers.insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
     }
     if ["/api/", "/worker/", "/hooks/", "/healthz"].iter().any(|start| links.path.starts_with(start)) {
-        let problem = serde_json::json!({ "status": error.status.as_u16(), "title": error.status.canonical_reason(), "detail": error.detail, "near": error.near });
-        return (parts, [(header::CONTENT_TYPE, "application/problem+json")], problem.to_string()).into_response();
+        let Error { status, detail, near } = error;
+        let problem =
+            Problem { status: status.as_u16(), title: status.canonical_reason().unwrap_or_default(), detail, near };
+        return (parts, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(problem)).into_response();
     }
     let caller = caller.check(&app).await.unwrap_or_default();
     let named = links.path.strip_prefix("/projects/").and_then(|rest| app.project(rest.split('/').next()?));

@@ -38,7 +38,7 @@ pub fn router(app: Arc<App>) -> Router {
     let mut routes = Router::new()
         .route("/healthz", get(health))
         .route("/hooks/{project}", post(hooks::receive).layer(DefaultBodyLimit::max(hooks::BODY_BYTES)))
-        .nest("/api/v1", api::routes())
+        .merge(api::routes())
         .nest("/worker/v1", workers::routes())
         .merge(pages::routes())
         .merge(forms::routes());

@@ -15,7 +15,7 @@ use crate::views::{Filter, Missing, Reader, Window};
 use crate::{App, Project};
 
 /// The most items in one page of the API, or in one export.
-const MOST_ITEMS: usize = 50_000;
+pub const MOST_ITEMS: usize = 50_000;
 
 /// The longest query string.
 const QUERY_BYTES: usize = 8192;

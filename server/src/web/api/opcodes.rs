@@ -1,0 +1,107 @@
+//! Opcodes, cases and variants.
+
+use axum::Json;
+use axum::http::StatusCode;
+use utoipa_axum::routes;
+
+use super::params::{
+    At, OfChange, OfOpcode, OfSuite, OfVariant, Paged, Reaching, TwoVariants, WhichCases, WhichOpcodes,
+};
+use super::{PAGE, Routes};
+use crate::views::case::{CaseRow, CaseView};
+use crate::views::compare::Comparison;
+use crate::views::opcode::{HistoryItem, OpcodeView};
+use crate::views::opcodes::OpcodeRow;
+use crate::views::{self, Missing, Page};
+use crate::web::error::{Error, Result};
+use crate::web::request::InProject;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_opcodes))
+        .routes(routes!(get_opcode))
+        .routes(routes!(list_opcode_history))
+        .routes(routes!(get_case))
+        .routes(routes!(list_suspects))
+        .routes(routes!(list_variants))
+        .routes(routes!(compare_variants))
+}
+
+/// Opcodes with their totals, failing ones first.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/opcodes",
+    params(At, OfSuite, OfVariant, WhichOpcodes, Paged),
+    responses((status = OK, body = Page<OpcodeRow>))
+)]
+async fn list_opcodes(at: InProject) -> Result<Json<Page<OpcodeRow>>> {
+    Ok(Json(views::opcodes::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+}
+
+/// An opcode and its other encodings, under each variant and at each release.
+///
+/// The cases are paged.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/opcodes/{opcode}",
+    params(At, OfSuite, OfVariant, WhichCases, Paged),
+    responses((status = OK, body = OpcodeView))
+)]
+async fn get_opcode(at: InProject) -> Result<Json<OpcodeView>> {
+    Ok(Json(views::opcode::view(&mut at.reader().await?, at.param("opcode"), &at.filter, at.window(PAGE)).await?))
+}
+
+/// An opcode's changes, newest first.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/opcodes/{opcode}/history",
+    params(Reaching, OfSuite, OfChange, Paged),
+    responses((status = OK, body = Page<HistoryItem>))
+)]
+async fn list_opcode_history(at: InProject) -> Result<Json<Page<HistoryItem>>> {
+    Ok(Json(views::opcode::history(&mut at.reader().await?, at.param("opcode"), &at.filter, at.window(PAGE)).await?))
+}
+
+/// A case with its history.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/suites/{suite}/cases/{case}",
+    params(At),
+    responses((status = OK, body = CaseView))
+)]
+async fn get_case(at: InProject) -> Result<Json<CaseView>> {
+    Ok(Json(views::case::view(&mut at.reader().await?, at.param("suite"), at.number("case")?, &at.filter.at).await?))
+}
+
+/// The passing cases whose expectation looks wrong.
+#[utoipa::path(get, path = "/projects/{project}/suspects", params(At, Paged), responses((status = OK, body = Page<CaseRow>)))]
+async fn list_suspects(at: InProject) -> Result<Json<Page<CaseRow>>> {
+    Ok(Json(views::overview::suspects(&mut at.reader().await?, &at.filter.at, at.window(PAGE)).await?))
+}
+
+/// Every variant that the project's cases have.
+#[utoipa::path(get, path = "/projects/{project}/variants", params(Paged), responses((status = OK, body = Page<String>)))]
+async fn list_variants(at: InProject) -> Result<Json<Page<String>>> {
+    Ok(Json(at.window(PAGE).cut(views::compare::variant_names(&mut at.reader().await?).await?)))
+}
+
+/// How the same inputs differ under two variants, at one commit.
+///
+/// The cases are paged.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/variants/compare",
+    params(TwoVariants, At, OfSuite, OfOpcode, OfChange, Paged),
+    responses((status = OK, body = Comparison))
+)]
+async fn compare_variants(at: InProject) -> Result<Json<Comparison>> {
+    let (mut reader, filter) = (at.reader().await?, &at.filter);
+    let names = views::compare::variant_names(&mut reader).await?;
+    if let Some(unknown) = [&filter.from, &filter.to].into_iter().find(|name| !names.contains(name)) {
+        return Err(Missing::new(format!("No case has the variant {unknown:?}.")).into());
+    }
+    if filter.from == filter.to {
+        return Err(Error::new(StatusCode::BAD_REQUEST, "`from` and `to` are the same variant."));
+    }
+    Ok(Json(views::compare::variants(&mut reader, filter, at.window(PAGE)).await?))
+}

@@ -1,0 +1,99 @@
+//! Projects as a whole, and searching them.
+
+use axum::Json;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::params::{At, OfSuite, OfVariant, Paged, Sought, WhichOpcodes};
+use super::{PAGE, Routes};
+use crate::views::heatmap::Heatmap;
+use crate::views::overview::{Health, Overview};
+use crate::views::search::Matches;
+use crate::views::{self, Page, Reader, Window};
+use crate::web::error::Result;
+use crate::web::request::{InProject, Visit};
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_projects))
+        .routes(routes!(get_overview))
+        .routes(routes!(get_heatmap))
+        .routes(routes!(list_refs))
+        .routes(routes!(search_project))
+        .routes(routes!(search))
+}
+
+/// The projects that the caller may read.
+#[utoipa::path(get, path = "/projects", params(Paged), responses((status = OK, body = Page<Health>)))]
+async fn list_projects(visit: Visit) -> Result<Json<Page<Health>>> {
+    let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
+    for project in &page.items {
+        items.push(views::overview::health(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?);
+    }
+    Ok(Json(page.with(items)))
+}
+
+/// A project at a glance.
+///
+/// Its lists are cut short. Each has a route of its own.
+#[utoipa::path(get, path = "/projects/{project}", params(At), responses((status = OK, body = Overview)))]
+async fn get_overview(at: InProject) -> Result<Json<Overview>> {
+    Ok(Json(views::overview::view(&mut at.reader().await?, &at.filter.at).await?))
+}
+
+/// Opcodes by commits, along first parents, with quiet stretches folded.
+///
+/// The rows are paged. For earlier columns, pass `older` as `at`.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/heatmap",
+    params(At, OfSuite, OfVariant, WhichOpcodes, Paged),
+    responses((status = OK, body = Heatmap))
+)]
+async fn get_heatmap(at: InProject) -> Result<Json<Heatmap>> {
+    Ok(Json(views::heatmap::view(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+}
+
+/// A watched branch or tag.
+#[derive(Serialize, ToSchema)]
+struct WatchedRef {
+    name: String,
+    is_tag: bool,
+    commit: String,
+}
+
+/// The watched branches, then the watched tags.
+#[utoipa::path(get, path = "/projects/{project}/refs", params(Paged), responses((status = OK, body = Page<WatchedRef>)))]
+async fn list_refs(at: InProject) -> Result<Json<Page<WatchedRef>>> {
+    let mut reader = at.reader().await?;
+    let page = at.window(PAGE).cut(reader.refs.to_vec());
+    let commits = reader.commits(page.items.iter().map(|watched| watched.commit).collect::<Vec<_>>()).await?;
+    let items = page.items.iter().map(|watched| WatchedRef {
+        name: watched.name.clone(),
+        is_tag: watched.is_tag,
+        commit: commits[&watched.commit].sha.clone(),
+    });
+    Ok(Json(page.with(items.collect())))
+}
+
+/// Searches a project's opcodes, commits and cases.
+///
+/// The cases are paged.
+#[utoipa::path(get, path = "/projects/{project}/search", params(Sought, Paged), responses((status = OK, body = Matches)))]
+async fn search_project(at: InProject) -> Result<Json<Matches>> {
+    Ok(Json(views::search::view(&mut at.reader().await?, &at.filter.q, at.window(PAGE)).await?))
+}
+
+/// Searches every project that the caller may read.
+///
+/// The projects are paged. Each gives its first 25 cases.
+#[utoipa::path(get, path = "/search", params(Sought, Paged), responses((status = OK, body = Page<Matches>)))]
+async fn search(visit: Visit) -> Result<Json<Page<Matches>>> {
+    let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
+    for project in &page.items {
+        let mut reader = Reader::open(&visit.app, project).await?;
+        items.push(views::search::view(&mut reader, &visit.filter.q, Window::first(25)).await?);
+    }
+    Ok(Json(page.with(items)))
+}

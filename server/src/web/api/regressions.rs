@@ -1,0 +1,109 @@
+//! Regressions, their triage, and asking for a bisection.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::params::{OfOpcode, OfState, Paged};
+use super::{PAGE, Routes, Sent, body};
+use crate::actions::{self, TriageRequest};
+use crate::views::case::CaseRow;
+use crate::views::regression::RegressionView;
+use crate::views::verdict::Verdict;
+use crate::views::{self, Missing, Page};
+use crate::web::error::Result;
+use crate::web::request::InProject;
+use crate::{RangeRequest, store};
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_regressions))
+        .routes(routes!(get_regression))
+        .routes(routes!(list_regression_cases))
+        .routes(routes!(get_bug_report))
+        .routes(routes!(triage))
+        .routes(routes!(bisect))
+}
+
+/// Regressions: the open ones, worst first, then the others, newest first.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/regressions",
+    params(OfState, OfOpcode, Paged),
+    responses((status = OK, body = Page<RegressionView>))
+)]
+async fn list_regressions(at: InProject) -> Result<Json<Page<RegressionView>>> {
+    Ok(Json(views::regression::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+}
+
+/// A regression in full, with its culprit's diff and its triage log.
+#[utoipa::path(get, path = "/projects/{project}/regressions/{regression}", responses((status = OK, body = Verdict)))]
+async fn get_regression(at: InProject) -> Result<Json<Verdict>> {
+    Ok(Json(views::verdict::view(&mut at.reader().await?, at.number("regression")?).await?))
+}
+
+/// A regression's cases, as they are at the bad end of its range.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/regressions/{regression}/cases",
+    params(Paged),
+    responses((status = OK, body = Page<CaseRow>))
+)]
+async fn list_regression_cases(at: InProject) -> Result<Json<Page<CaseRow>>> {
+    let (mut reader, id) = (at.reader().await?, at.number("regression")?);
+    if store::regressions::list(&mut reader.db, at.project.id, Some(id)).await?.is_empty() {
+        return Err(Missing::new(format!("There is no regression #{id}.")).into());
+    }
+    Ok(Json(views::verdict::cases(&mut reader, id, at.window(PAGE)).await?))
+}
+
+/// A regression as a bug report.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/regressions/{regression}/report",
+    responses((status = OK, body = String, content_type = "text/markdown"))
+)]
+async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
+    let verdict = views::verdict::view(&mut at.reader().await?, at.number("regression")?).await?;
+    Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], verdict.markdown()))
+}
+
+/// Marks, links, comments on or reruns a regression.
+///
+/// Needs the scope `triage`.
+#[utoipa::path(
+    post,
+    path = "/projects/{project}/regressions/{regression}/triage",
+    request_body = TriageRequest,
+    responses((status = OK, description = "The regression, or the one that it has become part of.", body = Verdict))
+)]
+async fn triage(at: InProject, request: Sent<TriageRequest>) -> Result<Json<Verdict>> {
+    let actor = at.actor()?;
+    let id = actions::triage(&at.app, &at.project, actor, at.number("regression")?, body(request)?).await?;
+    Ok(Json(views::verdict::view(&mut at.reader().await?, id).await?))
+}
+
+/// The full ids of a range's ends.
+#[derive(Serialize, ToSchema)]
+struct RangeEnds {
+    good: String,
+    bad: String,
+}
+
+/// Has a range bisected. What that finds appears among the regressions.
+///
+/// Needs the scope `triage`.
+#[utoipa::path(
+    post,
+    path = "/projects/{project}/bisections",
+    request_body = RangeRequest,
+    responses((status = ACCEPTED, body = RangeEnds))
+)]
+async fn bisect(at: InProject, request: Sent<RangeRequest>) -> Result<(StatusCode, Json<RangeEnds>)> {
+    let actor = at.actor()?;
+    let [good, bad] = actions::bisect(&at.app, &at.project, actor, &body(request)?).await?;
+    Ok((StatusCode::ACCEPTED, Json(RangeEnds { good, bad })))
+}
