@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import faults, lit, maxas, nasm, offload, releases, suspects, unicorn
+from . import faults, lit, maxas, nasm, offload, releases, results, suspects, unicorn
 from .harness import ROOT, CannotRun, Context, Report
 
 CHECKS: dict[str, Callable[[Context], None]] = {
@@ -19,6 +19,7 @@ CHECKS: dict[str, Callable[[Context], None]] = {
     "lit": lit.check,
     "suspects": suspects.check,
     "releases": releases.check,
+    "results": results.check,
     "nasm": nasm.check,
     "maxas": maxas.check,
     "offload": offload.check,
@@ -35,7 +36,7 @@ def main() -> int:
         "data",
         type=Path,
         metavar="DATA",
-        help="the folder that holds llvm-mc, maxas, nasm and offload",
+        help="the folder that holds llvm-mc, maxas, nasm, offload and results",
     )
     parser.add_argument(
         "--only", action="append", choices=CHECKS, help="run this check; may repeat"

@@ -2,8 +2,10 @@
 
 mod bisect;
 mod check;
+mod client;
 mod config;
 mod demo;
+mod import;
 mod install;
 mod local;
 mod print;
@@ -50,6 +52,8 @@ enum Command {
     Bisect(Box<bisect::Args>),
     /// Run suites on a working tree, with no database
     Check(check::Args),
+    /// Upload a results file of an existing CI, or print its cases
+    Import(import::Args),
     /// Fill in a table's expected values from a reference
     Record(record::Args),
     /// Install what a format needs
@@ -98,6 +102,7 @@ fn run(command: Command) -> Result<u8> {
         Command::Server(args) => runtime.block_on(serve::server(args, &stop)),
         Command::Worker(args) => worker::run(args, &stop),
         Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)),
+        Command::Import(args) => import::run(args, &stop),
         Command::Record(args) => record::run(args, &stop),
         Command::Install(what) => install::run(what),
         Command::Token(args) => runtime.block_on(token::run(args)),

@@ -1,20 +1,16 @@
 //! `opwatch triage`, a client of the server's API.
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use opwatch_model::text::{printable, short};
+use reqwest::Method;
 use serde_json::{Value, json};
+
+use crate::client::Server;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The server's URL
-    #[arg(long, env = "OPWATCH_SERVER", default_value = crate::serve::DEFAULT_URL, global = true)]
-    server: String,
-    /// A token with the scope `triage`
-    #[arg(long, env = "OPWATCH_TOKEN", hide_env_values = true, global = true)]
-    token: Option<String>,
-    /// The project [default: the server's only one]
-    #[arg(long, global = true)]
-    project: Option<String>,
+    #[command(flatten)]
+    server: Server,
     #[command(subcommand)]
     action: Action,
 }
@@ -53,32 +49,11 @@ enum Action {
 impl Args {
     /// A POST when there is a body, and a GET when there is none.
     fn call(&self, path: &str, body: Option<Value>) -> Result<Value> {
-        let (client, url) = (
-            reqwest::blocking::Client::builder().timeout(None).build()?,
-            format!("{}/api/v1/projects{path}", self.server.trim_end_matches('/')),
-        );
-        let request = body.map_or_else(|| client.get(&url), |body| client.post(&url).json(&body));
-        let response = self.token.iter().fold(request, |request, token| request.bearer_auth(token)).send();
-        let response =
-            response.with_context(|| format!("can't reach {}", opwatch_git::without_credentials(&self.server)))?;
-        let status = response.status();
-        let reply: Value =
-            response.json().with_context(|| format!("the server answered {status}, and not with JSON"))?;
-        if !status.is_success() {
-            bail!("{}", reply["detail"].as_str().unwrap_or(status.as_str()));
-        }
-        Ok(reply)
-    }
-
-    fn project(&self) -> Result<String> {
-        if let Some(name) = &self.project {
-            return Ok(name.clone());
-        }
-        match &words(self.call("", None)?["items"].as_array().into_iter().flatten().map(|project| &project["name"]))[..]
-        {
-            [only] => Ok(only.clone()),
-            names => bail!("choose a project with --project: {}", names.join(", ")),
-        }
+        let request = match body {
+            Some(body) => self.server.request(Method::POST, path)?.json(&body),
+            None => self.server.request(Method::GET, path)?,
+        };
+        self.server.send(request)
     }
 }
 
@@ -95,7 +70,7 @@ fn describe(regression: &Value) -> String {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let project = args.project()?;
+    let project = args.server.project()?;
     let (id, body) = match &args.action {
         Action::List => {
             let open = args.call(&format!("/{project}/regressions?state=open&limit=50000"), None)?;
@@ -109,7 +84,7 @@ pub fn run(args: Args) -> Result<()> {
             )?;
             println!(
                 "Bisecting {good}..{bad}. What it finds appears at {}/projects/{project}/regressions",
-                args.server.trim_end_matches('/')
+                args.server.url()
             );
             return Ok(());
         }

@@ -21,14 +21,12 @@ impl File {
     pub fn bytes(&self) -> Result<Vec<u8>> {
         let context = || format!("can't read {}", self.path.display());
         let file = std::fs::File::open(&self.path).with_context(context)?;
-        ensure!(
-            file.metadata()?.len() <= FILE_BYTES,
-            "{} is over the limit of {} MiB",
-            self.path.display(),
-            FILE_BYTES >> 20
-        );
+        let too_large = || format!("{} is over the limit of {} MiB", self.path.display(), FILE_BYTES >> 20);
+        ensure!(file.metadata()?.len() <= FILE_BYTES, too_large());
         let mut bytes = Vec::new();
-        file.take(FILE_BYTES).read_to_end(&mut bytes).with_context(context)?;
+        // A pipe or a device has no length to ask for.
+        file.take(FILE_BYTES + 1).read_to_end(&mut bytes).with_context(context)?;
+        ensure!(bytes.len() as u64 <= FILE_BYTES, too_large());
         Ok(bytes)
     }
 
@@ -46,6 +44,7 @@ fn usual(format: Format, path: &Path) -> bool {
         Format::Table => ["csv", "tsv", "tab"].contains(&&*extension),
         Format::Capstone => ["yaml", "yml"].contains(&&*extension),
         Format::Offload => extension == "test",
+        Format::Report => true,
         Format::Lit => {
             let is_input = path.components().any(|part| part.as_os_str() == "Inputs");
             ["s", "txt", "ll", "test", "c", "mir", "yaml"].contains(&&*extension)

@@ -1,6 +1,6 @@
 //! How tools are run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -15,6 +15,10 @@ pub trait Host: Sync {
     fn log(&self, text: &str);
     /// How many programs may run at once.
     fn jobs(&self) -> usize;
+    /// The folder in which programs run.
+    fn checkout(&self) -> &Path {
+        Path::new(".")
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -12,6 +12,7 @@ mod host;
 mod judge;
 mod lit;
 mod offload;
+pub mod results;
 mod scrub;
 mod selection;
 mod suspect;
@@ -78,7 +79,7 @@ pub struct Summary {
 
 /// Reads a corpus without running it, to find its faults early.
 pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
-    if suite.format.says_how_it_runs() {
+    if suite.format.says_how_it_runs() || suite.format == Format::Report {
         files::list(suite, root).map(drop)
     } else {
         formats::read_rows(suite, root).map(drop)
@@ -88,6 +89,9 @@ pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
 /// Runs a suite. An error means that it could not be run, and says nothing about any case.
 pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let suite = &request.suite;
+    if suite.format == Format::Report {
+        return results::report::run(request, host, sink);
+    }
     if suite.format.says_how_it_runs() {
         return run_files(request, files::list(suite, &request.root)?, host, sink);
     }

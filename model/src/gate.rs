@@ -1,5 +1,7 @@
 //! The answer to "does this commit break an instruction?"
 
+mod wording;
+
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 

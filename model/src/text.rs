@@ -44,6 +44,17 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
+/// Text in a Markdown fence or span that nothing in it can close.
+pub fn fenced(text: &str, block: Option<&str>) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat((longest + 1).max(if block.is_some() { 3 } else { 1 }));
+    match block {
+        Some(language) => format!("{fence}{language}\n{text}\n{fence}"),
+        None if longest > 0 => format!("{fence} {} {fence}", text.replace('\n', " ")),
+        None => format!("{fence}{}{fence}", text.replace('\n', " ")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -58,5 +69,11 @@ mod tests {
     fn clipping_keeps_characters_whole() {
         assert_eq!(clip("aéb", 2), "a…");
         assert_eq!(printable("a\0\x1b[2J\r\n"), "a\u{fffd}\u{fffd}[2J\n");
+    }
+
+    #[test]
+    fn backticks_cannot_close_their_fence() {
+        assert_eq!(fenced("a ``` @b", Some("")), "````\na ``` @b\n````");
+        assert_eq!(fenced("`x", None), "`` `x ``");
     }
 }

@@ -111,8 +111,13 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
         }
     }
     config::keep_suites(&mut project, &args.suites)?;
+    for suite in project.suites.extract_if(.., |suite| suite.is_imported()) {
+        eprintln!("Skipping suite {}, which has no `command` and takes only uploads.", suite.name);
+    }
+    ensure!(!project.suites.is_empty(), "there is no suite to run");
     let mut checkout = Checkout::choose(&project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
+        report.suite.clone_from(&suite.name);
         let ran = run_suite(&args, &project, suite, &mut checkout, &mut report, stop);
         report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
         ensure!(!stop.requested(), "interrupted");

@@ -5,64 +5,21 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::Summary;
+use opwatch_corpus::results::Line;
 use opwatch_model::encoding::wrong_bits;
 use opwatch_model::instruction::identity;
 use opwatch_model::text::{count, printable, thousands};
-use opwatch_model::{Difference, Kind, Location, Status, Verdict};
-use serde::Serialize;
+use opwatch_model::{Difference, Location, Status, Verdict};
 
 use crate::print::{Progress, indented};
 
 /// How many failures of a suite are spelt out for a person.
 const SHOWN: usize = 50;
 
-#[derive(Serialize)]
-struct Line<'a> {
-    file: &'a str,
-    line: u32,
-    kind: Kind,
-    variant: &'a str,
-    opcode: &'a str,
-    input: &'a str,
-    expected: &'a str,
-    observed: &'a str,
-    status: Status,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    context: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    difference: Option<Difference>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    wrong_bits: Option<String>,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    note: &'a str,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    suspect: bool,
-}
-
 fn mask(verdict: &Verdict) -> Option<opwatch_model::encoding::Encoding> {
     Some(&verdict.outcome)
         .filter(|outcome| outcome.status.failing())
         .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
-}
-
-fn line<'a>(verdict: &'a Verdict, location: &'a Location) -> Line<'a> {
-    let Verdict { case, outcome, .. } = verdict;
-    Line {
-        file: &location.file,
-        line: location.line,
-        kind: case.kind,
-        variant: &case.variant,
-        opcode: &case.opcode,
-        input: &case.input,
-        expected: &outcome.expected,
-        observed: &outcome.observed,
-        status: outcome.status,
-        context: &case.context,
-        difference: outcome.difference,
-        wrong_bits: mask(verdict).map(|mask| mask.to_string()),
-        note: &outcome.note,
-        suspect: outcome.suspect,
-    }
 }
 
 fn describe(verdict: &Verdict) -> String {
@@ -95,7 +52,8 @@ pub struct Report {
     pub progress: Progress,
     json: bool,
     input: Option<String>,
-    /// The suite in hand.
+    /// The suite in hand. Only a config's suites have a name.
+    pub suite: String,
     statuses: BTreeMap<Status, u64>,
     notable: Vec<Verdict>,
     unwritten: Option<std::io::Error>,
@@ -112,6 +70,7 @@ impl Report {
             progress: Progress::new(),
             json,
             input: input.map(identity),
+            suite: String::new(),
             statuses,
             notable,
             unwritten,
@@ -124,7 +83,7 @@ impl Report {
     pub fn add(&mut self, mut verdicts: Vec<Verdict>) {
         verdicts.retain(|verdict| self.input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input)));
         if self.json && self.unwritten.is_none() {
-            self.unwritten = self.progress.aside(|| write_json(&verdicts)).err();
+            self.unwritten = self.progress.aside(|| write_json(&self.suite, &verdicts)).err();
         }
         for verdict in verdicts {
             let status = verdict.outcome.status;
@@ -183,12 +142,12 @@ impl Report {
     }
 }
 
-fn write_json(verdicts: &[Verdict]) -> std::io::Result<()> {
+fn write_json(suite: &str, verdicts: &[Verdict]) -> std::io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     for (verdict, location) in
         verdicts.iter().flat_map(|verdict| verdict.locations.iter().map(move |location| (verdict, location)))
     {
-        serde_json::to_writer(&mut out, &line(verdict, location))?;
+        serde_json::to_writer(&mut out, &Line::new(suite, verdict, location))?;
         out.write_all(b"\n")?;
     }
     out.flush()

@@ -35,7 +35,7 @@ impl Stop {
     }
 
     /// Sleeps, and wakes early when a stop is requested.
-    fn sleep(&self, duration: Duration) {
+    pub fn sleep(&self, duration: Duration) {
         let until = Instant::now() + duration;
         while !self.requested() && Instant::now() < until {
             std::thread::sleep(Duration::from_millis(20));

@@ -84,6 +84,10 @@ impl Host for Machine {
     fn jobs(&self) -> usize {
         self.jobs
     }
+
+    fn checkout(&self) -> &Path {
+        &self.cwd
+    }
 }
 
 /// What the worker tells the copy of itself that runs inside the sandbox.

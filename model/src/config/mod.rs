@@ -187,17 +187,19 @@ impl Source {
         ConfigError { file: self.file.clone(), line, cause }
     }
 
+    /// Where a project or one of its suites starts, and where its key does if it has that key.
+    fn find(&self, project: usize, suite: Option<usize>, key: &str) -> Option<(usize, Option<usize>)> {
+        let root = toml::de::DeTable::parse(&self.text).ok()?;
+        let mut table = root.get_ref().get("project")?.get_ref().as_array()?.get(project)?;
+        if let Some(suite) = suite {
+            table = table.get_ref().as_table()?.get("suite")?.get_ref().as_array()?.get(suite)?;
+        }
+        Some((table.span().start, table.get_ref().as_table()?.get(key).map(|value| value.span().start)))
+    }
+
     /// An error at a key of a project or of one of its suites, or at the table if it lacks the key.
     pub fn error(&self, project: usize, suite: Option<usize>, key: &str, cause: String) -> ConfigError {
-        let offset = || {
-            let root = toml::de::DeTable::parse(&self.text).ok()?;
-            let mut table = root.get_ref().get("project")?.get_ref().as_array()?.get(project)?;
-            if let Some(suite) = suite {
-                table = table.get_ref().as_table()?.get("suite")?.get_ref().as_array()?.get(suite)?;
-            }
-            Some(table.get_ref().as_table()?.get(key).unwrap_or(table).span().start)
-        };
-        self.error_at(offset().unwrap_or(0), cause)
+        self.error_at(self.find(project, suite, key).map_or(0, |(table, key)| key.unwrap_or(table)), cause)
     }
 
     /// Reads and checks the config. Relative paths are made to start at `base`.
@@ -216,6 +218,10 @@ impl Source {
             for (at, suite) in project.suites.iter_mut().enumerate() {
                 let checked = check_name(&suite.name, &mut suite_names).and_then(|()| suite.check());
                 checked.map_err(|(key, cause)| self.error(index, Some(at), key, cause))?;
+                let left_out = || self.find(index, Some(at), "corpus").is_some_and(|(_, key)| key.is_none());
+                if suite.format != Format::Report && suite.corpus == CorpusSource::default() && left_out() {
+                    return Err(self.error(index, Some(at), "corpus", "missing field `corpus`".into()));
+                }
                 if let CorpusSource::Dir(dir) = &mut suite.corpus {
                     *dir = base.join(&*dir);
                 }
@@ -258,7 +264,8 @@ impl Project {
             counted: self.regressions.clone().unwrap_or(default.counted),
             follow: self.follow.clone().unwrap_or(default.follow),
             max_skips: self.max_skips.unwrap_or(default.max_skips),
-            corpus_in_tree: matches!(suite.corpus, CorpusSource::Tree { pin: None, .. }),
+            corpus_in_tree: matches!(suite.corpus, CorpusSource::Tree { pin: None, .. })
+                && suite.format != Format::Report,
         }
     }
 
@@ -346,6 +353,8 @@ command = "./asm"
             ("\"lines\"", "\"line\"", "o.toml:12: unknown variant `line`"),
             ("command = \"./asm\"", "", "o.toml:7: driver `lines` needs a `command`"),
             ("dir = \"corpus\"", "dir = \"a\", tree = \"b\"", "o.toml:11: `corpus` takes"),
+            ("corpus = { dir = \"corpus\" }", "", "o.toml:7: missing field `corpus`"),
+            ("\"table\"", "\"report\"", "o.toml:12: `driver` applies only to formats other than `report`"),
             ("command", "tools = \"../bin\"\ncommand", "o.toml:13: `tools` takes a path inside"),
         ] {
             let error = parse(&GOOD.replace(from, to)).unwrap_err();

@@ -20,6 +20,8 @@ named! {
         Capstone,
         Lit,
         Offload,
+        /// The results file of another harness, which `command` writes or CI uploads.
+        Report,
     }
 }
 
@@ -73,6 +75,8 @@ pub struct Suite {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
     pub format: Format,
+    /// Only format `report` may leave it out.
+    #[serde(default)]
     pub corpus: CorpusSource,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub include: Vec<String>,
@@ -82,6 +86,9 @@ pub struct Suite {
     pub driver: Option<DriverName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// For format `report`: the file of the checkout that the command writes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<String>,
     /// The command for the other direction: the decoder of an `encode` suite, and the reverse.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inverse: Option<String>,
@@ -129,6 +136,13 @@ pub enum CorpusSource {
     Dir(PathBuf),
     /// In the tested commit, or in a fixed one.
     Tree { path: String, pin: Option<String> },
+}
+
+impl Default for CorpusSource {
+    /// The whole checkout.
+    fn default() -> Self {
+        Self::Tree { path: ".".into(), pin: None }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -179,6 +193,11 @@ impl Suite {
         format!("{variant}\t{}", crate::instruction::identity(input))
     }
 
+    /// Whether its results only come from uploads, so that nothing can run it.
+    pub fn is_imported(&self) -> bool {
+        self.format == Format::Report && self.command.is_none()
+    }
+
     /// The kind of the cases, for the formats that a driver runs.
     pub fn kind(&self) -> Kind {
         let usual = self.driver.map_or(Kind::Encode, |driver| driver.kinds()[0]);
@@ -186,7 +205,10 @@ impl Suite {
     }
 
     pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(if self.format.says_how_it_runs() { 60 } else { 10 }))
+        self.timeout.unwrap_or(match self.format {
+            Format::Report => self.suite_timeout(),
+            format => Duration::from_secs(if format.says_how_it_runs() { 60 } else { 10 }),
+        })
     }
 
     pub fn suite_timeout(&self) -> Duration {
@@ -205,13 +227,19 @@ impl Suite {
             .iter()
             .try_for_each(|answer| regex::Regex::new(answer).map(drop))
             .map_err(|error| ("answer", error.to_string()))?;
+        let reports = self.format == Format::Report;
         for (key, given, applies, what) in [
             ("answer", self.answer.is_some(), self.driver == Some(DriverName::Exec), "driver `exec`"),
+            ("results", self.results.is_some(), reports && self.command.is_some(), "format `report` with a `command`"),
+            ("driver", self.driver.is_some(), !reports, "formats other than `report`"),
             ("args", !self.args.is_empty(), self.kind() == Kind::Execute, "kind `execute`"),
             ("substitutions", !self.substitutions.is_empty(), self.format == Format::Lit, "format `lit`"),
             ("features", !self.features.is_empty(), self.format.says_how_it_runs(), "the formats `lit` and `offload`"),
         ] {
             require(applies || !given, key, || format!("`{key}` applies only to {what}"))?;
+        }
+        if reports {
+            return self.results.iter().try_for_each(|results| check_inside("results", results));
         }
         if self.format.says_how_it_runs() {
             return require(self.command.is_none(), "command", || {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::Result;
-use opwatch_model::text::{clip, count, printable, short};
+use opwatch_model::text::{clip, count, fenced, printable, short};
 use serde::Serialize;
 
 use super::case::{CaseRow, standing};
@@ -199,17 +199,6 @@ pub async fn cases(reader: &mut Reader<'_>, id: i64, window: Window) -> Result<P
     Ok(page.with(reader.rows(&page.items).await?))
 }
 
-/// Text in a Markdown fence or span that nothing in it can close.
-fn fenced(text: &str, block: Option<&str>) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat((longest + 1).max(if block.is_some() { 3 } else { 1 }));
-    match block {
-        Some(language) => format!("{fence}{language}\n{text}\n{fence}"),
-        None if longest > 0 => format!("{fence} {} {fence}", text.replace('\n', " ")),
-        None => format!("{fence}{}{fence}", text.replace('\n', " ")),
-    }
-}
-
 /// A failing case in a few aligned lines.
 pub fn plain(row: &CaseRow) -> String {
     let case = &row.case;
@@ -286,11 +275,5 @@ mod tests {
         };
         assert_eq!(found("TLDS"), ["t.pm:8 -TLDS => 1", "t.pm:10 +TLDS => 2"]);
         assert_eq!(found("add"), ["t.pm:12 +OP_ADD"]);
-    }
-
-    #[test]
-    fn backticks_cannot_close_their_fence() {
-        assert_eq!(fenced("a ``` @b", Some("")), "````\na ``` @b\n````");
-        assert_eq!(fenced("`x", None), "`` `x ``");
     }
 }
