@@ -90,11 +90,12 @@ CREATE TABLE cases (
 );
 
 -- Distinct outcomes, as a JSON array. A slot of 0 or more is one case; slot -1-n is the block of
--- 256 cases from 256n, which is used when a run brings many new outcomes at once.
+-- 64 cases from 64n, which is used when a run brings many new outcomes at once, and is compressed
+-- with zstd.
 CREATE TABLE outcome_packs (
     suite_id integer NOT NULL,
     slot     integer NOT NULL,
-    outcomes text NOT NULL
+    outcomes bytea NOT NULL
 );
 CREATE INDEX ON outcome_packs (suite_id, slot);
 
@@ -108,7 +109,8 @@ CREATE TABLE states (
     patched     integer NOT NULL,
     patch_cases integer[] NOT NULL,
     patch_cells integer[] NOT NULL,
-    snapshot    integer[],
+    -- Four bytes a cell, the highest first.
+    snapshot    bytea,
     CHECK (base_id IS NOT NULL OR snapshot IS NOT NULL)
 );
 
@@ -118,6 +120,9 @@ CREATE TABLE runs (
     setup_id   integer NOT NULL REFERENCES setups,
     seq        integer NOT NULL,
     task       jsonb NOT NULL,
+    -- It covers one of this many parts of the suite, counted from 0.
+    shard      smallint NOT NULL,
+    shards     smallint NOT NULL,
     ending     text NOT NULL,
     reason     text NOT NULL,
     state_id   bigint REFERENCES states,
@@ -130,6 +135,7 @@ CREATE TABLE runs (
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON runs (setup_id, seq);
+CREATE INDEX ON runs (setup_id) WHERE ending <> 'done';
 
 CREATE TABLE logs (
     run_id bigint PRIMARY KEY REFERENCES runs,
@@ -145,27 +151,33 @@ CREATE TABLE results (
     -- The states that were folded.
     sources   bigint[] NOT NULL,
     neighbour integer,
-    -- Of all that `shifts` and the commit's rows in `changes` were derived from.
+    -- Of all that `shifts` and the commit's row in `change_lists` were derived from.
     basis     text NOT NULL,
     shifts    bytea NOT NULL,
     passing   integer NOT NULL,
     failing   integer NOT NULL,
     other     integer NOT NULL,
+    -- Bit n is set where the commit's `change_lists.kinds` holds n.
+    kinds     integer NOT NULL,
     PRIMARY KEY (setup_id, seq)
-);
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
 
--- Derived, and rewritten whenever a run lands between two others.
-CREATE TABLE changes (
-    setup_id  integer NOT NULL,
-    seq       integer NOT NULL,
-    cases     integer NOT NULL,
-    -- A merge only brought the change in from its branch.
-    inherited boolean NOT NULL,
-    opcode    text NOT NULL,
-    change    text NOT NULL
-) WITH (autovacuum_vacuum_scale_factor = 0.01);
-CREATE INDEX ON changes (setup_id, seq);
-CREATE INDEX ON changes (setup_id, opcode, seq);
+-- Derived, and rewritten whenever a run lands between two others. The arrays run in step. A kind
+-- is a change's place in the view below, from 0, plus 8 where a merge only brought it in.
+CREATE TABLE change_lists (
+    setup_id integer NOT NULL,
+    seq      integer NOT NULL,
+    opcodes  text[] COLLATE "C" NOT NULL,
+    kinds    smallint[] NOT NULL,
+    cases    integer[] NOT NULL,
+    PRIMARY KEY (setup_id, seq)
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX ON change_lists USING gin (opcodes) WITH (fastupdate = off);
+
+CREATE VIEW changes AS
+SELECT setup_id, seq, c.opcode, c.cases, c.kind >= 8 AS inherited,
+       (ARRAY['broke', 'fixed', 'added', 'removed', 'lost-support', 'expectation-changed', 'output-changed'])[c.kind % 8 + 1] AS change
+FROM change_lists l, unnest(l.opcodes, l.kinds, l.cases) AS c (opcode, kind, cases);
 
 -- Derived.
 CREATE TABLE flaky_cases (
@@ -244,7 +256,9 @@ CREATE TABLE jobs (
     setup_id     integer NOT NULL REFERENCES setups,
     seq          integer NOT NULL,
     task         jsonb NOT NULL,
-    key          text NOT NULL UNIQUE,
+    key          text NOT NULL,
+    shard        smallint NOT NULL,
+    shards       smallint NOT NULL,
     purpose      text NOT NULL,
     priority     integer NOT NULL,
     -- A person asked for it, so no plan removes it.
@@ -258,8 +272,16 @@ CREATE TABLE jobs (
     started_at   timestamptz,
     leased_until timestamptz,
     done         boolean NOT NULL DEFAULT false,
-    created_at   timestamptz NOT NULL DEFAULT now()
+    created_at   timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (key, shard)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01);
+CREATE INDEX ON jobs (project_id, seq);
+
+-- When each project last had a job leased, so that they take turns.
+CREATE TABLE turns (
+    project_id integer PRIMARY KEY REFERENCES projects,
+    served_at  timestamptz NOT NULL
+);
 
 CREATE TABLE workers (
     name        text PRIMARY KEY,
@@ -267,6 +289,7 @@ CREATE TABLE workers (
     environment text NOT NULL,
     -- The one project that its token allows, if so limited.
     project     text,
+    labels      text[] NOT NULL,
     seen_at     timestamptz NOT NULL DEFAULT now()
 );
 
@@ -296,7 +319,7 @@ CREATE FUNCTION state_cell(state bigint, case_id integer) RETURNS integer LANGUA
     WITH RECURSIVE chain (next, cell) AS (
         SELECT state, NULL::integer
         UNION ALL
-        SELECT s.base_id, CASE WHEN s.snapshot IS NOT NULL THEN coalesce(s.snapshot[case_id + 1], 0)
+        SELECT s.base_id, CASE WHEN s.snapshot IS NOT NULL THEN ('x' || encode(substr(s.snapshot, 4 * case_id + 1, 4), 'hex'))::bit(32)::integer
                                ELSE s.patch_cells[array_position(s.patch_cases, case_id)] END
         FROM chain JOIN states s ON s.id = chain.next WHERE chain.cell IS NULL
     )

@@ -18,13 +18,27 @@ pub struct Flags {
     /// Your name for this machine's compilers and libraries. Results under different names blame no commit
     #[arg(long, env = "OPWATCH_ENVIRONMENT", default_value = "", hide_default_value = true)]
     pub environment: String,
+    /// What this machine offers to the suites that ask for it, such as gpu
+    #[arg(long = "label", env = "OPWATCH_LABELS", value_delimiter = ',', value_name = "LABEL")]
+    pub labels: Vec<String>,
 }
 
 impl Flags {
     pub fn options(&self, server: String, token: String, name: String, dir: PathBuf) -> Options {
         let (slots, environment, cache_bytes) =
             (self.jobs.get(), self.environment.clone(), self.cache_size.saturating_mul(1 << 20));
-        Options { server, token: token.into(), name, dir, slots, environment, cache_bytes, builds: Default::default() }
+        let labels = self.labels.clone();
+        Options {
+            server,
+            token: token.into(),
+            name,
+            dir,
+            slots,
+            environment,
+            labels,
+            cache_bytes,
+            builds: Default::default(),
+        }
     }
 }
 

@@ -59,13 +59,17 @@ fn direction(kind: Kind, row: &Row) -> Direction {
     }
 }
 
-/// A row's case, and what it expects.
-fn case_of(kind: Kind, row: &Row) -> (Case, String) {
-    let input = match direction(kind, row) {
+pub fn input_of(kind: Kind, row: &Row) -> String {
+    match direction(kind, row) {
         Direction::Encode => row.asm.clone(),
         Direction::Execute if !row.asm.is_empty() => row.asm.clone(),
         _ => hex::encode(bytes_of(row)),
-    };
+    }
+}
+
+/// A row's case, and what it expects.
+fn case_of(kind: Kind, row: &Row) -> (Case, String) {
+    let input = input_of(kind, row);
     let expected = match kind {
         Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Suite::UNANSWERED.into(),
         Kind::Decode => row.asm.clone(),

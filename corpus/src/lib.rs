@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use opwatch_model::config::{DriverName, Format, Suite};
-use opwatch_model::wire::Selection;
+use opwatch_model::wire::{Selection, Shard};
 use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,7 @@ pub struct Request {
     /// The corpus: a folder, or one file.
     pub root: PathBuf,
     pub only: Option<Selection>,
+    pub shard: Shard,
     /// Cases that crashed or hung last time. Running them alone saves finding them again.
     pub loners: HashSet<CaseKey>,
     /// The verdicts will be compared with those of other commits.
@@ -49,7 +50,15 @@ pub struct Request {
 
 impl Request {
     pub fn new(suite: Suite, root: PathBuf) -> Self {
-        Self { suite, root, only: None, loners: HashSet::new(), for_history: false, built_in: None }
+        Self {
+            suite,
+            root,
+            only: None,
+            shard: Shard::WHOLE,
+            loners: HashSet::new(),
+            for_history: false,
+            built_in: None,
+        }
     }
 
     /// Refuses the machine's own copy of a tool that the build should have made, since every
@@ -93,9 +102,19 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
         return results::report::run(request, host, sink);
     }
     if suite.format.says_how_it_runs() {
-        return run_files(request, files::list(suite, &request.root)?, host, sink);
+        let mut files = files::list(suite, &request.root)?;
+        files.retain(|file| request.shard.holds(&file.name));
+        return if files.is_empty() { Ok(Summary::default()) } else { run_files(request, files, host, sink) };
     }
-    let rows = formats::read_rows(suite, &request.root)?;
+    let mut rows = formats::read_rows(suite, &request.root)?;
+    if request.shard != Shard::WHOLE {
+        // Rows with one input stay together, so that they are told apart as in a whole run.
+        let kind = suite.kind();
+        rows.retain(|(_, row)| request.shard.holds(&opwatch_model::instruction::identity(&judge::input_of(kind, row))));
+        if rows.is_empty() {
+            return Ok(Summary::default());
+        }
+    }
     let selector = request.only.as_ref().map(Selector::new);
     let verdicts = judge::judge(request, host, rows, selector.as_ref())?;
     ensure!(!verdicts.is_empty(), "none of the chosen cases is in the corpus");

@@ -1,7 +1,6 @@
 //! From verdicts by location to verdicts by case, and choosing some cases.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use opwatch_model::instruction::identity;
 use opwatch_model::wire::Selection;
@@ -40,39 +39,42 @@ impl Selector {
 
 /// Makes repeats with one expectation one case, with its worst outcome and several locations, and
 /// keeps apart those with different expectations. With a selection, returns only its cases.
-pub fn fold(verdicts: Vec<Verdict>, only: Option<&Selection>) -> Vec<(CaseKey, Verdict)> {
-    let mut folded: Vec<(CaseKey, Verdict)> = Vec::new();
-    let mut places: HashMap<(CaseKey, [u8; 16]), usize> = HashMap::new();
-    let mut expectations: HashMap<CaseKey, u32> = HashMap::new();
-    for verdict in verdicts {
-        let key = verdict.case.key();
-        match places.entry((key, opwatch_model::digest([identity(&verdict.outcome.expected)]))) {
-            Entry::Vacant(place) => {
-                place.insert(folded.len());
-                *expectations.entry(key).or_default() += 1;
-                folded.push((key, verdict));
+pub fn fold(mut verdicts: Vec<Verdict>, only: Option<&Selection>) -> Vec<Verdict> {
+    // A suite may have millions of verdicts, so they are sorted by their digests and stay in place.
+    let digests = |(verdict, at): (&Verdict, u32)| {
+        (verdict.case.key(), opwatch_model::digest([identity(&verdict.outcome.expected)]), at)
+    };
+    let mut order: Vec<(CaseKey, [u8; 16], u32)> = verdicts.iter().zip(0..).map(digests).collect();
+    order.sort_unstable();
+    let selector = only.map(Selector::new);
+    let chosen = |key: &CaseKey| selector.as_ref().is_none_or(|selector| selector.keys.contains(key));
+    let mut kept = vec![false; verdicts.len()];
+    for same_input in order.chunk_by(|a, b| a.0 == b.0) {
+        for repeats in same_input.chunk_by(|a, b| a.1 == b.1) {
+            let (mut key, _, first) = repeats[0];
+            for &(_, _, at) in &repeats[1..] {
+                let (earlier, later) = verdicts.split_at_mut(at as usize);
+                join(&mut earlier[first as usize], &mut later[0]);
             }
-            Entry::Occupied(place) => {
-                let kept = &mut folded[*place.get()].1;
-                let severity =
-                    |verdict: &Verdict| (verdict.outcome.status.failing(), std::cmp::Reverse(verdict.outcome.status));
-                if severity(&verdict) > severity(kept) {
-                    kept.outcome = verdict.outcome;
-                }
-                kept.locations.extend(verdict.locations);
+            let verdict = &mut verdicts[first as usize];
+            if repeats.len() < same_input.len() || !chosen(&key) {
+                verdict.case = as_twin(&verdict.case, &verdict.outcome.expected);
+                key = verdict.case.key();
             }
+            kept[first as usize] = chosen(&key);
         }
     }
-    let selector = only.map(Selector::new);
-    folded.retain_mut(|(key, verdict)| {
-        let chosen = |key: &CaseKey| selector.as_ref().map(|selector| selector.keys.contains(key));
-        if expectations[key] > 1 || chosen(key) == Some(false) {
-            verdict.case = as_twin(&verdict.case, &verdict.outcome.expected);
-            *key = verdict.case.key();
-        }
-        chosen(key) != Some(false)
-    });
-    folded
+    let mut kept = kept.into_iter();
+    verdicts.retain(|_| kept.next() == Some(true));
+    verdicts
+}
+
+fn join(kept: &mut Verdict, repeat: &mut Verdict) {
+    let severity = |verdict: &Verdict| (verdict.outcome.status.failing(), std::cmp::Reverse(verdict.outcome.status));
+    if severity(repeat) > severity(kept) {
+        std::mem::swap(&mut kept.outcome, &mut repeat.outcome);
+    }
+    kept.locations.append(&mut repeat.locations);
 }
 
 #[cfg(test)]
@@ -95,11 +97,11 @@ mod tests {
         let rows =
             vec![verdict("b 8", "01", 1), verdict("nop", "00", 2), verdict("b 8", "02", 3), verdict("nop ;", "00", 4)];
         let forward = fold(rows.clone(), None);
-        assert_eq!(forward.iter().map(|(_, verdict)| verdict.locations.len()).collect::<Vec<_>>(), [1, 2, 1]);
-        let keys = |folded: &[(CaseKey, Verdict)]| folded.iter().map(|(key, _)| *key).collect::<HashSet<_>>();
+        assert_eq!(forward.iter().map(|verdict| verdict.locations.len()).collect::<Vec<_>>(), [1, 2, 1]);
+        let keys = |folded: &[Verdict]| folded.iter().map(|verdict| verdict.case.key()).collect::<HashSet<_>>();
         assert_eq!(keys(&forward), keys(&fold(rows.iter().rev().cloned().collect(), None)));
 
-        let only = Selection { keys: vec![forward[2].0], files: Vec::new() };
-        assert_eq!(keys(&fold(rows[2..].to_vec(), Some(&only))), [forward[2].0].into());
+        let only = Selection { keys: vec![forward[2].case.key()], files: Vec::new() };
+        assert_eq!(keys(&fold(rows[2..].to_vec(), Some(&only))), [forward[2].case.key()].into());
     }
 }

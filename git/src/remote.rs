@@ -75,6 +75,17 @@ impl Repo {
         Ok(())
     }
 
+    /// Fetches a whole commit id or a full ref name, and returns the commit, if the remote has it.
+    pub fn fetch_revision(&self, remote: &Remote, revision: &str) -> Option<String> {
+        let mut sha = revision.to_lowercase();
+        if revision.starts_with("refs/") {
+            let listed = text(remote.configure(git().args(["ls-remote", "--", &remote.url, revision])), b"").ok()?;
+            let exact = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, name)| *name == revision);
+            sha = exact?.0.to_owned();
+        }
+        (crate::is_id(&sha) && self.fetch_commit(remote, &sha).is_ok()).then(|| self.resolve(&sha))?
+    }
+
     /// Fetches one commit and its history, unless it is already here.
     pub fn fetch_commit(&self, remote: &Remote, sha: &str) -> Result<()> {
         let name = format!("refs/kept/{sha}");

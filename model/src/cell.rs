@@ -120,11 +120,19 @@ pub struct Shift {
 impl Shift {
     /// Every case whose cell differs, in order. A state ends where its cases do.
     pub fn between(before: &[Cell], after: &[Cell]) -> Vec<Self> {
+        const STRETCH: usize = 64;
+        let (mut shifts, cases) = (Vec::new(), before.len().max(after.len()));
         let at = |state: &[Cell], case| state.get(case).copied().unwrap_or(Cell::ABSENT);
-        (0..before.len().max(after.len()))
-            .map(|case| Self { case: case as CaseId, before: at(before, case), after: at(after, case) })
-            .filter(|shift| shift.before != shift.after)
-            .collect()
+        for stretch in (0..cases).step_by(STRETCH).map(|start| start..cases.min(start + STRETCH)) {
+            // With no early exit, the comparison of a stretch is vectorised.
+            let differing =
+                |(old, new): (&[Cell], &[Cell])| old.iter().zip(new).fold(0, |any, (a, b)| any | (a.0 ^ b.0));
+            if before.get(stretch.clone()).zip(after.get(stretch.clone())).map(differing) != Some(0) {
+                let shift = |case| Self { case: case as CaseId, before: at(before, case), after: at(after, case) };
+                shifts.extend(stretch.map(shift).filter(|shift| shift.before != shift.after));
+            }
+        }
+        shifts
     }
 
     /// What the shift means, if anything that a person would call a change.

@@ -24,7 +24,7 @@ named! {
 }
 
 /// A case that passes at the base and fails at the commit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct BrokenCase {
     pub suite: String,
     /// In the repository where the corpus is, and otherwise in the corpus.
@@ -43,7 +43,7 @@ pub struct BrokenCase {
 }
 
 /// How many cases differ from the base, or fail, and in which way. Only `broke` fails a gate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct GateCounts {
     /// Every case that ran at the commit.
     pub cases: u64,
@@ -60,7 +60,7 @@ pub struct GateCounts {
 }
 
 /// A commit, judged against its base.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Judgement {
     pub state: GateState,
     /// What it waits for, or why there is no verdict.

@@ -9,7 +9,9 @@ pub type Commit = u32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    parents: Vec<Box<[Commit]>>,
+    /// Every commit's parents in one list, and where each commit's end.
+    parents: Vec<Commit>,
+    ends: Vec<u32>,
 }
 
 impl Graph {
@@ -17,20 +19,22 @@ impl Graph {
     pub fn push(&mut self, parents: &[Commit]) -> Commit {
         let commit = self.len();
         assert!(parents.iter().all(|&parent| parent < commit), "parents come before their children");
-        self.parents.push(parents.into());
+        self.parents.extend(parents);
+        self.ends.push(self.parents.len() as u32);
         commit
     }
 
     pub fn len(&self) -> Commit {
-        self.parents.len() as Commit
+        self.ends.len() as Commit
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parents.is_empty()
+        self.ends.is_empty()
     }
 
     pub fn parents(&self, commit: Commit) -> &[Commit] {
-        &self.parents[commit as usize]
+        let start = commit.checked_sub(1).map_or(0, |previous| self.ends[previous as usize]);
+        &self.parents[start as usize..self.ends[commit as usize] as usize]
     }
 
     /// The commit, its first parent, and so on back to a root.
@@ -40,7 +44,7 @@ impl Graph {
 
     /// The commits and all their ancestors.
     pub fn reachable(&self, heads: impl IntoIterator<Item = Commit>) -> RoaringBitmap {
-        let mut seen = vec![false; self.parents.len()];
+        let mut seen = vec![false; self.ends.len()];
         heads.into_iter().for_each(|head| seen[head as usize] = true);
         for commit in (0..self.len()).rev() {
             if seen[commit as usize] {

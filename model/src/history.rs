@@ -48,6 +48,8 @@ pub struct Evidence {
     pub not_repeatable: BTreeSet<Commit>,
     /// Cases already asked for from an earlier commit's corpus.
     pub borrowed: BTreeMap<Commit, CaseSet>,
+    /// Commits that only a request holds. What they show makes no regression and no case flaky.
+    pub proposals: roaring::RoaringBitmap,
 }
 
 /// Each tested commit's neighbour.
@@ -59,59 +61,87 @@ pub fn neighbours(graph: &Graph, tested: &BTreeSet<Commit>) -> BTreeMap<Commit, 
 /// Where a tested commit sits in the forest that neighbours form.
 #[derive(Clone, Copy)]
 struct Place {
+    commit: Commit,
+    neighbour: Option<Commit>,
     root: Commit,
-    /// Its number in a depth-first walk. Its descendants take the numbers up to `end`.
-    start: u32,
+    /// Its descendants follow it in a depth-first walk, and take the numbers up to this.
     end: u32,
 }
+
+const UNTESTED: u32 = u32::MAX;
 
 /// [`Evidence`], indexed so that any case's cell at any tested commit is quick to find.
 pub struct History {
     pub evidence: Evidence,
-    places: HashMap<Commit, Place>,
-    /// Each case's shifts outside the roots, in depth-first order.
-    shifts: HashMap<CaseId, Vec<(Place, Cell)>>,
+    /// The tested commits in the order of a depth-first walk, and each commit's number in it.
+    places: Vec<Place>,
+    numbers: Vec<u32>,
+    /// The shifts outside the roots, as a commit's number and its cell, by case and then by number.
+    shifts: Vec<(u32, Cell)>,
+    /// Where each case's shifts start. They end where the next case's do.
+    starts: Vec<u32>,
     trials: HashMap<Commit, Vec<usize>>,
     /// The cases that varied on one build, and the oldest commit at which each did.
     pub flaky: BTreeMap<CaseId, Commit>,
 }
 
+fn walk(tested: &BTreeMap<Commit, Tested>) -> (Vec<Place>, Vec<u32>) {
+    let mut children: HashMap<Option<Commit>, Vec<Commit>> = HashMap::new();
+    tested.iter().for_each(|(&commit, tested)| children.entry(tested.neighbour).or_default().push(commit));
+    let mut numbers = vec![UNTESTED; tested.last_key_value().map_or(0, |(&last, _)| last as usize + 1)];
+    let (mut places, mut stack) = (Vec::<Place>::new(), children.remove(&None).unwrap_or_default());
+    while let Some(commit) = stack.pop() {
+        let neighbour = tested[&commit].neighbour;
+        let root = neighbour.map_or(commit, |neighbour| places[numbers[neighbour as usize] as usize].root);
+        numbers[commit as usize] = places.len() as u32;
+        places.push(Place { commit, neighbour, root, end: places.len() as u32 + 1 });
+        stack.extend(children.remove(&Some(commit)).unwrap_or_default());
+    }
+    for at in (0..places.len()).rev() {
+        if let Some(above) = places[at].neighbour.map(|neighbour| numbers[neighbour as usize] as usize) {
+            places[above].end = places[above].end.max(places[at].end);
+        }
+    }
+    (places, numbers)
+}
+
+/// A counting sort of the shifts outside the roots, by case.
+fn index(tested: &BTreeMap<Commit, Tested>, places: &[Place]) -> (Vec<(u32, Cell)>, Vec<u32>) {
+    let inner = places.iter().zip(0..places.len() as u32).filter(|(place, _)| place.neighbour.is_some());
+    let lists: Vec<(u32, &[Shift])> = inner.map(|(place, number)| (number, &*tested[&place.commit].shifts)).collect();
+    let cases = lists.iter().filter_map(|(_, shifts)| Some(shifts.last()?.case + 1)).max().unwrap_or(0);
+    let mut starts = vec![0; cases as usize + 1];
+    lists.iter().flat_map(|(_, shifts)| *shifts).for_each(|shift| starts[shift.case as usize] += 1);
+    for case in 1..starts.len() {
+        starts[case] += starts[case - 1];
+    }
+    let mut sorted = vec![(0, Cell::ABSENT); starts[cases as usize] as usize];
+    for (number, shifts) in lists.into_iter().rev() {
+        for shift in shifts {
+            starts[shift.case as usize] -= 1;
+            sorted[starts[shift.case as usize] as usize] = (number, shift.after);
+        }
+    }
+    (sorted, starts)
+}
+
 impl History {
     pub fn new(evidence: Evidence) -> Self {
-        let mut sizes: HashMap<Commit, u32> = HashMap::new();
-        for (&commit, tested) in evidence.tested.iter().rev() {
-            let size = *sizes.entry(commit).and_modify(|size| *size += 1).or_insert(1);
-            if let Some(neighbour) = tested.neighbour {
-                *sizes.entry(neighbour).or_default() += size;
-            }
-        }
-        let mut places: HashMap<Commit, Place> = HashMap::new();
-        let mut next_free: HashMap<Option<Commit>, u32> = HashMap::new();
-        let mut shifts: HashMap<CaseId, Vec<(Place, Cell)>> = HashMap::new();
+        let (places, numbers) = walk(&evidence.tested);
+        let (shifts, starts) = index(&evidence.tested, &places);
         let mut flaky = BTreeMap::new();
-        for (&commit, tested) in &evidence.tested {
-            let free = next_free.entry(tested.neighbour).or_default();
-            let root = tested.neighbour.map_or(commit, |neighbour| places[&neighbour].root);
-            let place = Place { root, start: *free, end: *free + sizes[&commit] };
-            *free = place.end;
-            next_free.insert(Some(commit), place.start + 1);
-            places.insert(commit, place);
-            for shift in tested.shifts.iter() {
-                if tested.neighbour.is_some() {
-                    shifts.entry(shift.case).or_default().push((place, shift.after));
-                }
-                if shift.after == Cell::FLAKY {
-                    flaky.entry(shift.case).or_insert(commit);
-                }
+        for (&commit, tested) in evidence.tested.iter().filter(|(commit, _)| !evidence.proposals.contains(**commit)) {
+            for shift in tested.shifts.iter().filter(|shift| shift.after == Cell::FLAKY) {
+                flaky.entry(shift.case).or_insert(commit);
             }
         }
-        shifts.values_mut().for_each(|list| list.sort_by_key(|(place, _)| place.start));
         let mut trials: HashMap<Commit, Vec<usize>> = HashMap::new();
         for (index, trial) in evidence.trials.iter().enumerate() {
             trials.entry(trial.commit).or_default().push(index);
         }
-        let mut history = Self { evidence, places, shifts, trials, flaky: BTreeMap::new() };
-        for trial in history.evidence.trials.iter().filter(|trial| history.is_tested(trial.commit)) {
+        let mut history = Self { evidence, places, numbers, shifts, starts, trials, flaky: BTreeMap::new() };
+        let counts = |commit| history.is_tested(commit) && !history.evidence.proposals.contains(commit);
+        for trial in history.evidence.trials.iter().filter(|trial| counts(trial.commit)) {
             let disagrees = |&case: &CaseId| {
                 trial.mixed.contains_key(&case)
                     || trial.failed.contains(case) != history.cell(trial.commit, case).failing()
@@ -125,8 +155,23 @@ impl History {
         history
     }
 
+    fn number(&self, commit: Commit) -> Option<u32> {
+        self.numbers.get(commit as usize).copied().filter(|&number| number != UNTESTED)
+    }
+
+    fn shifts_of(&self, case: CaseId) -> &[(u32, Cell)] {
+        let bounds = self.starts.get(case as usize..case as usize + 2);
+        bounds.map_or(&[], |bounds| &self.shifts[bounds[0] as usize..bounds[1] as usize])
+    }
+
+    /// The commits at which any of the cases differs from the neighbour.
+    pub fn shifting(&self, cases: &CaseSet) -> roaring::RoaringBitmap {
+        let shifts = cases.iter().flat_map(|case| self.shifts_of(case));
+        shifts.map(|(number, _)| self.places[*number as usize].commit).collect()
+    }
+
     pub fn is_tested(&self, commit: Commit) -> bool {
-        self.evidence.tested.contains_key(&commit)
+        self.number(commit).is_some()
     }
 
     /// Whether no run of the commit has ended yet, either way.
@@ -135,18 +180,18 @@ impl History {
     }
 
     pub fn neighbour(&self, commit: Commit) -> Option<Commit> {
-        self.evidence.tested.get(&commit)?.neighbour
+        self.places[self.number(commit)? as usize].neighbour
     }
 
     /// A case's cell at a tested commit.
     pub fn cell(&self, commit: Commit, case: CaseId) -> Cell {
-        let Some(place) = self.places.get(&commit) else { return Cell::ABSENT };
-        let list = self.shifts.get(&case).map_or(&[][..], Vec::as_slice);
-        let earlier = &list[..list.partition_point(|(other, _)| other.start <= place.start)];
-        if let Some((_, cell)) = earlier.iter().rev().find(|(other, _)| place.start < other.end) {
+        let Some(number) = self.number(commit) else { return Cell::ABSENT };
+        let list = self.shifts_of(case);
+        let earlier = &list[..list.partition_point(|(other, _)| *other <= number)];
+        if let Some((_, cell)) = earlier.iter().rev().find(|(other, _)| number < self.places[*other as usize].end) {
             return *cell;
         }
-        let root = &self.evidence.tested[&place.root].shifts;
+        let root = &self.evidence.tested[&self.places[number as usize].root].shifts;
         root.binary_search_by_key(&case, |shift| shift.case).map_or(Cell::ABSENT, |at| root[at].after)
     }
 

@@ -1,6 +1,6 @@
 //! Giving regressions ids that last while their ranges narrow, split and join.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
@@ -42,11 +42,10 @@ pub struct Extent {
 }
 
 impl Extent {
-    fn overlaps(&self, other: &Self) -> bool {
+    fn shares_cases(&self, other: &Self) -> bool {
         let shared =
             |(suite, cases): (&i32, &CaseSet)| other.cases.get(suite).is_some_and(|theirs| !cases.is_disjoint(theirs));
         self.cases.iter().any(shared)
-            && self.candidates.iter().any(|commit| other.candidates.binary_search(commit).is_ok())
     }
 }
 
@@ -146,13 +145,22 @@ pub struct Reconciled {
 pub fn reconcile(known: &[(i64, Extent)], findings: &[Extent]) -> Reconciled {
     let mut taken: BTreeSet<i64> = BTreeSet::new();
     let mut merged = BTreeMap::new();
+    let mut by_candidate: HashMap<Commit, Vec<usize>> = HashMap::new();
+    for (at, (_, old)) in known.iter().enumerate() {
+        old.candidates.iter().for_each(|&commit| by_candidate.entry(commit).or_default().push(at));
+    }
+    let overlapping = |finding: &Extent| {
+        let near: BTreeSet<usize> =
+            finding.candidates.iter().filter_map(|commit| by_candidate.get(commit)).flatten().copied().collect();
+        near.into_iter().map(|at| &known[at]).filter(|(_, old)| old.shares_cases(finding)).collect::<Vec<_>>()
+    };
     let exact =
-        |finding: &Extent| known.iter().find(|(_, old)| old.candidates == finding.candidates && old.overlaps(finding));
+        |finding: &Extent| overlapping(finding).into_iter().find(|(_, old)| old.candidates == finding.candidates);
     let unmoved: Vec<Option<i64>> = findings.iter().map(|finding| exact(finding).map(|(id, _)| *id)).collect();
     taken.extend(unmoved.iter().flatten());
     let mut identities = Vec::new();
     for (index, finding) in findings.iter().enumerate() {
-        let alike: Vec<i64> = known.iter().filter(|(_, old)| old.overlaps(finding)).map(|(id, _)| *id).collect();
+        let alike: Vec<i64> = overlapping(finding).into_iter().map(|(id, _)| *id).collect();
         let kept = unmoved[index].or(alike.iter().copied().find(|id| !taken.contains(id)));
         taken.extend(kept);
         identities.push(

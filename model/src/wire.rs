@@ -29,6 +29,9 @@ pub struct Hello {
     pub slots: u32,
     /// The worker's own account of its compilers and libraries. It is part of the setup.
     pub environment: String,
+    /// What it offers to the suites that ask for it.
+    #[serde(default)]
+    pub labels: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +48,40 @@ pub struct Job {
     pub corpus: Corpus,
     pub build: BuildMode,
     pub work: Work,
+    pub shard: Shard,
+    /// No watched branch holds the commit, so the job may not write to any cache.
+    pub isolated: bool,
+}
+
+/// One of the parts that together make a suite's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 0.
+    pub index: u16,
+    pub of: u16,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, of: 1 };
+    /// The most shards of one run.
+    pub const MOST: u16 = 256;
+
+    /// Whether a file or an input belongs to this shard. It does so at every commit.
+    pub fn holds(self, name: &str) -> bool {
+        self.of == 1 || u128::from_le_bytes(crate::digest([name])) % u128::from(self.of) == u128::from(self.index)
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = String;
+
+    /// Reads `2/4`, which counts from 1.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers = text.split_once('/').and_then(|(nth, of)| Some((nth.parse::<u16>().ok()?, of.parse().ok()?)));
+        let valid = numbers.filter(|&(nth, of)| (1..=of).contains(&nth) && of <= Self::MOST);
+        let shard = valid.map(|(nth, of)| Self { index: nth - 1, of });
+        shard.ok_or(format!("a shard is K/N, with K from 1 to N and N at most {}", Self::MOST))
+    }
 }
 
 named! {
@@ -69,6 +106,18 @@ pub enum Corpus {
     Commit { commit: String, path: String },
     /// In an archive that the server holds.
     Archive { digest: String, path: String },
+}
+
+impl Corpus {
+    /// Where one of its files is in the repository, if it is there.
+    pub fn path_in_repo(&self, file: &str) -> Option<String> {
+        let (Self::Checkout { path } | Self::Commit { path, .. }) = self else { return None };
+        Some(match path.trim_end_matches('/') {
+            "." | "" => file.to_owned(),
+            folder if folder.ends_with(file) => folder.to_owned(),
+            folder => format!("{folder}/{file}"),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,6 +213,8 @@ named! {
     /// What a token allows. Each also allows reading its project.
     pub enum Scope {
         Read,
+        /// Asking for gates, and uploading results files.
+        Ci,
         Triage,
         Worker,
         Admin,

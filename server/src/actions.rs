@@ -51,6 +51,7 @@ pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, requ
     };
     if let Some(state) = request.triage.filter(|state| *state != regression.triage) {
         triage::set(db, id, state).await?;
+        store::gates::review_failing(db, project.id).await?;
         triage::log(db, id, actor, "marked", state.name()).await?;
     }
     if let Some(bug) =
@@ -84,11 +85,14 @@ pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, requ
     Ok(id)
 }
 
-async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) -> Result<()> {
+pub async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) -> Result<()> {
     let setups = store::setups::current(db, project.id).await?;
     let job = |setup, commit| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Rerun, rank: 0 };
-    let jobs: Vec<Wanted> =
-        setups.iter().flat_map(|setup| commits.iter().map(|&commit| job(setup.id, commit))).collect();
+    let jobs: Vec<Wanted> = setups
+        .iter()
+        .filter(|setup| !setup.spec.suite.is_imported())
+        .flat_map(|setup| commits.iter().map(|&commit| job(setup.id, commit)))
+        .collect();
     store::jobs::add(db, project.id, &jobs).await
 }
 

@@ -11,7 +11,7 @@ use opwatch_model::config::{self, Config, ConfigError, Source};
 use secrecy::SecretString;
 use sqlx::PgPool;
 use sqlx::pool::PoolConnection;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::catalog::Catalogs;
 use crate::store::states::States;
@@ -27,10 +27,23 @@ pub struct App {
     pub catalogs: Catalogs,
     /// Wakes the workers that are waiting for a job.
     pub work: Notify,
+    pub(crate) gangways: Gangways,
     /// The server is about to stop, and leases no more jobs.
     pub(crate) dismissing: AtomicBool,
     /// Tokens that last only as long as this process, by hash.
     pub(crate) passes: Mutex<Vec<(Vec<u8>, Grant)>>,
+}
+
+/// Workers take turns, so that however many there are, they leave connections and memory for the rest.
+pub(crate) struct Gangways {
+    pub leases: Semaphore,
+    pub uploads: Semaphore,
+}
+
+impl Default for Gangways {
+    fn default() -> Self {
+        Self { leases: Semaphore::new(3), uploads: Semaphore::new(4) }
+    }
 }
 
 pub struct Project {

@@ -27,8 +27,13 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// The place of a case's series in [`Self::series`].
+    pub fn series_number(&self, case: CaseId) -> usize {
+        self.series_of_case[case as usize] as usize
+    }
+
     pub fn series_of(&self, case: CaseId) -> &Series {
-        &self.series[self.series_of_case[case as usize] as usize]
+        &self.series[self.series_number(case)]
     }
 
     pub fn opcode(&self, case: CaseId) -> &str {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::Result;
 use opwatch_model::history::Trial;
 use opwatch_model::plan::Task;
-use opwatch_model::wire::{Ending, Entry, Report};
+use opwatch_model::wire::{Ending, Entry, Report, Shard};
 use opwatch_model::{CaseKey, CaseSet, Cell, Commit, Verdict};
 
 use crate::App;
@@ -19,6 +19,7 @@ const LINE_BYTES: u64 = 16 << 20;
 
 /// Entries are stored this many at a time, which bounds the memory that an upload takes.
 const CHUNK: usize = 10_000;
+const CHUNK_BYTES: usize = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum UploadError {
@@ -60,7 +61,14 @@ impl<R: BufRead> Lines<R> {
     }
 
     fn chunk(&mut self) -> Result<Vec<Entry>, UploadError> {
-        std::iter::from_fn(|| self.next().transpose()).take(CHUNK).collect()
+        let (start, mut entries) = (self.bytes, Vec::new());
+        tokio::task::block_in_place(|| {
+            while entries.len() < CHUNK && self.bytes - start < CHUNK_BYTES {
+                let Some(entry) = self.next()? else { break };
+                entries.push(entry);
+            }
+            Ok(entries)
+        })
     }
 }
 
@@ -87,20 +95,21 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: &[u8
         }
         task => {
             store::lock(db, Lock::Suite, suite).await?;
-            // A full upload is stored against the latest run, which it most likely resembles.
-            let base = store::runs::state(db, job.setup_id, report.base)
-                .await?
-                .filter(|_| !matches!(task, Task::Borrow { .. }));
-            let mut cells = match (report.base, base) {
-                (None, _) => Vec::new(),
-                (Some(_), Some(base)) => app.states.load(db, base).await?.to_vec(),
-                (Some(_), None) => return Err(UploadError::UnknownBase.into()),
+            let mut cells = match report.base {
+                Some(run) => {
+                    let base = store::runs::state(db, job.setup_id, run).await?.ok_or(UploadError::UnknownBase)?;
+                    app.states.load(db, base).await?.to_vec()
+                }
+                None => Vec::new(),
             };
             read_cells(db, suite, job.seq as Commit, &mut lines, &mut cells).await?;
-            if cells.iter().all(|cell| *cell == Cell::ABSENT) {
+            if job.shard() == Shard::WHOLE && cells.iter().all(|cell| *cell == Cell::ABSENT) {
                 (report.ending, report.reason) = (Ending::SuiteFailed, "the suite has no cases".into());
             } else {
-                state = Some(app.states.save(db, suite, base, cells).await?);
+                // The run that the worker named may be far off in history. The nearest commits' are not.
+                let chosen = matches!(task, Task::Borrow { .. });
+                let bases = if chosen { Vec::new() } else { store::runs::states_near(db, job).await? };
+                state = Some(app.states.save(db, suite, &bases, cells).await?);
             }
         }
     }

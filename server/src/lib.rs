@@ -4,6 +4,7 @@ mod actions;
 mod app;
 mod catalog;
 mod database;
+mod gates;
 mod ingest;
 mod mirror;
 mod postgres;
@@ -77,6 +78,7 @@ impl Server {
             states,
             catalogs,
             work,
+            gangways: Default::default(),
             passes,
             dismissing,
         });

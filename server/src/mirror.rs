@@ -69,6 +69,14 @@ pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Resul
         .await
 }
 
+/// The commit that a revision names. One that no branch or tag holds, such as a request's head or
+/// its merge, is fetched by its id or by its ref's full name.
+pub async fn obtain(project: &Project, revision: &str) -> Result<Option<String>> {
+    let (_fetching, remote) = (project.fetching.lock().await, Remote::new(&project.config.repo));
+    let revision = revision.to_owned();
+    project.git(move |mirror| Ok(mirror.resolve(&revision).or_else(|| mirror.fetch_revision(&remote, &revision)))).await
+}
+
 /// Stores the commits and their history, within a transaction, and returns their numbers.
 pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -> Result<HashMap<String, Commit>> {
     store::lock(db, Lock::Commits, project.id).await?;

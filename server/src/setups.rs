@@ -165,7 +165,7 @@ async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> R
         }
         let setup = store::setups::activate(db, project.id, spec, digests).await?;
         changed = true;
-        if crate::locked(&project.only_range).is_none() {
+        if crate::locked(&project.only_range).is_none() && !spec.suite.is_imported() {
             recheck(db, project, setup, &earlier.iter().map(|setup| setup.id).collect::<Vec<_>>()).await?;
         }
     }

@@ -3,8 +3,10 @@
 mod bisect;
 mod builds;
 mod check;
+mod fleet;
 mod harness;
 mod lit;
 mod order;
 mod service;
 mod simulators;
+mod verdicts;

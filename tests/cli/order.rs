@@ -33,7 +33,7 @@ fn grow(toy: &Toy, rng: &mut Rng) -> HashMap<String, u64> {
     failing
 }
 
-fn verdict(index: usize, failing: u64) -> Verdict {
+pub fn verdict(index: usize, failing: u64) -> Verdict {
     let (variant, context, twin) = Default::default();
     let case = Case {
         kind: Kind::Encode,
@@ -51,10 +51,24 @@ fn verdict(index: usize, failing: u64) -> Verdict {
     Verdict { case, outcome, locations: Vec::new() }
 }
 
+/// Returns the run's id.
+pub fn upload(server: &Service, token: &str, job: &Job, report: &Report, entries: &[Entry]) -> i64 {
+    let lines = std::iter::once(serde_json::json!(report)).chain(entries.iter().map(|entry| serde_json::json!(entry)));
+    let body = zstd::encode_all(lines.map(|line| line.to_string() + "\n").collect::<String>().as_bytes(), 1).unwrap();
+    let request = server.post(&format!("/worker/v1/jobs/{}/result", job.lease)).bearer_auth(token);
+    request.body(body).send().unwrap().json::<Receipt>().unwrap().run
+}
+
 /// Plays a worker that holds several jobs and uploads them in any order, twice over, as differences from any earlier run.
 fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut Rng) {
-    let hello =
-        Hello { protocol: PROTOCOL, name: "w".into(), instance: "1".into(), slots: 1, environment: String::new() };
+    let hello = Hello {
+        protocol: PROTOCOL,
+        name: "w".into(),
+        instance: "1".into(),
+        slots: 1,
+        environment: String::new(),
+        labels: Vec::new(),
+    };
     let (mut held, mut earlier): (Vec<Job>, Vec<(String, i64, u64)>) = Default::default();
     eventually("every job is done", || {
         while let Some(job) = (held.len() < 12)
@@ -83,24 +97,8 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
             };
             let report =
                 Report { base: base.map(|base| base.1), clean: true, ..Report::not_run(Ending::Done, String::new()) };
-            let lines: Vec<String> = std::iter::once(serde_json::json!(report))
-                .chain(entries.iter().map(|entry| serde_json::json!(entry)))
-                .map(|line| line.to_string())
-                .collect();
-            let body = zstd::encode_all(lines.join("\n").as_bytes(), 1).unwrap();
-            let upload = || {
-                server
-                    .post(&format!("/worker/v1/jobs/{}/result", job.lease))
-                    .bearer_auth(token)
-                    .body(body.clone())
-                    .send()
-                    .unwrap()
-                    .json::<Receipt>()
-                    .unwrap()
-                    .run
-            };
-            let run = upload();
-            assert_eq!(upload(), run);
+            let run = upload(server, token, &job, &report, &entries);
+            assert_eq!(upload(server, token, &job, &report, &entries), run);
             earlier.extend(matches!(job.work, Work::All).then_some((job.setup, run, now)));
         }
         (server.get("/api/v1/projects").1.matches("\"jobs\":0,").count() == 3).then_some(())
@@ -139,6 +137,18 @@ fn three_orders_of_arrival_store_one_history() {
         (regressions, (0..4).map(|opcode| get(&format!("/opcodes/op{opcode}/history"))).collect::<Vec<_>>())
     };
     assert!(stored("a").0.len() > 3);
+    let page = server.get("/projects/a?columns=200").1;
+    for sha in toy.git(&["rev-list", "--first-parent", "main"]).lines() {
+        let commit = server.api(&format!("/commits/{sha}"));
+        assert_eq!(commit["suites"][0]["failing"], failing[sha].count_ones());
+        // The heatmap works its squares out backwards from the head.
+        let failed = (0..CASES).step_by(4).filter(|index| failing[sha] >> index & 1 == 1).count();
+        let link = format!("{}?opcode=op0", &sha[..12]);
+        for square in page.split("<a ").filter(|square| square.contains(&link)) {
+            assert!(square.contains(&format!("{} pass, {failed} fail", 10 - failed)), "{square}");
+        }
+    }
+    assert!(page.matches("?opcode=op0").count() > 3);
     assert_eq!(stored("a"), stored("b"));
     assert_eq!(stored("a"), stored("c"));
 
@@ -171,10 +181,10 @@ async fn long_chains_and_large_changes_read_back_from_patches_and_snapshots() {
         if step == 290 {
             cells.resize(60_000, Cell(2));
         }
-        base = Some(states.save(&mut db, 1, base, cells.clone()).await.unwrap());
+        base = Some(states.save(&mut db, 1, base.as_slice(), cells.clone()).await.unwrap());
         kept.extend((step % 37 == 0).then(|| (base.unwrap(), cells.clone())));
     }
-    assert_eq!(states.save(&mut db, 1, base, cells).await.unwrap(), base.unwrap());
+    assert_eq!(states.save(&mut db, 1, base.as_slice(), cells).await.unwrap(), base.unwrap());
     for (id, cells) in kept {
         assert_eq!(*States::default().load(&mut db, id).await.unwrap(), *cells);
     }

@@ -5,12 +5,6 @@ use serde_json::json;
 
 use crate::harness::{Place, SUITE, Service, Toy, blame, eventually, pair, text};
 
-fn token(toy: &Toy, more: &[&str]) -> String {
-    let ran = toy.run(&[&["token", "create", "--data", "data"], more].concat());
-    assert_eq!(ran.code, 0, "{}", ran.stderr);
-    ran.stdout.trim().to_owned()
-}
-
 #[test]
 fn a_signed_push_of_30_commits_leads_to_its_culprit_and_survives_kill_9() {
     let toy = Toy::new("poll = '1h'");
@@ -81,11 +75,9 @@ fn workers_and_writes_need_a_token_of_their_scope_and_triage_survives_a_split() 
     toy.idle(4);
     let second = toy.set("add", "11");
     let head = toy.idle(2).pop().unwrap();
-    let (worker_token, server) = (token(&toy, &["--scope", "worker"]), Service::start(&toy, "server", &[]));
-    let (triager, stranger) = (
-        token(&toy, &["--scope", "triage", "--name", "sam"]),
-        token(&toy, &["--scope", "admin", "--project", "other"]),
-    );
+    let (worker_token, server) = (toy.token(&["--scope", "worker"]), Service::start(&toy, "server", &[]));
+    let (triager, stranger) =
+        (toy.token(&["--scope", "triage", "--name", "sam"]), toy.token(&["--scope", "admin", "--project", "other"]));
     let triage = |token: &str, words: &[&str]| {
         toy.run(&[&["triage", "--server", &server.url, "--token", token], words].concat())
     };

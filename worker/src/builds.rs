@@ -113,6 +113,15 @@ impl Worker {
         Ok(record)
     }
 
+    fn project_caches(&self, job: &Job) -> PathBuf {
+        self.options.dir.join("caches").join(&job.project)
+    }
+
+    /// The folder of a job's caches. An isolated job's is a copy, which ends with it.
+    pub(crate) fn caches(&self, job: &Job, scratch: &Path) -> PathBuf {
+        if job.isolated { scratch.join("caches") } else { self.project_caches(job) }
+    }
+
     /// A tree that earlier incremental builds left, and that no other slot is using.
     fn free_workspace(&self, job: &Job) -> Result<(PathBuf, File)> {
         let recipe = opwatch_model::digest_hex([&job.project, &job.recipe.digest(), &self.options.environment]);
@@ -163,12 +172,17 @@ impl Worker {
             }
             return Ok(Record { failure: Some(error.to_string()), ..record });
         }
+        let caches = &self.caches(job, scratch);
+        if job.isolated && !caches.exists() && self.project_caches(job).exists() {
+            // Another build may be changing them. What can't be copied is only built again.
+            Command::new("cp").arg("-a").arg(self.project_caches(job)).arg(caches).output()?;
+        }
         for (script, is_build) in [(&recipe.prebuilt, false), (&recipe.build, true)] {
             let Some(script) = script else { continue };
             let tmp = tempfile::tempdir_in(scratch)?;
             let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
             let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
-            let jail = Jail { job, worker_dir, tree, scratch: tmp.path(), readable, network: recipe.network };
+            let jail = Jail { job, worker_dir, tree, scratch: tmp.path(), caches, readable, network: recipe.network };
             let mut command = jail.command(Path::new("/bin/sh"))?;
             command.args(["-c", script]);
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);

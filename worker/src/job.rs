@@ -89,6 +89,7 @@ fn test(
         worker_dir: &worker.options.dir,
         tree: &build.place.join("tree"),
         scratch: &tmp,
+        caches: &worker.caches(job, scratch),
         readable,
         network: false,
     };
@@ -111,6 +112,7 @@ fn test(
         (!has_own_path && (job.recipe.build.is_some() || job.recipe.prebuilt.is_some())).then(|| jail.checkout());
     let request = Request {
         only,
+        shard: job.shard,
         loners: baseline.loners.clone(),
         for_history: true,
         built_in,

@@ -52,6 +52,8 @@ pub struct Options {
     /// How many jobs run at once.
     pub slots: u32,
     pub environment: String,
+    /// What it offers besides its operating system and architecture.
+    pub labels: Vec<String>,
     /// The most that cached builds may take, apart from those in use.
     pub cache_bytes: u64,
     /// Counts each run of a build command.
@@ -84,6 +86,11 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
         instance: format!("{:016x}", fastrand::u64(..)),
         slots: options.slots,
         environment: options.environment.clone(),
+        labels: [std::env::consts::OS, std::env::consts::ARCH]
+            .map(String::from)
+            .into_iter()
+            .chain(options.labels.clone())
+            .collect(),
     };
     let worker = Worker { client: Client::new(&options.server, options.token.clone())?, options, stop: stop.clone() };
     std::thread::scope(|scope| {

@@ -45,6 +45,8 @@ pub struct Jail<'a> {
     pub tree: &'a Path,
     /// Becomes `/tmp` and the home folder.
     pub scratch: &'a Path,
+    /// Holds a folder for each of the recipe's `caches`.
+    pub caches: &'a Path,
     /// Seen read-only, each at its own path.
     pub readable: Vec<PathBuf>,
     pub network: bool,
@@ -85,7 +87,7 @@ impl Jail<'_> {
         .into();
         let mut caches = Vec::new();
         for name in &recipe.caches {
-            let dir = self.worker_dir.join("caches").join(&self.job.project).join(name);
+            let dir = self.caches.join(name);
             std::fs::create_dir_all(&dir)?;
             let seen = if self.sandboxed() { Path::new("/work/caches").join(name) } else { dir.clone() };
             env.insert(name.clone(), text(seen.clone()));

@@ -107,12 +107,9 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
     let mut machine =
         Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
     (machine.jobs, machine.verbose) = (order.jobs, true);
-    let entries = match order.times {
-        None => run_once(&order.request, &machine)?
-            .into_iter()
-            .map(|(_, verdict)| Entry::Verdict(storable(verdict)))
-            .collect(),
-        Some(times) => repeat(&order.request, &mut machine, times)?,
+    let entries: Box<dyn Iterator<Item = Entry>> = match order.times {
+        None => Box::new(run_once(&order.request, &machine)?.into_iter().map(storable).map(Entry::Verdict)),
+        Some(times) => Box::new(repeat(&order.request, &mut machine, times)?),
     };
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
     for entry in entries {
@@ -122,9 +119,10 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
     Ok(output.flush()?)
 }
 
-fn run_once(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Verdict)>> {
+fn run_once(request: &Request, machine: &Machine) -> Result<Vec<Verdict>> {
     let mut verdicts = Vec::new();
-    let summary = opwatch_corpus::run(request, machine, &mut |more| verdicts.extend(more))?;
+    let mut take = |more: Vec<Verdict>| if verdicts.is_empty() { verdicts = more } else { verdicts.extend(more) };
+    let summary = opwatch_corpus::run(request, machine, &mut take)?;
     summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
     Ok(opwatch_corpus::fold(verdicts, request.only.as_ref()))
 }
@@ -138,36 +136,41 @@ fn storable(mut verdict: Verdict) -> Verdict {
     verdict
 }
 
-fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<Vec<Entry>> {
-    let first = run_once(request, machine)?;
+/// A case's key, its status, and a digest of its answer.
+fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Status, [u8; 16])>> {
+    let brief = |verdict: &Verdict| {
+        (verdict.case.key(), verdict.outcome.status, opwatch_model::digest([&verdict.outcome.observed]))
+    };
+    Ok(run_once(request, machine)?.iter().map(brief).collect())
+}
+
+fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {
+    let first = sample(request, machine)?;
     machine.verbose = false;
     let mut request = request.clone();
-    let with_status =
-        |wanted: Status| first.iter().filter(move |(_, verdict)| verdict.outcome.status == wanted).map(|(key, _)| *key);
+    let with_status = |wanted: Status| first.iter().filter(move |(_, status, _)| *status == wanted).map(|case| case.0);
     request.loners.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.
     let at_once = if with_status(Status::Timeout).count() == first.len() { 10 } else { 1 };
 
-    let mut tallies: HashMap<CaseKey, (u32, bool, &str)> = first
-        .iter()
-        .map(|(key, verdict)| (*key, (verdict.outcome.status.failing().into(), false, &*verdict.outcome.observed)))
-        .collect();
+    let mut tallies: HashMap<CaseKey, (u32, bool, [u8; 16])> =
+        first.into_iter().map(|(key, status, answer)| (key, (status.failing().into(), false, answer))).collect();
     for wave in (1..times).collect::<Vec<_>>().chunks(at_once) {
         let runs: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = wave.iter().map(|_| scope.spawn(|| run_once(&request, machine))).collect();
+            let threads: Vec<_> = wave.iter().map(|_| scope.spawn(|| sample(&request, machine))).collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         });
         for run in runs {
-            for (key, verdict) in run? {
-                if let Some((failures, unsteady, observed)) = tallies.get_mut(&key) {
-                    *failures += u32::from(verdict.outcome.status.failing());
-                    *unsteady |= verdict.outcome.observed != *observed;
+            for (key, status, answer) in run? {
+                if let Some((failures, unsteady, first_answer)) = tallies.get_mut(&key) {
+                    *failures += u32::from(status.failing());
+                    *unsteady |= answer != *first_answer;
                 }
             }
         }
     }
-    Ok(tallies.into_iter().map(|(key, (failures, unsteady, _))| Entry::Tally { key, failures, unsteady }).collect())
+    Ok(tallies.into_iter().map(|(key, (failures, unsteady, _))| Entry::Tally { key, failures, unsteady }))
 }

@@ -29,7 +29,7 @@ pub struct Baseline {
 
 impl Baseline {
     fn path(worker: &Worker, job: &Job) -> PathBuf {
-        worker.options.dir.join("baselines").join(format!("{}.json", job.setup))
+        worker.options.dir.join("baselines").join(format!("{}-{}.json", job.setup, job.shard.index))
     }
 
     pub fn load(worker: &Worker, job: &Job) -> Self {

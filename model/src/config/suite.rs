@@ -120,6 +120,15 @@ pub struct Suite {
     /// a row is an error. An empty answer is a rejection. `opwatch bisect` fills it in from the good end.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<BTreeMap<String, String>>,
+    /// Only a worker with all of these runs the suite.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// How many jobs share a run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shards: Option<u16>,
+    /// With `false`, gates leave the suite out. It is no part of the setup.
+    #[serde(skip_serializing)]
+    pub gate: Option<bool>,
     /// For one run of the tool.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
@@ -204,6 +213,10 @@ impl Suite {
         self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { usual })
     }
 
+    pub fn is_imported(&self) -> bool {
+        false //LEAD
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(match self.format {
             Format::Report => self.suite_timeout(),
@@ -223,6 +236,10 @@ impl Suite {
             check_inside("corpus", path)?;
         }
         require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
+        let most = crate::wire::Shard::MOST;
+        require(self.shards.is_none_or(|shards| (1..=most).contains(&shards)), "shards", || {
+            format!("`shards` takes a number from 1 to {most}")
+        })?;
         self.answer
             .iter()
             .try_for_each(|answer| regex::Regex::new(answer).map(drop))

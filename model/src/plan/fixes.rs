@@ -26,7 +26,12 @@ impl Planner<'_> {
     fn heal_along(&mut self, span: &Span, path: &[Commit]) -> (CaseSet, Vec<Span>) {
         let (history, rules) = (self.history, self.inputs.rules);
         let (mut failing, mut fixes, mut previous) = (span.cases.clone(), Vec::new(), span.bad);
+        let eventful = history.shifting(&span.cases);
         for &commit in path.iter().filter(|&&commit| history.is_tested(commit)) {
+            if history.neighbour(commit) == Some(previous) && !eventful.contains(commit) {
+                previous = commit;
+                continue;
+            }
             let (mut healed, mut altered) = (CaseSet::new(), CaseSet::new());
             for &shift in history.between(previous, commit).iter().filter(|shift| failing.contains(shift.case)) {
                 if rules.is_good(shift.after) {

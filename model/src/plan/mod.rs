@@ -5,6 +5,7 @@
 
 mod fixes;
 mod follow;
+mod gate;
 mod probe;
 mod repeat;
 mod rules;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+pub use self::gate::{Sifted, sift};
 pub use self::repeat::{CONFIRM_RUNS, FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
@@ -209,7 +211,8 @@ impl Planner<'_> {
             let pairs = tested.windows(2).rev().map(|pair| (pair[0], pair[1]));
             links.extend(pairs.filter(|&(old, new)| self.history.neighbour(new) != Some(old)));
         }
-        let tested = self.history.evidence.tested.iter().rev();
+        let evidence = &self.history.evidence;
+        let tested = evidence.tested.iter().rev().filter(|(commit, _)| !evidence.proposals.contains(**commit));
         links.extend(tested.filter_map(|(&commit, tested)| Some((tested.neighbour?, commit))));
         links
     }

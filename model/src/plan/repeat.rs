@@ -29,7 +29,8 @@ impl Screened {
         let flaky = history.flaky.keys().collect();
         let mut screened =
             Self { failing: CaseSet::new(), not_failing: CaseSet::new(), unsteady: CaseSet::new(), flaky };
-        for trial in history.evidence.trials.iter().filter(|trial| trial.times + 1 >= SCREEN_RUNS) {
+        let trials = history.evidence.trials.iter().filter(|trial| !history.evidence.proposals.contains(trial.commit));
+        for trial in trials.filter(|trial| trial.times + 1 >= SCREEN_RUNS) {
             screened.failing |= &trial.failed;
             screened.not_failing |= &trial.cases - &trial.failed;
             screened.unsteady |= &trial.unsteady;

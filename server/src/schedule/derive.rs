@@ -1,91 +1,21 @@
-//! Folding runs into results, and deriving each result's changes. All of it can be rebuilt from the runs.
+//! Deriving results, and each result's changes. All of it can be rebuilt from the runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
 use opwatch_model::history::{Evidence, History, Tested, neighbours};
-use opwatch_model::plan::Task;
-use opwatch_model::wire::Ending;
-use opwatch_model::{Cell, Change, Commit, Shift};
+use opwatch_model::{Change, Commit, Shift};
 
 use super::Scene;
+use super::fold::Sources;
 use crate::store::results::{Derived, Totals};
 use crate::store::runs::Run;
 use crate::store::setups::Setup;
-use crate::store::{self, Db, changes, states};
+use crate::store::{self, Db, changes};
 
 /// The shifts between two states.
 pub type ShiftCache = HashMap<(Option<i64>, i64), Arc<[Shift]>>;
-
-/// The states that make up a commit's result.
-struct Sources {
-    whole: BTreeSet<i64>,
-    borrowed: BTreeSet<i64>,
-    clean: bool,
-}
-
-/// Sorts a commit's runs into the evidence. A clean build overrules incremental ones, even by failing.
-fn sort_runs(commit: Commit, runs: Vec<Run>, evidence: &mut Evidence) -> Option<Sources> {
-    let is_whole = |run: &Run| matches!(run.task, Task::Run | Task::CleanRun);
-    let clean =
-        runs.iter().any(|run| is_whole(run) && run.clean && (run.state.is_some() || run.task == Task::CleanRun));
-    let mut sources = Sources { whole: BTreeSet::new(), borrowed: BTreeSet::new(), clean };
-    let mut repeatable = true;
-    for run in runs {
-        let counts = run.clean || !clean;
-        match run.task {
-            Task::Run => {
-                sources.whole.extend(run.state.filter(|_| counts));
-                // A person's rerun gives the commit another chance.
-                repeatable |= run.state.is_some();
-            }
-            Task::CleanRun => {
-                sources.whole.extend(run.state);
-                repeatable &= run.ending != Ending::Cancelled;
-            }
-            Task::Borrow { cases, .. } if counts => {
-                sources.borrowed.extend(run.state);
-                *evidence.borrowed.entry(commit).or_default() |= cases;
-            }
-            Task::Repeat { .. } => {
-                evidence.trials.extend(run.trial.filter(|_| counts));
-                repeatable &= run.ending == Ending::Done;
-            }
-            Task::Borrow { cases, .. } => {
-                evidence.borrowed.entry(commit).or_default().extend(cases.iter().filter(|_| run.ending != Ending::Done))
-            }
-        }
-    }
-    if sources.whole.is_empty() {
-        evidence.not_run.insert(commit);
-        return None;
-    }
-    evidence.not_repeatable.extend((!repeatable).then_some(commit));
-    Some(sources)
-}
-
-async fn fold(scene: &Scene<'_>, db: &mut Db, suite: i32, sources: &Sources) -> Result<i64> {
-    let base = sources.whole.first().copied();
-    if let Some(only) = base.filter(|_| sources.whole.len() == 1 && sources.borrowed.is_empty()) {
-        return Ok(only);
-    }
-    let mut cells = Vec::new();
-    for (id, borrowed) in sources.whole.iter().map(|id| (id, false)).chain(sources.borrowed.iter().map(|id| (id, true)))
-    {
-        for (&cell, case) in
-            scene.app.states.load(db, *id).await?.iter().zip(0..).filter(|(cell, _)| **cell != Cell::ABSENT)
-        {
-            let so_far = states::get(&cells, case);
-            if !borrowed {
-                states::set(&mut cells, case, so_far.fold(cell));
-            } else if so_far == Cell::ABSENT || so_far.borrowed() {
-                states::set(&mut cells, case, so_far.fold(cell.as_borrowed()));
-            }
-        }
-    }
-    scene.app.states.save(db, suite, base, cells).await
-}
 
 /// Brings a setup's results and changes up to date with its runs, and returns what they show.
 pub async fn history(scene: &Scene<'_>, db: &mut Db, setup: &Setup, cache: &mut ShiftCache) -> Result<History> {
@@ -94,17 +24,20 @@ pub async fn history(scene: &Scene<'_>, db: &mut Db, setup: &Setup, cache: &mut 
         by_commit.entry(run.commit).or_default().push(run);
     }
     let stored = store::results::of_setup(db, setup.id).await?;
-    let mut evidence = Evidence::default();
+    let mut evidence = Evidence { proposals: scene.proposals.clone(), ..Evidence::default() };
     let (mut results, mut clean): (BTreeMap<Commit, Derived>, BTreeSet<Commit>) = Default::default();
     for (commit, runs) in by_commit.into_iter().filter(|(commit, _)| *commit < scene.graph.len()) {
-        let Some(found) = sort_runs(commit, runs, &mut evidence) else { continue };
-        let sources: Vec<i64> = found.whole.iter().chain(&found.borrowed).copied().collect();
+        let Some(found) = Sources::of(commit, runs, &mut evidence) else { continue };
+        let (sources, near) = (found.ids(), results.values().next_back().map(|earlier| earlier.state));
         let state = match stored.get(&commit).filter(|old| old.sources == sources) {
             Some(old) => old.state,
-            None => fold(scene, db, setup.suite_id, &found).await?,
+            None => found.fold(&scene.app.states, db, setup.suite_id, near).await?,
         };
         clean.extend(found.clean.then_some(commit));
         results.insert(commit, Derived { state, sources, ..Derived::default() });
+    }
+    if setup.spec.suite.is_imported() {
+        evidence.not_repeatable.extend(results.keys());
     }
     for &commit in stored.keys().filter(|commit| !results.contains_key(commit)) {
         store::results::delete(db, setup.id, commit).await?;
@@ -134,7 +67,7 @@ pub async fn history(scene: &Scene<'_>, db: &mut Db, setup: &Setup, cache: &mut 
         evidence.tested.insert(commit, Tested { neighbour, shifts, clean: clean.contains(&commit) });
     }
     *cache = kept;
-    let history = History::new(evidence);
+    let history = tokio::task::block_in_place(|| History::new(evidence));
 
     let catalog = scene.app.catalogs.get(db, setup.suite_id).await?;
     for (&commit, tested) in &history.evidence.tested {
@@ -159,9 +92,12 @@ pub async fn history(scene: &Scene<'_>, db: &mut Db, setup: &Setup, cache: &mut 
                     .or_default() += 1;
             }
         }
-        let totals = Totals::of(scene.app.states.load(db, derived.state).await?.iter().copied());
-        store::results::save(db, setup.id, commit, &derived, &tested.shifts, totals).await?;
-        changes::replace(db, setup.id, commit, &counts).await?;
+        let mut totals = match tested.neighbour {
+            Some(neighbour) => store::results::totals(db, setup.id, neighbour).await?,
+            None => Totals::default(),
+        };
+        tested.shifts.iter().for_each(|shift| totals.recount(shift.before, shift.after));
+        store::results::save(db, setup.id, commit, &derived, &tested.shifts, totals, &counts).await?;
     }
     Ok(history)
 }

@@ -1,6 +1,6 @@
 //! Linking relands, cherry-picks and reverted fixes to the regression that they repeat.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use opwatch_model::Commit;
@@ -26,7 +26,11 @@ async fn read(scene: &Scene<'_>, db: &mut Db, patches: &mut Patches, commit: Com
     Ok(patch)
 }
 
-pub async fn link(scene: &Scene<'_>, db: &mut Db, patches: &mut Patches) -> Result<()> {
+/// Looks again at the pairs of regressions of which one has changed.
+pub async fn link(scene: &Scene<'_>, db: &mut Db, patches: &mut Patches, changed: &BTreeSet<i64>) -> Result<()> {
+    if changed.is_empty() {
+        return Ok(());
+    }
     let regressions = store::regressions::list(db, scene.project.id, None).await?;
     let mut blamed: Vec<(Commit, &Regression)> =
         regressions.iter().filter_map(|regression| Some((regression.found.culprit()?, regression))).collect();
@@ -35,9 +39,11 @@ pub async fn link(scene: &Scene<'_>, db: &mut Db, patches: &mut Patches) -> Resu
         let shares_opcode = |other: &Regression| {
             other.found.opcodes.iter().any(|opcode| regression.found.opcodes.binary_search(opcode).is_ok())
         };
+        let stale = changed.contains(&regression.id) || regression.related.is_some();
+        let may_relate = |other: &Regression| (stale || changed.contains(&other.id)) && shares_opcode(other);
         let mut related = None;
         for &(other_culprit, other) in
-            blamed.iter().filter(|(other_culprit, other)| *other_culprit != culprit && shares_opcode(other))
+            blamed.iter().filter(|(other_culprit, other)| *other_culprit != culprit && may_relate(other))
         {
             let (own, theirs) =
                 (read(scene, db, patches, culprit).await?, read(scene, db, patches, other_culprit).await?);

@@ -1,6 +1,8 @@
 //! From runs to changes, regressions and the next jobs, each time something new is stored.
 
 mod derive;
+mod fold;
+mod gates;
 mod kin;
 mod record;
 mod routine;
@@ -55,6 +57,8 @@ struct Scene<'a> {
     /// Empty when only one range is being bisected.
     watched: CaseSet,
     heads: Vec<Commit>,
+    /// The commits that only gates have asked about.
+    proposals: CaseSet,
     jobs: Vec<Queued>,
 }
 
@@ -76,6 +80,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
         wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
         tracks.push((setup, project.config.rules(suite), history));
     }
+    wanted.extend(gates::judge(&scene, db, &tracks).await?);
     memory.shifts.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
 
     let workers = store::workers::list(db, project.name()).await?;
@@ -108,12 +113,12 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
         breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
     }
 
-    let urgent = wanted.iter().any(|job| job.purpose != Purpose::Backfill)
+    let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate))
         || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
     let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history))).collect();
-    record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), !urgent && !scene.watched.is_empty())
-        .await?;
-    kin::link(&scene, db, &mut memory.patches).await?;
+    let settled = !urgent && !scene.watched.is_empty();
+    let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), settled).await?;
+    kin::link(&scene, db, &mut memory.patches, &changed).await?;
     let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
     store::projects::mark_planned(db, project.id, status.version).await?;
@@ -143,7 +148,10 @@ impl<'a> Scene<'a> {
                 graph.reachable(refs.iter().map(|watched| watched.commit)),
             ),
         };
-        Ok(Self { app, project, graph, refs, ranges, watched, heads, jobs })
+        let asked_for = ranges.iter().flat_map(|range| [range.good, range.bad]);
+        let adopted = if ranges.is_empty() { watched.clone() } else { graph.reachable(asked_for) | &watched };
+        let proposals = store::gates::proposals(db, project.id, &adopted).await?;
+        Ok(Self { app, project, graph, refs, ranges, watched, heads, proposals, jobs })
     }
 
     /// Checks commits against the project's `paths`. Returns whether any was newly found to miss them.
@@ -194,23 +202,17 @@ impl<'a> Scene<'a> {
             only: (!range.opcodes.is_empty()).then(|| cases_of(&range.opcodes)),
             max_builds: range.max_builds,
         };
-        let ranges: Vec<plan::Range> = self.ranges.iter().map(range).collect();
+        // No worker runs an imported suite, so nothing in it is worth any work.
+        let (imported, nothing) = (setup.spec.suite.is_imported(), CaseSet::new());
+        let ranges: Vec<plan::Range> = self.ranges.iter().filter(|_| !imported).map(range).collect();
         let runs_now = self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == "run");
         let running = runs_now.map(|job| job.seq as Commit).collect();
         loop {
-            let (graph, heads, watched, irrelevant) =
-                (&*self.graph, &self.heads[..], &self.watched, &memory.irrelevant);
-            let plan = plan::plan(&Inputs {
-                graph,
-                history,
-                rules,
-                heads,
-                watched,
-                ranges: &ranges,
-                irrelevant,
-                running: &running,
-                slots,
-            });
+            let (graph, heads, irrelevant) = (&*self.graph, &self.heads[..], &memory.irrelevant);
+            let watched = if imported { &nothing } else { &self.watched };
+            let inputs =
+                Inputs { graph, history, rules, heads, watched, ranges: &ranges, irrelevant, running: &running, slots };
+            let plan = tokio::task::block_in_place(|| plan::plan(&inputs));
             if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), memory).await? {
                 return Ok(plan);
             }

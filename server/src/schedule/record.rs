@@ -19,6 +19,7 @@ use crate::views::causes::{self, Cause};
 pub type Histories<'a> = BTreeMap<i32, (i32, &'a History)>;
 
 /// `settled` says that the current setups have had their chance to show what earlier ones did.
+/// Returns the regressions that changed.
 pub async fn regressions(
     scene: &Scene<'_>,
     db: &mut Db,
@@ -26,7 +27,7 @@ pub async fn regressions(
     histories: &Histories<'_>,
     findings: Vec<Finding>,
     settled: bool,
-) -> Result<()> {
+) -> Result<BTreeSet<i64>> {
     let project = scene.project.id;
     let mut stored = store::regressions::list(db, project, None).await?;
     stored.sort_by_key(|regression| (!regression.found.stands(), regression.id));
@@ -48,7 +49,7 @@ pub async fn regressions(
     );
     let stored: BTreeMap<i64, &Found> = stored.iter().map(|regression| (regression.id, &regression.found)).collect();
 
-    let mut ids = Vec::new();
+    let (mut ids, mut changed) = (Vec::new(), BTreeSet::new());
     for (finding, identity) in findings.iter().zip(matched.identities) {
         let id = match identity {
             Identity::Keeps(id) => id,
@@ -66,11 +67,13 @@ pub async fn regressions(
             let (found, parts) = describe(scene, db, setups, histories, finding, basis).await?;
             store::regressions::update(db, id, &found, &parts).await?;
             announce(scene, db, id, stored.get(&id).copied(), &found).await?;
+            changed.insert(id);
         }
     }
     for (id, index) in matched.merged.into_iter().filter(|(id, _)| stored[id].stands()) {
         store::regressions::close(db, id, Some(ids[index])).await?;
         log(db, id, BISECTOR, "merged", &format!("into #{}", ids[index])).await?;
+        changed.insert(id);
     }
     for id in matched.vanished.into_iter().filter(|id| stored[id].stands()) {
         let why = if parts_of(id).all(|(setup, _)| setup.is_current) {
@@ -82,8 +85,9 @@ pub async fn regressions(
         };
         store::regressions::close(db, id, None).await?;
         log(db, id, BISECTOR, "withdrawn", why).await?;
+        changed.insert(id);
     }
-    Ok(())
+    Ok(changed)
 }
 
 fn open_on(scene: &Scene, finding: &Finding) -> Vec<String> {
@@ -103,7 +107,9 @@ fn still_failing(found: &opwatch_model::plan::Break) -> &CaseSet {
 /// All that is stored of a finding. A head that moves without changing any of it leaves this alone.
 fn fingerprint(scene: &Scene, histories: &Histories, finding: &Finding) -> String {
     let part = |(suite, found): (&i32, &opwatch_model::plan::Break)| {
-        serde_json::json!([histories[suite].0, found.span.good, found.span.bad, found.span.cases, still_failing(found)])
+        let [cases, failing] = [&found.span.cases, still_failing(found)]
+            .map(|cases| opwatch_model::digest_hex([cases.iter().flat_map(u32::to_le_bytes).collect::<Vec<u8>>()]));
+        serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing])
     };
     let parts: Vec<_> = finding.parts.iter().map(part).collect();
     let summary = (finding.state(), finding.stage(), finding.worst(), finding.fix(), open_on(scene, finding));

@@ -24,7 +24,7 @@ pub async fn jobs(
     history: &History,
     memory: &mut Memory,
 ) -> Result<Vec<Wanted>> {
-    if scene.watched.is_empty() {
+    if scene.watched.is_empty() || setup.spec.suite.is_imported() {
         return Ok(Vec::new());
     }
     let graph = &*scene.graph;

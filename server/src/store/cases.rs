@@ -104,12 +104,15 @@ pub async fn get(db: &mut Db, suite: i32, ids: &[CaseId]) -> Result<Vec<StoredCa
 
 /// The cases, as a worker knows them.
 pub async fn selection(db: &mut Db, suite: i32, cases: &CaseSet) -> Result<Selection> {
-    let rows = sqlx::query!("SELECT key, file FROM cases WHERE suite_id = $1 AND id = ANY($2)", suite, &signed(cases))
-        .fetch_all(db)
-        .await?;
-    let files: std::collections::BTreeSet<&String> = rows.iter().map(|row| &row.file).collect();
-    let keys = rows.iter().map(|row| Ok(CaseKey(row.key[..].try_into()?))).collect::<Result<_>>()?;
-    Ok(Selection { keys, files: files.into_iter().cloned().collect() })
+    let (mut keys, mut files) = (Vec::new(), std::collections::BTreeSet::new());
+    for ids in signed(cases).chunks(20_000) {
+        let query = sqlx::query!("SELECT key, file FROM cases WHERE suite_id = $1 AND id = ANY($2)", suite, ids);
+        for row in query.fetch_all(&mut *db).await? {
+            keys.push(CaseKey(row.key[..].try_into()?));
+            files.insert(row.file);
+        }
+    }
+    Ok(Selection { keys, files: files.into_iter().collect() })
 }
 
 /// Cases that share an opcode, a variant and a kind.

@@ -1,6 +1,7 @@
 //! Changes, counted by commit and opcode.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use opwatch_model::{Change, Commit};
@@ -10,18 +11,28 @@ use super::{Db, signed};
 /// Counts of cases by opcode, change, and whether a merge inherited it.
 pub type Counts<'a> = BTreeMap<(&'a str, Change, bool), u32>;
 
+const INHERITED: i16 = 8;
+
+fn kind(change: Change, inherited: bool) -> i16 {
+    change as i16 + if inherited { INHERITED } else { 0 }
+}
+
+/// A bit for each kind of change that is counted.
+pub fn kinds(counts: &Counts) -> i32 {
+    counts.keys().fold(0, |bits, &(_, change, inherited)| bits | 1 << kind(change, inherited))
+}
+
 pub async fn replace(db: &mut Db, setup: i32, commit: Commit, counts: &Counts<'_>) -> Result<()> {
-    sqlx::query!("DELETE FROM changes WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
+    sqlx::query!("DELETE FROM change_lists WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
         .execute(&mut *db)
         .await?;
     sqlx::query!(
-        "INSERT INTO changes SELECT $1, $2, * FROM unnest($3::int[], $4::bool[], $5::text[], $6::text[])",
+        "INSERT INTO change_lists SELECT $1, $2, $3, $4, $5 WHERE cardinality($3::text[]) > 0",
         setup,
         commit as i32,
-        &signed(counts.values().copied()),
-        &counts.keys().map(|(_, _, inherited)| *inherited).collect::<Vec<_>>(),
         &counts.keys().map(|(opcode, _, _)| (*opcode).to_owned()).collect::<Vec<_>>(),
-        &counts.keys().map(|(_, change, _)| change.to_string()).collect::<Vec<_>>()
+        &counts.keys().map(|&(_, change, inherited)| kind(change, inherited)).collect::<Vec<_>>(),
+        &signed(counts.values().copied())
     )
     .execute(db)
     .await?;
@@ -39,32 +50,48 @@ pub struct Counted {
     pub cases: u32,
 }
 
-/// The changes of some opcodes, and those at some commits that have a neighbour. Newest first.
-pub async fn list(db: &mut Db, project: i32, opcodes: &[String], commits: &[Commit]) -> Result<Vec<Counted>> {
+impl Counted {
+    fn new((setup, commit, neighbour): (i32, i32, Option<i32>), opcode: String, kind: i16, cases: i32) -> Self {
+        let (change, inherited) = (Change::ALL[(kind % INHERITED) as usize], kind >= INHERITED);
+        let (commit, neighbour) = (commit as Commit, neighbour.map(i32::cast_unsigned));
+        Self { setup, commit, neighbour, opcode, change, inherited, cases: cases as u32 }
+    }
+}
+
+/// The changes of some opcodes, newest first.
+pub async fn of_opcodes(db: &mut Db, project: i32, opcodes: &[String]) -> Result<Vec<Counted>> {
     let query = sqlx::query!(
-        r#"SELECT c.setup_id, c.seq, neighbour, opcode, change, inherited, cases
-           FROM changes c JOIN shown_results r USING (setup_id, seq)
-           WHERE (opcode = ANY($2) OR c.seq = ANY($3) AND neighbour IS NOT NULL)
-             AND c.setup_id IN (SELECT u.id FROM setups u JOIN suites s ON s.id = u.suite_id WHERE project_id = $1)
-           ORDER BY c.seq DESC, c.setup_id, opcode, change, inherited"#,
+        r#"SELECT c.setup_id, c.seq, r.neighbour, opcode AS "opcode!", c.kinds[at] AS "kind!", c.cases[at] AS "cases!"
+           FROM unnest($2::text[]) AS opcode
+           JOIN change_lists c ON c.opcodes @> ARRAY[opcode]
+           JOIN LATERAL (SELECT neighbour, suite_id FROM shown_results WHERE setup_id = c.setup_id AND seq = c.seq LIMIT 1) r ON true
+           CROSS JOIN unnest(array_positions(c.opcodes, opcode)) AS at
+           WHERE r.suite_id IN (SELECT id FROM suites WHERE project_id = $1)
+           ORDER BY c.seq DESC, c.setup_id, opcode, at"#,
         project,
-        opcodes,
-        &signed(commits.iter().copied())
+        opcodes
     );
     let rows = query.fetch_all(db).await?.into_iter();
-    rows.map(|row| {
-        let (commit, neighbour) = (row.seq as Commit, row.neighbour.map(i32::cast_unsigned));
-        Ok(Counted {
-            setup: row.setup_id,
-            commit,
-            neighbour,
-            opcode: row.opcode,
-            change: row.change.parse()?,
-            inherited: row.inherited,
-            cases: row.cases as u32,
-        })
-    })
-    .collect()
+    Ok(rows.map(|row| Counted::new((row.setup_id, row.seq, row.neighbour), row.opcode, row.kind, row.cases)).collect())
+}
+
+/// The changes at those of some commits that have a neighbour, newest first.
+pub async fn at(db: &mut Db, project: i32, commits: &[Commit]) -> Result<Vec<Counted>> {
+    let query = sqlx::query!(
+        "SELECT c.setup_id, c.seq, r.neighbour, c.opcodes, c.kinds, c.cases
+         FROM change_lists c JOIN shown_results r USING (setup_id, seq)
+         WHERE c.seq = ANY($2) AND neighbour IS NOT NULL
+           AND c.setup_id = ANY(ARRAY(SELECT u.id FROM setups u JOIN suites s ON s.id = u.suite_id WHERE project_id = $1))
+         ORDER BY c.seq DESC, c.setup_id",
+        project,
+        &signed(commits.iter().copied())
+    );
+    let lists = query.fetch_all(db).await?.into_iter().flat_map(|row| {
+        let place = (row.setup_id, row.seq, row.neighbour);
+        let changes = row.opcodes.into_iter().zip(row.kinds).zip(row.cases);
+        changes.map(move |((opcode, kind), cases)| Counted::new(place, opcode, kind, cases))
+    });
+    Ok(lists.collect())
 }
 
 /// One kind of change at one commit, over all opcodes.
@@ -82,38 +109,29 @@ pub struct AtCommit {
 
 /// What the commits themselves changed, newest first. A first tested commit changes nothing.
 pub async fn at_commits(db: &mut Db, project: i32, commits: &[Commit]) -> Result<Vec<AtCommit>> {
-    let query = sqlx::query!(
-        r#"SELECT c.seq, change, sum(cases)::int AS "cases!", count(DISTINCT opcode)::int AS "opcodes!", (array_agg(DISTINCT opcode))[1:8] AS "named!"
-           FROM changes c JOIN shown_results r USING (setup_id, seq)
-           WHERE c.seq = ANY($2) AND neighbour IS NOT NULL AND NOT inherited
-             AND c.setup_id IN (SELECT u.id FROM setups u JOIN suites s ON s.id = u.suite_id WHERE project_id = $1)
-           GROUP BY c.seq, change ORDER BY c.seq DESC"#,
-        project,
-        &signed(commits.iter().copied())
-    );
-    let rows = query.fetch_all(db).await?.into_iter();
-    rows.map(|row| {
-        Ok(AtCommit {
-            commit: row.seq as Commit,
-            change: row.change.parse()?,
-            cases: row.cases as u32,
-            opcodes: row.opcodes as u32,
-            named: row.named,
-        })
-    })
-    .collect()
+    let mut groups: BTreeMap<(Reverse<Commit>, Change), (u32, BTreeSet<String>)> = BTreeMap::new();
+    for counted in at(db, project, commits).await?.into_iter().filter(|counted| !counted.inherited) {
+        let (cases, opcodes) = groups.entry((Reverse(counted.commit), counted.change)).or_default();
+        *cases += counted.cases;
+        opcodes.insert(counted.opcode);
+    }
+    let sums = groups.into_iter().map(|((Reverse(commit), change), (cases, opcodes))| AtCommit {
+        commit,
+        change,
+        cases,
+        opcodes: opcodes.len() as u32,
+        named: opcodes.into_iter().take(8).collect(),
+    });
+    Ok(sums.collect())
 }
 
-/// The tested commits that made a change, or one of a kind, newest first.
-pub async fn commits(db: &mut Db, project: i32, change: Option<Change>, with_inherited: bool) -> Result<Vec<Commit>> {
+/// The tested commits that themselves made a change, or one of a kind, newest first.
+pub async fn commits(db: &mut Db, project: i32, change: Option<Change>) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         r#"SELECT DISTINCT r.seq AS "seq!" FROM shown_results r JOIN suites s ON s.id = suite_id
-           WHERE project_id = $1 AND neighbour IS NOT NULL AND EXISTS (
-               SELECT FROM changes c WHERE c.setup_id = r.setup_id AND c.seq = r.seq AND ($3 OR NOT inherited) AND change = coalesce($2, change))
-           ORDER BY 1 DESC"#,
+           WHERE project_id = $1 AND neighbour IS NOT NULL AND kinds & $2 <> 0 ORDER BY 1 DESC"#,
         project,
-        change.map(Change::name),
-        with_inherited
+        change.map_or((1 << INHERITED) - 1, |change| 1 << kind(change, false))
     );
     Ok(super::unsigned(query.fetch_all(db).await?))
 }

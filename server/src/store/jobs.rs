@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::plan::Task;
 use opwatch_model::text::{clip, printable};
-use opwatch_model::wire::{Hello, LEASE_SECONDS};
+use opwatch_model::wire::{Hello, LEASE_SECONDS, Shard};
 use serde::Serialize;
 use sqlx::types::Json;
 
@@ -19,6 +19,7 @@ pub enum Purpose {
     Head,
     /// A person asked for a new build and run.
     Rerun,
+    Gate,
     /// An open regression's ends, under a new setup.
     Recheck,
     Bisect,
@@ -43,14 +44,21 @@ impl Wanted {
     }
 }
 
-/// Queues jobs. Of those that ask for the same work, the first decides its place.
+/// Queues jobs. Of those that ask for the same work, the first decides its place. A run of a sharded
+/// suite becomes a job for each shard that it still lacks.
 pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO jobs (project_id, setup_id, seq, task, key, purpose, priority, manual)
-         SELECT DISTINCT ON (key) $1::int, setup, seq, task, key, purpose, priority, purpose IN ('rerun', 'recheck')
-         FROM unnest($2::int[], $3::int[], $4::jsonb[], $5::text[], $6::text[], $7::int[]) AS new (setup, seq, task, key, purpose, priority)
-         ORDER BY key, priority
-         ON CONFLICT (key) DO UPDATE SET purpose = excluded.purpose, priority = excluded.priority
+        "INSERT INTO jobs (project_id, setup_id, seq, task, key, shard, shards, purpose, priority, manual)
+         SELECT DISTINCT ON (key, n) $1::int, setup, seq, task, key, n, parts, purpose, priority, purpose IN ('rerun', 'recheck')
+         FROM unnest($2::int[], $3::int[], $4::jsonb[], $5::text[], $6::text[], $7::int[]) AS new (setup, seq, task, key, purpose, priority),
+              coalesce((SELECT (spec->'suite'->>'shards')::int FROM setups WHERE id = setup AND task->>'do' LIKE '%run'), 1) AS parts,
+              generate_series(0, parts - 1) AS n
+         WHERE NOT EXISTS (SELECT FROM jobs j WHERE j.key = new.key AND j.shard = n AND j.lease IS NOT NULL)
+           AND (parts = 1 OR purpose = 'rerun' OR NOT EXISTS (
+               SELECT FROM runs r WHERE r.setup_id = setup AND r.seq = new.seq AND r.shard = n
+                  AND (r.task = new.task OR r.clean AND r.task->>'do' = 'run' AND r.state_id IS NOT NULL)))
+         ORDER BY key, n, priority
+         ON CONFLICT (key, shard) DO UPDATE SET purpose = excluded.purpose, priority = excluded.priority
          WHERE jobs.priority <> excluded.priority AND jobs.lease IS NULL AND NOT jobs.manual",
         project,
         &wanted.iter().map(|job| job.setup).collect::<Vec<_>>(),
@@ -66,9 +74,10 @@ pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
 }
 
 /// Makes the queue hold what a plan wants. `digested` are the finished jobs whose runs it has seen.
+/// A job that has started goes on, unless it was for a gate that no longer needs it.
 pub async fn replace(db: &mut Db, project: i32, digested: &[i64], wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
-        "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR lease IS NULL AND NOT done AND key <> ALL($3)
+        "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR (lease IS NULL OR purpose = 'gate') AND NOT done AND key <> ALL($3)
              AND NOT (manual AND (SELECT is_current FROM setups WHERE id = setup_id)))",
         project,
         digested,
@@ -90,8 +99,12 @@ pub struct Queued {
     pub seq: i32,
     pub commit: String,
     pub task: String,
+    /// Such as `2/4`.
+    pub shard: Option<String>,
     pub purpose: String,
     pub environment: String,
+    /// What its worker must offer.
+    pub labels: Vec<String>,
     pub attempts: i32,
     pub last_error: Option<String>,
     pub not_before: DateTime<Utc>,
@@ -111,6 +124,8 @@ pub async fn list(db: &mut Db, project: i32) -> Result<Vec<Queued>> {
     let query = sqlx::query_as!(
         Queued,
         r#"SELECT j.id, s.name AS suite, setup_id, j.seq, c.sha AS commit, task->>'do' AS "task!", purpose, environment, attempts,
+                  CASE WHEN shards > 1 THEN (shard + 1) || '/' || shards END AS shard,
+                  ARRAY(SELECT jsonb_array_elements_text(u.spec->'suite'->'labels')) AS "labels!",
                   last_error, not_before, worker, started_at, done
            FROM jobs j JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
            JOIN commits c ON c.project_id = j.project_id AND c.seq = j.seq
@@ -127,40 +142,68 @@ pub struct Leased {
     pub setup_id: i32,
     pub seq: i32,
     pub task: Json<Task>,
+    pub shard: i16,
+    pub shards: i16,
     pub purpose: String,
     pub attempts: i32,
     pub lease: Option<String>,
     pub worker: Option<String>,
 }
 
-/// Gives a worker the most urgent job that it may take.
+impl Leased {
+    pub fn shard(&self) -> Shard {
+        Shard { index: self.shard as u16, of: self.shards as u16 }
+    }
+}
+
+/// Gives a worker a job that it may take: the most urgent one of the project that has the fewest
+/// running, or else has waited longest. Backfill, and what ranks below it, waits for all other work.
 ///
 /// A commit that another live worker has built, or is building, is left to that worker for a
 /// minute. A worker whose last result has yet to be planned for waits, since the queue is about to change.
 pub async fn lease(db: &mut Db, projects: &[i32], hello: &Hello, lease: &str) -> Result<Option<Leased>> {
     let query = sqlx::query_as!(
         Leased,
-        r#"UPDATE jobs SET lease = $1, worker = $2, instance = $3, started_at = now(), leased_until = now() + make_interval(secs => $4)
+        r#"WITH open AS MATERIALIZED (
+               SELECT u.id, t.served_at, u.spec->'recipe'->>'build' IS NOT NULL AS builds,
+                      (SELECT count(lease) FROM jobs o WHERE o.project_id = s.project_id) AS running
+               FROM setups u JOIN suites s ON s.id = u.suite_id LEFT JOIN turns t ON t.project_id = s.project_id
+               WHERE s.project_id = ANY($5) AND u.environment = $6 AND u.id IN (SELECT setup_id FROM jobs)
+                 AND to_jsonb($7::text[]) @> coalesce(u.spec->'suite'->'labels', '[]')
+                 AND NOT EXISTS (SELECT FROM jobs d WHERE d.project_id = s.project_id AND d.done AND d.worker = $2))
+           UPDATE jobs SET lease = $1, worker = $2, instance = $3, started_at = now(), leased_until = now() + make_interval(secs => $4)
            WHERE id = (
-               SELECT j.id FROM jobs j JOIN setups u ON u.id = j.setup_id
-               WHERE j.lease IS NULL AND NOT j.done AND j.not_before <= now() AND j.project_id = ANY($5) AND u.environment = $6
-                 AND NOT EXISTS (SELECT FROM jobs d WHERE d.project_id = j.project_id AND d.done AND d.worker = $2)
-                 AND (j.created_at < now() - interval '60 s' OR u.spec->'recipe'->>'build' IS NULL OR coalesce((
+               SELECT j.id FROM jobs j JOIN open u ON u.id = j.setup_id
+               WHERE j.lease IS NULL AND NOT j.done AND j.not_before <= now()
+                 AND (j.created_at < now() - interval '60 s' OR NOT u.builds OR j.shards > 1 OR coalesce((
                      SELECT bool_or(b.worker = $2) FROM (
                          SELECT worker FROM jobs o WHERE o.project_id = j.project_id AND o.seq = j.seq
                          UNION ALL SELECT worker FROM runs r WHERE r.setup_id = j.setup_id AND r.seq = j.seq) b
                      JOIN workers w ON w.name = b.worker AND w.seen_at > now() - interval '15 s'), true))
-               ORDER BY j.priority / 1000, (SELECT count(lease) FROM jobs o WHERE o.project_id = j.project_id), j.priority, j.seq DESC, j.id
+               ORDER BY greatest(j.priority / 1000, $8), u.running, u.served_at NULLS FIRST, j.priority, j.seq DESC, j.id
                LIMIT 1 FOR UPDATE OF j SKIP LOCKED)
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         lease,
         hello.name,
         hello.instance,
         LEASE_SECONDS as f64,
         projects,
-        hello.environment
+        hello.environment,
+        &hello.labels,
+        Purpose::Backfill as i32 - 1
     );
     Ok(query.fetch_optional(db).await?)
+}
+
+/// Notes that a project has had its turn.
+pub async fn mark_served(db: &mut Db, project: i32) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO turns VALUES ($1, clock_timestamp()) ON CONFLICT (project_id) DO UPDATE SET served_at = excluded.served_at",
+        project
+    )
+    .execute(db)
+    .await?;
+    Ok(())
 }
 
 /// Extends a lease, and holds its job until the transaction ends. `None` once the lease is gone.
@@ -168,7 +211,7 @@ pub async fn renew(db: &mut Db, lease: &str) -> Result<Option<Leased>> {
     let query = sqlx::query_as!(
         Leased,
         r#"UPDATE jobs SET leased_until = now() + make_interval(secs => $2) WHERE lease = $1 AND NOT done
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         lease,
         LEASE_SECONDS as f64
     );
@@ -180,7 +223,7 @@ pub async fn finish(db: &mut Db, project: i32, job: i64) -> Result<Option<Leased
     let query = sqlx::query_as!(
         Leased,
         r#"UPDATE jobs SET done = true WHERE project_id = $1 AND id = $2 AND NOT done
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         project,
         job
     );

@@ -3,6 +3,7 @@
 pub mod cases;
 pub mod changes;
 pub mod commits;
+pub mod gates;
 pub mod jobs;
 pub mod outcomes;
 pub mod projects;
@@ -48,6 +49,8 @@ fn unsigned(numbers: Vec<i32>) -> Vec<u32> {
 
 fn pack_set(set: &CaseSet) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
+    let mut set = set.clone();
+    set.optimize();
     set.serialize_into(&mut bytes)?;
     Ok(bytes)
 }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Db;
 
-const BLOCK: CaseId = 256;
+const BLOCK: CaseId = 64;
 
 /// With this many new outcomes in a block, one row for all is smaller than a row each.
-const DENSE: usize = 16;
+const DENSE: usize = 8;
 
 /// An outcome as it is stored. Text that can be had from elsewhere is left out.
 #[derive(Serialize, Deserialize)]
@@ -54,12 +54,15 @@ pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes>
     let slots: BTreeSet<i32> = cases.iter().flat_map(|&case| [case as i32, block_slot(case)]).collect();
     let slots: Vec<i32> = slots.into_iter().collect();
     let packs =
-        sqlx::query_scalar!("SELECT outcomes FROM outcome_packs WHERE suite_id = $1 AND slot = ANY($2)", suite, &slots);
+        sqlx::query!("SELECT slot, outcomes FROM outcome_packs WHERE suite_id = $1 AND slot = ANY($2)", suite, &slots);
     let mut known: HashMap<CaseId, Vec<Outcome>> = cases.iter().map(|&case| (case, Vec::new())).collect();
     let mut packed: Vec<Packed> = Vec::new();
+    let mut zstd = zstd::bulk::Decompressor::new()?;
     for pack in packs.fetch_all(db).await? {
+        let size = zstd::zstd_safe::get_frame_content_size(&pack.outcomes).ok().flatten().unwrap_or(0);
+        let pack = if pack.slot < 0 { zstd.decompress(&pack.outcomes, size as usize)? } else { pack.outcomes };
         packed.extend(
-            serde_json::from_str::<Vec<Packed>>(&pack)?.into_iter().filter(|entry| known.contains_key(&entry.case)),
+            serde_json::from_slice::<Vec<Packed>>(&pack)?.into_iter().filter(|entry| known.contains_key(&entry.case)),
         );
     }
     packed.sort_by_key(|entry| entry.index);
@@ -111,14 +114,16 @@ pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -
         }
     }
     let (mut slots, mut packs) = (Vec::new(), Vec::new());
+    let mut zstd = zstd::bulk::Compressor::new(3)?;
     for (slot, entries) in blocks {
         let dense = entries.len() >= DENSE;
         for pack in entries.chunks(if dense { entries.len() } else { 1 }) {
             slots.push(if dense { slot } else { pack[0].case as i32 });
-            packs.push(serde_json::to_string(pack)?);
+            let json = serde_json::to_vec(pack)?;
+            packs.push(if dense { zstd.compress(&json)? } else { json });
         }
     }
-    sqlx::query!("INSERT INTO outcome_packs SELECT $1, * FROM unnest($2::int[], $3::text[])", suite, &slots, &packs)
+    sqlx::query!("INSERT INTO outcome_packs SELECT $1, * FROM unnest($2::int[], $3::bytea[])", suite, &slots, &packs)
         .execute(db)
         .await?;
     Ok(cells)

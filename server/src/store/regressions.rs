@@ -69,10 +69,21 @@ pub struct Part {
 
 /// A project's regressions, or one of them, by id.
 pub async fn list(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Regression>> {
+    select(db, project, id, None).await
+}
+
+/// Those that a commit may have caused or fixed, by id.
+pub async fn naming(db: &mut Db, project: i32, commit: Commit) -> Result<Vec<Regression>> {
+    select(db, project, None, Some(commit as i32)).await
+}
+
+async fn select(db: &mut Db, project: i32, id: Option<i64>, commit: Option<i32>) -> Result<Vec<Regression>> {
     let query = sqlx::query!(
-        "SELECT * FROM regressions WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2) ORDER BY id",
+        "SELECT * FROM regressions WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2)
+           AND ($3::int IS NULL OR $3 = ANY(candidates) OR $3 = ANY(fix_candidates)) ORDER BY id",
         project,
-        id
+        id,
+        commit
     );
     let rows = query.fetch_all(db).await?.into_iter();
     rows.map(|row| {
@@ -106,11 +117,21 @@ pub async fn list(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Regr
 
 /// The parts of a project's regressions, or of one of them.
 pub async fn parts(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Part>> {
+    select_parts(db, project, id, None).await
+}
+
+/// The parts of the regressions with this triage.
+pub async fn parts_marked(db: &mut Db, project: i32, triage: Triage) -> Result<Vec<Part>> {
+    select_parts(db, project, None, Some(triage)).await
+}
+
+async fn select_parts(db: &mut Db, project: i32, id: Option<i64>, triage: Option<Triage>) -> Result<Vec<Part>> {
     let query = sqlx::query!(
         "SELECT p.* FROM regression_parts p JOIN regressions r ON r.id = regression_id
-         WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) ORDER BY r.id, setup_id",
+         WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) AND triage = coalesce($3, triage) ORDER BY r.id, setup_id",
         project,
-        id
+        id,
+        triage.map(Triage::name)
     );
     let rows = query.fetch_all(db).await?.into_iter();
     rows.map(|row| {

@@ -32,6 +32,14 @@ impl Totals {
         totals
     }
 
+    /// Counts a case as another cell than it was counted as.
+    pub fn recount(&mut self, was: Cell, now: Cell) {
+        let old = Self::of([was]);
+        (self.passing, self.failing, self.other) =
+            (self.passing - old.passing, self.failing - old.failing, self.other - old.other);
+        self.count(now);
+    }
+
     pub fn all(&self) -> u32 {
         self.passing + self.failing + self.other
     }
@@ -99,10 +107,11 @@ pub async fn save(
     derived: &Derived,
     shifts: &[Shift],
     totals: Totals,
+    counts: &super::changes::Counts<'_>,
 ) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO results VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT (setup_id, seq) DO UPDATE
-         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, shifts = $7, passing = $8, failing = $9, other = $10",
+        "INSERT INTO results VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (setup_id, seq) DO UPDATE
+         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, shifts = $7, passing = $8, failing = $9, other = $10, kinds = $11",
         setup,
         commit as i32,
         derived.state,
@@ -112,11 +121,22 @@ pub async fn save(
         pack(shifts)?,
         totals.passing as i32,
         totals.failing as i32,
-        totals.other as i32
+        totals.other as i32,
+        super::changes::kinds(counts)
     )
-    .execute(db)
+    .execute(&mut *db)
     .await?;
-    Ok(())
+    super::changes::replace(db, setup, commit, counts).await
+}
+
+pub async fn totals(db: &mut Db, setup: i32, commit: Commit) -> Result<Totals> {
+    let query = sqlx::query!(
+        "SELECT passing, failing, other FROM results WHERE setup_id = $1 AND seq = $2",
+        setup,
+        commit as i32
+    );
+    let row = query.fetch_one(db).await?;
+    Ok(Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 })
 }
 
 pub async fn delete(db: &mut Db, setup: i32, commit: Commit) -> Result<()> {
@@ -145,6 +165,8 @@ pub struct Shown {
     pub state: i64,
     pub neighbour: Option<Commit>,
     pub totals: Totals,
+    /// Whether it has any change, its own or inherited.
+    pub changed: bool,
 }
 
 /// The results of the project's present suites, at some commits or at all, newest first.
@@ -152,7 +174,7 @@ pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Res
     let commits = commits.map(|commits| signed(commits.iter().copied()));
     let query = sqlx::query!(
         r#"SELECT suite_id AS "suite!", setup_id AS "setup!", is_current AS "is_current!", seq AS "seq!", state_id AS "state!", neighbour,
-                  passing AS "passing!", failing AS "failing!", other AS "other!"
+                  passing AS "passing!", failing AS "failing!", other AS "other!", kinds <> 0 AS "changed!"
            FROM shown_results WHERE ($2::int[] IS NULL OR seq = ANY($2))
              AND suite_id IN (SELECT suite_id FROM setups JOIN suites s ON s.id = suite_id WHERE project_id = $1 AND is_current)
            ORDER BY seq DESC, suite_id"#,
@@ -169,6 +191,7 @@ pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Res
             state: row.state,
             neighbour: row.neighbour.map(i32::cast_unsigned),
             totals: Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 },
+            changed: row.changed,
         })
         .collect())
 }

@@ -6,7 +6,7 @@ use opwatch_model::Commit;
 use opwatch_model::history::Trial;
 use opwatch_model::plan::Task;
 use opwatch_model::text::{clip, printable};
-use opwatch_model::wire::{Ending, LOG_BYTES, Report};
+use opwatch_model::wire::{Ending, LOG_BYTES, Report, Shard};
 use serde::Serialize;
 use sqlx::types::Json;
 
@@ -18,6 +18,7 @@ use super::jobs::Leased;
 pub struct Run {
     pub commit: Commit,
     pub task: Task,
+    pub shard: Shard,
     pub ending: Ending,
     pub state: Option<i64>,
     pub trial: Option<Trial>,
@@ -32,8 +33,8 @@ pub async fn insert(
     trial: Option<&Trial>,
 ) -> Result<i64> {
     let query = sqlx::query_scalar!(
-        "INSERT INTO runs (setup_id, seq, task, ending, reason, state_id, trial, clean, built, seconds, worker, lease)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
+        "INSERT INTO runs (setup_id, seq, task, ending, reason, state_id, trial, clean, built, seconds, worker, lease, shard, shards)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id",
         job.setup_id,
         job.seq,
         serde_json::to_value(&job.task)?,
@@ -45,7 +46,9 @@ pub async fn insert(
         report.built,
         report.seconds,
         job.worker.as_deref().unwrap_or_default(),
-        job.lease
+        job.lease,
+        job.shard,
+        job.shards
     );
     let id = query.fetch_one(&mut *db).await?;
     if !report.build_log.is_empty() || !report.tool_log.is_empty() {
@@ -62,15 +65,32 @@ pub async fn of_lease(db: &mut Db, lease: &str) -> Result<Option<i64>> {
         .await?)
 }
 
-/// The state of one of a setup's whole runs: the one named, or else the latest.
-pub async fn state(db: &mut Db, setup: i32, run: Option<i64>) -> Result<Option<i64>> {
+/// The state of one of a setup's runs, unless it covers only chosen cases.
+pub async fn state(db: &mut Db, setup: i32, run: i64) -> Result<Option<i64>> {
     let query = sqlx::query_scalar!(
-        r#"SELECT state_id AS "state!" FROM runs WHERE setup_id = $1 AND ($2::bigint IS NULL OR id = $2)
-              AND state_id IS NOT NULL AND task->>'do' <> 'borrow' ORDER BY id DESC LIMIT 1"#,
+        "SELECT state_id FROM runs WHERE id = $2 AND setup_id = $1 AND task->>'do' <> 'borrow'",
         setup,
         run
     );
-    Ok(query.fetch_optional(db).await?)
+    Ok(query.fetch_optional(db).await?.flatten())
+}
+
+/// The states of the same shard at the nearest commits before and after a job's.
+pub async fn states_near(db: &mut Db, job: &Leased) -> Result<Vec<i64>> {
+    let query = sqlx::query_scalar!(
+        r#"WITH alike AS NOT MATERIALIZED (
+               SELECT seq, state_id FROM runs
+               WHERE setup_id = $1 AND shard = $3 AND shards = $4 AND state_id IS NOT NULL AND task->>'do' <> 'borrow')
+           SELECT state_id AS "state!" FROM (
+               (SELECT * FROM alike WHERE seq <= $2 ORDER BY seq DESC LIMIT 1)
+               UNION ALL (SELECT * FROM alike WHERE seq > $2 ORDER BY seq LIMIT 1)) near
+           ORDER BY abs(seq - $2)"#,
+        job.setup_id,
+        job.seq,
+        job.shard,
+        job.shards
+    );
+    Ok(query.fetch_all(db).await?)
 }
 
 /// Whether the commit has been run on a build from a fresh checkout.
@@ -86,7 +106,7 @@ pub async fn has_clean(db: &mut Db, setup: i32, commit: i32) -> Result<bool> {
 /// Oldest first.
 pub async fn of_setup(db: &mut Db, setup: i32) -> Result<Vec<Run>> {
     let query = sqlx::query!(
-        r#"SELECT seq, task AS "task: Json<Task>", ending, state_id, trial AS "trial: Json<Trial>", clean FROM runs WHERE setup_id = $1 ORDER BY id"#,
+        r#"SELECT seq, task AS "task: Json<Task>", shard, shards, ending, state_id, trial AS "trial: Json<Trial>", clean FROM runs WHERE setup_id = $1 ORDER BY id"#,
         setup
     );
     let rows = query.fetch_all(db).await?.into_iter();
@@ -94,6 +114,7 @@ pub async fn of_setup(db: &mut Db, setup: i32) -> Result<Vec<Run>> {
         Ok(Run {
             commit: row.seq as Commit,
             task: row.task.0,
+            shard: Shard { index: row.shard as u16, of: row.shards as u16 },
             ending: row.ending.parse()?,
             state: row.state_id,
             trial: row.trial.map(|trial| trial.0),

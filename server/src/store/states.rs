@@ -12,10 +12,12 @@ use crate::locked;
 const MAX_DEPTH: i32 = 256;
 const MAX_PATCHED: i32 = 200_000;
 const MAX_PATCH: usize = 50_000;
-const CACHED_CELLS: usize = 12 << 20;
+/// A patch this small is not worth looking for a better base.
+const SMALL_PATCH: usize = 256;
+const CACHED_CELLS: usize = 10 << 20;
 const CACHED_STATES: usize = 256;
 
-pub type State = Arc<[Cell]>;
+pub type State = Arc<Vec<Cell>>;
 
 /// Reads and writes states, keeping the latest ones in memory. A state's cells never change.
 #[derive(Default)]
@@ -63,7 +65,7 @@ impl States {
             if let Some((_, state)) = held.iter().find(|(id, _)| *id == link.id) {
                 cells = state.to_vec();
             } else if let Some(snapshot) = link.snapshot {
-                cells = snapshot.into_iter().map(|cell| Cell(cell as u32)).collect();
+                cells = snapshot.as_chunks().0.iter().map(|&bytes| Cell(u32::from_be_bytes(bytes))).collect();
             } else {
                 for (case, cell) in link.patch_cases.into_iter().zip(link.patch_cells) {
                     set(&mut cells, case as u32, Cell(cell as u32));
@@ -75,14 +77,28 @@ impl States {
         Ok(state)
     }
 
-    /// Stores cells against a base that is likely to resemble them. If they are the base's own,
-    /// returns the base.
-    pub async fn save(&self, db: &mut Db, suite: i32, base: Option<i64>, cells: Vec<Cell>) -> Result<i64> {
-        let whole = |cells: &[Cell]| signed(cells.iter().map(|cell| cell.0));
-        let mut patched = None;
-        if let Some(base) = base {
+    /// The one of `bases` that the cells differ least from, with its cells and the differences.
+    async fn nearest(&self, db: &mut Db, bases: &[i64], cells: &[Cell]) -> Result<Option<(i64, State, Vec<Shift>)>> {
+        let mut best: Option<(i64, State, Vec<Shift>)> = None;
+        for &base in bases {
+            if best.as_ref().is_some_and(|(_, _, patch)| patch.len() <= SMALL_PATCH) {
+                break;
+            }
             let old = self.load(db, base).await?;
-            let patch = Shift::between(&old, &cells);
+            let patch = Shift::between(&old, cells);
+            if best.as_ref().is_none_or(|(_, _, least)| patch.len() < least.len()) {
+                best = Some((base, old, patch));
+            }
+        }
+        Ok(best)
+    }
+
+    /// Stores cells against one of some states that are likely to resemble them, the likeliest
+    /// first. If they are that state's own, returns it.
+    pub async fn save(&self, db: &mut Db, suite: i32, bases: &[i64], cells: Vec<Cell>) -> Result<i64> {
+        let whole = |cells: &[Cell]| cells.iter().flat_map(|cell| cell.0.to_be_bytes()).collect::<Vec<u8>>();
+        let mut patched = None;
+        if let Some((base, old, patch)) = self.nearest(db, bases, &cells).await? {
             if patch.is_empty() {
                 return Ok(base);
             }

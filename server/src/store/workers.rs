@@ -12,6 +12,7 @@ pub struct Worker {
     pub name: String,
     pub slots: i32,
     pub environment: String,
+    pub labels: Vec<String>,
     pub seen_at: DateTime<Utc>,
     pub live: bool,
 }
@@ -19,12 +20,14 @@ pub struct Worker {
 /// Notes that a worker is there. Returns whether it is new, or back after a silence.
 pub async fn greet(db: &mut Db, hello: &Hello, project: Option<&str>) -> Result<bool> {
     let query = sqlx::query_scalar!(
-        r#"INSERT INTO workers VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO UPDATE SET slots = $2, environment = $3, project = $4, seen_at = now()
+        r#"INSERT INTO workers VALUES ($1, $2, $3, $4, $5)
+           ON CONFLICT (name) DO UPDATE SET slots = $2, environment = $3, project = $4, labels = $5, seen_at = now()
            RETURNING NOT EXISTS (SELECT FROM workers WHERE name = $1 AND slots = $2 AND seen_at > now() - interval '30 s') AS "new!""#,
         hello.name,
         hello.slots.min(1024) as i32,
         hello.environment,
-        project
+        project,
+        &hello.labels
     );
     Ok(query.fetch_one(db).await?)
 }
@@ -38,7 +41,7 @@ pub async fn mark_seen(db: &mut Db, name: &str) -> Result<()> {
 pub async fn list(db: &mut Db, project: &str) -> Result<Vec<Worker>> {
     let query = sqlx::query_as!(
         Worker,
-        r#"SELECT name, slots, environment, seen_at, seen_at > now() - interval '30 s' AS "live!" FROM workers
+        r#"SELECT name, slots, environment, labels, seen_at, seen_at > now() - interval '30 s' AS "live!" FROM workers
            WHERE coalesce(project, $1) = $1 AND seen_at > now() - interval '7 days' ORDER BY 5 DESC, name"#,
         project
     );

@@ -127,10 +127,11 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         .ok_or_else(missing)?;
 
     let mut changes =
-        store::changes::list(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode), &[]).await?;
+        store::changes::of_opcodes(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode)).await?;
+    let reached = reader.reached(at).await?;
     let of_suite =
         |setup: i32| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
-    changes.retain(|change| of_suite(change.setup) && !change.inherited);
+    changes.retain(|change| of_suite(change.setup) && !change.inherited && reached.contains(change.commit));
     changes.dedup_by_key(|change| (change.commit, change.setup));
     let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
     let regressions = regressions
@@ -165,19 +166,10 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
             None => None,
         };
     let mut seen_at = reader.commit(row.case.seen_at).await?;
-    let in_repo = |folder: &str| match folder.trim_end_matches('/') {
-        "." | "" => row.case.file.clone(),
-        folder if folder.ends_with(&row.case.file) => folder.to_owned(),
-        folder => format!("{folder}/{}", row.case.file),
-    };
-    let path = match &now.setup.spec.corpus {
-        opwatch_model::wire::Corpus::Checkout { path } => Some(in_repo(path)),
-        opwatch_model::wire::Corpus::Commit { commit, path } => {
-            seen_at.sha.clone_from(commit);
-            Some(in_repo(path))
-        }
-        opwatch_model::wire::Corpus::Archive { .. } => None,
-    };
+    let path = now.setup.spec.corpus.path_in_repo(&row.case.file);
+    if let opwatch_model::wire::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {
+        seen_at.sha.clone_from(commit);
+    }
     let at = reader.commit(now.result.commit).await?;
     Ok(CaseView {
         reproduce: reader.reproduce(&row, &at.sha),

@@ -15,6 +15,10 @@ use crate::store::setups::Setup;
 /// A difference with more masks than this has no mask in common, and is one cause.
 const MASKS: usize = 4;
 
+/// With more cases than this, a difference is one cause, with an example from the first few.
+const READ_CASES: usize = 100_000;
+const SAMPLE: usize = 1000;
+
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Cause {
     pub difference: Difference,
@@ -61,6 +65,21 @@ fn join(groups: &mut BTreeMap<(Difference, Option<String>), Cause>, cause: Cause
 }
 
 pub async fn group(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result<Vec<Cause>> {
+    let mut by_difference: BTreeMap<Option<Difference>, Vec<(CaseId, Cell)>> = BTreeMap::new();
+    cells.iter().for_each(|&(case, cell)| by_difference.entry(cell.difference()).or_default().push((case, cell)));
+    let mut causes = Vec::new();
+    for cells in by_difference.into_values() {
+        if cells.len() <= READ_CASES {
+            causes.extend(by_mask(db, setup, &cells).await?);
+            continue;
+        }
+        let sample = worst_first(by_mask(db, setup, &cells[..SAMPLE]).await?).into_iter().next();
+        causes.extend(sample.map(|cause| Cause { wrong_bits: None, cases: cells.len() as u32, ..cause }));
+    }
+    Ok(causes)
+}
+
+async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result<Vec<Cause>> {
     let mut groups = BTreeMap::new();
     for chunk in cells.chunks(10_000) {
         let shifts: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();

@@ -109,10 +109,11 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
         .into_iter()
         .find(|&state| any(state))
         .unwrap_or(CommitState::Pending);
-    let involved = |regression: &store::regressions::Regression| {
+    let mut involved = store::regressions::naming(&mut reader.db, project, commit).await?;
+    involved.retain(|regression| {
         regression.found.stands()
             && (regression.found.candidates.contains(&commit) || regression.found.fixed_by() == Some(commit))
-    };
+    });
     Ok(CommitView {
         commit: reader.commit(commit).await?,
         state,
@@ -120,7 +121,7 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
         refs: ref_names(reader, commit),
         suites,
         changes: store::changes::at_commits(&mut reader.db, project, &[commit]).await?,
-        regressions: reader.regressions_where(Window::first(50), involved).await?.items,
+        regressions: reader.regression_views(&involved).await?,
         runs,
     })
 }
@@ -181,8 +182,7 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let commits: Vec<Commit> = match filter.change.as_str() {
         "" => reached.iter().rev().collect(),
         change => {
-            let changed =
-                store::changes::commits(&mut reader.db, reader.project.id, change.parse().ok(), false).await?;
+            let changed = store::changes::commits(&mut reader.db, reader.project.id, change.parse().ok()).await?;
             changed.into_iter().filter(|&commit| reached.contains(commit)).collect()
         }
     };

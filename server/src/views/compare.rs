@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use opwatch_model::instruction::identity;
-use opwatch_model::{CaseId, Cell, Change, Commit, Shift};
+use opwatch_model::{CaseId, Cell, Change, Commit, Difference, Shift};
 use serde::Serialize;
 
 use super::case::CaseRow;
@@ -23,7 +23,7 @@ pub struct OpcodeChanges {
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Comparison {
     pub counts: BTreeMap<Change, u32>,
-    /// The first few of `opcode_count`, those with breaks first.
+    /// The first few of `opcode_count`, those with breaks first. A `limit` over 50 gives that many.
     pub opcodes: Vec<OpcodeChanges>,
     pub opcode_count: usize,
     pub cases: Page<CaseRow>,
@@ -31,47 +31,78 @@ pub struct Comparison {
     pub notes: Vec<String>,
 }
 
-/// Collects changes, counting all and keeping those that the filter lets through.
-#[derive(Default)]
+type PerChange = [u32; Change::ALL.len()];
+
+fn named(counts: PerChange) -> BTreeMap<Change, u32> {
+    Change::ALL.iter().copied().zip(counts).filter(|(_, cases)| *cases > 0).collect()
+}
+
+/// Collects changes, counting all and keeping those that the filter lets through. Two commits can
+/// differ in a million cases, so it works on numbers and keeps only what the window may show.
 struct Collector {
-    counts: BTreeMap<Change, u32>,
-    opcodes: BTreeMap<std::sync::Arc<str>, BTreeMap<Change, u32>>,
-    kept: Vec<(Change, i32, Shift)>,
+    window: Window,
+    counts: PerChange,
+    opcodes: BTreeMap<std::sync::Arc<str>, PerChange>,
+    /// By change, and then by kind of difference.
+    kept: Vec<Vec<(Change, i32, Shift)>>,
     notes: Vec<String>,
 }
 
 impl Collector {
-    fn add(&mut self, filter: &Filter, snapshot: &Snapshot, change: Change, shift: Shift) -> bool {
-        let opcode = &snapshot.catalog.series_of(shift.case).opcode;
-        if !admits(&filter.opcode, opcode) || !admits(&filter.suite, &snapshot.setup.suite) {
-            return false;
-        }
-        *self.counts.entry(change).or_default() += 1;
-        let wanted = admits(&filter.change, change.name());
-        if wanted {
-            *self.opcodes.entry(opcode.clone()).or_default().entry(change).or_default() += 1;
-            self.kept.push((change, snapshot.setup.id, shift));
-        }
-        wanted
+    const DIFFERENCES: usize = Difference::ALL.len() + 1;
+
+    fn new(window: Window, notes: Vec<String>) -> Self {
+        let kept = vec![Vec::new(); Change::ALL.len() * Self::DIFFERENCES];
+        Self { window, counts: PerChange::default(), opcodes: BTreeMap::new(), kept, notes }
     }
 
-    async fn finish(mut self, reader: &mut Reader<'_>, window: Window) -> Result<Comparison> {
-        self.kept.sort_by_key(|(change, _, shift)| (*change, shift.after.difference()));
-        let page = window.cut(self.kept);
+    fn add(&mut self, filter: &Filter, snapshot: &Snapshot, changes: impl Iterator<Item = (Change, Shift)>) {
+        if !admits(&filter.suite, &snapshot.setup.suite) {
+            return;
+        }
+        let catalog = &snapshot.catalog;
+        let in_scope: Vec<bool> = catalog.series.iter().map(|series| admits(&filter.opcode, &series.opcode)).collect();
+        let wanted: Vec<bool> = Change::ALL.iter().map(|change| admits(&filter.change, change.name())).collect();
+        let mut by_series = vec![PerChange::default(); catalog.series.len()];
+        let room = self.window.start.saturating_add(self.window.size);
+        for (change, shift) in changes {
+            let series = catalog.series_number(shift.case);
+            self.counts[change as usize] += u32::from(in_scope[series]);
+            if in_scope[series] && wanted[change as usize] {
+                by_series[series][change as usize] += 1;
+                let difference = shift.after.difference().map_or(0, |difference| difference as usize);
+                let kept = &mut self.kept[change as usize * Self::DIFFERENCES + difference];
+                kept.extend((kept.len() < room).then_some((change, snapshot.setup.id, shift)));
+            }
+        }
+        for (series, counts) in
+            catalog.series.iter().zip(by_series).filter(|(_, counts)| *counts != PerChange::default())
+        {
+            let sums = self.opcodes.entry(series.opcode.clone()).or_default();
+            sums.iter_mut().zip(counts).for_each(|(sum, cases)| *sum += cases);
+        }
+    }
+
+    async fn finish(self, reader: &mut Reader<'_>) -> Result<Comparison> {
+        let total = self.opcodes.values().flatten().map(|&cases| cases as usize).sum();
+        let page = self.window.cut_of(self.kept.into_iter().flatten(), total);
         let mut rows =
             reader.rows(&page.items.iter().map(|(_, setup, shift)| (*setup, *shift)).collect::<Vec<_>>()).await?;
         rows.iter_mut().zip(&page.items).for_each(|(row, (change, _, _))| row.change = Some(*change));
-        let mut opcodes: Vec<OpcodeChanges> = self
-            .opcodes
-            .into_iter()
-            .map(|(opcode, counts)| OpcodeChanges { opcode: opcode.to_string(), counts })
-            .collect();
-        opcodes.sort_by_key(|opcode| {
-            opcode.counts.iter().next().map(|(change, cases)| (*change, std::cmp::Reverse(*cases)))
+        let mut opcodes: Vec<_> = self.opcodes.into_iter().collect();
+        opcodes.sort_by_cached_key(|(_, counts)| {
+            counts.iter().position(|&cases| cases > 0).map(|gravest| (gravest, std::cmp::Reverse(counts[gravest])))
         });
-        let opcode_count = opcodes.len();
-        opcodes.truncate(LISTED_OPCODES);
-        Ok(Comparison { counts: self.counts, opcodes, opcode_count, cases: page.with(rows), notes: self.notes })
+        let listed = opcodes.iter().take(if self.window.size > 50 { self.window.size } else { LISTED_OPCODES });
+        Ok(Comparison {
+            counts: named(self.counts),
+            opcodes: listed
+                .map(|(name, counts)| OpcodeChanges { opcode: name.to_string(), counts: named(*counts) })
+                .collect(),
+            opcode_count: opcodes.len(),
+            cases: page.with(rows),
+            notes: self.notes,
+        })
     }
 }
 
@@ -83,24 +114,22 @@ pub async fn of_results(
     filter: &Filter,
     window: Window,
 ) -> Result<Comparison> {
-    let mut collector = Collector { notes, ..Collector::default() };
+    let mut collector = Collector::new(window, notes);
     for (earlier, result) in pairs {
         let (before, after) = (reader.app.states.load(&mut reader.db, earlier).await?, reader.snapshot(result).await?);
         let flaky = store::results::flaky(&mut reader.db, after.setup.id).await?;
-        let (varying, steady): (Vec<Shift>, Vec<Shift>) =
-            Shift::between(&before, &after.cells).into_iter().partition(|shift| flaky.contains_key(&shift.case));
-        for (change, shift) in steady.into_iter().filter_map(|shift| Some((shift.change()?, shift))) {
-            collector.add(filter, &after, change, shift);
-        }
-        if !varying.is_empty() {
+        let mut shifts = Shift::between(&before, &after.cells);
+        let varying = shifts.extract_if(.., |shift| flaky.contains_key(&shift.case)).count();
+        collector.add(filter, &after, shifts.into_iter().filter_map(|shift| Some((shift.change()?, shift))));
+        if varying > 0 {
             collector.notes.push(format!(
                 "{} of suite {} also differ, and are left out.",
-                opwatch_model::text::count(varying.len(), "flaky case"),
+                opwatch_model::text::count(varying, "flaky case"),
                 after.setup.suite
             ));
         }
     }
-    collector.finish(reader, window).await
+    collector.finish(reader).await
 }
 
 pub async fn commits(
@@ -134,7 +163,7 @@ pub async fn commits(
 
 /// The same inputs under the variants `filter.from` and `filter.to`, at one commit.
 pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Comparison> {
-    let mut collector = Collector::default();
+    let mut collector = Collector::new(window, Vec::new());
     let mut counterparts = HashMap::new();
     for now in reader.latest(&filter.at).await? {
         let cell = |case: CaseId| states::get(&now.cells, case);
@@ -149,6 +178,7 @@ pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) 
                 [usize::from(case.variant == filter.to)]
             .get_or_insert(case.id);
         }
+        let mut changes = Vec::new();
         for [old, new] in sides.into_values() {
             let outcome = |case: Option<CaseId>| case.and_then(|case| outcomes.of(case, cell(case)));
             let change = match (outcome(old), outcome(new)) {
@@ -167,14 +197,16 @@ pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) 
                 _ => continue,
             };
             let Some(shown) = new.or(old) else { continue };
-            if collector.add(filter, &now, change, super::case::standing(shown, cell(shown))) && new.is_some() {
-                counterparts.insert((now.setup.suite.clone(), shown), outcome(old).cloned());
+            changes.push((change, super::case::standing(shown, cell(shown))));
+            if let Some(old) = outcome(old).filter(|_| new.is_some()) {
+                counterparts.insert((now.setup.suite.clone(), shown), old.clone());
             }
         }
+        collector.add(filter, &now, changes.into_iter());
     }
-    let mut comparison = collector.finish(reader, window).await?;
+    let mut comparison = collector.finish(reader).await?;
     for row in &mut comparison.cases.items {
-        row.before = counterparts.remove(&(row.suite.clone(), row.case.id)).flatten();
+        row.before = counterparts.remove(&(row.suite.clone(), row.case.id));
     }
     Ok(comparison)
 }

@@ -1,6 +1,6 @@
 //! Opcodes by commits, along one branch's first parents, with quiet stretches folded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use opwatch_model::{Change, Commit};
@@ -14,6 +14,8 @@ use crate::store::commits::Summary;
 use crate::store::results::{Shown, Totals};
 
 const COLUMNS: usize = 28;
+const MOST_COLUMNS: usize = 200;
+const MOST_ROWS: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -69,12 +71,16 @@ type Folded = (Stretch, Commit, usize, usize);
 
 /// Folds a line of commits, newest first.
 /// Returns the commit after the last one used, too.
-fn fold(line: impl Iterator<Item = Commit>, classify: impl Fn(Commit) -> Stretch) -> (Vec<Folded>, Option<Commit>) {
+fn fold(
+    line: impl Iterator<Item = Commit>,
+    most: usize,
+    classify: impl Fn(Commit) -> Stretch,
+) -> (Vec<Folded>, Option<Commit>) {
     let mut columns: Vec<Folded> = Vec::new();
     for commit in line {
         let stretch = classify(commit);
         let tested = usize::from(matches!(stretch, Stretch::Changed | Stretch::Quiet));
-        let full = columns.len() == COLUMNS;
+        let full = columns.len() == most;
         match columns.last_mut() {
             Some((open, _, commits, count))
                 if *open != Stretch::Changed
@@ -100,7 +106,7 @@ async fn changes(
     commits: &[Commit],
     filter: &Filter,
 ) -> Result<Vec<Counted>> {
-    let mut changes = store::changes::list(&mut reader.db, reader.project.id, &[], commits).await?;
+    let mut changes = store::changes::at(&mut reader.db, reader.project.id, commits).await?;
     if filter.suite.is_empty() && filter.variant.is_empty() {
         return Ok(changes);
     }
@@ -121,60 +127,115 @@ async fn changes(
     Ok(changes)
 }
 
+/// The columns, newest first, the results in them, and the commit that follows the last.
+async fn columns(reader: &mut Reader<'_>, filter: &Filter) -> Result<(Vec<Folded>, Vec<Shown>, Option<Commit>)> {
+    let most = filter.columns.parse().unwrap_or(COLUMNS).clamp(1, MOST_COLUMNS);
+    let (head, graph) = (reader.head(&filter.at).await?, reader.project.graph(&mut reader.db).await?);
+    let not_run: BTreeSet<Commit> =
+        store::runs::not_run(&mut reader.db, reader.project.id).await?.into_iter().collect();
+    let mut marked: BTreeSet<Commit> = reader.refs.iter().filter(|tag| tag.is_tag).map(|tag| tag.commit).collect();
+    let (mut line, mut results, mut tested) = (Vec::new(), Vec::new(), BTreeSet::new());
+    // More of the line is read until it fills the columns.
+    loop {
+        let more = head.into_iter().flat_map(|head| graph.first_parents(head)).skip(line.len());
+        let more: Vec<Commit> = more.take(most + 1 + 3 * line.len()).collect();
+        for result in reader.results(Some(&more)).await? {
+            tested.insert(result.commit);
+            marked.extend((result.changed || result.neighbour.is_none()).then_some(result.commit));
+            results.push(result);
+        }
+        line.extend(&more);
+        let classify = |commit| match (tested.contains(&commit), marked.contains(&commit), not_run.contains(&commit)) {
+            (true, true, _) => Stretch::Changed,
+            (true, false, _) => Stretch::Quiet,
+            (false, _, true) => Stretch::NotRun,
+            (false, _, false) => Stretch::Untested,
+        };
+        let (folded, older) = fold(line.iter().copied(), most, classify);
+        if older.is_some() || more.is_empty() {
+            results.retain(|result| Some(result.commit) > older);
+            return Ok((folded, results, older));
+        }
+    }
+}
+
+/// Each opcode's totals at each tested commit. A suite's newest state is read, and the rest follow
+/// from undoing each commit's shifts.
+async fn squares(
+    reader: &mut Reader<'_>,
+    results: &[Shown],
+    opcodes: &[String],
+    filter: &Filter,
+) -> Result<HashMap<Commit, Vec<Totals>>> {
+    let mut by_suite: BTreeMap<i32, Vec<&Shown>> = BTreeMap::new();
+    results.iter().for_each(|result| by_suite.entry(result.suite).or_default().push(result));
+    let mut sums: HashMap<Commit, Vec<Totals>> = HashMap::new();
+    for (suite, results) in by_suite {
+        let (name, catalog) =
+            (reader.setup(results[0].setup)?.suite, reader.app.catalogs.get(&mut reader.db, suite).await?);
+        let mut row_of = vec![None; catalog.series.len()];
+        for (row, opcode) in opcodes.iter().enumerate() {
+            for &series in catalog.opcodes.get(opcode.as_str()).into_iter().flatten() {
+                row_of[series] = in_scope(filter, &name, &catalog.series[series]).then_some(row);
+            }
+        }
+        for chain in results.chunk_by(|new, old| new.setup == old.setup && new.neighbour == Some(old.commit)) {
+            let cells = reader.app.states.load(&mut reader.db, chain[0].state).await?;
+            let mut now = vec![Totals::default(); opcodes.len()];
+            for (series, row) in catalog.series.iter().zip(&row_of).filter_map(|(series, row)| Some((series, (*row)?)))
+            {
+                now[row] += totals(series, &cells);
+            }
+            let moved = chain.windows(2).filter(|pair| pair[0].state != pair[1].state).map(|pair| pair[0].commit);
+            let mut shifts = store::results::shifts(&mut reader.db, chain[0].setup, &moved.collect::<Vec<_>>()).await?;
+            for result in chain {
+                let sum = sums.entry(result.commit).or_insert_with(|| vec![Totals::default(); opcodes.len()]);
+                sum.iter_mut().zip(&now).for_each(|(sum, own)| *sum += *own);
+                for shift in shifts.remove(&result.commit).unwrap_or_default() {
+                    if let Some(row) = row_of[catalog.series_number(shift.case)] {
+                        now[row].recount(shift.after, shift.before);
+                    }
+                }
+            }
+        }
+    }
+    Ok(sums)
+}
+
 pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Heatmap> {
-    let (head, project) = (reader.head(&filter.at).await?, reader.project.id);
-    let (graph, results) = (reader.project.graph(&mut reader.db).await?, reader.results(None).await?);
-    let tested: BTreeSet<Commit> = results.iter().map(|result| result.commit).collect();
-    let mut marked: BTreeSet<Commit> =
-        store::changes::commits(&mut reader.db, project, None, true).await?.into_iter().collect();
-    marked.extend(results.iter().filter(|result| result.neighbour.is_none()).map(|result| result.commit));
-    marked.extend(reader.refs.iter().filter(|tag| tag.is_tag).map(|tag| tag.commit));
-    let not_run: BTreeSet<Commit> = store::runs::not_run(&mut reader.db, project).await?.into_iter().collect();
-    let classify = |commit| match (tested.contains(&commit), marked.contains(&commit), not_run.contains(&commit)) {
-        (true, true, _) => Stretch::Changed,
-        (true, false, _) => Stretch::Quiet,
-        (false, _, true) => Stretch::NotRun,
-        (false, _, false) => Stretch::Untested,
-    };
-    let (mut folded, older) = fold(head.into_iter().flat_map(|head| graph.first_parents(head)), classify);
+    let (mut folded, results, older) = columns(reader, filter).await?;
     folded.reverse();
     let shown: Vec<Commit> = folded.iter().map(|column| column.1).collect();
 
-    let mut gravest: BTreeMap<String, BTreeMap<Commit, Change>> = BTreeMap::new();
-    let mut weights: BTreeMap<String, (Change, std::cmp::Reverse<(Commit, u32)>)> = BTreeMap::new();
-    for counted in changes(reader, &results, &shown, filter).await? {
+    let changes = changes(reader, &results, &shown, filter).await?;
+    let mut weights: HashMap<&str, (Change, std::cmp::Reverse<(Commit, u32)>)> = HashMap::new();
+    for counted in &changes {
         let weight = (counted.change, std::cmp::Reverse((counted.commit, counted.cases)));
-        weights.entry(counted.opcode.clone()).and_modify(|best| *best = weight.min(*best)).or_insert(weight);
-        gravest
-            .entry(counted.opcode)
-            .or_default()
-            .entry(counted.commit)
-            .and_modify(|change| *change = counted.change.min(*change))
-            .or_insert(counted.change);
+        weights.entry(&counted.opcode).and_modify(|best| *best = weight.min(*best)).or_insert(weight);
     }
     let mut opcodes: Vec<String> =
         super::opcodes::rows(&reader.latest(&filter.at).await?, filter).into_iter().map(|row| row.opcode).collect();
-    opcodes.sort_by_cached_key(|opcode| weights.get(opcode).map_or((true, None), |weight| (false, Some(*weight))));
-    let page = window.cut(opcodes);
+    opcodes.sort_by_cached_key(|opcode| weights.get(&**opcode).map_or((true, None), |weight| (false, Some(*weight))));
+    let page = Window { size: window.size.min(MOST_ROWS), ..window }.cut(opcodes);
 
-    let mut rows: Vec<Row> =
-        page.items.iter().map(|opcode| Row { opcode: opcode.clone(), squares: Vec::new() }).collect();
-    for &commit in &shown {
-        let mut snapshots = Vec::new();
-        for result in results.iter().filter(|result| result.commit == commit) {
-            snapshots.push(reader.snapshot(result.clone()).await?);
-        }
-        for row in &mut rows {
-            let mut sum = Totals::default();
-            for then in &snapshots {
-                let series =
-                    then.catalog.series_named(&row.opcode).filter(|series| in_scope(filter, &then.setup.suite, series));
-                series.for_each(|series| sum += totals(series, &then.cells));
-            }
-            let change = gravest.get(&row.opcode).and_then(|changes| changes.get(&commit)).copied();
-            row.squares.push(Square { totals: Some(sum).filter(|_| !snapshots.is_empty()), change });
+    let mut gravest: HashMap<&str, BTreeMap<Commit, Change>> =
+        page.items.iter().map(|opcode| (opcode.as_str(), BTreeMap::new())).collect();
+    for counted in &changes {
+        if let Some(change) =
+            gravest.get_mut(&*counted.opcode).map(|row| row.entry(counted.commit).or_insert(counted.change))
+        {
+            *change = counted.change.min(*change);
         }
     }
+    let sums = squares(reader, &results, &page.items, filter).await?;
+    let row = |(row, opcode): (usize, &String)| {
+        let square = |commit| Square {
+            totals: sums.get(commit).map(|sums| sums[row]),
+            change: gravest[opcode.as_str()].get(commit).copied(),
+        };
+        Row { opcode: opcode.clone(), squares: shown.iter().map(square).collect() }
+    };
+    let (rows, graph) = (page.items.iter().enumerate().map(row).collect(), reader.project.graph(&mut reader.db).await?);
     let commits = reader.commits(shown.iter().copied().chain(older).collect::<Vec<_>>()).await?;
     let column = |(stretch, commit, count, tested): Folded| {
         let tags =
@@ -203,7 +264,7 @@ mod tests {
     #[test]
     fn an_untested_commit_joins_a_quiet_stretch_only_below_a_tested_one() {
         let line = [Untested, Quiet, Untested, Quiet, Changed, Untested, NotRun, Untested, Changed, Changed];
-        let (columns, older) = fold(0..line.len() as Commit, |commit| line[commit as usize]);
+        let (columns, older) = fold(0..line.len() as Commit, COLUMNS, |commit| line[commit as usize]);
         assert_eq!(
             columns,
             [
@@ -215,6 +276,6 @@ mod tests {
                 (Changed, 9, 1, 1)
             ]
         );
-        assert_eq!((older, fold(0..99, |_| Changed).1), (None, Some(COLUMNS as Commit)));
+        assert_eq!((older, fold(0..99, COLUMNS, |_| Changed).1), (None, Some(COLUMNS as Commit)));
     }
 }

@@ -4,6 +4,7 @@ pub mod case;
 pub mod causes;
 pub mod commit;
 pub mod compare;
+pub mod gate;
 pub mod heatmap;
 pub mod opcode;
 pub mod opcodes;
@@ -59,7 +60,13 @@ impl Window {
     }
 
     pub fn cut<T>(self, items: Vec<T>) -> Page<T> {
-        let (total, end) = (items.len(), self.start.saturating_add(self.size));
+        let total = items.len();
+        self.cut_of(items, total)
+    }
+
+    /// The same, for a list of `total` items of which only the start is given.
+    pub fn cut_of<T>(self, items: impl IntoIterator<Item = T>, total: usize) -> Page<T> {
+        let end = self.start.saturating_add(self.size);
         let items = items.into_iter().skip(self.start).take(self.size).collect();
         Page { items, next: (end < total).then(|| end.to_string()), total, window: self }
     }
@@ -99,6 +106,8 @@ pub struct Filter {
     pub status: String,
     pub change: String,
     pub state: String,
+    /// How many a heatmap has.
+    pub columns: String,
 }
 
 fn admits(filter: &str, value: &str) -> bool {
@@ -197,6 +206,13 @@ impl<'a> Reader<'a> {
         }
         found.sort_by_key(|snapshot| snapshot.result.suite);
         Ok(found)
+    }
+
+    /// The commits that `at` reaches or, if it is empty, that any watched ref does.
+    pub async fn reached(&mut self, at: &str) -> Result<opwatch_model::CaseSet> {
+        let mut heads: Vec<Commit> = self.refs.iter().map(|watched| watched.commit).filter(|_| at.is_empty()).collect();
+        heads.extend(self.head(at).await?);
+        Ok(self.project.graph(&mut self.db).await?.reachable(heads))
     }
 
     /// The watched tags, oldest commit first, each with its results.

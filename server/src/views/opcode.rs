@@ -95,11 +95,8 @@ async fn history_of(
 
 /// The changes on `filter.at`, or on anything watched. Those that a merge only inherited are left out.
 async fn changes(reader: &mut Reader<'_>, names: &[String], filter: &Filter) -> Result<Vec<store::changes::Counted>> {
-    let mut heads: Vec<Commit> =
-        reader.refs.iter().map(|watched| watched.commit).filter(|_| filter.at.is_empty()).collect();
-    heads.extend(reader.head(&filter.at).await?);
-    let reached = reader.project.graph(&mut reader.db).await?.reachable(heads);
-    let mut changes = store::changes::list(&mut reader.db, reader.project.id, names, &[]).await?;
+    let reached = reader.reached(&filter.at).await?;
+    let mut changes = store::changes::of_opcodes(&mut reader.db, reader.project.id, names).await?;
     let in_suite = |id| reader.setups.iter().any(|setup| setup.id == id && admits(&filter.suite, &setup.suite));
     changes.retain(|change| {
         reached.contains(change.commit) && in_suite(change.setup) && admits(&filter.change, change.change.name())

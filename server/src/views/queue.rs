@@ -38,6 +38,12 @@ pub async fn view(reader: &mut Reader<'_>, window: Window) -> Result<Queue> {
             () if !workers.iter().any(|worker| worker.live && worker.environment == job.environment) => {
                 Some(format!("no worker declares the environment {:?}", job.environment))
             }
+            () if !workers
+                .iter()
+                .any(|worker| worker.live && job.labels.iter().all(|label| worker.labels.contains(label))) =>
+            {
+                Some(format!("no worker has the labels {}", job.labels.join(", ")))
+            }
             () if ahead == 0 => Some("next, when a worker is free".into()),
             () => Some(format!("behind {}", opwatch_model::text::count(ahead, "job"))),
         };

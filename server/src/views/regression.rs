@@ -79,7 +79,7 @@ impl RegressionView {
             Stage::Narrowing => {
                 format!("bisecting: {candidates}, about {} left", count(self.builds_left().max(1), "build"))
             }
-            Stage::Paused => format!("{candidates}; a limit on the bisection stopped it here"),
+            Stage::Paused => format!("{candidates}; a limit stopped the bisection here, or no worker runs the suite"),
             Stage::Confirming => format!("{candidates}; rerunning to confirm"),
             Stage::Unconfirmed => format!("{candidates}, not confirmed: the reruns could not be done"),
             Stage::Hidden => format!("{candidates}, which can't be told apart: all but the last did not build or run"),

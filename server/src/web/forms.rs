@@ -28,6 +28,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/sign-out", post(sign_out))
         .route("/projects/{project}/regressions/{regression}/triage", post(triage))
         .route("/projects/{project}/commits/{commit}/rerun", post(rerun))
+        .route("/projects/{project}/gates/{gate}/accept", post(accept))
         .route("/projects/{project}/bisections", post(bisect))
         .route("/projects/{project}/jobs/{job}/cancel", post(cancel))
         .route("/projects/{project}/jobs/{job}/retry", post(retry))
@@ -94,6 +95,11 @@ async fn rerun(at: InProject) -> Result<Redirect> {
     let commit = at.reader().await?.find(at.param("commit")).await?;
     actions::rerun(&at.app, &at.project, commit).await?;
     Ok(Redirect::to(&at.links.to("/queue")))
+}
+
+async fn accept(at: InProject) -> Result<Redirect> {
+    crate::gates::accept(&at.app, &at.project, at.actor()?, at.number("gate")?).await?;
+    Ok(Redirect::to(&at.links.gate(at.param("gate"))))
 }
 
 async fn bisect(at: InProject, Form(request): Form<RangeRequest>) -> Result<Redirect> {

@@ -113,6 +113,10 @@ impl Links {
         self.to(&format!("/regressions/{id}"))
     }
 
+    pub fn gate(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/gates/{id}"))
+    }
+
     pub fn run(&self, id: impl std::fmt::Display) -> String {
         self.to(&format!("/runs/{id}"))
     }

@@ -14,8 +14,8 @@ use super::export;
 use super::links::Links;
 use super::request::{InProject, Visit};
 use super::templates::{
-    CasePage, CommitPage, CommitsPage, ComparePage, Feed, HomePage, OpcodePage, OpcodesPage, ProjectPage, QueuePage,
-    RegressionPage, RegressionsPage, RunPage, SearchPage, SuspectsPage, VariantsPage,
+    CasePage, CommitPage, CommitsPage, ComparePage, Feed, GatePage, HomePage, OpcodePage, OpcodesPage, ProjectPage,
+    QueuePage, RegressionPage, RegressionsPage, RunPage, SearchPage, SuspectsPage, VariantsPage,
 };
 use crate::App;
 use crate::views::{self, Page, Reader, Window};
@@ -34,6 +34,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/commits/{commit}", get(commit)),
         ("/compare", get(compare)),
         ("/variants", get(variants)),
+        ("/gates/{gate}", get(gate)),
         ("/runs/{run}", get(run)),
         ("/queue", get(queue)),
         ("/search", get(search_project)),
@@ -163,6 +164,10 @@ async fn variants(at: InProject) -> Result<Response> {
         Some(diff) => show_or_export(&at, &diff.cases, page),
         None => show(page),
     }
+}
+
+async fn gate(at: InProject) -> Result<Response> {
+    show(GatePage { links: &at.links, view: &views::gate::view(&mut at.reader().await?, at.number("gate")?).await? })
 }
 
 async fn run(at: InProject) -> Result<Response> {

@@ -7,6 +7,7 @@ use crate::store::commits::Summary;
 use crate::views::case::{CaseRow, CaseView};
 use crate::views::commit::{CommitRow, CommitView};
 use crate::views::compare::Comparison;
+use crate::views::gate::GateView;
 use crate::views::heatmap::{Heatmap, Stretch};
 use crate::views::opcode::OpcodeView;
 use crate::views::opcodes::OpcodeRow;
@@ -120,6 +121,13 @@ pub struct VariantsPage<'a> {
     pub filter: &'a Filter,
     pub names: &'a [String],
     pub found: &'a Option<Comparison>,
+}
+
+#[derive(Template)]
+#[template(path = "gate.html")]
+pub struct GatePage<'a> {
+    pub links: &'a Links,
+    pub view: &'a GateView,
 }
 
 #[derive(Template)]

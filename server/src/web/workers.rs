@@ -67,17 +67,16 @@ async fn lease(
         );
         return Err(Error::new(StatusCode::UPGRADE_REQUIRED, detail));
     }
-    if [&hello.name, &hello.instance, &hello.environment]
-        .iter()
-        .any(|text| text.len() > 200 || text.contains(char::is_control))
-    {
+    let mut texts = [&hello.name, &hello.instance, &hello.environment].into_iter().chain(&hello.labels);
+    if hello.labels.len() > 100 || texts.any(|text| text.len() > 200 || text.contains(char::is_control)) {
         return Err(Error::new(
             StatusCode::BAD_REQUEST,
-            "a worker's name and environment are plain text of at most 200 bytes",
+            "a worker's name, environment and up to 100 labels are plain text of at most 200 bytes each",
         ));
     }
     let projects: Vec<&Arc<Project>> =
         app.projects.iter().filter(|project| caller.may(Scope::Worker, project)).collect();
+    let turn = app.gangways.leases.acquire().await?;
     let mut db = app.db().await?;
     let arrived =
         store::workers::greet(&mut db, &hello, caller.0.as_ref().and_then(|grant| grant.project.as_deref())).await?;
@@ -93,7 +92,7 @@ async fn lease(
             project.replan.notify_one();
         }
     }
-    drop(db);
+    drop((db, turn));
 
     let (ids, deadline) =
         (projects.iter().map(|project| project.id).collect::<Vec<_>>(), tokio::time::Instant::now() + LEASE_WAIT);
@@ -102,13 +101,16 @@ async fn lease(
         if app.dismissing.load(Ordering::Relaxed) {
             return Ok(Json(None));
         }
+        let turn = app.gangways.leases.acquire().await?;
         let mut transaction = app.pool.begin().await?;
         if let Some(leased) = store::jobs::lease(&mut transaction, &ids, &hello, &store::tokens::secret()?).await? {
             let job = describe(&app, &mut transaction, &leased).await?;
+            store::jobs::mark_served(&mut transaction, leased.project_id).await?;
             transaction.commit().await?;
             return Ok(Json(Some(job)));
         }
         transaction.rollback().await?;
+        drop(turn);
         if tokio::time::timeout_at(deadline, more_work).await.is_err() {
             return Ok(Json(None));
         }
@@ -144,8 +146,11 @@ async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
         }
         (corpus, _) => corpus,
     };
+    let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
     let build = match job.task.0 {
         Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
+        // The tree that incremental builds share is a cache too.
+        _ if isolated => BuildMode::Clean,
         Task::Run => BuildMode::Any,
         Task::CleanRun => BuildMode::Clean,
         _ if store::runs::has_clean(db, setup.id, job.seq).await? => BuildMode::Clean,
@@ -162,6 +167,8 @@ async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
         corpus,
         build,
         work,
+        shard: job.shard(),
+        isolated,
     })
 }
 
@@ -222,6 +229,7 @@ async fn result(
     Path(lease): Path<String>,
     body: Bytes,
 ) -> Result<Json<Receipt>> {
+    let _turn = app.gangways.uploads.acquire().await?;
     let mut transaction = app.pool.begin().await?;
     let holding = held(&app, &mut transaction, &caller, &lease).await;
     if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {

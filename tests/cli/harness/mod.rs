@@ -118,6 +118,13 @@ impl Place {
         Ran { code: output.status.code().unwrap(), stdout, stderr }
     }
 
+    /// A new token of the database under `data`.
+    pub fn token(&self, flags: &[&str]) -> String {
+        let ran = self.run(&[&["token", "create", "--data", "data"], flags].concat());
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        ran.stdout.trim().to_owned()
+    }
+
     /// Checks one suite, whose keys are given, on a table.
     pub fn check_table(&self, keys: &str, table: &str) -> Ran {
         self.write("cases.tsv", table);

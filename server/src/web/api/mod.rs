@@ -8,6 +8,7 @@ mod browser;
 mod commits;
 mod document;
 mod etag;
+mod gates;
 mod opcodes;
 mod params;
 mod projects;
@@ -38,6 +39,7 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Regressions", regressions::routes()),
         ("Opcodes and cases", opcodes::routes()),
         ("Commits", commits::routes()),
+        ("Gates", gates::routes()),
         ("Runs and jobs", queue::routes()),
     ]
 }

@@ -65,6 +65,11 @@ parameters! {
     ];
     At = [text("at", "A commit, watched branch or watched tag. The default is the first branch.")];
     Reaching = [text("at", "Only what this commit, watched branch or watched tag reaches. The default is all of them.")];
+    Columns = [query(
+        "columns",
+        "The most columns to give. The default is 28.",
+        ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(1)).maximum(Some(200)),
+    )];
     OfSuite = [text("suite", "Only this suite.")];
     OfVariant = [text("variant", "Only this variant, or all the variants of this target.")];
     OfOpcode = [text("opcode", "Only this opcode.")];

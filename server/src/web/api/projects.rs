@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::params::{At, OfSuite, OfVariant, Paged, Sought, WhichOpcodes};
+use super::params::{At, Columns, OfSuite, OfVariant, Paged, Sought, WhichOpcodes};
 use super::{PAGE, Routes};
 use crate::views::heatmap::Heatmap;
 use crate::views::overview::{Health, Overview};
@@ -48,7 +48,7 @@ async fn get_overview(at: InProject) -> Result<Json<Overview>> {
 #[utoipa::path(
     get,
     path = "/projects/{project}/heatmap",
-    params(At, OfSuite, OfVariant, WhichOpcodes, Paged),
+    params(At, OfSuite, OfVariant, WhichOpcodes, Columns, Paged),
     responses((status = OK, body = Heatmap))
 )]
 async fn get_heatmap(at: InProject) -> Result<Json<Heatmap>> {

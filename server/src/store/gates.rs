@@ -1,0 +1,185 @@
+//! Gates, and the commits that are known only through them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use opwatch_model::gate::{GateState, Judgement};
+use opwatch_model::{CaseSet, Commit};
+use sqlx::types::Json;
+
+use super::{Db, signed};
+
+/// Sets of cases, by suite id.
+pub type BySuite = BTreeMap<i32, CaseSet>;
+
+#[derive(Clone, Debug)]
+pub struct Gate {
+    pub id: i64,
+    pub topic: Option<String>,
+    pub commits: Commits,
+    pub judgement: Judgement,
+    pub broke: BySuite,
+    pub accepted: BySuite,
+    pub accepted_by: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub closed_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Commits {
+    pub asked: Commit,
+    /// The commit asked about, or the ancestor that stands for it.
+    pub tested: Commit,
+    pub base: Commit,
+}
+
+async fn by_ids(db: &mut Db, project: i32, ids: &[i64]) -> Result<Vec<Gate>> {
+    let query = sqlx::query!(
+        r#"SELECT id, topic, seq, tested, base, judgement AS "judgement: Json<Judgement>", broke AS "broke: Json<BySuite>",
+                  accepted AS "accepted: Json<BySuite>", accepted_by, created_at, closed_at
+           FROM gates WHERE project_id = $1 AND id = ANY($2) ORDER BY id"#,
+        project,
+        ids
+    );
+    let gates = query.fetch_all(db).await?.into_iter().map(|row| Gate {
+        id: row.id,
+        topic: row.topic,
+        commits: Commits { asked: row.seq as Commit, tested: row.tested as Commit, base: row.base as Commit },
+        judgement: row.judgement.0,
+        broke: row.broke.0,
+        accepted: row.accepted.0,
+        accepted_by: row.accepted_by,
+        created_at: row.created_at,
+        closed_at: row.closed_at,
+    });
+    Ok(gates.collect())
+}
+
+pub async fn get(db: &mut Db, project: i32, id: i64) -> Result<Option<Gate>> {
+    Ok(by_ids(db, project, &[id]).await?.pop())
+}
+
+/// A topic's newest gate, closed or not.
+pub async fn latest(db: &mut Db, project: i32, topic: &str) -> Result<Option<Gate>> {
+    let newest = sqlx::query_scalar!("SELECT max(id) FROM gates WHERE project_id = $1 AND topic = $2", project, topic);
+    let id = newest.fetch_one(&mut *db).await?;
+    Ok(by_ids(db, project, id.as_slice()).await?.pop())
+}
+
+/// The gates to judge: those that are due, and the open ones that rest on a commit with a new run.
+pub async fn due(db: &mut Db, project: i32, run_at: &[Commit]) -> Result<Vec<Gate>> {
+    let query = sqlx::query_scalar!(
+        "SELECT id FROM gates WHERE project_id = $1 AND (due OR closed_at IS NULL AND (tested = ANY($2) OR base = ANY($2)))",
+        project,
+        &signed(run_at.iter().copied())
+    );
+    let ids = query.fetch_all(&mut *db).await?;
+    by_ids(db, project, &ids).await
+}
+
+/// The new gate keeps what was accepted on its topic, or for its commit.
+pub async fn insert(
+    db: &mut Db,
+    project: i32,
+    topic: Option<&str>,
+    commits: Commits,
+    actor: &str,
+    judgement: &Judgement,
+) -> Result<i64> {
+    let query = sqlx::query_scalar!(
+        "WITH earlier AS (
+             SELECT accepted, accepted_by FROM gates
+             WHERE project_id = $1 AND (topic = $2 OR tested = $4) AND accepted_by IS NOT NULL ORDER BY id DESC LIMIT 1)
+         INSERT INTO gates (project_id, topic, seq, tested, base, actor, judgement, accepted, accepted_by)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, coalesce((SELECT accepted FROM earlier), '{}'), (SELECT accepted_by FROM earlier))
+         RETURNING id",
+        project,
+        topic,
+        commits.asked as i32,
+        commits.tested as i32,
+        commits.base as i32,
+        actor,
+        serde_json::to_value(judgement)?
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
+/// Stores a gate's judgement and its broken cases.
+pub async fn save(db: &mut Db, gate: &Gate) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET judgement = $2, broke = $3, due = $4,
+             closed_at = coalesce(closed_at, CASE WHEN topic IS NULL AND NOT $4 THEN now() END) WHERE id = $1",
+        gate.id,
+        serde_json::to_value(&gate.judgement)?,
+        serde_json::to_value(&gate.broke)?,
+        gate.judgement.state == GateState::Pending
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn accept(db: &mut Db, id: i64, accepted: &BySuite, actor: &str) -> Result<()> {
+    let accepted = serde_json::to_value(accepted)?;
+    sqlx::query!("UPDATE gates SET accepted = $2, accepted_by = $3, due = true WHERE id = $1", id, accepted, actor)
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
+/// Has the open gates that fail judged again.
+pub async fn review_failing(db: &mut Db, project: i32) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND judgement->>'state' = 'fail'",
+        project
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// Closes a topic's gate. If it is pending, it ends with no verdict, for this reason.
+pub async fn close(db: &mut Db, project: i32, topic: &str, reason: &str) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET closed_at = now(), due = false, judgement = CASE judgement->>'state' WHEN 'pending'
+             THEN judgement || jsonb_build_object('state', 'no-verdict', 'reason', $3::text) ELSE judgement END
+         WHERE project_id = $1 AND topic = $2 AND closed_at IS NULL",
+        project,
+        topic,
+        reason
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn add_proposals(db: &mut Db, project: i32, commits: &CaseSet) -> Result<()> {
+    sqlx::query!(
+        "INSERT INTO proposals SELECT $1, unnest($2::int[]) ON CONFLICT DO NOTHING",
+        project,
+        &signed(commits)
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// The commits that are still only proposed, once those in `adopted` no longer are.
+pub async fn proposals(db: &mut Db, project: i32, adopted: &CaseSet) -> Result<CaseSet> {
+    let all = sqlx::query_scalar!("SELECT seq FROM proposals WHERE project_id = $1", project);
+    let all: CaseSet = super::unsigned(all.fetch_all(&mut *db).await?).into_iter().collect();
+    sqlx::query!("DELETE FROM proposals WHERE project_id = $1 AND seq = ANY($2)", project, &signed(&all & adopted))
+        .execute(db)
+        .await?;
+    Ok(all - adopted)
+}
+
+pub async fn is_proposal(db: &mut Db, project: i32, commit: i32) -> Result<bool> {
+    let query = sqlx::query_scalar!(
+        r#"SELECT EXISTS (SELECT FROM proposals WHERE project_id = $1 AND seq = $2) AS "any!""#,
+        project,
+        commit
+    );
+    Ok(query.fetch_one(db).await?)
+}
