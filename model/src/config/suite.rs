@@ -213,10 +213,6 @@ impl Suite {
         self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { usual })
     }
 
-    pub fn is_imported(&self) -> bool {
-        false //LEAD
-    }
-
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(match self.format {
             Format::Report => self.suite_timeout(),
