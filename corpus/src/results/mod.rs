@@ -161,8 +161,7 @@ impl Results {
 
     /// One for each case that ran, ready to store. Repeats of a name are one case, with the worst outcome.
     pub fn verdicts(self) -> Vec<Verdict> {
-        let mut verdicts: Vec<Verdict> =
-            crate::fold(self.occurrences(), None).into_iter().map(|(_, verdict)| verdict).collect();
+        let mut verdicts = crate::fold(self.occurrences(), None);
         verdicts.iter_mut().for_each(|verdict| verdict.locations.truncate(LOCATIONS));
         verdicts
     }

@@ -245,6 +245,7 @@ impl Suite {
             ("answer", self.answer.is_some(), self.driver == Some(DriverName::Exec), "driver `exec`"),
             ("results", self.results.is_some(), reports && self.command.is_some(), "format `report` with a `command`"),
             ("driver", self.driver.is_some(), !reports, "formats other than `report`"),
+            ("shards", self.shards.is_some(), !reports, "formats other than `report`"),
             ("args", !self.args.is_empty(), self.kind() == Kind::Execute, "kind `execute`"),
             ("substitutions", !self.substitutions.is_empty(), self.format == Format::Lit, "format `lit`"),
             ("features", !self.features.is_empty(), self.format.says_how_it_runs(), "the formats `lit` and `offload`"),
