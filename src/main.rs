@@ -8,6 +8,7 @@ mod demo;
 mod import;
 mod install;
 mod local;
+mod logs;
 mod print;
 mod record;
 mod serve;
@@ -15,7 +16,6 @@ mod token;
 mod triage;
 mod worker;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -36,6 +36,9 @@ const COULD_NOT_RUN: u8 = 2;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How logs are written
+    #[arg(long, env = "OPWATCH_LOG_FORMAT", default_value = "text", global = true, value_name = "FORMAT")]
+    log_format: logs::Format,
 }
 
 #[derive(Subcommand)]
@@ -75,24 +78,23 @@ fn cache_dir() -> Result<std::path::PathBuf> {
     Ok(base.ok_or_else(|| anyhow::anyhow!("there is no home folder; set XDG_CACHE_HOME"))?.join("opwatch"))
 }
 
-/// Requests a stop on SIGINT or SIGTERM.
+/// Requests a stop on SIGTERM, and insists on SIGINT or a second signal.
 fn stop_on_signal(runtime: &tokio::runtime::Runtime) -> Result<Stop> {
     let (stop, _context) = (Stop::default(), runtime.enter());
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         runtime.spawn(async move {
-            signals.recv().await;
-            stop.request();
+            while signals.recv().await.is_some() {
+                if stop.requested() || kind == SignalKind::interrupt() { stop.insist() } else { stop.request() }
+            }
         });
     }
     Ok(stop)
 }
 
-fn run(command: Command) -> Result<u8> {
+fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let level = if matches!(command, Command::Bisect(_)) { "warn" } else { "info" };
-    let filter = std::env::var("OPWATCH_LOG").unwrap_or(format!("{level},sqlx=error"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    log.with_ansi(std::io::stderr().is_terminal()).init();
+    logs::start(log_format, level);
     let runtime = tokio::runtime::Runtime::new()?;
     let stop = stop_on_signal(&runtime)?;
     let done = match command {
@@ -118,8 +120,15 @@ fn run(command: Command) -> Result<u8> {
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| {
-        if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+    let cli = Cli::parse();
+    let structured = cli.log_format == logs::Format::Json;
+    ExitCode::from(run(cli).unwrap_or_else(|error| {
+        if structured {
+            tracing::error!("{error:#}");
+        } else if error
+            .downcast_ref::<std::io::Error>()
+            .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+        {
             eprintln!("error: {}", opwatch_model::text::printable(&format!("{error:#}")));
         }
         COULD_NOT_RUN

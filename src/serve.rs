@@ -1,20 +1,25 @@
 //! `opwatch up` and `opwatch server`.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use opwatch_model::config::{Config, Source};
 use opwatch_model::wire::Scope;
 use opwatch_server::store::tokens::Grant;
 use opwatch_server::{Options, Server};
 use opwatch_worker::Stop;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::local::{self, LocalWorker};
 use crate::{config, worker};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
 pub const DEFAULT_URL: &str = "http://127.0.0.1:7878";
+
+/// The seconds that requests in hand get to finish.
+pub const GRACE: u64 = 10;
 
 /// Where a server keeps what it knows.
 #[derive(clap::Args)]
@@ -43,6 +48,12 @@ pub struct ServerArgs {
     /// The address to serve on
     #[arg(long, default_value = DEFAULT_ADDRESS, value_parser = address, value_name = "ADDR")]
     pub listen: SocketAddr,
+    /// How long it goes on serving after SIGTERM, with /readyz failing
+    #[arg(long, default_value_t = 0, value_name = "SECONDS")]
+    pub linger: u64,
+    /// How long the requests in hand then get to finish
+    #[arg(long, default_value_t = GRACE, value_name = "SECONDS")]
+    pub grace: u64,
 }
 
 pub fn address(text: &str) -> Result<SocketAddr> {
@@ -65,14 +76,20 @@ pub async fn up(args: UpArgs, stop: &Stop) -> Result<()> {
     serve(args.server, Some(args.worker), stop).await
 }
 
-async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> Result<()> {
-    let (config, source) = config::load(&args.config)?;
-    for (index, project) in config.projects.iter().enumerate().filter(|_| worker.is_some()) {
+fn load(file: &Path, with_worker: bool) -> Result<(Config, Source)> {
+    let (config, source) = config::load(file)?;
+    for (index, project) in config.projects.iter().enumerate().filter(|_| with_worker) {
         local::check_machine(&source, index, project)?;
     }
+    Ok((config, source))
+}
+
+async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
+    let (config, source) = load(&args.config, worker.is_some())?;
     let (public_url, data) = (config.public_url.clone(), args.storage.data.clone());
     let database_url = args.storage.url().map(str::to_owned);
-    let server =
+    let mut server =
         Server::start(Options { config, source, data: data.clone(), database_url, listen: args.listen, watch: true })
             .await?;
     let url = public_url.map_or_else(|| local::url(server.address), |url| url.trim_end_matches('/').to_owned());
@@ -83,12 +100,23 @@ async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> 
         println!("Sign in with {url}/sign-in?token={pass}");
     }
     while !stop.requested() && !worker.as_ref().is_some_and(LocalWorker::has_ended) {
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        if tokio::time::timeout(Duration::from_millis(50), hangups.recv()).await.is_ok() {
+            match local::unless_stopped(stop, server.reload(load(&args.config, worker.is_some()))).await {
+                Some(Ok(())) => tracing::info!(file = %args.config.display(), "reloaded the config"),
+                Some(Err(error)) => tracing::error!("the config was not reloaded, and the old one stays: {error:#}"),
+                None => {}
+            }
+        }
     }
     let ended = match worker {
         Some(worker) => worker.stop(&server).await,
         None => Ok(()),
     };
-    server.stop().await;
+    server.app.dismiss_workers();
+    let stopping = Instant::now();
+    while stopping.elapsed().as_secs() < args.linger && !stop.insisted() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    server.stop(Duration::from_secs(args.grace)).await;
     ended
 }

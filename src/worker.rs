@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use opwatch_worker::{Options, Stop};
@@ -15,6 +16,9 @@ pub struct Flags {
     /// The most that cached builds may take, in MiB
     #[arg(long, default_value_t = 20_480, value_name = "MIB")]
     pub cache_size: u64,
+    /// Caches that go unused for this many days are removed
+    #[arg(long, default_value = "30", value_name = "N")]
+    pub cache_days: NonZeroU32,
     /// Your name for this machine's compilers and libraries. Results under different names blame no commit
     #[arg(long, env = "OPWATCH_ENVIRONMENT", default_value = "", hide_default_value = true)]
     pub environment: String,
@@ -37,6 +41,8 @@ impl Flags {
             environment,
             labels,
             cache_bytes,
+            cache_age: Duration::from_secs(86_400) * self.cache_days.get(),
+            grace: Duration::ZERO,
             builds: Default::default(),
         }
     }
@@ -56,6 +62,9 @@ pub struct Args {
     /// A name that no other worker has [default: made from the host name and the data folder]
     #[arg(long)]
     name: Option<String>,
+    /// How long its jobs get to finish after SIGTERM, before they are handed back
+    #[arg(long, default_value_t = 25, value_name = "SECONDS")]
+    grace: u64,
     #[command(flatten)]
     flags: Flags,
 }
@@ -73,5 +82,6 @@ pub fn default_name(dir: &std::path::Path) -> Result<String> {
 pub fn run(args: Args, stop: &Stop) -> Result<()> {
     let name = args.name.map_or_else(|| default_name(&args.data), Ok)?;
     tracing::info!("worker {name} is asking {} for work", opwatch_git::without_credentials(&args.server));
-    opwatch_worker::run(args.flags.options(args.server, args.token, name, args.data), stop)
+    let options = args.flags.options(args.server, args.token, name, args.data);
+    opwatch_worker::run(Options { grace: Duration::from_secs(args.grace), ..options }, stop)
 }

@@ -80,6 +80,17 @@ impl Repo {
     }
 }
 
+/// Removes the lock files that a killed git left in the repositories under `dir`, which would
+/// fail every later fetch. Nothing may be using them.
+pub fn clear_stale_locks(dir: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(dir).into_iter().flatten() {
+        if entry.file_type().is_file() && entry.path().extension().is_some_and(|end| end == "lock") {
+            std::fs::remove_file(entry.path()).with_context(|| format!("can't remove {}", entry.path().display()))?;
+        }
+    }
+    Ok(())
+}
+
 /// Whether this is a whole object id.
 pub fn is_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|c| c.is_ascii_hexdigit())

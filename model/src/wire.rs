@@ -13,6 +13,9 @@ pub const PROTOCOL: u32 = 1;
 /// A lease that is not renewed for this long is lost.
 pub const LEASE_SECONDS: u64 = 60;
 
+/// The header in which a worker that asks for a job names the lease.
+pub const LEASE_HEADER: &str = "opwatch-lease";
+
 /// The most that is kept of a log.
 pub const LOG_BYTES: usize = 512 << 10;
 

@@ -17,7 +17,12 @@ use crate::catalog::Catalogs;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
 use crate::store::{self, Db};
+use crate::web::metrics::Metrics;
 
+/// Tokens that last only as long as this process, by hash.
+type Passes = Mutex<Vec<(Vec<u8>, Grant)>>;
+
+/// The server under one config. A reload makes a new one.
 pub struct App {
     pub pool: PgPool,
     pub config: Config,
@@ -30,8 +35,8 @@ pub struct App {
     pub(crate) gangways: Gangways,
     /// The server is about to stop, and leases no more jobs.
     pub(crate) dismissing: AtomicBool,
-    /// Tokens that last only as long as this process, by hash.
-    pub(crate) passes: Mutex<Vec<(Vec<u8>, Grant)>>,
+    pub(crate) passes: Arc<Passes>,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
 /// Workers take turns, so that however many there are, they leave connections and memory for the rest.

@@ -6,9 +6,11 @@ mod catalog;
 mod database;
 mod gates;
 mod ingest;
+mod losses;
 mod mirror;
 mod postgres;
 mod ranges;
+mod retention;
 mod schedule;
 mod setups;
 pub mod store;
@@ -17,17 +19,19 @@ mod watch;
 mod web;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use opwatch_model::config::{Config, Source};
+use secrecy::SecretString;
 use tokio::task::JoinSet;
 
 pub use self::app::{App, Project};
 pub use self::database::Database;
 pub use self::ranges::{RangeError, RangeRequest};
+use self::web::Front;
 
 /// A poisoned lock is still usable here: no update under one leaves its data half changed.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -47,8 +51,48 @@ pub struct Options {
 pub struct Server {
     pub app: Arc<App>,
     pub address: SocketAddr,
-    database: Database,
+    mirrors: PathBuf,
+    front: Front,
+    /// Those of `app`. A reload ends them.
     tasks: JoinSet<()>,
+    supervisor: JoinSet<()>,
+    database: Database,
+}
+
+/// Checks a config against the world. Returns each project's webhook secret.
+fn check(config: &Config, source: &Source, watch: bool) -> Result<Vec<Option<SecretString>>> {
+    let mut secrets = Vec::new();
+    for (index, project) in config.projects.iter().enumerate() {
+        setups::check_corpora(source, index, project)?;
+        secrets.push(if watch { web::hooks::secret(source, index, project)? } else { None });
+    }
+    Ok(secrets)
+}
+
+async fn assemble(
+    database: &Database,
+    mirrors: &Path,
+    config: Config,
+    source: Source,
+    secrets: Vec<Option<SecretString>>,
+) -> Result<App> {
+    let mut projects = Vec::new();
+    for (index, (project, secret)) in config.projects.iter().zip(secrets).enumerate() {
+        let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
+        projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
+    }
+    let (states, catalogs, work, gangways, passes, metrics, dismissing) = Default::default();
+    let pool = database.pool.clone();
+    Ok(App { pool, config, source, projects, states, catalogs, work, gangways, passes, metrics, dismissing })
+}
+
+/// Starts all that a watching server does in the background.
+async fn launch(app: &Arc<App>, tasks: &mut JoinSet<()>) {
+    watch::start(app, tasks).await;
+    for project in &app.projects {
+        tasks.spawn(schedule::keep_planning(app.clone(), project.clone()));
+    }
+    tasks.spawn(retention::keep_sweeping(app.clone()));
 }
 
 impl Server {
@@ -57,49 +101,42 @@ impl Server {
         let Options { config, source, data, database_url, listen, watch } = options;
         let listener =
             tokio::net::TcpListener::bind(listen).await.with_context(|| format!("can't listen on {listen}"))?;
-        let mut secrets = Vec::new();
-        for (index, project) in config.projects.iter().enumerate() {
-            setups::check_corpora(&source, index, project)?;
-            secrets.push(if watch { web::hooks::secret(&source, index, project)? } else { None });
-        }
-
+        let secrets = check(&config, &source, watch)?;
         let database = Database::own(&data, database_url.as_deref()).await?;
-        let (mirrors, mut projects) = (data.canonicalize()?.join("mirrors"), Vec::new());
-        for (index, (project, secret)) in config.projects.iter().zip(secrets).enumerate() {
-            let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
-            projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
-        }
-        let (states, catalogs, work, passes, dismissing) = Default::default();
-        let app = Arc::new(App {
-            pool: database.pool.clone(),
-            config,
-            source,
-            projects,
-            states,
-            catalogs,
-            work,
-            gangways: Default::default(),
-            passes,
-            dismissing,
-        });
-        let mut server = Self { app: app.clone(), address: listener.local_addr()?, database, tasks: JoinSet::new() };
-        server.tasks.spawn(server.database.supervise());
+        let (mut supervisor, mut tasks) = (JoinSet::new(), JoinSet::new());
+        supervisor.spawn(database.supervise());
+        let mirrors = data.canonicalize()?.join("mirrors");
+        opwatch_git::clear_stale_locks(&mirrors)?;
+        let app = Arc::new(assemble(&database, &mirrors, config, source, secrets).await?);
         if watch {
-            watch::start(&app, &mut server.tasks).await?;
-            for project in &app.projects {
-                server.tasks.spawn(schedule::keep_planning(app.clone(), project.clone()));
-            }
+            watch::check(&app).await?;
+            launch(&app, &mut tasks).await;
         }
-        let serving = axum::serve(
-            axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true))),
-            web::router(app).into_make_service_with_connect_info::<SocketAddr>(),
-        );
-        server.tasks.spawn(async move {
-            if let Err(error) = serving.await {
-                tracing::error!("the web server stopped: {error}");
-            }
-        });
-        Ok(server)
+        store::jobs::revive_leases(&mut *app.db().await?).await?;
+        let address = listener.local_addr()?;
+        Ok(Self { front: Front::open(listener, app.clone()), app, address, mirrors, tasks, supervisor, database })
+    }
+
+    /// Goes on under a config that was just read. If that failed or the config is wrong, nothing changes.
+    pub async fn reload(&mut self, read: Result<(Config, Source)>) -> Result<()> {
+        let successor = async {
+            let (config, source) = read?;
+            let secrets = tokio::task::block_in_place(|| check(&config, &source, true))?;
+            let app = assemble(&self.database, &self.mirrors, config, source, secrets).await?;
+            watch::check(&app).await?;
+            anyhow::Ok(App { passes: self.app.passes.clone(), metrics: self.app.metrics.clone(), ..app })
+        };
+        let successor = successor.await;
+        self.app.metrics.reload_failed.set(successor.is_err().into());
+        self.app = Arc::new(successor?);
+        self.tasks.shutdown().await;
+        self.front.switch(self.app.clone());
+        // The old config's last plan may have been made since the projects were registered.
+        for project in &self.app.projects {
+            let _ = async { store::projects::touch(&mut *self.app.db().await?, project.id).await }.await;
+        }
+        launch(&self.app, &mut self.tasks).await;
+        Ok(())
     }
 
     /// Starts bisecting one range of a project that is not being watched, or only testing its good
@@ -125,8 +162,11 @@ impl Server {
         Ok(range)
     }
 
-    /// Stops serving, and stops our own database.
-    pub async fn stop(mut self) {
+    /// Gives the requests in hand `grace` to finish, then stops, with our own database.
+    pub async fn stop(mut self, grace: Duration) {
+        self.app.dismiss_workers();
+        self.front.drain(grace).await;
+        self.supervisor.abort_all();
         let _ = tokio::time::timeout(Duration::from_secs(5), self.tasks.shutdown()).await;
         self.database.close().await;
     }

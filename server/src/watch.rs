@@ -17,12 +17,18 @@ const FIRST_FETCH: Duration = Duration::from_secs(10);
 
 /// A repository that has never been read must answer now, since it is probably misspelt. One that
 /// is only down is tried again at every poll.
-pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) -> Result<()> {
-    let (started, mut first_fetches) = tokio::sync::mpsc::channel::<()>(1);
-    for project in &app.projects {
-        if !project.mirror_dir.exists() {
+pub async fn check(app: &App) -> Result<()> {
+    for project in app.projects.iter().filter(|project| !project.mirror_dir.exists()) {
+        if store::projects::refs(&mut *app.db().await?, project.id).await?.is_empty() {
             mirror::probe(app, project).await?;
         }
+    }
+    Ok(())
+}
+
+pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) {
+    let (started, mut first_fetches) = tokio::sync::mpsc::channel::<()>(1);
+    for project in &app.projects {
         let (app, project, mut started) = (app.clone(), project.clone(), Some(started.clone()));
         tasks.spawn(async move {
             let (mut snapshots, mut last_error) = (Snapshots::default(), None);
@@ -31,7 +37,7 @@ pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) -> Result<()> {
                 let set_up = snapshots.refresh(&app, &project).await;
                 let error = fetched.and(set_up).err().map(|error| format!("{error:#}"));
                 if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-                    tracing::warn!("{error}");
+                    tracing::warn!(project = project.name(), "{error}");
                 }
                 let noted =
                     async { store::projects::mark_fetched(&mut *app.db().await?, project.id, error.as_deref()).await };
@@ -48,7 +54,6 @@ pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) -> Result<()> {
     }
     drop(started);
     let _ = tokio::time::timeout(FIRST_FETCH, first_fetches.recv()).await;
-    Ok(())
 }
 
 /// The refs that the config asks for, as (name, is a tag, commit). Branches keep the config's order.

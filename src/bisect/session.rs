@@ -74,7 +74,7 @@ impl Session<'_> {
             self.builds += worker.builds.load(Ordering::Relaxed);
             ended = worker.stop(&server).await;
         }
-        server.stop().await;
+        server.stop(Duration::from_secs(2)).await;
         ended.and(result)
     }
 

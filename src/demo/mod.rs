@@ -52,6 +52,7 @@ pub async fn run(args: Args, stop: &Stop) -> Result<()> {
         "Testing {} generated commits of a small assembler. Regressions appear as they are found; Ctrl-C stops.",
         history::COMMITS
     );
-    let server = ServerArgs { config, storage: Storage { data, database_url: None }, listen };
+    let server =
+        ServerArgs { config, storage: Storage { data, database_url: None }, listen, linger: 0, grace: serve::GRACE };
     serve::up(UpArgs { server, worker: args.worker }, stop).await
 }

@@ -54,7 +54,9 @@ def settings(history: toy.History) -> str:
     lines = ["[parameters]"]
     for index, name in enumerate(known):
         chance = 0.95 if name == "path.project" else 0.7
-        lines.append(f'"{name}" = {{ dictionary = "d{index}", probability = {chance} }}')
+        lines.append(
+            f'"{name}" = {{ dictionary = "d{index}", probability = {chance} }}'
+        )
     for index, values in enumerate(known.values()):
         lines.append(f"[dictionaries.d{index}]\nvalues = {json.dumps(values)}")
     return "\n".join(lines)

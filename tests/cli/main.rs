@@ -3,9 +3,11 @@
 mod bisect;
 mod builds;
 mod check;
+mod faults;
 mod fleet;
 mod harness;
 mod lit;
+mod operations;
 mod order;
 mod service;
 mod simulators;

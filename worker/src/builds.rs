@@ -16,9 +16,6 @@ use crate::sandbox::Jail;
 use crate::source::inside;
 use crate::{Stop, Worker};
 
-/// With less free space than this, a failed build is taken for a full disk.
-const LOW_DISK_BYTES: u64 = 64 << 20;
-
 /// A build that only says it was killed or out of space is believed this many times.
 const EXCUSED_ATTEMPTS: u32 = 3;
 
@@ -207,9 +204,9 @@ impl Worker {
 
     /// Fails when a step may have failed because of this machine, so that the job is tried again.
     pub(crate) fn rule_out_own_fault(&self, job: &Job, exit: Exit, log: &str) -> Result<()> {
-        let disk = nix::sys::statvfs::statvfs(&self.options.dir)?;
-        let free = u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());
-        ensure!(free >= LOW_DISK_BYTES.into(), "the worker's disk is full");
+        self.ensure_room()?;
+        // The signal that stops the worker may have reached the step too.
+        ensure!(!self.stop.requested(), process::Interrupted);
         ensure!(!log.starts_with("bwrap: "), "the sandbox could not start: {}", log.trim());
         if job.attempt < EXCUSED_ATTEMPTS {
             ensure!(!log.contains("No space left on device"), "the step ran out of disk space");

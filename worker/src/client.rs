@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use opwatch_git::Remote;
-use opwatch_model::wire::{Hello, Job, Receipt, Release, Submodule};
+use opwatch_model::wire::{Hello, Job, LEASE_HEADER, Receipt, Release, Submodule};
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -60,10 +60,11 @@ impl Client {
     }
 
     /// Waits a moment for a job.
-    pub fn lease(&self, hello: &Hello) -> Result<Option<Job>> {
-        Ok(self
-            .send(self.http.post(format!("{}/lease", self.base)).timeout(Duration::from_secs(30)).json(hello))?
-            .json()?)
+    pub fn lease(&self, hello: &Hello, lease: &str) -> Result<Option<Job>> {
+        let request = self.http.post(format!("{}/lease", self.base)).header(LEASE_HEADER, lease).json(hello);
+        let reply = self.send(request.timeout(Duration::from_secs(30)))?.bytes()?;
+        serde_json::from_slice(&reply)
+            .context("the worker can't read its job; run the same opwatch release as the server")
     }
 
     /// Keeps a lease. It is refused with 410 once the job is no longer this worker's.
@@ -71,8 +72,14 @@ impl Client {
         self.send(self.on_job(job, "renew").timeout(Duration::from_secs(10))).map(drop)
     }
 
-    pub fn release(&self, job: &Job, fault: Option<String>) -> Result<()> {
-        self.send(self.on_job(job, "release").timeout(Duration::from_secs(10)).json(&Release { fault })).map(drop)
+    pub fn release(&self, lease: &str, fault: Option<String>) -> Result<()> {
+        self.send(
+            self.http
+                .post(format!("{}/jobs/{lease}/release", self.base))
+                .timeout(Duration::from_secs(10))
+                .json(&Release { fault }),
+        )
+        .map(drop)
     }
 
     pub fn submodules(&self, job: &Job) -> Result<Vec<Submodule>> {

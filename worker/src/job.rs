@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use opwatch_corpus::{Exit, Request};
-use opwatch_model::text::short;
 use opwatch_model::wire::{Corpus, Ending, Job, LOG_BYTES, Report, Work};
 use reqwest::StatusCode;
 
@@ -22,15 +21,20 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 
 /// Does a job while keeping its lease, and hands it back if it can't be finished here.
 pub fn perform(worker: &Worker, job: &Job) {
-    let stop = Stop::default();
+    let _span =
+        tracing::info_span!("job", project = job.project, suite = job.suite.name, commit = job.commit).entered();
+    let (stop, _occupied) = (Stop::default(), worker.occupy(job));
     let (finished, waiting) = channel::<()>();
     let result = std::thread::scope(|scope| {
         let stop = &stop;
         scope.spawn(move || {
-            let mut renewed = Instant::now();
+            let (mut renewed, mut asked_to_stop) = (Instant::now(), None);
             while waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
                 let due = renewed.elapsed() >= RENEW_EVERY;
-                if worker.stop.requested()
+                let overdue = worker.stop.requested()
+                    && asked_to_stop.get_or_insert_with(Instant::now).elapsed() >= worker.options.grace;
+                if overdue
+                    || worker.stop.insisted()
                     || due && worker.client.renew(job).is_err_and(|error| Refused::is(&error, StatusCode::GONE))
                 {
                     stop.request();
@@ -47,10 +51,9 @@ pub fn perform(worker: &Worker, job: &Job) {
     let Err(error) = result else { return };
     let called_off = error.is::<Interrupted>() || Refused::is(&error, StatusCode::GONE) || worker.stop.requested();
     if !called_off {
-        tracing::warn!("{} {} at {} will be tried again: {error:#}", job.project, job.suite.name, short(&job.commit));
+        tracing::warn!("the job will be tried again: {error:#}");
     }
-    // If this fails too, the lease runs out by itself.
-    let _ = worker.client.release(job, (!called_off).then(|| format!("{error:#}")));
+    worker.hand_back(&job.lease, (!called_off).then(|| format!("{error:#}")));
 }
 
 fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
@@ -68,7 +71,12 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
         None => test(worker, job, &build, &baseline, scratch, &mut report, stop)?,
     };
     report.seconds = started.elapsed().as_secs_f32();
-    worker.upload(job, report, entries.as_deref(), baseline, stop)
+    // A tool that can't write its files fails its cases, though the suite ends well.
+    worker.ensure_room()?;
+    let (ending, seconds) = (report.ending.name(), report.seconds);
+    worker.upload(job, report, entries.as_deref(), baseline, stop)?;
+    tracing::debug!(ending, seconds, "finished a job");
+    Ok(())
 }
 
 /// Runs the suite in the sandbox. Returns the file of its entries, or says in the report why there is none.

@@ -7,11 +7,12 @@ mod process;
 mod sandbox;
 mod source;
 pub mod suite;
+mod upkeep;
 mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -23,15 +24,24 @@ pub use self::sandbox::check_bubblewrap;
 
 /// Asks running work to stop.
 #[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop(Arc<AtomicU8>);
 
 impl Stop {
     pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
+        self.0.fetch_max(1, Ordering::Relaxed);
+    }
+
+    /// Requests a stop with no grace.
+    pub fn insist(&self) {
+        self.0.store(2, Ordering::Relaxed);
     }
 
     pub fn requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.0.load(Ordering::Relaxed) > 0
+    }
+
+    pub fn insisted(&self) -> bool {
+        self.0.load(Ordering::Relaxed) > 1
     }
 
     /// Sleeps, and wakes early when a stop is requested.
@@ -56,6 +66,10 @@ pub struct Options {
     pub labels: Vec<String>,
     /// The most that cached builds may take, apart from those in use.
     pub cache_bytes: u64,
+    /// How long a cache entry is kept after its last use.
+    pub cache_age: Duration,
+    /// How long jobs in hand go on after a stop is requested.
+    pub grace: Duration,
     /// Counts each run of a build command.
     pub builds: Arc<AtomicU32>,
 }
@@ -63,6 +77,7 @@ pub struct Options {
 struct Worker {
     options: Options,
     client: Client,
+    upkeep: upkeep::Upkeep,
     stop: Stop,
 }
 
@@ -77,8 +92,7 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
     options.dir = options.dir.canonicalize()?;
     let lock = std::fs::File::create(options.dir.join("worker.lock"))?;
     lock.try_lock().ok().with_context(|| format!("another worker is using {}", options.dir.display()))?;
-    builds::remove_tree(&options.dir.join("scratch"))?;
-    std::fs::create_dir(options.dir.join("scratch"))?;
+    upkeep::recover(&options.dir)?;
 
     let hello = Hello {
         protocol: PROTOCOL,
@@ -92,7 +106,12 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
             .chain(options.labels.clone())
             .collect(),
     };
-    let worker = Worker { client: Client::new(&options.server, options.token.clone())?, options, stop: stop.clone() };
+    let worker = Worker {
+        client: Client::new(&options.server, options.token.clone())?,
+        upkeep: Default::default(),
+        options,
+        stop: stop.clone(),
+    };
     std::thread::scope(|scope| {
         let slots: Vec<_> = (0..worker.options.slots).map(|_| scope.spawn(|| worker.serve(&hello))).collect();
         slots.into_iter().try_for_each(|slot| slot.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -102,7 +121,13 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
 impl Worker {
     fn serve(&self, hello: &Hello) -> Result<()> {
         while !self.stop.requested() {
-            match self.client.lease(hello) {
+            if let Err(error) = self.tidy() {
+                tracing::warn!("can't take a job: {error:#}");
+                self.stop.sleep(Duration::from_secs(5));
+                continue;
+            }
+            let lease = format!("{:032x}", fastrand::u128(..));
+            match self.client.lease(hello, &lease) {
                 Ok(Some(job)) => job::perform(self, &job),
                 Ok(None) => {}
                 Err(error) if error.is::<Refused>() => {
@@ -111,11 +136,25 @@ impl Worker {
                 }
                 Err(error) => {
                     tracing::warn!("can't ask the server for work: {error:#}");
-                    self.stop.sleep(Duration::from_secs(2));
+                    self.stop.sleep(Duration::from_secs(1));
+                    // The server may have leased a job all the same.
+                    let unread = error.is::<serde_json::Error>().then(|| format!("{error:#}"));
+                    self.hand_back(&lease, unread);
                 }
             }
         }
         Ok(())
+    }
+
+    /// Gives a lease up, trying until the server answers. After a stop, it is left to run out.
+    fn hand_back(&self, lease: &str, fault: Option<String>) {
+        while let Err(error) = self.client.release(lease, fault.clone())
+            && !error.is::<Refused>()
+            && !self.stop.requested()
+        {
+            tracing::warn!("can't reach the server: {error:#}");
+            self.stop.sleep(Duration::from_secs(2));
+        }
     }
 
     /// Takes a lock that other slots wait for, until the file is dropped.

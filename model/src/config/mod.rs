@@ -26,8 +26,24 @@ pub struct Config {
     /// The addresses from which that header is believed. Empty means loopback.
     #[serde(default)]
     pub trusted_proxies: Vec<std::net::IpAddr>,
+    #[serde(default)]
+    pub retention: Retention,
     #[serde(default, rename = "project")]
     pub projects: Vec<Project>,
+}
+
+/// How long things are kept.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retention {
+    #[serde(with = "humantime_serde")]
+    pub logs: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { logs: minutes::<{ 90 * 24 * 60 }>() }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -255,6 +255,35 @@ pub async fn lost(db: &mut Db, hello: &Hello) -> Result<Vec<String>> {
     Ok(query.fetch_all(db).await?)
 }
 
+pub struct Loss {
+    pub id: i64,
+    pub project_id: i32,
+    pub losses: i32,
+    pub worker: Option<String>,
+}
+
+/// Counts one of the [`lost`] leases against its job, and holds the job until the transaction
+/// ends. `None` if it has been renewed or dealt with since.
+pub async fn count_loss(db: &mut Db, lease: &str, hello: &Hello) -> Result<Option<Loss>> {
+    let query = sqlx::query_as!(
+        Loss,
+        "UPDATE jobs SET losses = losses + 1 WHERE lease = $1 AND NOT done AND (leased_until < now() OR worker = $2 AND instance <> $3)
+         RETURNING id, project_id, losses, worker",
+        lease,
+        hello.name,
+        hello.instance
+    );
+    Ok(query.fetch_optional(db).await?)
+}
+
+/// Gives the workers that could not renew their leases, for want of a server, a moment to do so.
+pub async fn revive_leases(db: &mut Db) -> Result<()> {
+    sqlx::query!("UPDATE jobs SET leased_until = now() + interval '20 s' WHERE leased_until < now() + interval '20 s' AND NOT done")
+        .execute(db)
+        .await?;
+    Ok(())
+}
+
 /// Lets jobs that are waiting after a fault run now: one, or all of a project's.
 pub async fn hurry(db: &mut Db, project: i32, job: Option<i64>) -> Result<bool> {
     let query = sqlx::query!(

@@ -125,7 +125,10 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
     if error.status == StatusCode::UNAUTHORIZED {
         parts.headers.insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
     }
-    if ["/api/", "/worker/", "/hooks/", "/healthz"].iter().any(|start| links.path.starts_with(start)) {
+    if ["/api/", "/worker/", "/hooks/", "/healthz", "/readyz", "/metrics"]
+        .iter()
+        .any(|start| links.path.starts_with(start))
+    {
         let Error { status, detail, near } = error;
         let problem =
             Problem { status: status.as_u16(), title: status.canonical_reason().unwrap_or_default(), detail, near };

@@ -5,10 +5,13 @@ mod auth;
 mod error;
 mod export;
 mod forms;
+mod front;
 pub mod hooks;
 mod links;
 mod marks;
+pub mod metrics;
 mod pages;
+mod probes;
 mod request;
 mod templates;
 mod workers;
@@ -16,13 +19,14 @@ mod workers;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::routing::{get, post};
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use self::error::Error;
-use crate::{App, store};
+pub use self::front::Front;
+use crate::App;
 
 /// No script or style but our own files, and nothing from another host.
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -34,9 +38,10 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/icon.svg", "image/svg+xml", include_str!("../../../templates/assets/icon.svg")),
 ];
 
-pub fn router(app: Arc<App>) -> Router {
+fn router(app: Arc<App>) -> Router {
     let mut routes = Router::new()
-        .route("/healthz", get(health))
+        .merge(probes::routes())
+        .route("/metrics", get(metrics::scrape))
         .route("/hooks/{project}", post(hooks::receive).layer(DefaultBodyLimit::max(hooks::BODY_BYTES)))
         .merge(api::routes())
         .nest("/worker/v1", workers::routes())
@@ -57,17 +62,10 @@ pub fn router(app: Arc<App>) -> Router {
     routes
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "There is nothing at this address."))
         .layer(axum::middleware::from_fn_with_state(app.clone(), error::present))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), metrics::observe))
         .layer(always(header::CONTENT_SECURITY_POLICY, POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "private, no-cache"))
         .with_state(app)
-}
-
-async fn health(State(app): State<Arc<App>>) -> error::Result<&'static str> {
-    let ping = async { store::ping(&mut *app.db().await?).await };
-    match tokio::time::timeout(std::time::Duration::from_secs(3), ping).await {
-        Ok(Ok(())) => Ok("ok\n"),
-        _ => Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "The database does not answer.")),
-    }
 }

@@ -8,20 +8,23 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, Path, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use opwatch_model::plan::Task;
-use opwatch_model::wire::{BuildMode, Corpus, Hello, Job, PROTOCOL, Receipt, Release, Scope, Submodule, Work};
+use opwatch_model::wire::{
+    BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
+};
 use tokio::io::AsyncWriteExt;
 
 use super::auth::Caller;
 use super::error::{Error, Result};
+use crate::actions::Invalid;
 use crate::store::jobs::Leased;
 use crate::store::setups::Setup;
 use crate::store::{self, Db};
-use crate::{App, Project, ingest, mirror};
+use crate::{App, Project, ingest, losses, mirror};
 
 /// How long a request for a job waits for one to appear.
 const LEASE_WAIT: Duration = Duration::from_secs(1);
@@ -55,18 +58,30 @@ impl axum::extract::FromRequestParts<Arc<App>> for Worker {
     }
 }
 
+/// A worker that names its lease can hand the job back even when the reply never reaches it.
+fn lease_name(headers: &HeaderMap) -> Result<String> {
+    let Some(name) = headers.get(LEASE_HEADER) else { return Ok(store::tokens::secret()?) };
+    let fits = |name: &&str| (32..=64).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_hexdigit());
+    let name = name.to_str().ok().filter(fits);
+    Ok(name.ok_or_else(|| Invalid("a lease's name is 32 to 64 hex digits".into()))?.to_owned())
+}
+
 async fn lease(
     State(app): State<Arc<App>>,
     Worker(caller): Worker,
-    Json(hello): Json<Hello>,
+    headers: HeaderMap,
+    Json(hello): Json<serde_json::Value>,
 ) -> Result<Json<Option<Job>>> {
-    if hello.protocol != PROTOCOL {
+    // Another version's greeting may have any shape, so the number is read first.
+    if hello["protocol"] != PROTOCOL {
         let detail = format!(
             "the worker speaks protocol {} and the server {PROTOCOL}; run the same opwatch release on both",
-            hello.protocol
+            hello["protocol"]
         );
         return Err(Error::new(StatusCode::UPGRADE_REQUIRED, detail));
     }
+    let hello: Hello = serde_json::from_value(hello).map_err(|error| Invalid(error.to_string()))?;
+    let name = lease_name(&headers)?;
     let mut texts = [&hello.name, &hello.instance, &hello.environment].into_iter().chain(&hello.labels);
     if hello.labels.len() > 100 || texts.any(|text| text.len() > 200 || text.contains(char::is_control)) {
         return Err(Error::new(
@@ -80,9 +95,7 @@ async fn lease(
     let mut db = app.db().await?;
     let arrived =
         store::workers::greet(&mut db, &hello, caller.0.as_ref().and_then(|grant| grant.project.as_deref())).await?;
-    for lost in store::jobs::lost(&mut db, &hello).await? {
-        store::jobs::release(&mut db, &lost, Some("its worker was lost")).await?;
-    }
+    losses::recover(&app, &mut db, &hello).await?;
     for project in &projects {
         if store::projects::adopt_environment(&mut db, project.id, &hello.environment, false).await? {
             project.fetch.notify_one();
@@ -103,7 +116,7 @@ async fn lease(
         }
         let turn = app.gangways.leases.acquire().await?;
         let mut transaction = app.pool.begin().await?;
-        if let Some(leased) = store::jobs::lease(&mut transaction, &ids, &hello, &store::tokens::secret()?).await? {
+        if let Some(leased) = store::jobs::lease(&mut transaction, &ids, &hello, &name).await? {
             let job = describe(&app, &mut transaction, &leased).await?;
             store::jobs::mark_served(&mut transaction, leased.project_id).await?;
             transaction.commit().await?;

@@ -24,7 +24,7 @@ const ASSEMBLER: &str = r#"while read -r op rest; do
 done
 "#;
 
-const OPCODES: [(&str, &str); 6] =
+pub const OPCODES: [(&str, &str); 6] =
     [("add", "01"), ("sub", "02"), ("mul", "03"), ("div", "04"), ("and", "05"), ("xor", "06")];
 
 pub const SUITE: &str = r#"
@@ -190,6 +190,21 @@ impl Toy {
             "build = 'echo building; test ! -e BROKEN && cat ops/* >built'\n"
         };
         self.write("opwatch.toml", &format!("[[project]]\nname = 'toy'\nrepo = 'repo'\n{build}webhook = {{ forge = 'github', secret_env = 'TOY_SECRET' }}\n{keys}\n{suites}"));
+    }
+
+    /// Makes each build create the file `building`, and then wait while there is a file `hold`.
+    pub fn hold_builds(&self, keys: &str) {
+        let [building, hold] = ["building", "hold"].map(|name| self.path(name).display().to_string());
+        let build = format!("touch {building}; while [ -e {hold} ]; do sleep 0.05; done; cat ops/* >built");
+        self.configure(&format!("sandbox = 'none'\nbuild = '{build}'\n{keys}"), SUITE);
+        self.write("hold", "");
+    }
+
+    /// A new token for the server whose data folder is `data`.
+    pub fn token(&self, scope: &str) -> String {
+        let ran = self.run(&["token", "create", "--data", "data", "--scope", scope]);
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        ran.stdout.trim().to_owned()
     }
 
     pub fn git(&self, arguments: &[&str]) -> String {

@@ -1,7 +1,7 @@
 //! A running opwatch, and requests to it.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use hmac::{Hmac, Mac};
@@ -35,28 +35,57 @@ pub struct Service {
 impl Service {
     /// Runs `up`, `server` or `demo` on a free port.
     pub fn start(place: &Place, command: &str, more: &[&str]) -> Self {
-        let mut service = Self::spawn(place, &[&[command, "--data", "data", "--listen", "127.0.0.1:0"], more].concat());
+        Self::spawn(place, &[&[command, "--data", "data", "--listen", "127.0.0.1:0"], more].concat()).announced()
+    }
+
+    /// Waits until it says where it serves.
+    pub fn announced(mut self) -> Self {
         let mut line = String::new();
-        service._stdout.read_line(&mut line).unwrap();
-        service.url =
+        self._stdout.read_line(&mut line).unwrap();
+        self.url =
             line.trim().strip_prefix("opwatch is at ").expect("it prints its URL").trim_end_matches('/').to_owned();
-        service
+        self
     }
 
     pub fn spawn(place: &Place, arguments: &[&str]) -> Self {
-        let mut child = place.command(arguments).env("OPWATCH_LOG", "error").stdout(Stdio::piped()).spawn().unwrap();
+        Self::launch(place.command(arguments).env("OPWATCH_LOG", "error"))
+    }
+
+    pub fn launch(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         Self { child, url: String::new(), client: Client::builder().no_proxy().build().unwrap(), _stdout: stdout }
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
+
+    pub fn ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    pub fn send(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
     /// Returns its exit code.
     pub fn signal(&mut self, signal: Signal) -> Option<i32> {
-        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        self.send(signal);
         self.child.wait().unwrap().code()
     }
 
+    pub fn request(&self, path: &str) -> RequestBuilder {
+        self.client.get(format!("{}{path}", self.url))
+    }
+
+    /// The value of a series, which is named with its labels.
+    pub fn metric(&self, series: &str) -> Option<i64> {
+        self.get("/metrics").1.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+    }
+
     pub fn get(&self, path: &str) -> (u16, String) {
-        let response = self.client.get(format!("{}{path}", self.url)).send().unwrap();
+        let response = self.request(path).send().unwrap();
         (response.status().as_u16(), response.text().unwrap())
     }
 

@@ -1,0 +1,113 @@
+//! `/metrics`, and the count and log line of each request.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use super::auth::{Caller, Credentials};
+use super::error::Result;
+use crate::store::metrics::Figures;
+use crate::{App, Project, store};
+
+type Labels = Vec<(&'static str, String)>;
+
+/// What this process has counted. The rest is read from the database at each scrape.
+pub struct Metrics {
+    requests: Family<Labels, Counter>,
+    seconds: Family<Labels, Histogram>,
+    pub leases_lost: Counter,
+    pub reload_failed: Gauge,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let buckets: fn() -> Histogram = || Histogram::new([0.005, 0.02, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
+        let (requests, leases_lost, reload_failed) = Default::default();
+        Self { requests, seconds: Family::new_with_constructor(buckets), leases_lost, reload_failed }
+    }
+}
+
+/// A request is known by its route. Its path may name a private project, and its query a token.
+pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_owned();
+    let (method, started) = (request.method().clone(), Instant::now());
+    let response = next.run(request).await;
+    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
+    tracing::debug!(target: "opwatch::requests", %method, route, status, seconds, "answered a request");
+    app.metrics.requests.get_or_create(&vec![("route", route.clone()), ("status", status.to_string())]).inc();
+    app.metrics.seconds.get_or_create(&vec![("route", route)]).observe(seconds);
+    response
+}
+
+/// A gauge's name, its help, and where its value is.
+type PerProject = (&'static str, &'static str, fn(&Figures) -> i64);
+
+const PER_PROJECT: [PerProject; 10] = [
+    ("jobs_waiting", "Jobs that a worker could take now", |of| of.waiting),
+    ("jobs_running", "Jobs that a worker holds", |of| of.running),
+    ("jobs_delayed", "Jobs that wait out a pause after a fault", |of| of.delayed),
+    ("jobs_oldest_waiting_seconds", "How long the oldest waiting job has waited", |of| of.oldest_waiting),
+    ("workers", "Workers that may serve the project and were heard from in the last 30 s", |of| of.workers),
+    ("worker_slots", "How many jobs those workers run at once", |of| of.slots),
+    ("regressions_open", "Regressions that a watched branch still has", |of| of.regressions),
+    ("plan_behind", "Events that the scheduler has yet to take into account", |of| of.plan_behind),
+    ("fetch_failing", "1 when the repository or a corpus could not be read last time", |of| of.fetch_failing.into()),
+    ("fetch_timestamp_seconds", "When the repository was last tried", |of| of.fetched_at),
+];
+
+async fn add_projects(registry: &mut Registry, app: &App, caller: &Caller) -> anyhow::Result<()> {
+    let projects: Vec<&Arc<Project>> = app.projects.iter().filter(|project| caller.may_read(project)).collect();
+    let (mut db, mut figures, runs) = (app.db().await?, Vec::new(), Family::<Labels, Counter>::default());
+    for project in projects {
+        let labels = vec![("project", project.name().to_owned())];
+        for (ending, count) in store::metrics::runs(&mut db, project.id).await? {
+            runs.get_or_create(&[labels.clone(), vec![("ending", ending)]].concat()).inc_by(count.unsigned_abs());
+        }
+        figures.push((labels, store::metrics::figures(&mut db, project.id).await?));
+    }
+    for (name, help, read) in PER_PROJECT {
+        let family = Family::<Labels, Gauge<i64, AtomicI64>>::default();
+        for (labels, figures) in &figures {
+            family.get_or_create(labels).set(read(figures));
+        }
+        registry.register(name, help, family);
+    }
+    registry.register("runs", "Stored runs", runs);
+    Ok(())
+}
+
+/// Answers without the database too, since that is when it is needed most.
+pub async fn scrape(State(app): State<Arc<App>>, request: Request) -> Result<Response> {
+    let credentials = Credentials::of(&app, request.headers(), request.extensions());
+    let mut registry = Registry::with_prefix("opwatch");
+    let stored = async {
+        store::ping(&mut *app.db().await.ok()?).await.ok()?;
+        Some(match credentials.check(&app).await {
+            Ok(caller) => add_projects(&mut registry, &app, &caller).await.map_err(Into::into),
+            Err(refusal) => Err(refusal),
+        })
+    };
+    let up = tokio::time::timeout(super::probes::PATIENCE, stored).await.ok().flatten().transpose()?.is_some();
+
+    let own = &app.metrics;
+    registry.register("database_up", "1 when the database answered this scrape", ConstGauge::new(i64::from(up)));
+    registry.register("reload_failed", "1 when the last reload of the config was refused", own.reload_failed.clone());
+    registry.register("leases_lost", "Jobs whose worker vanished", own.leases_lost.clone());
+    registry.register("http_requests", "Requests answered", own.requests.clone());
+    registry.register("http_request_seconds", "Time until a reply began", own.seconds.clone());
+    registry.register("build", "The release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+}

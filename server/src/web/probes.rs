@@ -1,0 +1,35 @@
+//! What a supervisor or a load balancer asks.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::get;
+
+use super::error::{Error, Result};
+use crate::{App, store};
+
+/// How long the database gets to answer.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new().route("/livez", get(async || "ok\n")).route("/healthz", get(health)).route("/readyz", get(ready))
+}
+
+async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {
+    let ping = async { store::ping(&mut *app.db().await?).await };
+    match tokio::time::timeout(PATIENCE, ping).await {
+        Ok(Ok(())) => Ok("ok\n"),
+        _ => Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "The database does not answer.")),
+    }
+}
+
+async fn ready(app: State<Arc<App>>) -> Result<&'static str> {
+    if app.dismissing.load(Ordering::Relaxed) {
+        return Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping."));
+    }
+    health(app).await
+}
