@@ -31,3 +31,20 @@ CREATE TABLE proposals (
     seq        integer NOT NULL,
     PRIMARY KEY (project_id, seq)
 );
+
+-- Results files from other CI. One waits here until its commit is known, and then becomes a run.
+CREATE TABLE uploads (
+    id         bigserial PRIMARY KEY,
+    suite_id   integer NOT NULL REFERENCES suites,
+    sha        text COLLATE "C" NOT NULL,
+    shard      smallint NOT NULL,
+    shards     smallint NOT NULL,
+    -- Of the file, so that sending it again changes nothing.
+    digest     bytea NOT NULL,
+    actor      text NOT NULL,
+    -- As a worker would send it. NULL once it is a run.
+    body       bytea,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (suite_id, sha, shard, shards, digest)
+);
+CREATE INDEX ON uploads (suite_id) WHERE body IS NOT NULL;

@@ -14,6 +14,7 @@ mod retention;
 mod schedule;
 mod setups;
 pub mod store;
+mod uploads;
 pub mod views;
 mod watch;
 mod web;

@@ -11,4 +11,5 @@ mod operations;
 mod order;
 mod service;
 mod simulators;
+mod uploads;
 mod verdicts;

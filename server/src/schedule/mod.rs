@@ -67,6 +67,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
     if status.planned == status.version {
         return Ok(());
     }
+    crate::uploads::catch_up(app, project).await?;
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
     store::lock(db, Lock::Plan, project.id).await?;

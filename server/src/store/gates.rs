@@ -139,6 +139,18 @@ pub async fn review_failing(db: &mut Db, project: i32) -> Result<()> {
     Ok(())
 }
 
+/// Has the open gates that rest on a commit judged again.
+pub async fn review_at(db: &mut Db, project: i32, commit: Commit) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND (tested = $2 OR base = $2)",
+        project,
+        commit as i32
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
 /// Closes a topic's gate. If it is pending, it ends with no verdict, for this reason.
 pub async fn close(db: &mut Db, project: i32, topic: &str, reason: &str) -> Result<()> {
     sqlx::query!(

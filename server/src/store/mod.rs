@@ -16,6 +16,7 @@ pub mod setups;
 pub mod states;
 pub mod tokens;
 pub mod triage;
+pub mod uploads;
 pub mod workers;
 
 use anyhow::Result;

@@ -14,6 +14,7 @@ mod params;
 mod projects;
 mod queue;
 mod regressions;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -40,6 +41,7 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Opcodes and cases", opcodes::routes()),
         ("Commits", commits::routes()),
         ("Gates", gates::routes()),
+        ("Results files", uploads::routes()),
         ("Runs and jobs", queue::routes()),
     ]
 }

@@ -1,0 +1,126 @@
+//! Results files from other CI, which become runs of suites that no worker runs.
+
+use std::io::Write;
+
+use anyhow::{Result, ensure};
+use opwatch_corpus::results;
+use opwatch_model::Commit;
+use opwatch_model::text::{count, some_of};
+use opwatch_model::wire::{Ending, Entry, LOG_BYTES, Report, Shard};
+use serde::Serialize;
+
+use crate::actions::Invalid;
+use crate::store::{self, Db};
+use crate::views::Missing;
+use crate::{App, Project, ingest};
+
+/// The most uploads of one suite that wait for their commits.
+const WAITING: i64 = 1000;
+
+#[derive(Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum UploadState {
+    Stored,
+    /// Its commit is not known yet. It is stored once a push or a gate brings that.
+    Waiting,
+    /// The same file was sent before.
+    Duplicate,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Uploaded {
+    pub state: UploadState,
+    pub cases: usize,
+    /// Why the file may lack tests. Such a file counts as a run that did not happen.
+    pub incomplete: Option<String>,
+}
+
+/// Reads a file, and writes what it says as a worker's upload.
+fn translate(file: &[u8]) -> Result<(Vec<u8>, Uploaded)> {
+    let mut results = results::read(file, "the upload").map_err(|error| Invalid(format!("{error:#}")))?;
+    let (format, incomplete, notes) = (results.format, results.incomplete.take(), std::mem::take(&mut results.notes));
+    let verdicts = results.verdicts();
+    let failing = verdicts.iter().filter(|verdict| verdict.outcome.status.failing());
+    let lines = [format!("{} from a file of {format}", count(verdicts.len(), "case"))].into_iter().chain(notes);
+    let lines = lines.chain(failing.take(5000).map(|one| format!("{}: {}", one.case.input, one.outcome.observed)));
+    let tool_log = opwatch_model::text::clip(&lines.collect::<Vec<_>>().join("\n"), LOG_BYTES);
+    // What it lacks would look removed, and a break in it would go unseen.
+    let report = match &incomplete {
+        Some(cause) => Report::not_run(Ending::SuiteFailed, format!("the results are incomplete: {cause}")),
+        None => Report::not_run(Ending::Done, String::new()),
+    };
+    let uploaded = Uploaded { state: UploadState::Waiting, cases: verdicts.len(), incomplete };
+    let mut body = std::io::BufWriter::new(zstd::Encoder::new(Vec::new(), 3)?);
+    writeln!(body, "{}", serde_json::to_string(&Report { clean: true, tool_log, ..report })?)?;
+    for verdict in verdicts {
+        writeln!(body, "{}", serde_json::to_string(&Entry::Verdict(verdict))?)?;
+    }
+    Ok((body.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?, uploaded))
+}
+
+pub struct Upload<'a> {
+    pub suite: &'a str,
+    /// A whole commit id.
+    pub sha: &'a str,
+    pub shard: Shard,
+    pub actor: &'a str,
+    pub file: &'a [u8],
+}
+
+pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result<Uploaded> {
+    ensure!(opwatch_git::is_id(upload.sha), Invalid("results are uploaded for a commit's whole id".into()));
+    let mut setups = store::setups::current(&mut *app.db().await?, project.id).await?;
+    setups.retain(|setup| setup.spec.suite.is_imported());
+    let only = upload.suite.is_empty() && setups.len() == 1;
+    let suite = setups.iter().find(|setup| only || setup.suite == upload.suite).ok_or_else(|| {
+        let names: Vec<String> = setups.iter().map(|setup| setup.suite.clone()).collect();
+        Missing::new(format!(
+            "No suite {:?} takes uploads. Those of format `report` with no `command` do: {}.",
+            upload.suite,
+            if names.is_empty() { "the project has none".into() } else { some_of(&names, 20) }
+        ))
+    })?;
+    let (body, mut uploaded) = tokio::task::block_in_place(|| translate(upload.file))?;
+
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    let (sha, digest) = (&upload.sha.to_lowercase(), opwatch_model::digest([upload.file]));
+    let new = store::uploads::New {
+        suite: suite.suite_id,
+        sha,
+        shard: upload.shard,
+        digest,
+        actor: upload.actor,
+        body: &body,
+    };
+    match store::uploads::insert(db, &new).await? {
+        None => uploaded.state = UploadState::Duplicate,
+        Some(id) if make_run(app, db, project, Some(id)).await? => uploaded.state = UploadState::Stored,
+        Some(_) => {
+            let room = store::uploads::waiting(db, suite.suite_id).await? <= WAITING;
+            ensure!(room, Invalid(format!("{WAITING} uploads of the suite already wait for their commits")));
+            project.fetch.notify_one();
+        }
+    }
+    project.commit(transaction).await?;
+    Ok(uploaded)
+}
+
+/// Returns whether there was an upload to make a run of.
+async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<bool> {
+    let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(false) };
+    ingest::ingest(app, db, &ready.job, ready.suite, &ready.body).await?;
+    store::gates::review_at(db, project.id, ready.job.seq as Commit).await?;
+    Ok(true)
+}
+
+/// Makes runs of the uploads whose commits have arrived.
+pub async fn catch_up(app: &App, project: &Project) -> Result<()> {
+    loop {
+        let mut transaction = app.pool.begin().await?;
+        if !make_run(app, &mut transaction, project, None).await? {
+            return Ok(());
+        }
+        project.commit(transaction).await?;
+    }
+}

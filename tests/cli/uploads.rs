@@ -1,0 +1,52 @@
+//! Results files sent to the server, with no worker.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Service, Toy, eventually, text};
+
+#[test]
+fn uploads_come_in_shards_twice_or_before_the_push_and_a_cut_one_is_never_green() {
+    let toy = Toy::new("");
+    toy.configure("poll = '200ms'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
+    let base = toy.idle(1).remove(0);
+    let (server, token) = (Service::start(&toy, "server", &[]), toy.token(&["--scope", "ci"]));
+    let send = |token: &str, sha: &str, query: &str, file: &'static str| {
+        let request = server.post(&format!("/api/v1/projects/toy/commits/{sha}/results?{query}")).bearer_auth(token);
+        let response = request.body(file).send().unwrap();
+        (response.status().as_u16(), response.json::<Value>().unwrap())
+    };
+    let state = |sha: &str, query: &str, file| text(&send(&token, sha, query, file).1["state"]).to_owned();
+    let gate = |sha: &str| {
+        let request = server.post("/api/v1/projects/toy/gates").bearer_auth(&token).json(&json!({ "commit": sha }));
+        let id = request.send().unwrap().json::<Value>().unwrap()["id"].clone();
+        eventually("a verdict", || Some(server.api(&format!("/gates/{id}"))).filter(|gate| gate["state"] != "pending"))
+    };
+    eventually("the first fetch", || (server.api("/commits/main")["suites"][0]["suite"] == "tap").then_some(()));
+
+    let whole = "1..2\nok - add r1\nok - sub r1\n";
+    assert_eq!(send(&toy.token(&["--scope", "read"]), &base, "", whole).0, 403);
+    assert_eq!(send(&token, &base, "suite=other", whole).0, 404);
+    for (sha, query, file) in [("main", "", whole), (&base, "shard=3/2", whole), (&base, "", "<testsuite><testcase")] {
+        assert_eq!(send(&token, sha, query, file).0, 422, "{sha} {query} {file}");
+    }
+    assert_eq!([state(&base, "", whole), state(&base, "suite=tap", whole)], ["stored", "duplicate"]);
+
+    toy.git(&["checkout", "--quiet", "--detach"]);
+    let next = toy.idle(1).remove(0);
+    assert_eq!(state(&next, "shard=2/2", "1..1\nnot ok - sub r1\n"), "waiting");
+    toy.git(&["checkout", "--quiet", "-B", "main"]);
+    eventually("the shard becomes a run", || server.api(&format!("/commits/{next}"))["runs"].get(0).cloned());
+    assert_eq!(server.api(&format!("/commits/{next}"))["suites"][0]["passing"], Value::Null);
+    assert_eq!(state(&next, "shard=1/2", "1..1\nok - add r1\n"), "stored");
+    let verdict = gate(&next);
+    assert_eq!((text(&verdict["state"]), &verdict["opcodes"]), ("fail", &json!(["sub"])));
+    assert_eq!(server.regressions()[0]["candidates"], json!([next]));
+
+    let last = toy.idle(1).remove(0);
+    assert!(send(&token, &last, "", "1..2\nok - add r1\n").1["incomplete"].is_string());
+    assert_eq!(gate(&last)["state"], "no-verdict");
+    assert_eq!(
+        (&server.api("/opcodes/sub/history")["total"], &server.api("/queue")["jobs"]["total"]),
+        (&json!(2), &json!(0))
+    );
+}
