@@ -13,7 +13,7 @@ from conformance.harness import ROOT, CannotRun, Report
 
 from .harness import Bench
 
-NAMES = ("bisect", "lit", "maxas", "batches", "pages")
+NAMES = ("bisect", "lit", "maxas", "batches", "pages", "scale", "worker", "commits")
 
 
 def main() -> int:

@@ -84,17 +84,20 @@ class Server:
 
 
 @contextmanager
-def up(context: Context, config: Path, project: str) -> Iterator[Server]:
+def up(
+    context: Context, config: Path, project: str, worker: bool = True
+) -> Iterator[Server]:
     """A server whose data lasts as long as the check's scratch folder."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     log = context.scratch / "up.log"
-    command: list[str | Path] = [context.opwatch, "up", "--config", config]
+    command: list[str | Path] = [context.opwatch, "up" if worker else "server"]
+    command += ["--config", config, *[f"--jobs={JOBS}"] * worker]
     command += ["--data", context.scratch / "data", "--listen", address]
     with log.open("wb") as sink:
         process = subprocess.Popen(
-            [*command, f"--jobs={JOBS}"],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=sink,
             stderr=sink,
