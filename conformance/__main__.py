@@ -42,6 +42,9 @@ def main() -> int:
         "--only", action="append", choices=CHECKS, help="run this check; may repeat"
     )
     parser.add_argument(
+        "--full", action="store_true", help="take every input where a check samples"
+    )
+    parser.add_argument(
         "--maxas", type=Path, metavar="CLONE", help="a clone of NervanaSystems/maxas"
     )
     args = parser.parse_args()
@@ -70,6 +73,7 @@ def main() -> int:
                 maxas=args.maxas and args.maxas.resolve(),
                 scratch=Path(scratch).resolve(),
                 report=report,
+                full=args.full,
             )
             try:
                 CHECKS[name](context)

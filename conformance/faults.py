@@ -19,6 +19,8 @@ from .harness import JOBS, CannotRun, Case, Context, read_table, tally
 from .replay import Call, Output
 
 FAULTS = 1000
+SAMPLE_FAULTS = 100
+SAMPLE_FILES = 36
 SEED = 1
 LARGEST_FILE = 24_000
 MOST_RUN_LINES = 12
@@ -52,6 +54,8 @@ def check(context: Context) -> None:
         for row in read_table(root / "verdicts.tsv")
         if row[str(replay.RELEASE)] == "PASS" and _is_small(root / row["path"])
     ]
+    files = context.sample(files, SAMPLE_FILES)
+    wanted = FAULTS if context.full else SAMPLE_FAULTS
     with ThreadPoolExecutor(JOBS) as pool:
         found = pool.map(partial(_record, context.scratch), files)
         recorded = {file: r for file, r in zip(files, found, strict=True) if r}
@@ -64,15 +68,15 @@ def check(context: Context) -> None:
         )
         results: list[tuple[Fault, list[Case]]] = []
         for number in itertools.count():
-            if len(results) == FAULTS:
+            if len(results) == wanted:
                 break
             if number == MOST_ROUNDS:
                 raise CannotRun(f"only {len(results)} faults could be seeded")
             chosen = list(recorded.values())
             Random(f"{SEED} {number}").shuffle(chosen)
             seed = partial(_seed, context.scratch, number)
-            seeded = pool.map(seed, chosen[: 2 * (FAULTS - len(results)) + 10])
-            faults = [fault for fault in seeded if fault][: FAULTS - len(results)]
+            seeded = pool.map(seed, chosen[: 2 * (wanted - len(results)) + 10])
+            faults = [fault for fault in seeded if fault][: wanted - len(results)]
             failed = defaultdict(list)
             for case in _run(context, [fault.call.file for fault in faults], faults):
                 if case.failed:

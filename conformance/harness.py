@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from random import Random
 from typing import Any
 
 Json = dict[str, Any]
 
 ROOT = Path(__file__).resolve().parent.parent
 JOBS = 2
-TIMEOUT = 600
+TIMEOUT = 1200
+SAMPLE_SEED = 1
 
 
 class CannotRun(Exception):
@@ -95,6 +97,16 @@ class Context:
     maxas: Path | None
     scratch: Path
     report: Report
+    full: bool = False
+
+    def sample(self, files: list[Path], size: int) -> list[Path]:
+        """All the files under --full. Otherwise the same few each time, and a note."""
+        if self.full or len(files) <= size:
+            return files
+        self.report.note(
+            f"SAMPLE: {size} of {len(files)} files, chosen by seed; --full takes all"
+        )
+        return sorted(Random(SAMPLE_SEED).sample(sorted(files), size))
 
     def check(self, *args: str | Path, cwd: Path | None = None) -> list[Case]:
         """Runs `opwatch check`, whose exit status must agree with its cases."""

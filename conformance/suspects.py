@@ -6,13 +6,20 @@ from pathlib import Path
 from .harness import Case, Context, llvm_bin, tally, write_script
 
 FEATURES = "MC/Disassembler/AMDGPU/gfx90a_features.txt"
+SAMPLE_FILES = 30
 RIGHT_TEXT = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], 1.0"
 WRONG_TEXT = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], 0"
 
 
 def check(context: Context) -> None:
     root = context.data / "llvm-mc"
-    cases = _round_trips(context, llvm_bin(22), root, "MC/Disassembler")
+    others = [
+        path.relative_to(root)
+        for path in (root / "MC/Disassembler").rglob("*")
+        if path.suffix in (".txt", ".s") and path != root / FEATURES
+    ]
+    chosen = map(str, context.sample(others, SAMPLE_FILES))
+    cases = _round_trips(context, llvm_bin(22), root, FEATURES, *chosen)
     decodes = [case for case in cases if case.kind == "decode"]
     flagged = [case for case in decodes if case.suspect]
     context.report.note(
@@ -30,9 +37,9 @@ def check(context: Context) -> None:
     _reenact_d143573(context, root / FEATURES)
 
 
-def _round_trips(context: Context, tools: Path, root: Path, path: str) -> list[Case]:
+def _round_trips(context: Context, tools: Path, root: Path, *paths: str) -> list[Case]:
     options = ("--format=lit", "--round-trips", "--tools", str(tools))
-    return context.check(*options, path, cwd=root)
+    return context.check(*options, *paths, cwd=root)
 
 
 def _differs_in_0x4000(case: Case) -> bool:
