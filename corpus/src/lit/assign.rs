@@ -11,6 +11,9 @@ use super::source::Source;
 /// How far from the diagonal a long block of checks is matched to its instructions.
 const BAND: usize = 150;
 
+/// The likeness from which a check resembles a statement.
+const ALIKE: i32 = 35;
+
 /// A text's words, hashed into bits.
 #[derive(Clone, Copy, Default)]
 pub struct Words {
@@ -282,6 +285,39 @@ impl Assigner<'_> {
         owners.filter(|_| instructions.next().is_none())
     }
 
+    /// An instruction prints its own text once. Where it was given that check twice, and no check
+    /// resembles its neighbour, the neighbour is its alias and gets one. Returns the aliases.
+    fn part_aliases(&self, group: &[usize], owners: &mut [usize], run: Range<usize>) -> Vec<usize> {
+        let mut aliases = Vec::new();
+        for second in 1..group.len() {
+            let (owner, text) = (owners[second], &self.checks[group[second]].text);
+            let span = |of: usize| owners.partition_point(|&at| at < of)..owners.partition_point(|&at| at <= of);
+            if self.likeness(group[second], owner) < 100 || !self.is_lead(group, second) {
+                continue;
+            }
+            let Some(first) = (span(owner).start..second).rfind(|&at| self.checks[group[at]].text == *text) else {
+                continue;
+            };
+            let unclaimed = |other: &usize| {
+                run.contains(other)
+                    && self.source.statements[*other].is_instruction
+                    && !aliases.contains(other)
+                    && span(*other).all(|at| self.likeness(group[at], *other) < ALIKE)
+            };
+            let Some(alias) = [owner.wrapping_sub(1), owner + 1].into_iter().find(unclaimed) else { continue };
+            let (own, strays) = (span(owner), span(alias));
+            if alias > owner {
+                owners[second..own.end].fill(alias);
+            } else {
+                let before = strays.start.checked_sub(1).map_or(alias, |at| owners[at]);
+                owners[strays.start..first].fill(before);
+                owners[first..second].fill(alias);
+            }
+            aliases.push(alias);
+        }
+        aliases
+    }
+
     /// Pairs a group of checks with statements, keeping the order of both.
     fn pair(&self, group: &[usize], below: usize, up: bool, limit: usize) -> Vec<Option<usize>> {
         let statements = &self.source.statements;
@@ -345,7 +381,7 @@ impl Assigner<'_> {
         let likeness = |owners: &mut dyn Iterator<Item = usize>| {
             owners.zip(group).map(|(owner, &check)| self.likeness(check, owner)).sum::<i32>()
         };
-        let by_count = self.one_each(group, run);
+        let by_count = self.one_each(group, run.clone());
         if let Some(by_count) = by_count.filter(|own| {
             likeness(&mut owners.iter().copied()) - likeness(&mut own.iter().flatten().copied()) < 20 * leads as i32
                 && leads > 3
@@ -353,11 +389,14 @@ impl Assigner<'_> {
             return by_count;
         }
 
+        let aliases = self.part_aliases(group, &mut owners, run);
+
         // Counting settles it when the numbers agree. Otherwise a statement must resemble one of its checks.
         let counted = leads == instructions || instructions == 1 || leads == 1;
         let mut sure = Vec::with_capacity(group.len());
         for same in (0..group.len()).collect::<Vec<_>>().chunk_by(|a, b| owners[*a] == owners[*b]) {
-            let alike = same.iter().any(|&at| self.likeness(group[at], owners[at]) >= 35);
+            let alike = same.iter().any(|&at| self.likeness(group[at], owners[at]) >= ALIKE)
+                || aliases.contains(&owners[same[0]]);
             sure.extend(same.iter().map(|&at| (counted || alike).then_some(owners[at])));
         }
         sure
@@ -394,6 +433,13 @@ mod tests {
         assert_eq!(owners("add a # CHECK: x\n# CHECK: :[[@LINE+2]]: error\n# CHECK-NEXT: ^\nbad\n", false), [1, 4, 4]);
         assert_eq!(owners("0x01\n0x02\n0x03\n\n# CHECK: a\n# CHECK: b\n# CHECK: c\n", true), [1, 2, 3]);
         assert_eq!(owners("li a, 9\nnop\nret\n\n# CHECK: lui a\n# CHECK: addi a, 9\n# CHECK: ret\n", false), [1, 1, 3]);
+    }
+
+    #[test]
+    fn an_alias_beside_its_own_expansion_gets_its_checks() {
+        let checks = "# CHECK: jz r1\n# CHECK: nop\n# CHECK: go.s 8\n# CHECK: nop\n# CHECK: go.s 8\n# CHECK: nop\n";
+        assert_eq!(owners(&format!("{checks}jz r1\nhop 8\ngo.s 8\n"), false), [7, 7, 8, 8, 9, 9]);
+        assert_eq!(owners(&format!("{checks}jz r1\ngo.s 8\nhop 8\n"), false), [7, 7, 8, 8, 9, 9]);
     }
 
     #[test]
