@@ -46,7 +46,8 @@ impl LocalWorker {
     pub fn start(server: &Server, data: &Path, flags: &Flags, project: Option<String>) -> Result<Self> {
         let token = server.app.issue_pass(Grant { name: "local worker".into(), scope: Scope::Worker, project })?;
         let dir = data.join("worker");
-        let options = flags.options(url(server.address), token, default_name(&dir)?, dir);
+        let mut options = flags.options(url(server.address), token, default_name(&dir)?, dir);
+        options.hidden = vec![data.join("mirrors"), data.join("postgres")];
         let (stop, builds) = (Stop::default(), options.builds.clone());
         let own_stop = stop.clone();
         Ok(Self { stop, builds, thread: tokio::task::spawn_blocking(move || opwatch_worker::run(options, &own_stop)) })

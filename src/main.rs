@@ -1,10 +1,12 @@
 //! The `opwatch` command.
 
+mod backup;
 mod bisect;
 mod check;
 mod client;
 mod config;
 mod demo;
+mod doctor;
 mod import;
 mod install;
 mod local;
@@ -25,7 +27,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Nothing failed.
 const SUCCESS: u8 = 0;
-/// A case failed.
+/// A case failed, or `doctor` found a fault.
 const CASE_FAILED: u8 = 1;
 /// The command could not do its work. A wrong flag gives this too.
 const COULD_NOT_RUN: u8 = 2;
@@ -66,6 +68,12 @@ enum Command {
     Token(token::Args),
     /// Acknowledge, comment on or rerun a server's regressions, or have it bisect a range
     Triage(triage::Args),
+    /// Check this machine and a config, and say how to put each fault right
+    Doctor(doctor::Args),
+    /// Write the database to a file, whether or not a server is running
+    Backup(backup::Args),
+    /// Fill a new data folder or an empty database from a backup
+    Restore(backup::Args),
     /// What a worker runs inside its sandbox
     #[command(name = opwatch_worker::suite::COMMAND, hide = true)]
     RunSuite,
@@ -109,6 +117,9 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::Install(what) => install::run(what),
         Command::Token(args) => runtime.block_on(token::run(args)),
         Command::Triage(args) => triage::run(args),
+        Command::Doctor(args) => return doctor::run(args, &runtime),
+        Command::Backup(args) => runtime.block_on(backup::backup(args, &stop)),
+        Command::Restore(args) => runtime.block_on(backup::restore(args, &stop)),
         Command::RunSuite => {
             let order = serde_json::from_reader(std::io::stdin().lock())?;
             // The worker reads the reason from standard output, and the tool log from standard error.

@@ -37,6 +37,7 @@ impl Flags {
             token: token.into(),
             name,
             dir,
+            hidden: Vec::new(),
             slots,
             environment,
             labels,

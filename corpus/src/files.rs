@@ -57,10 +57,17 @@ fn usual(format: Format, path: &Path) -> bool {
     }
 }
 
-/// The suite's files, and any others under `root` that running them may need.
+/// The suite's files, and any others under `root` that running them may need. They are sent to
+/// workers, so a link to a file outside `root` is an error.
 pub fn with_companions(suite: &Suite, root: &Path) -> Result<Vec<File>> {
     let everything = Suite { include: vec!["*".into()], exclude: Vec::new(), ..suite.clone() };
-    list(if suite.format.says_how_it_runs() { &everything } else { suite }, root)
+    let files = list(if suite.format.says_how_it_runs() { &everything } else { suite }, root)?;
+    let real_root = root.canonicalize()?;
+    for File { path, .. } in files.iter().filter(|file| file.path.is_symlink()) {
+        let inside = path.canonicalize()?.starts_with(&real_root);
+        ensure!(inside, "{} is a link that leads outside the corpus; copy the file in", path.display());
+    }
+    Ok(files)
 }
 
 /// The suite's files under `root`, by name. Hidden files are left out.

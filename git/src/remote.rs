@@ -48,6 +48,12 @@ impl Remote {
         let default = first_words().find_map(|word| word.strip_prefix("ref: refs/heads/"));
         Ok((default.map(str::to_owned), first_words().find(|word| crate::is_id(word)).map(str::to_owned)))
     }
+
+    /// The names of its branches.
+    pub fn branches(&self) -> Result<Vec<String>> {
+        let listed = text(self.configure(git().args(["ls-remote", "--", &self.url, "refs/heads/*"])), b"")?;
+        Ok(listed.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1.to_owned())).collect())
+    }
 }
 
 impl Repo {

@@ -17,13 +17,13 @@ pub struct Database {
     _data_lock: Option<File>,
 }
 
-fn lock_data(data: &Path) -> Result<Option<File>> {
+pub(crate) fn lock_data(data: &Path) -> Result<Option<File>> {
     std::fs::create_dir_all(data).with_context(|| format!("can't create the data folder {}", data.display()))?;
     let lock = File::create(data.join("lock")).with_context(|| format!("can't write in {}", data.display()))?;
     Ok(lock.try_lock().is_ok().then_some(lock))
 }
 
-fn parse(url: &str) -> Result<PgConnectOptions> {
+pub(crate) fn parse(url: &str) -> Result<PgConnectOptions> {
     url.parse().context("DATABASE_URL is not a PostgreSQL URL")
 }
 
@@ -54,7 +54,7 @@ impl Database {
     async fn connect(options: PgConnectOptions, cluster: Option<Cluster>, lock: Option<File>) -> Result<Self> {
         let options = options.disable_statement_logging();
         let mut first = options.connect().await.context("can't connect to the database")?;
-        sqlx::migrate!("../migrations")
+        crate::store::schema::MIGRATIONS
             .run(&mut first)
             .await
             .context("can't bring the database's schema up to date")?;

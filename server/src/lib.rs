@@ -2,7 +2,9 @@
 
 mod actions;
 mod app;
+pub mod backup;
 mod catalog;
+pub mod checkup;
 mod database;
 mod gates;
 mod ingest;

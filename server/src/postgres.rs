@@ -17,7 +17,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User};
 use sqlx::postgres::PgConnectOptions;
 
-const OLDEST_VERSION: u32 = 15;
+pub const OLDEST_VERSION: u32 = 15;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Cluster {
@@ -51,24 +51,38 @@ pub fn attach(dir: &Path) -> Option<PgConnectOptions> {
     status(dir).filter(|(_, _, ready)| *ready).map(|(_, socket, _)| options(&socket))
 }
 
-/// The folder of the newest installed PostgreSQL, or of the version that made the cluster.
-fn find_binaries(wanted: Option<u32>) -> Result<PathBuf> {
+/// The major version that made the cluster in `dir`, if there is one.
+pub fn made_by(dir: &Path) -> Option<u32> {
+    fs::read_to_string(dir.join("cluster/PG_VERSION")).ok()?.trim().parse().ok()
+}
+
+/// Each installed copy of one of Postgres's programs, with its major version, oldest first.
+pub fn installed(program: &str) -> Vec<(u32, PathBuf)> {
     let mut dirs: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
     for parent in ["/usr/lib/postgresql", "/opt/homebrew/opt", "/usr/local/opt", "/usr"] {
         dirs.extend(fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path().join("bin")));
     }
-    let version = |dir: PathBuf| {
-        let said = Command::new(dir.join("postgres")).arg("-V").output().ok()?.stdout;
+    let version = |file: PathBuf| {
+        let said = Command::new(&file).arg("-V").output().ok()?.stdout;
         let major: u32 = String::from_utf8_lossy(&said)
             .split(|c: char| !c.is_ascii_digit())
             .find_map(|digits| digits.parse().ok())?;
-        Some((major, dir))
+        Some((major, file))
     };
-    let installed = dirs.into_iter().filter(|dir| dir.join("initdb").is_file()).filter_map(version);
-    let fitting =
-        installed.filter(|(major, _)| *major >= OLDEST_VERSION && wanted.is_none_or(|wanted| wanted == *major));
-    fitting.max().map(|(_, dir)| dir).with_context(|| match wanted {
-        Some(major) => format!("the data folder needs PostgreSQL {major}, which is not installed"),
+    let files = dirs.into_iter().map(|dir| dir.join(program)).filter(|file| file.is_file());
+    // Debian's wrapper only picks among the copies that are found here anyway.
+    let is_wrapper = |file: &PathBuf| file.canonicalize().is_ok_and(|real| real.ends_with("pg_wrapper"));
+    let mut found: Vec<_> = files.filter(|file| !is_wrapper(file)).filter_map(version).collect();
+    found.sort();
+    found
+}
+
+/// The version and folder of the newest installed server, or of the one that made the cluster.
+pub fn find_binaries(wanted: Option<u32>) -> Result<(u32, PathBuf)> {
+    let servers = installed("initdb").into_iter().filter_map(|(major, file)| Some((major, file.parent()?.to_owned())));
+    let fitting = servers.filter(|(major, _)| *major >= OLDEST_VERSION && wanted.is_none_or(|wanted| wanted == *major));
+    fitting.max().with_context(|| match wanted {
+        Some(major) => format!("the data folder needs PostgreSQL {major}, which is not installed; install it, and then `opwatch backup` and `opwatch restore` can move to a newer one"),
         None => format!("PostgreSQL {OLDEST_VERSION} or later is not installed; install it (`apt-get install postgresql`) or set DATABASE_URL"),
     })
 }
@@ -77,7 +91,7 @@ impl Cluster {
     /// Starts the cluster in `dir`, creating or recovering it first. It blocks. The caller makes
     /// sure that no other opwatch uses the folder.
     pub fn start(dir: &Path) -> Result<Self> {
-        let made_by = fs::read_to_string(dir.join("cluster/PG_VERSION")).ok().and_then(|text| text.trim().parse().ok());
+        let made_by = made_by(dir);
         let unprivileged = || ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok().flatten());
         let user = Uid::effective()
             .is_root()
@@ -86,7 +100,7 @@ impl Cluster {
         let socket = tempfile::Builder::new().prefix("opwatch-").tempdir_in("/tmp")?;
         let mut cluster = Self {
             dir: dir.to_owned(),
-            bin: find_binaries(made_by)?,
+            bin: find_binaries(made_by)?.1,
             user: user.transpose()?,
             socket,
             postmaster: None,

@@ -25,7 +25,9 @@ const CORPUS_BYTES: u64 = 1 << 30;
 pub fn check_corpora(source: &Source, index: usize, project: &config::Project) -> Result<()> {
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
-            files::list(suite, dir).map_err(|error| source.error(index, Some(at), "corpus", format!("{error:#}")))?;
+            files::list(suite, dir)
+                .and_then(|_| files::with_companions(suite, dir))
+                .map_err(|error| source.error(index, Some(at), "corpus", format!("{error:#}")))?;
             opwatch_corpus::validate(suite, dir)?;
         }
     }

@@ -12,8 +12,8 @@ use opwatch_model::wire::{BuildMode, Job, LOG_BYTES};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Excess, Limits};
-use crate::sandbox::Jail;
-use crate::source::inside;
+use crate::sandbox::{Jail, Step};
+use crate::source::{LeadsOutside, entry_inside};
 use crate::{Stop, Worker};
 
 /// A build that only says it was killed or out of space is believed this many times.
@@ -70,7 +70,12 @@ impl Worker {
 
         in_use.lock()?;
         remove_tree(&place)?;
-        let mut record = self.make(job, &place, scratch, stop)?;
+        let mut record = match self.make(job, &place, scratch, stop) {
+            Err(error) if error.is::<LeadsOutside>() => {
+                Record { failure: Some(error.to_string()), clean: true, ..Record::default() }
+            }
+            made => made?,
+        };
         if record.failure.is_some() {
             remove_tree(&place)?;
             fs::create_dir_all(&place)?;
@@ -145,10 +150,12 @@ impl Worker {
         }
         self.check_out(job, place)?;
         for path in &job.recipe.keep {
-            let (from, to) = (inside(&workspace.join("tree"), path)?, inside(&place.join("tree"), path)?);
-            if from.exists() {
-                if to.is_dir() {
-                    remove_tree(&to)?;
+            let (from, to) = (entry_inside(&workspace.join("tree"), path)?, entry_inside(&place.join("tree"), path)?);
+            if from.symlink_metadata().is_ok() {
+                match to.symlink_metadata() {
+                    Ok(old) if old.is_dir() => remove_tree(&to)?,
+                    Ok(_) => fs::remove_file(&to)?,
+                    Err(_) => {}
                 }
                 fs::create_dir_all(to.parent().unwrap_or(place))?;
                 copy(from, to)?;
@@ -179,14 +186,12 @@ impl Worker {
             let tmp = tempfile::tempdir_in(scratch)?;
             let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
             let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
-            let jail = Jail { job, worker_dir, tree, scratch: tmp.path(), caches, readable, network: recipe.network };
-            let mut command = jail.command(Path::new("/bin/sh"))?;
-            command.args(["-c", script]);
+            let (hidden, network) = (&self.options.hidden, recipe.network);
+            let jail = Jail { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, network };
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
             let output = Excess::DropMiddle(LOG_BYTES / 2);
-            let finished = process::run(
-                command,
-                b"",
+            let Step { finished, overrun } = jail.run_script(
+                script,
                 &Limits { timeout: recipe.timeout, output, merge_stderr: true, grace: Duration::ZERO, stop },
             )?;
             let log = finished.out();
@@ -195,9 +200,11 @@ impl Worker {
                 record.failure = None;
                 break;
             }
-            self.rule_out_own_fault(job, finished.exit, &log)?;
-            record.failure =
-                Some(format!("the {} command failed: {}", if is_build { "build" } else { "prebuilt" }, finished.exit));
+            if overrun.is_none() {
+                self.rule_out_own_fault(job, finished.exit, &log)?;
+            }
+            let how = overrun.unwrap_or_else(|| format!("failed: {}", finished.exit));
+            record.failure = Some(format!("the {} command {how}", if is_build { "build" } else { "prebuilt" }));
         }
         Ok(record)
     }

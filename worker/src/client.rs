@@ -59,6 +59,16 @@ impl Client {
         self.http.post(format!("{}/jobs/{}/{action}", self.base, job.lease))
     }
 
+    /// Renews a lease that can't exist. Only a worker's token gets as far as being told so.
+    pub fn check(&self) -> Result<()> {
+        let request = self.http.post(format!("{}/jobs/none/renew", self.base)).timeout(Duration::from_secs(10));
+        match self.send(request) {
+            Err(error) if Refused::is(&error, StatusCode::GONE) => Ok(()),
+            Err(error) => Err(error),
+            Ok(_) => bail!("what answers there is no opwatch server"),
+        }
+    }
+
     /// Waits a moment for a job.
     pub fn lease(&self, hello: &Hello, lease: &str) -> Result<Option<Job>> {
         let request = self.http.post(format!("{}/lease", self.base)).header(LEASE_HEADER, lease).json(hello);

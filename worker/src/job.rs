@@ -11,8 +11,8 @@ use reqwest::StatusCode;
 
 use crate::builds::{Build, remove_tree};
 use crate::client::Refused;
-use crate::process::{self, Excess, Interrupted, Limits};
-use crate::sandbox::Jail;
+use crate::process::{Excess, Interrupted, Limits};
+use crate::sandbox::{Jail, Step};
 use crate::suite::{self, Order};
 use crate::upload::Baseline;
 use crate::{Stop, Worker};
@@ -95,6 +95,7 @@ fn test(
     let mut jail = Jail {
         job,
         worker_dir: &worker.options.dir,
+        hidden: &worker.options.hidden,
         tree: &build.place.join("tree"),
         scratch: &tmp,
         caches: &worker.caches(job, scratch),
@@ -134,19 +135,23 @@ fn test(
         output: jail.tmp().join("entries"),
     };
 
-    let mut command = jail.command(&jail.own_program()?)?;
-    command.arg(suite::COMMAND);
     let (timeout, output) = (job.suite.suite_timeout(), Excess::DropMiddle(LOG_BYTES));
     let limits = Limits { timeout, output, merge_stderr: false, grace: Duration::from_secs(1), stop };
-    let finished = process::run(command, &serde_json::to_vec(&order)?, &limits)?;
+    let Step { finished, overrun } = jail.run_own(suite::COMMAND, &serde_json::to_vec(&order)?, &limits)?;
     report.tool_log = finished.err().into_owned();
-    if finished.exit == Exit::Code(0) {
+    let entries = crate::source::inside(&tmp, "entries").ok().filter(|entries| entries.is_file());
+    if finished.exit == Exit::Code(0) && entries.is_some() {
         report.ending = Ending::Done;
-        return crate::source::inside(&tmp, "entries").map(Some);
+        return Ok(entries);
+    }
+    report.ending = Ending::SuiteFailed;
+    if let Some(overrun) = overrun {
+        report.reason = format!("the suite {overrun}");
+        return Ok(None);
     }
     worker.rule_out_own_fault(job, finished.exit, &(finished.err() + finished.out()))?;
-    report.ending = Ending::SuiteFailed;
     report.reason = match finished.exit {
+        Exit::Code(0) => "a tool replaced the suite's file of results".into(),
         Exit::TimedOut => format!("the suite took over its `suite_timeout` of {} s", timeout.as_secs()),
         exit if finished.stdout.is_empty() => format!("the suite ended with {exit}"),
         _ => finished.out().trim().replace(&format!("{}/", folder.display()), ""),

@@ -1,8 +1,10 @@
 //! Workers lease jobs over HTTP, check out, build, test and upload. They never see the database.
 
+mod bubblewrap;
 mod builds;
 mod client;
 mod job;
+mod meter;
 mod process;
 mod sandbox;
 mod source;
@@ -19,8 +21,10 @@ use anyhow::{Context, Result};
 use opwatch_model::wire::{Hello, PROTOCOL};
 use secrecy::SecretString;
 
+pub use self::bubblewrap::{check_bubblewrap, forbids_nesting};
 use self::client::{Client, Refused};
-pub use self::sandbox::check_bubblewrap;
+pub use self::sandbox::sees_program;
+pub use self::upkeep::free_bytes;
 
 /// Asks running work to stop.
 #[derive(Clone, Debug, Default)]
@@ -59,6 +63,8 @@ pub struct Options {
     pub name: String,
     /// Where mirrors, builds and caches are kept. One worker at a time may use it.
     pub dir: PathBuf,
+    /// Other folders that a sandbox must not show, even where one of its mounts holds them.
+    pub hidden: Vec<PathBuf>,
     /// How many jobs run at once.
     pub slots: u32,
     pub environment: String,
@@ -84,6 +90,11 @@ struct Worker {
 /// This machine's name.
 pub fn hostname() -> String {
     nix::unistd::gethostname().map_or_else(|_| "worker".into(), |name| name.to_string_lossy().into_owned())
+}
+
+/// Checks that a server answers and takes a token, without leasing a job. It blocks.
+pub fn check_server(server: &str, token: SecretString) -> Result<()> {
+    Client::new(server, token)?.check()
 }
 
 /// Works until a stop is requested, or the server refuses this worker. It blocks.

@@ -6,7 +6,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -84,7 +84,24 @@ impl Drop for Group {
     }
 }
 
-pub fn run(mut command: Command, stdin: &[u8], limits: &Limits) -> Result<Finished> {
+/// Looks on while a program runs.
+pub trait Watcher {
+    /// Called often, with the program's id. Returns whether it may go on.
+    fn allows(&mut self, _program: Pid) -> bool {
+        true
+    }
+
+    /// Called before a program that has not ended by itself is stopped.
+    fn stopping(&mut self, _program: Pid) {}
+}
+
+impl Watcher for () {}
+
+pub fn run(command: Command, stdin: &[u8], limits: &Limits) -> Result<Finished> {
+    run_watched(command, stdin, limits, &mut ())
+}
+
+pub fn run_watched(mut command: Command, stdin: &[u8], limits: &Limits, watcher: &mut dyn Watcher) -> Result<Finished> {
     if stdin.is_empty() {
         command.stdin(Stdio::null());
     } else {
@@ -100,20 +117,20 @@ pub fn run(mut command: Command, stdin: &[u8], limits: &Limits) -> Result<Finish
     drop(command);
     let mut group = Group(child, limits.grace);
     let mut captures = [Capture::new(Some(reader)), Capture::new(group.0.stderr.take())];
-    let started = Instant::now();
+    let (started, program) = (Instant::now(), Pid::from_raw(group.0.id() as i32));
     let mut pause = Duration::from_micros(50);
     let mut status: Option<std::process::ExitStatus> = None;
     let exit = loop {
         let wait = if status.is_some() { 0u8 } else { 50 };
         let ready = wait_for_output(&captures, wait);
         if !ready.iter().all(|&index| captures[index].read(limits.output)) {
-            break Exit::Flooded;
+            break Some(Exit::Flooded);
         }
         if ready.is_empty() {
             // The pipes are read once more after the exit, but not to their end: a child left
             // in the background may hold them open.
             if let Some(status) = status {
-                break status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code);
+                break Some(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code));
             }
             status = group.0.try_wait()?;
             if status.is_none() && captures.iter().all(|capture| capture.pipe.is_none()) {
@@ -122,12 +139,19 @@ pub fn run(mut command: Command, stdin: &[u8], limits: &Limits) -> Result<Finish
             }
         }
         if limits.stop.requested() {
-            bail!(Interrupted);
+            break None;
         }
         if started.elapsed() > limits.timeout {
-            break Exit::TimedOut;
+            break Some(Exit::TimedOut);
+        }
+        if status.is_none() && !watcher.allows(program) {
+            break Some(Exit::Signal(Signal::SIGKILL as i32));
         }
     };
+    if status.is_none() {
+        watcher.stopping(program);
+    }
+    let exit = exit.ok_or(Interrupted)?;
     let [stdout, stderr] = captures.map(|capture| capture.bytes);
     Ok(Finished { exit, stdout, stderr })
 }

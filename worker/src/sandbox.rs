@@ -4,44 +4,40 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
-use opwatch_model::config::Sandbox;
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use opwatch_corpus::{Exit, Finished};
+use opwatch_model::config::{Recipe, Sandbox};
 use opwatch_model::wire::Job;
+
+use crate::bubblewrap::{SYSTEM, bubblewrap};
+use crate::meter::Meter;
+use crate::process::{self, Limits};
 
 /// Where the checkout is seen. A fixed path lets compiler caches and build folders serve any commit.
 const CHECKOUT: &str = "/work/src";
 const PROGRAM: &str = "/work/opwatch";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
-
-/// The starts of the names in `/etc` that toolchains need. The rest may hold secrets.
-const ETC: &[&str] = &[
-    "alternatives",
-    "ld.so.",
-    "passwd",
-    "group",
-    "nsswitch.conf",
-    "hosts",
-    "resolv.conf",
-    "localtime",
-    "os-release",
-    "debian_version",
-    "perl",
-    "python",
-    "java",
-    "fonts",
-    "protocols",
-    "services",
-    "vulkan",
-    "ca-certificates",
-];
+/// Starts a step, with the largest file in blocks of 512 bytes and the most processes as its first
+/// arguments. It makes the step the kernel's first choice when memory runs out. In a sandbox the
+/// shell stays, as the first process: when that ends, the kernel ends all the others.
+const LAUNCHER: &str = r#"{
+    ulimit -c 0; ulimit -f "$1"
+    [ $$ != 1 ] || ulimit -u "$2" || ulimit -p "$2"
+    echo 1000 >/proc/self/oom_score_adj
+} 2>/dev/null
+shift 2
+[ $$ = 1 ] || exec "$@"
+"$@"; exit"#;
 
 /// A place to run one step of a job.
 pub struct Jail<'a> {
     pub job: &'a Job,
     /// The worker's folder, which is hidden apart from what is listed here.
     pub worker_dir: &'a Path,
+    /// More folders to hide.
+    pub hidden: &'a [PathBuf],
     pub tree: &'a Path,
     /// Becomes `/tmp` and the home folder.
     pub scratch: &'a Path,
@@ -50,6 +46,13 @@ pub struct Jail<'a> {
     /// Seen read-only, each at its own path.
     pub readable: Vec<PathBuf>,
     pub network: bool,
+}
+
+/// How a step ended.
+pub struct Step {
+    pub finished: Finished,
+    /// The limit that it was stopped for passing, as in "it used over its limit of…".
+    pub overrun: Option<String>,
 }
 
 impl Jail<'_> {
@@ -67,17 +70,65 @@ impl Jail<'_> {
         if self.sandboxed() { "/tmp".into() } else { self.scratch.to_owned() }
     }
 
-    /// The path of this program, as the step sees it.
-    pub fn own_program(&self) -> Result<PathBuf> {
-        Ok(if self.sandboxed() { PROGRAM.into() } else { std::env::current_exe()? })
+    /// Runs a build's script under the project's limits.
+    pub fn run_script(&self, script: &str, limits: &Limits) -> Result<Step> {
+        let mut command = self.command(Path::new("/bin/sh"))?;
+        command.args(["-c", script]);
+        self.run(command, b"", limits, Meter::new(self.job.recipe.limits))
     }
 
-    pub fn command(&self, program: &Path) -> Result<Command> {
+    /// Runs a command of opwatch's own, which runs tools. A tool that takes too much memory is ended
+    /// alone, as if it had crashed, so that the guilty case can be found.
+    pub fn run_own(&self, name: &str, stdin: &[u8], limits: &Limits) -> Result<Step> {
+        let mut command = self.command(&if self.sandboxed() { PROGRAM.into() } else { std::env::current_exe()? })?;
+        command.arg(name);
+        // bubblewrap and the launcher come before it.
+        let depth = if self.sandboxed() { 2 } else { 0 };
+        self.run(command, stdin, limits, Meter::new(self.job.recipe.limits).sparing(depth))
+    }
+
+    fn run(&self, command: Command, stdin: &[u8], limits: &Limits, mut meter: Meter) -> Result<Step> {
+        const TOO_LARGE: [&str; 2] = ["File size limit exceeded", "File too large"];
+        let mut finished = process::run_watched(command, stdin, limits, &mut meter)?;
+        let said = finished.out() + finished.err();
+        let too_large = finished.exit.signal() == Some(Signal::SIGXFSZ as i32)
+            || matches!(finished.exit, Exit::Code(1..)) && TOO_LARGE.iter().any(|words| said.contains(words));
+        let file_mib = self.job.recipe.limits.file_mib;
+        let file = too_large.then(|| format!("wrote a file over its limit of {file_mib} MiB (`limits.file_mib`)"));
+        finished.stderr.extend(meter.notes().bytes());
+        Ok(Step { finished, overrun: meter.overrun.take().or(file) })
+    }
+
+    /// Binds the project's mounts. Returns the empty folders that cover what they must not show.
+    fn mount(&self, command: &mut Command) -> Result<Vec<PathBuf>> {
+        let mut mounts = self.job.recipe.mounts.clone();
+        mounts.sort();
+        let mut shown: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).filter(|dir| dir.exists()).collect();
+        for mount in mounts {
+            mount.metadata().with_context(|| format!("this worker lacks the mount {}", mount.display()))?;
+            command.arg("--ro-bind").arg(&mount).arg(&mount);
+            shown.push(mount);
+        }
+        let hidden = self.hidden.iter().map(PathBuf::as_path).chain([self.worker_dir]);
+        let mut covers = Vec::new();
+        for secret in hidden.filter_map(|dir| dir.canonicalize().ok()) {
+            for dir in &shown {
+                covers.extend(secret.strip_prefix(dir.canonicalize()?).map(|rest| dir.join(rest)));
+            }
+        }
+        covers.sort();
+        covers.dedup();
+        for cover in &covers {
+            command.arg("--tmpfs").arg(cover);
+        }
+        Ok(covers)
+    }
+
+    fn command(&self, program: &Path) -> Result<Command> {
         let recipe = &self.job.recipe;
         let text = |path: PathBuf| path.to_string_lossy().into_owned();
-        let path = std::env::var("PATH").ok().filter(|_| !self.sandboxed()).unwrap_or(PATH.into());
         let mut env: BTreeMap<String, String> = [
-            ("PATH", path),
+            ("PATH", search_path(recipe)),
             ("HOME", text(self.tmp())),
             ("TMPDIR", text(self.tmp())),
             ("LANG", "C.UTF-8".into()),
@@ -94,9 +145,13 @@ impl Jail<'_> {
             caches.push((dir, seen));
         }
         env.extend(recipe.env.clone());
+        // The kernel's limit on processes only backs the meter up, which can say why it stopped a step.
+        let (blocks, processes) =
+            (u64::from(recipe.limits.file_mib.get()) << 11, u64::from(recipe.limits.processes.get()));
+        let launch = ["-c", LAUNCHER, "opwatch", &blocks.to_string(), &(2 * processes).max(4096).to_string()];
         if !self.sandboxed() {
-            let mut command = Command::new(program);
-            command.env_clear().envs(env).current_dir(self.tree);
+            let mut command = Command::new("/bin/sh");
+            command.args(launch).arg(program).env_clear().envs(env).current_dir(self.tree);
             return Ok(command);
         }
 
@@ -105,14 +160,8 @@ impl Jail<'_> {
             command.arg("--share-net");
         }
         command.arg("--bind").arg(self.scratch).arg("/tmp");
-        for mount in &recipe.mounts {
-            ensure!(mount.exists(), "this worker lacks the mount {}", mount.display());
-            command.arg("--ro-bind").arg(mount).arg(mount);
-        }
-        let exposed = SYSTEM.iter().map(Path::new).chain(recipe.mounts.iter().map(PathBuf::as_path));
-        if exposed.into_iter().any(|dir| self.worker_dir.starts_with(dir)) {
-            command.arg("--tmpfs").arg(self.worker_dir);
-        }
+        command.arg("--bind").arg(self.scratch).arg("/dev/shm");
+        let covers = self.mount(&mut command)?;
         for path in &self.readable {
             command.arg("--ro-bind").arg(path).arg(path);
         }
@@ -124,36 +173,28 @@ impl Jail<'_> {
         for (name, value) in env {
             command.args(["--setenv", &name, &value]);
         }
-        command.arg("--").arg(program);
+        // These are held in memory, which writing to them would use up.
+        for dir in covers.iter().map(PathBuf::as_path).chain(["/dev", "/"].map(Path::new)) {
+            command.arg("--remount-ro").arg(dir);
+        }
+        command.args(["--", "/bin/sh"]).args(launch).arg(program);
         Ok(command)
     }
 }
 
-/// bubblewrap with a read-only system, and nothing else of the machine.
-fn bubblewrap() -> Result<Command> {
-    let mut command = Command::new("bwrap");
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "opwatch"]);
-    let needed = |name: &std::ffi::OsStr| ETC.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
-    let etc = std::fs::read_dir("/etc")?.flatten().filter(|entry| needed(&entry.file_name())).map(|entry| entry.path());
-    for path in SYSTEM.iter().chain(&["/etc/ssl/certs"]).map(PathBuf::from).chain(etc) {
-        command.arg("--ro-bind-try").arg(&path).arg(&path);
-    }
-    command.args(["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys", "--dev", "/dev"]);
-    Ok(command)
+/// Whether a project's builds would find a program, going by this machine's files.
+pub fn sees_program(recipe: &Recipe, name: &str) -> bool {
+    let shown = |file: &Path| {
+        let mounts = recipe.mounts.iter().flat_map(|mount| mount.canonicalize().into_iter().chain([mount.clone()]));
+        SYSTEM.iter().map(PathBuf::from).chain(mounts).any(|dir| file.starts_with(dir))
+    };
+    let reachable = |file: PathBuf| {
+        file.canonicalize().is_ok_and(|real| recipe.sandbox == Sandbox::None || shown(&file) && shown(&real))
+    };
+    std::env::split_paths(&search_path(recipe)).any(|dir| reachable(dir.join(name)))
 }
 
-/// Checks that a sandbox can be made on this machine.
-pub fn check_bubblewrap() -> Result<()> {
-    const OTHERWISE: &str = "or set `sandbox = \"none\"` to run builds and tools with no sandbox";
-    let output = bubblewrap()?.args(["--", "/bin/sh", "-c", ":"]).output();
-    let output = output.with_context(|| format!("can't run bwrap; install bubblewrap, {OTHERWISE}"))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        bail!(
-            "bubblewrap can't make a sandbox here ({}); allow user namespaces as docs/workers.md says, {OTHERWISE}",
-            said.trim()
-        );
-    }
-    Ok(())
+fn search_path(recipe: &Recipe) -> String {
+    let inherited = || std::env::var("PATH").ok().filter(|_| recipe.sandbox == Sandbox::None);
+    recipe.env.get("PATH").cloned().or_else(inherited).unwrap_or(PATH.into())
 }

@@ -57,12 +57,25 @@ impl Worker {
     }
 }
 
+/// The worker works outside the sandbox, so it follows no link that a commit or a step made.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is reached through a symbolic link or `..`, which a worker does not follow")]
+pub(crate) struct LeadsOutside(String);
+
 /// A path under `root`, provided that neither `..` nor a symbolic link on the way leads elsewhere.
-pub(crate) fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
+/// Its last part may be a link, which the caller must not follow.
+pub(crate) fn entry_inside(root: &Path, relative: &str) -> Result<PathBuf> {
     let mut path = root.to_owned();
     for part in Path::new(relative).components().filter(|part| *part != Component::CurDir) {
+        ensure!(matches!(part, Component::Normal(_)) && !path.is_symlink(), LeadsOutside(relative.into()));
         path.push(part);
-        ensure!(matches!(part, Component::Normal(_)) && !path.is_symlink(), "{relative:?} leads outside the checkout");
     }
+    Ok(path)
+}
+
+/// The same, where the last part is no link either.
+pub(crate) fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
+    let path = entry_inside(root, relative)?;
+    ensure!(!path.is_symlink(), LeadsOutside(relative.into()));
     Ok(path)
 }

@@ -54,6 +54,12 @@ fn sweep(dir: &Path, caches: &[&str], kept: Duration) -> Result<usize> {
     Ok(removed)
 }
 
+/// The space left on a folder's disk.
+pub fn free_bytes(dir: &Path) -> Result<u128> {
+    let disk = nix::sys::statvfs::statvfs(dir)?;
+    Ok(u128::from(disk.blocks_available()) * u128::from(disk.fragment_size()))
+}
+
 impl Worker {
     /// Marks what a job uses as recent, and keeps sweeps away while the guard lasts.
     pub(crate) fn occupy(&self, job: &Job) -> RwLockReadGuard<'_, ()> {
@@ -69,9 +75,7 @@ impl Worker {
     }
 
     pub(crate) fn ensure_room(&self) -> Result<()> {
-        let disk = nix::sys::statvfs::statvfs(&self.options.dir)?;
-        let free = u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());
-        ensure!(free >= LOW_DISK_BYTES.into(), "the worker's disk is full");
+        ensure!(free_bytes(&self.options.dir)? >= LOW_DISK_BYTES.into(), "the worker's disk is full");
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! `opwatch.toml`.
 
+mod limits;
 mod suite;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,6 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+pub use self::limits::Limits;
 pub use self::suite::{CorpusSource, DriverName, Format, Suite, globs};
 use crate::Difference;
 use crate::case::named;
@@ -85,6 +87,8 @@ pub struct Project {
     pub submodules: bool,
     #[serde(default = "minutes::<120>", with = "humantime_serde")]
     pub build_timeout: Duration,
+    #[serde(default)]
+    pub limits: Limits,
     #[serde(default)]
     pub incremental: bool,
     /// The built paths that the suites need. Empty means the whole tree.
@@ -297,6 +301,7 @@ impl Project {
             network: self.network,
             submodules: self.submodules,
             timeout: self.build_timeout,
+            limits: self.limits,
             incremental: self.incremental,
             keep: self.keep.clone(),
         }
@@ -317,6 +322,8 @@ pub struct Recipe {
     pub submodules: bool,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
+    #[serde(default, skip_serializing_if = "Limits::is_default")]
+    pub limits: Limits,
     pub incremental: bool,
     pub keep: Vec<String>,
 }
@@ -365,6 +372,8 @@ command = "./asm"
         for (from, to, message) in [
             ("backfill", "backfil", "o.toml:5: unknown field `backfil`"),
             ("\"all\"", "-1", "o.toml:5: expected \"all\" or a number"),
+            ("backfill = \"all\"", "limits = { memory = 1 }", "o.toml:5: unknown field `memory`, expected one of"),
+            ("backfill = \"all\"", "limits = { processes = 0 }", "o.toml:5: invalid value: integer `0`"),
             ("\"toy\"", "\"a/b\"", "o.toml:3: the name \"a/b\""),
             ("\"lines\"", "\"line\"", "o.toml:12: unknown variant `line`"),
             ("command = \"./asm\"", "", "o.toml:7: driver `lines` needs a `command`"),

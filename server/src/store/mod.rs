@@ -12,6 +12,7 @@ pub mod regressions;
 pub mod results;
 pub mod retention;
 pub mod runs;
+pub mod schema;
 pub mod setups;
 pub mod states;
 pub mod tokens;

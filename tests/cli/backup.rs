@@ -1,0 +1,133 @@
+//! `opwatch backup` and `opwatch restore`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::doctor::assert_faults;
+use crate::harness::{Place, Service, Toy, blame, pair};
+
+/// A `PATH` on which a newer PostgreSQL than the system's comes first.
+fn path_with_newer_postgres() -> String {
+    let places = ["/opt/opwatch-test-postgres", concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/postgres")];
+    let dir = places.iter().map(|place| Path::new(place).join("bin")).find(|dir| dir.exists());
+    let dir = dir.expect("a newer PostgreSQL is missing; run `scripts/install-deps test`");
+    format!("{}:{}", dir.display(), std::env::var("PATH").unwrap())
+}
+
+/// The socket folder of the embedded database that is running under `data`.
+fn socket(place: &Place) -> PathBuf {
+    let lock = std::fs::read_to_string(place.path("data/postgres/cluster/postmaster.pid")).unwrap();
+    lock.lines().nth(4).unwrap().into()
+}
+
+fn url(socket: &Path, user: &str, database: &str) -> String {
+    format!("postgres:///{database}?host={}&user={user}", socket.display())
+}
+
+fn psql(url: &str, sql: &str) -> String {
+    let output = Command::new("psql").args(["-X", "-At", url, "-c", sql]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+}
+
+/// What a server knows of the toy, as lines of text.
+fn history(server: &Service, database: &str) -> String {
+    let fields = |item: &Value, names: &[&str]| names.iter().map(|name| format!("{} ", item[name])).collect::<String>();
+    let mut lines = Vec::new();
+    for listed in server.regressions().as_array().unwrap() {
+        let regression = server.api(&format!("/regressions/{}", listed["id"]));
+        lines.push(fields(&regression, &["id", "culprit", "opcodes", "cases", "fixed_by", "triage"]));
+        let events = regression["events"].as_array().unwrap();
+        lines.extend(events.iter().map(|event| fields(event, &["actor", "action", "detail"])));
+    }
+    for opcode in ["add", "mul"] {
+        let steps = server.api(&format!("/opcodes/{opcode}/history"))["items"].take();
+        lines.extend(steps.as_array().unwrap().iter().map(|step| fields(step, &["change", "commit"])));
+    }
+    let statuses =
+        "SELECT m.sha, c.input, case_status('toy', 'encoder', m.sha, c.id) FROM commits m, cases c ORDER BY 1, 2";
+    lines.push(psql(database, statuses));
+    lines.iter().map(|line| format!("{}\n", line.trim_end())).collect()
+}
+
+/// Runs `up` until it has a fixed regression and an open one with a comment. Returns a token too.
+fn populate(toy: &Toy) -> (Service, String) {
+    toy.set("add", "11");
+    toy.set("add", "01");
+    let head = toy.set("mul", "13");
+    let up = Service::start(toy, "up", &[]);
+    up.settle(&head);
+    let token = toy.run(&["token", "create", "--data", "data", "--scope", "triage"]).stdout.trim().to_owned();
+    assert_eq!(
+        toy.run(&["triage", "--server", &up.url, "--token", &token, "comment", "1", "Ünïcode, 'quoted'"]).code,
+        0
+    );
+    (up, token)
+}
+
+#[test]
+fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
+    let (toy, newer) = (Toy::new("poll = '200ms'"), path_with_newer_postgres());
+    let with_newer = |arguments: &[&str]| toy.run_with(arguments, &[("PATH", &newer)]);
+    toy.run(&["backup", "first.dump", "--data", "data"]).refused("there is no database in data");
+    let (mut up, token) = populate(&toy);
+    let before = history(&up, &url(&socket(&toy), "opwatch", "postgres"));
+    assert!(before.contains("Ünïcode") && before.contains("mul r1, r2|fail"), "{before}");
+    assert_eq!(toy.run(&["backup", "first.dump", "--data", "data"]).code, 0);
+    toy.run(&["restore", "first.dump", "--data", "data"]).refused("not empty");
+    toy.run(&["restore", "opwatch.toml", "--data", "new"]).refused("is no backup");
+    let old_setup = psql(&url(&socket(&toy), "opwatch", "postgres"), "SELECT public_id FROM setups");
+    assert_eq!(up.signal(Signal::SIGTERM), Some(0));
+
+    // The newer one, embedded in another folder. A backup that was cut short leaves it empty.
+    let (other, whole) = (Place::new(), std::fs::read(toy.path("first.dump")).unwrap());
+    std::fs::write(toy.path("cut.dump"), &whole[..whole.len() - 200]).unwrap();
+    let data = other.path("data").display().to_string();
+    with_newer(&["restore", "cut.dump", "--data", &data]).refused("nothing was restored");
+    let restored = with_newer(&["restore", "first.dump", "--data", &data]);
+    assert!(restored.stdout.contains("into PostgreSQL 18"), "{}", restored.stderr);
+    assert_eq!(with_newer(&["backup", "second.dump", "--data", &data]).code, 0);
+    let config = toy.path("opwatch.toml").display().to_string();
+    let mut command = other.command(&["server", "--data", "data", "--listen", "127.0.0.1:0", "--config", &config]);
+    let moved = Service::launch(command.env("PATH", &newer).env("OPWATCH_LOG", "error")).announced();
+    let socket = socket(&other);
+    let superuser = url(&socket, "opwatch", "postgres");
+    assert_eq!(history(&moved, &superuser), before);
+
+    // That cluster also serves as an outside one, with a database whose owner is an ordinary user.
+    psql(&superuser, "CREATE ROLE tracker LOGIN");
+    psql(&superuser, "CREATE DATABASE outside");
+    let outside = url(&socket, "tracker", "outside");
+    let doctor = || toy.run(&["doctor", "server", "--database-url", &outside]);
+    assert_faults(&doctor(), &["make it the database's owner"]);
+    psql(&superuser, "ALTER DATABASE outside OWNER TO tracker");
+    assert_faults(&doctor(), &[]);
+    let restored = with_newer(&["restore", "second.dump", "--database-url", &outside]);
+    assert_eq!(restored.code, 0, "{}", restored.stderr);
+    assert_ne!(psql(&outside, "SELECT public_id FROM setups"), old_setup, "workers must forget their last runs");
+
+    // It goes on from there, though the mirror is gone and the repository has lost a commit.
+    std::fs::remove_dir_all(toy.path("data/mirrors")).unwrap();
+    let up = Service::start(&toy, "up", &["--database-url", &outside]);
+    assert_eq!(history(&up, &outside), before);
+    assert_eq!(toy.run(&["triage", "--server", &up.url, "--token", &token, "acknowledge", "1"]).code, 0);
+    drop(up);
+    let lost = toy.git(&["rev-parse", "HEAD"]);
+    toy.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    let culprit = toy.set("sub", "12");
+    std::fs::remove_dir_all(toy.path("data/mirrors")).unwrap();
+    let up = Service::start(&toy, "up", &["--database-url", &outside]);
+    up.settle(&culprit);
+    assert!(blame(&up.regressions()).contains(&pair("sub", &culprit)));
+    assert_eq!(up.get(&format!("/projects/toy/commits/{lost}")).0, 200);
+
+    psql(&outside, "UPDATE _sqlx_migrations SET version = 9999 WHERE version = 1");
+    assert_faults(&doctor(), &["a later opwatch has changed its schema"]);
+    assert_faults(
+        &toy.run(&["doctor", "server", "--database-url", &url(&socket, "tracker", "none")]),
+        &["can't connect"],
+    );
+}
