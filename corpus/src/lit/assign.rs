@@ -285,6 +285,23 @@ impl Assigner<'_> {
         owners.filter(|_| instructions.next().is_none())
     }
 
+    fn is_nop(&self, check: usize) -> bool {
+        self.checks[check].text.split_whitespace().next() == Some("nop")
+    }
+
+    /// A `nop` before an instruction's own text fills the delay slot of the instruction before.
+    fn return_delay_slots(&self, group: &[usize], owners: &mut [usize]) {
+        for at in 1..group.len() - 1 {
+            if self.is_nop(group[at])
+                && owners[at] == owners[at + 1]
+                && !self.is_nop(group[at + 1])
+                && self.is_lead(group, at + 1)
+            {
+                owners[at] = owners[at - 1];
+            }
+        }
+    }
+
     /// An instruction prints its own text once. Where it was given that check twice, and no check
     /// resembles its neighbour, the neighbour is its alias and gets one. Returns the aliases.
     fn part_aliases(&self, group: &[usize], owners: &mut [usize], run: Range<usize>) -> Vec<usize> {
@@ -302,7 +319,7 @@ impl Assigner<'_> {
                 run.contains(other)
                     && self.source.statements[*other].is_instruction
                     && !aliases.contains(other)
-                    && span(*other).all(|at| self.likeness(group[at], *other) < ALIKE)
+                    && span(*other).all(|at| self.is_nop(group[at]) || self.likeness(group[at], *other) < ALIKE)
             };
             let Some(alias) = [owner.wrapping_sub(1), owner + 1].into_iter().find(unclaimed) else { continue };
             let (own, strays) = (span(owner), span(alias));
@@ -390,6 +407,7 @@ impl Assigner<'_> {
         }
 
         let aliases = self.part_aliases(group, &mut owners, run);
+        self.return_delay_slots(group, &mut owners);
 
         // Counting settles it when the numbers agree. Otherwise a statement must resemble one of its checks.
         let counted = leads == instructions || instructions == 1 || leads == 1;
@@ -439,7 +457,14 @@ mod tests {
     fn an_alias_beside_its_own_expansion_gets_its_checks() {
         let checks = "# CHECK: jz r1\n# CHECK: nop\n# CHECK: go.s 8\n# CHECK: nop\n# CHECK: go.s 8\n# CHECK: nop\n";
         assert_eq!(owners(&format!("{checks}jz r1\nhop 8\ngo.s 8\n"), false), [7, 7, 8, 8, 9, 9]);
+        assert_eq!(owners(&format!("{checks}jz r1\nb 8\ngo.s 8\n"), false), [7, 7, 8, 8, 9, 9]);
         assert_eq!(owners(&format!("{checks}jz r1\ngo.s 8\nhop 8\n"), false), [7, 7, 8, 8, 9, 9]);
+    }
+
+    #[test]
+    fn a_delay_slot_belongs_to_its_branch() {
+        let checks = "# CHECK: jz r1\n# CHECK: nop\n# CHECK: add r2\n# CHECK: nop\n# CHECK: ret\n";
+        assert_eq!(owners(&format!("{checks}jz r1\nadd r2\nnop\nret\n"), false), [6, 6, 7, 8, 9]);
     }
 
     #[test]
