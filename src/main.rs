@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod demo;
 mod doctor;
+mod explore;
 mod import;
 mod install;
 mod local;
@@ -57,6 +58,8 @@ enum Command {
     Bisect(Box<bisect::Args>),
     /// Run suites on a working tree, with no database
     Check(check::Args),
+    /// Vary a corpus's encodings, and compare how two builds decode them
+    Explore(Box<explore::Args>),
     /// Upload a results file of an existing CI, or print its cases
     Import(import::Args),
     /// Fill in a table's expected values from a reference
@@ -107,6 +110,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let stop = stop_on_signal(&runtime)?;
     let done = match command {
         Command::Check(args) => return check::run(args, &stop),
+        Command::Explore(args) => return explore::run(*args, &stop),
         Command::Demo(args) => runtime.block_on(demo::run(args, &stop)),
         Command::Up(args) => runtime.block_on(serve::up(args, &stop)),
         Command::Server(args) => runtime.block_on(serve::server(args, &stop)),

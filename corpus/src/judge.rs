@@ -118,15 +118,7 @@ pub fn judge(
         let tool = Tool { driver: &*driver, host, variant, timeout: request.suite.timeout(), unusable };
         let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
-        if let Some(program) = driver.program(direction(kind, group[0]), variant) {
-            let found = host
-                .find(&format!("./{program}"))
-                .filter(|_| request.suite.driver == Some(DriverName::Nasm))
-                .or_else(|| host.find(&program));
-            // An adapter says itself how to install what it lacks.
-            ensure!(found.is_some() || kind == Kind::Execute, "missing tool {program}");
-            found.iter().try_for_each(|found| request.check_own(found)).map_err(anyhow::Error::msg)?;
-        }
+        require_program(request, tool, direction(kind, group[0]))?;
         let mut judged = judge_group(tool, kind, &group, &expected, loners)?;
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
             let passing = group.iter().zip(&mut judged).filter(|(_, outcome)| outcome.status == Status::Pass);
@@ -145,6 +137,16 @@ pub fn judge(
             Some(Verdict { case, outcome: outcome?, locations: vec![location] })
         })
         .collect())
+}
+
+/// Fails unless the driver's program is there, and is the build's own.
+pub fn require_program(request: &Request, tool: Tool, direction: Direction) -> Result<()> {
+    let Some(program) = tool.driver.program(direction, tool.variant) else { return Ok(()) };
+    let at_top = tool.host.find(&format!("./{program}")).filter(|_| request.suite.driver == Some(DriverName::Nasm));
+    let found = at_top.or_else(|| tool.host.find(&program));
+    // An adapter says itself how to install what it lacks.
+    ensure!(found.is_some() || direction == Direction::Execute, "missing tool {program}");
+    found.iter().try_for_each(|found| request.check_own(found)).map_err(anyhow::Error::msg)
 }
 
 fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], loners: usize) -> Result<Vec<Outcome>> {

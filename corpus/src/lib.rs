@@ -6,6 +6,7 @@ mod adapters;
 mod batch;
 mod drivers;
 mod execute;
+pub mod explore;
 pub mod files;
 mod formats;
 mod host;
@@ -23,10 +24,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use opwatch_model::config::{DriverName, Format, Suite};
 use opwatch_model::wire::{Selection, Shard};
-use opwatch_model::{CaseKey, Status, Verdict};
+use opwatch_model::{CaseKey, Kind, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
 pub use self::adapters::INSTALL_OFFLOAD;
+use self::drivers::Direction;
 pub use self::execute::record;
 pub use self::host::{Call, Exit, Finished, Host};
 use self::selection::Selector;
@@ -73,6 +75,35 @@ impl Request {
             _ => Ok(()),
         }
     }
+}
+
+/// The suite of format `table` that puts rows of one kind to the same tool as `suite` does under
+/// `variant`. `None` if that tool can't be asked so.
+pub fn as_table(suite: &Suite, variant: &str, kind: Kind) -> Option<Suite> {
+    let mut table = Suite {
+        kind: Some(kind),
+        variant: Some(variant.to_owned()),
+        tools: suite.tools.clone(),
+        build: suite.build.clone(),
+        env: suite.env.clone(),
+        timeout: suite.timeout,
+        ..Suite::new(&suite.name, Format::Table, suite.corpus.clone())
+    };
+    if suite.format == Format::Lit {
+        // The variant of a pipeline goes on to name its later stages.
+        (table.driver, table.variant) = (Some(DriverName::LlvmMc), variant.split(" | ").next().map(str::to_owned));
+        return Some(table);
+    }
+    let driver = suite.driver.filter(|_| suite.kind() != Kind::Execute)?;
+    let decodes = |kind| matches!(kind, Kind::Decode | Kind::Roundtrip);
+    (table.driver, table.command, table.inverse) = (Some(driver), suite.command.clone(), suite.inverse.clone());
+    if decodes(kind) == decodes(suite.kind()) {
+        table.answer.clone_from(&suite.answer);
+    } else if driver != DriverName::LlvmMc {
+        std::mem::swap(&mut table.command, &mut table.inverse);
+    }
+    let direction = if decodes(kind) { Direction::Decode } else { Direction::Encode };
+    drivers::driver(&table).ok()?.can(direction).then_some(table)
 }
 
 /// Receives verdicts, one for each location of each case, a file or a suite at a time.

@@ -80,13 +80,30 @@ impl Encoding {
 
     /// The set bits in words: `bit 52`, or `bits 3, 8 to 11`.
     pub fn describe_bits(&self) -> String {
-        let bits = self.set_bits();
-        let runs = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first} to {last}"),
-            _ => run[0].to_string(),
-        });
-        format!("bit{} {}", if bits.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(", "))
+        describe_bits(&self.set_bits())
     }
+
+    /// Sets or clears the bit with this number.
+    pub fn set(&mut self, bit: usize, on: bool) {
+        let index = self.first_bit(bit / 8) / 8;
+        self.bytes[index] = self.bytes[index] & !(1 << (bit % 8)) | u8::from(on) << (bit % 8);
+    }
+
+    /// The same encoding with some bits inverted.
+    pub fn flipped(&self, bits: &[usize]) -> Self {
+        let mut flipped = self.clone();
+        bits.iter().for_each(|bit| flipped.bytes[self.first_bit(bit / 8) / 8] ^= 1 << (bit % 8));
+        flipped
+    }
+}
+
+/// Rising bit numbers in words.
+pub fn describe_bits(bits: &[usize]) -> String {
+    let runs = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
+    });
+    format!("bit{} {}", if bits.len() == 1 { "" } else { "s" }, runs.collect::<Vec<_>>().join(", "))
 }
 
 impl fmt::Display for Encoding {

@@ -4,6 +4,7 @@ pub mod case;
 pub mod cell;
 pub mod config;
 pub mod encoding;
+pub mod fields;
 pub mod gate;
 pub mod graph;
 pub mod history;

@@ -1,7 +1,7 @@
 //! `opwatch check`: suites on a working tree, with no database and no sandbox.
 
-mod checkout;
-mod report;
+pub mod checkout;
+pub mod report;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -73,7 +73,7 @@ pub struct Args {
     verbose: bool,
 }
 
-fn substitution(text: &str) -> Result<(String, String)> {
+pub fn substitution(text: &str) -> Result<(String, String)> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).context("expected %NAME=TEXT")
 }
 

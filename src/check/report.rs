@@ -22,7 +22,7 @@ fn mask(verdict: &Verdict) -> Option<opwatch_model::encoding::Encoding> {
         .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
 }
 
-fn describe(verdict: &Verdict) -> String {
+pub fn describe(verdict: &Verdict) -> String {
     let Verdict { case, outcome, locations } = verdict;
     let bits = mask(verdict).map(|mask| format!("{} ({})", mask.describe_bits(), mask.spaced())).unwrap_or_default();
     let difference = outcome.difference.map_or("", Difference::describe);
@@ -142,7 +142,7 @@ impl Report {
     }
 }
 
-fn write_json(suite: &str, verdicts: &[Verdict]) -> std::io::Result<()> {
+pub fn write_json(suite: &str, verdicts: &[Verdict]) -> std::io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     for (verdict, location) in
         verdicts.iter().flat_map(|verdict| verdict.locations.iter().map(move |location| (verdict, location)))

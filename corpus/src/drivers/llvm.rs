@@ -93,7 +93,7 @@ impl Target {
         target
     }
 
-    fn flags(&self) -> Vec<String> {
+    pub fn flags(&self) -> Vec<String> {
         let named = [("triple", self.triple.clone()), ("mcpu", self.cpu.clone()), ("mattr", self.features.join(","))];
         let options = self
             .options
@@ -129,21 +129,26 @@ pub struct Llvm {
 /// The start of the label before each row, which tells whose output follows.
 const MARK: &str = "opwatch_row_";
 
+/// The answer to bytes that don't decode.
+pub(super) const INVALID: &str = "error: invalid instruction encoding";
+
 impl Llvm {
     pub fn new(command: Option<&str>) -> Self {
         Self { command: command.unwrap_or("llvm-mc").to_owned() }
     }
 
     /// The output, and the rejections by line.
-    fn run(
+    pub(super) fn run(
         &self,
         batch: Batch,
         mode: &str,
         input: String,
     ) -> Result<(String, std::collections::BTreeMap<u32, String>, crate::Finished), Trouble> {
         let flags = Target::parse(&batch.variant.split_whitespace().collect::<Vec<_>>()).flags();
+        // Naming the frames of a crash takes far longer than a whole batch does.
+        let command = format!("export LLVM_DISABLE_SYMBOLIZATION=1; {}", self.command);
         let finished =
-            batch.run(&self.command, &flags.iter().map(String::as_str).chain([mode]).collect::<Vec<_>>(), input)?;
+            batch.run(&command, &flags.iter().map(String::as_str).chain([mode]).collect::<Vec<_>>(), input)?;
         if let Some(unknown) = finished.err().lines().find(|line| line.contains("is not a recognized processor")) {
             return Err(Trouble::Unsupported(unknown.split(" (").next().unwrap_or(unknown).to_owned()));
         }
@@ -184,15 +189,10 @@ impl Llvm {
     }
 
     fn decode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        // Bytes in brackets are decoded by themselves, so no row can take its neighbour's.
-        let group = |row: &&crate::formats::Row| {
-            format!("[{}]\n", bytes_of(row).iter().map(|byte| format!("{byte:#04x}")).collect::<Vec<_>>().join(" "))
-        };
-        let (output, rejected, finished) = self.run(batch, "--disassemble", batch.rows.iter().map(group).collect())?;
-        let lines = output.lines().map(|line| normalise(without_comment(&normalise(line)))).filter(|line| {
-            !line.is_empty() && !line.starts_with(['#', ';']) && line != ".text" && !line.starts_with(".section")
-        });
-        let mut lines: Vec<String> = lines.collect();
+        let mut input = String::new();
+        batch.rows.iter().for_each(|row| write_group(&mut input, bytes_of(row)));
+        let (output, rejected, finished) = self.run(batch, "--disassemble", input)?;
+        let mut lines: Vec<String> = output.lines().filter_map(statement).collect();
         if batch.rows.len() == 1 && !lines.is_empty() {
             lines = vec![lines.join("; ")];
         } else if lines.len() + rejected.len() != batch.rows.len() {
@@ -201,11 +201,32 @@ impl Llvm {
         }
         let mut lines = lines.into_iter();
         let answer = |line: u32| match rejected.get(&line) {
-            Some(_) => Answer::Rejected("error: invalid instruction encoding".into()),
+            Some(_) => Answer::Rejected(INVALID.into()),
             None => lines.next().map_or(Answer::Nonsense(String::new()), Answer::Text),
         };
         Ok((1..=batch.rows.len() as u32).map(answer).collect())
     }
+}
+
+/// Bytes in brackets are decoded by themselves, so no row can take its neighbour's.
+pub(super) fn write_group(input: &mut String, bytes: &[u8]) {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    input.push('[');
+    for (at, byte) in bytes.iter().enumerate() {
+        input.push_str(if at == 0 { "0x" } else { " 0x" });
+        input.extend([digit(byte >> 4), digit(byte & 15)]);
+    }
+    input.push_str("]\n");
+}
+
+/// The instruction on a line of the disassembler's output.
+pub(super) fn statement(line: &str) -> Option<String> {
+    let mut text = normalise(line);
+    if text.bytes().any(|c| b";/#@!".contains(&c)) {
+        text.truncate(without_comment(&text).len());
+    }
+    (!text.is_empty() && !text.starts_with(['#', ';']) && text != ".text" && !text.starts_with(".section"))
+        .then_some(text)
 }
 
 impl Driver for Llvm {

@@ -1,6 +1,7 @@
 //! Drivers: how each kind of tool is asked about a batch of instructions.
 
 mod exec;
+pub mod fenced;
 mod gnu;
 mod lines;
 pub mod llvm;
@@ -177,7 +178,7 @@ pub fn read_answer(direction: Direction, line: &str) -> Answer {
     }
 }
 
-pub trait Driver: Sync {
+pub trait Driver: Send + Sync {
     fn can(&self, direction: Direction) -> bool {
         direction != Direction::Execute
     }

@@ -64,8 +64,14 @@ fn fill_answer(suite: &Suite, row: &mut Row) {
 
 /// Reads every row of a suite.
 pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
+    let rows = read_files(suite, &files::list(suite, root)?)?;
+    ensure!(!rows.is_empty(), "the suite has no cases: {} holds no instruction", root.display());
+    Ok(rows)
+}
+
+pub fn read_files(suite: &Suite, files: &[files::File]) -> Result<Vec<(Location, Row)>> {
     let mut rows = Vec::new();
-    for file in files::list(suite, root)? {
+    for file in files {
         let text = file.text()?;
         let read = match suite.format {
             Format::Table => table::read(
@@ -92,6 +98,5 @@ pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
             rows.push((Location { file: file.name.clone(), line: row.line }, row));
         }
     }
-    ensure!(!rows.is_empty(), "the suite has no cases: {} holds no instruction", root.display());
     Ok(rows)
 }

@@ -164,7 +164,11 @@ fn failure(ended: &Ended) -> (Status, String) {
 }
 
 /// The file's RUN lines as pipelines, with the line of each.
-fn read_script(context: &Context, file: &File, text: &str) -> Result<(Vec<u32>, Vec<Pipeline>, Standing), Fault> {
+pub(super) fn read_script(
+    context: &Context,
+    file: &File,
+    text: &str,
+) -> Result<(Vec<u32>, Vec<Pipeline>, Standing), Fault> {
     let local =
         context.features.local(std::path::absolute(&file.path).unwrap_or_default().parent().unwrap_or(&file.path));
     let configured =

@@ -11,6 +11,7 @@ mod filecheck;
 mod output;
 mod pattern;
 mod recover;
+pub mod rows;
 pub mod script;
 pub mod shell;
 mod source;
