@@ -8,6 +8,7 @@ mod config;
 mod demo;
 mod doctor;
 mod explore;
+mod harvest;
 mod import;
 mod install;
 mod local;
@@ -60,6 +61,8 @@ enum Command {
     Check(check::Args),
     /// Vary a corpus's encodings, and compare how two builds decode them
     Explore(Box<explore::Args>),
+    /// Make a round-trip corpus from the instructions of real binaries
+    Harvest(harvest::Args),
     /// Upload a results file of an existing CI, or print its cases
     Import(import::Args),
     /// Fill in a table's expected values from a reference
@@ -117,6 +120,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::Worker(args) => worker::run(args, &stop),
         Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)),
         Command::Import(args) => import::run(args, &stop),
+        Command::Harvest(args) => harvest::run(args, &stop),
         Command::Record(args) => record::run(args, &stop),
         Command::Install(what) => install::run(what),
         Command::Token(args) => runtime.block_on(token::run(args)),

@@ -25,7 +25,7 @@ pub struct Tool<'a> {
 }
 
 impl Tool<'_> {
-    fn ask(&self, direction: Direction, rows: &[&Row], loners: usize) -> Result<Vec<Answer>> {
+    pub fn ask(&self, direction: Direction, rows: &[&Row], loners: usize) -> Result<Vec<Answer>> {
         let Self { host, variant, timeout, .. } = *self;
         ensure!(
             self.driver.can(direction) || rows.is_empty(),

@@ -9,6 +9,7 @@ mod execute;
 pub mod explore;
 pub mod files;
 mod formats;
+pub mod harvest;
 mod host;
 mod judge;
 mod lit;

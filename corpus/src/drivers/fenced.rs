@@ -3,6 +3,7 @@
 //! Such bytes may print no line or several, and two of them can leave a batch's count of lines
 //! right. So a known instruction, the fence, follows each row, and must come back in its place.
 
+use anyhow::Result;
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
 
@@ -14,39 +15,59 @@ use crate::host::Exit;
 /// A Thumb `it` changes how the next four instructions print. Four of `mov r8, r8` use that up.
 const THUMB_FILLER: [[u8; 2]; 4] = [[0xc0, 0x46]; 4];
 
-/// The suite's driver, with the first of `candidates` that can serve as its fence. `None` if it
-/// needs no fence, or if none decodes.
-pub fn fence(suite: &Suite, batch: Batch, candidates: &[&[u8]]) -> anyhow::Result<Option<Box<dyn Driver>>> {
-    let plain = driver(suite)?;
-    let row = |bytes: Vec<u8>| Row { bytes: Some(Encoding::from_bytes(bytes)), ..Row::default() };
-    let decode = |rows: &[&Row]| match plain.ask(Batch { rows, ..batch }) {
-        Err(Trouble::Fatal(error)) => Err(error),
-        answers => Ok(answers.unwrap_or_default()),
+/// An instruction that always decodes to the same lines.
+#[derive(Clone)]
+pub struct Known {
+    pub bytes: Vec<u8>,
+    pub lines: Vec<String>,
+}
+
+fn row(bytes: Vec<u8>) -> Row {
+    Row { bytes: Some(Encoding::from_bytes(bytes)), ..Row::default() }
+}
+
+/// Whether the suite's driver needs a fence. The others tell rows apart by address, or by process.
+pub fn needed(suite: &Suite) -> bool {
+    matches!(suite.driver, Some(DriverName::LlvmMc | DriverName::Lines))
+}
+
+/// Decodes some bytes twice running, to see that they decode and leave nothing behind.
+pub fn get_to_know(suite: &Suite, batch: Batch, bytes: &[u8]) -> Result<Option<Known>> {
+    let rows = match suite.driver {
+        Some(DriverName::LlvmMc) => vec![row(bytes.repeat(2))],
+        _ => vec![row(bytes.to_vec()); 2],
     };
-    // Each is decoded twice running, to see that it leaves nothing behind.
-    for &bytes in candidates {
-        match suite.driver {
-            Some(DriverName::LlvmMc) => {
-                let [Answer::Text(twice)] = &decode(&[&row(bytes.repeat(2))])?[..] else { continue };
-                let lines: Vec<String> = twice.split("; ").map(str::to_owned).collect();
-                let (first, second) = lines.split_at(lines.len() / 2);
-                if first == second {
-                    let llvm = Llvm::new(suite.command.as_deref());
-                    return Ok(Some(Box::new(FencedLlvm { llvm, bytes: bytes.to_vec(), lines: first.to_vec() })));
-                }
-            }
-            Some(DriverName::Lines) => {
-                let fence = row(bytes.to_vec());
-                if let [answer @ Answer::Text(_), again] = &decode(&[&fence, &fence])?[..]
-                    && answer == again
-                {
-                    return Ok(Some(Box::new(FencedRows { plain: driver(suite)?, fence, answer: answer.clone() })));
-                }
-            }
-            _ => break,
+    let answers = match driver(suite)?.ask(Batch { rows: &rows.iter().collect::<Vec<_>>(), ..batch }) {
+        Err(Trouble::Fatal(error)) => return Err(error),
+        answers => answers.unwrap_or_default(),
+    };
+    let lines: Vec<&str> = match &answers[..] {
+        [Answer::Text(twice)] => twice.split("; ").collect(),
+        [Answer::Text(once), Answer::Text(again)] => vec![once, again],
+        _ => return Ok(None),
+    };
+    let (once, again) = lines.split_at(lines.len() / 2);
+    let lines = once.iter().map(|&line| line.to_owned()).collect();
+    Ok((once == again).then(|| Known { bytes: bytes.to_vec(), lines }))
+}
+
+/// The suite's driver, with a fence after each row that it decodes.
+pub fn fenced(suite: &Suite, fence: Known) -> Result<Box<dyn Driver>> {
+    Ok(match suite.driver {
+        Some(DriverName::LlvmMc) => {
+            Box::new(FencedLlvm { llvm: Llvm::new(suite.command.as_deref()), fence, pad: None })
         }
-    }
-    Ok(None)
+        _ => {
+            let answer = Answer::Text(fence.lines.concat());
+            Box::new(FencedRows { plain: driver(suite)?, fence: row(fence.bytes), answer })
+        }
+    })
+}
+
+/// llvm-mc for rows that may be only the start of an instruction, on which some of its decoders
+/// crash. It finds them by letting them swallow `pad`, and answers them with `Unsupported`.
+pub fn padded(suite: &Suite, fence: Known, pad: Known) -> Box<dyn Driver> {
+    Box::new(FencedLlvm { llvm: Llvm::new(suite.command.as_deref()), fence, pad: Some(pad) })
 }
 
 /// For a driver that gives each row one line.
@@ -77,37 +98,76 @@ impl Driver for FencedRows {
 /// For llvm-mc, which prints as many lines as it finds instructions.
 struct FencedLlvm {
     llvm: Llvm,
-    bytes: Vec<u8>,
-    lines: Vec<String>,
+    fence: Known,
+    pad: Option<Known>,
 }
 
-impl Driver for FencedLlvm {
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        if batch.direction != Direction::Decode || batch.rows.len() <= 1 {
-            return self.llvm.ask(batch);
-        }
+impl FencedLlvm {
+    /// Decodes each row with `pad` after it. `answer` is given whether that was invalid, and its lines.
+    fn decode<T>(
+        &self,
+        batch: Batch,
+        pad: &[u8],
+        answer: impl Fn(bool, &mut Vec<String>) -> T,
+    ) -> Result<Vec<T>, Trouble> {
         let filler = if batch.variant.starts_with("thumb") { &THUMB_FILLER[..] } else { &[] };
         let (mut input, mut after) = (String::new(), String::new());
         filler.iter().for_each(|bytes| write_group(&mut after, bytes));
-        write_group(&mut after, &self.bytes);
+        write_group(&mut after, &self.fence.bytes);
         for row in batch.rows {
-            write_group(&mut input, bytes_of(row));
+            write_group(&mut input, bytes_of(row).iter().chain(pad));
             input += &after;
         }
         let (output, rejected, finished) = self.llvm.run(batch, "--disassemble", input)?;
         let mut lines = output.lines().filter_map(statement);
-        let mut answers = Vec::with_capacity(batch.rows.len());
+        let (mut answers, mut own) = (Vec::with_capacity(batch.rows.len()), Vec::new());
+        let added = filler.len() + self.fence.lines.len();
         for line in (1..).step_by(filler.len() + 2).take(batch.rows.len()) {
             // A row that decodes has a line of its own, even if that reads like the fence.
             let invalid = rejected.contains_key(&line);
-            let added = filler.len() + self.lines.len();
-            let mut own = Vec::new();
-            while own.len() < added + usize::from(!invalid) || !own.ends_with(&self.lines) {
+            own.clear();
+            while own.len() < added + usize::from(!invalid) || !own.ends_with(&self.fence.lines) {
                 own.push(lines.next().ok_or_else(|| Trouble::of(&finished, None))?);
             }
             own.truncate(own.len() - added);
-            answers.push(if invalid { Answer::Rejected(INVALID.into()) } else { Answer::Text(own.join("; ")) });
+            answers.push(answer(invalid, &mut own));
         }
         if lines.next().is_some() { Err(Trouble::of(&finished, None)) } else { Ok(answers) }
+    }
+
+    fn exactly(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        self.decode(batch, &[], |invalid, lines| if invalid { Answer::Rejected(INVALID.into()) } else { text(lines) })
+    }
+
+    fn warily(&self, batch: Batch, pad: &Known) -> Result<Vec<Answer>, Trouble> {
+        let screened =
+            self.decode(batch, &pad.bytes, |invalid, lines| match lines.len().checked_sub(pad.lines.len()) {
+                Some(own @ 1..) if !invalid && lines.ends_with(&pad.lines) => {
+                    lines.truncate(own);
+                    Some(text(lines))
+                }
+                _ if lines.is_empty() => None,
+                _ => Some(Answer::Unsupported(String::new())),
+            })?;
+        // What is invalid with more bytes after it may yet be valid without them.
+        let open = batch.rows.iter().zip(&screened).filter(|(_, answer)| answer.is_none());
+        let rows: Vec<&Row> = open.map(|(row, _)| *row).collect();
+        let mut exact =
+            if rows.is_empty() { Vec::new() } else { self.exactly(Batch { rows: &rows, ..batch })? }.into_iter();
+        Ok(screened.into_iter().filter_map(|answer| answer.or_else(|| exact.next())).collect())
+    }
+}
+
+fn text(lines: &mut Vec<String>) -> Answer {
+    Answer::Text(if lines.len() == 1 { lines.remove(0) } else { lines.join("; ") })
+}
+
+impl Driver for FencedLlvm {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        match &self.pad {
+            _ if batch.direction != Direction::Decode || batch.rows.len() <= 1 => self.llvm.ask(batch),
+            Some(pad) => self.warily(batch, pad),
+            None => self.exactly(batch),
+        }
     }
 }

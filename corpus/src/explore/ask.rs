@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -15,7 +15,8 @@ use opwatch_model::encoding::Encoding;
 
 use super::Build;
 use crate::batch::Unusable;
-use crate::drivers::{Answer, Batch, Direction, Driver, Trouble, driver, fenced};
+use crate::drivers::fenced::{self, Known};
+use crate::drivers::{Answer, Batch, Direction, Driver, Trouble, driver};
 use crate::formats::Row;
 use crate::host::parallel;
 use crate::judge::{Tool, require_program};
@@ -49,6 +50,10 @@ pub struct Asker<'a> {
     suite: Suite,
     driver: Box<dyn Driver>,
     pub jobs: usize,
+    /// Some of the corpus's encodings, and the one that is the fence.
+    candidates: Vec<Vec<u8>>,
+    fence: Option<Known>,
+    wary: OnceLock<Option<Box<dyn Driver>>>,
     /// The longest that a run with answers has taken.
     slowest: Mutex<Duration>,
 }
@@ -57,7 +62,8 @@ impl<'a> Asker<'a> {
     pub fn new(build: Build<'a>, variant: &str, jobs: usize) -> Result<Self> {
         let suite = crate::as_table(&build.request.suite, variant, Kind::Decode)
             .context("the suite has no decoder to explore; an `encode` suite may name one in `inverse`")?;
-        let asker = Self { build, driver: driver(&suite)?, suite, jobs, slowest: Mutex::default() };
+        let (candidates, fence, wary, slowest) = Default::default();
+        let asker = Self { build, driver: driver(&suite)?, suite, jobs, candidates, fence, wary, slowest };
         asker.require(Direction::Decode)?;
         Ok(asker)
     }
@@ -80,27 +86,54 @@ impl<'a> Asker<'a> {
     /// Gets ready to decode, with a fence from among `known`. Gives the answer that every row would
     /// get if the tool fails even with no input.
     pub fn prepare(&mut self, known: &[&[u8]]) -> Result<Option<Answer>> {
-        let mut candidates: Vec<&[u8]> = known.iter().copied().step_by(known.len().div_ceil(FENCES).max(1)).collect();
+        let tried = if fenced::needed(&self.suite) { FENCES } else { 0 };
+        let spread = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(tried);
+        self.candidates = spread.map(|bytes| bytes.to_vec()).collect();
         // A long instruction is not found inside a row that decodes to several.
-        candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
-        let (first, others) = candidates.split_at(candidates.len().min(1));
-        let mut fenced = fenced::fence(&self.suite, self.batch(Direction::Decode), first)?;
-        if fenced.is_none() {
+        self.candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
+        let (first, others) = self.candidates.split_at(self.candidates.len().min(1));
+        self.fence = self.first_known(first)?;
+        if self.fence.is_none() {
             match self.driver.ask(self.batch(Direction::Decode)) {
-                Ok(_) => fenced = fenced::fence(&self.suite, self.batch(Direction::Decode), others)?,
+                Ok(_) | Err(Trouble::Batch { verdict: Answer::Nonsense(_), .. }) => {
+                    self.fence = self.first_known(others)?
+                }
                 Err(Trouble::Fatal(error)) => return Err(error),
                 Err(Trouble::Unsupported(why)) => return Ok(Some(Answer::Unsupported(why))),
                 Err(Trouble::Batch { verdict: Answer::Crashed(said), exit, .. }) if exit.signal().is_none() => {
                     return Ok(Some(Answer::Unsupported(format!("the tool fails even with no input: {said}"))));
                 }
-                Err(Trouble::Batch { verdict: Answer::Nonsense(_), .. }) => {}
                 Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),
             }
         }
-        if let Some(fenced) = fenced {
-            self.driver = fenced;
+        if let Some(fence) = &self.fence {
+            self.driver = fenced::fenced(&self.suite, fence.clone())?;
         }
         Ok(None)
+    }
+
+    /// The first of some encodings that decodes, and not to the fence's text.
+    fn first_known(&self, candidates: &[Vec<u8>]) -> Result<Option<Known>> {
+        for bytes in candidates {
+            let known = fenced::get_to_know(&self.suite, self.batch(Direction::Decode), bytes)?;
+            if known.as_ref().is_some_and(|known| self.fence.as_ref().is_none_or(|fence| fence.lines != known.lines)) {
+                return Ok(known);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The driver for a batch that has crashed, if there is a better one than the usual.
+    fn wary(&self) -> Option<&dyn Driver> {
+        let make = || {
+            let fence = self.fence.clone().filter(|_| self.suite.driver == Some(DriverName::LlvmMc))?;
+            // What a row leaves of the pad is decoded too, and plain bytes are the least likely to crash.
+            let mut pads = self.candidates.clone();
+            pads.sort_by_key(|bytes| (bytes.len(), bytes.iter().map(|byte| byte.count_ones()).sum::<u32>()));
+            pads.extend((0..8).map(|bit| Encoding::from_bytes(fence.bytes.clone()).flipped(&[bit]).bytes));
+            Some(fenced::padded(&self.suite, fence, self.first_known(&pads).ok()??))
+        };
+        self.wary.get_or_init(make).as_deref()
     }
 
     /// Decodes bytes, or encodes text. A question that was given up has no answer.
@@ -116,8 +149,9 @@ impl<'a> Asker<'a> {
             };
             let rows: Vec<Row> = questions.iter().map(row).collect();
             let answers = vec![None; rows.len()];
-            let mut search = Search { asker: self, questions, rows: &rows, answers, guilty: HashMap::new() };
-            search.settle(0..rows.len(), false).map(|_| search.answers)
+            let mut search =
+                Search { asker: self, driver: &*self.driver, questions, rows: &rows, answers, guilty: HashMap::new() };
+            search.run().map(|()| search.answers)
         });
         let mut answers = Vec::with_capacity(questions.len());
         for batch in batches {
@@ -130,6 +164,7 @@ impl<'a> Asker<'a> {
 /// The search for the guilty rows of one batch.
 struct Search<'a> {
     asker: &'a Asker<'a>,
+    driver: &'a dyn Driver,
     questions: &'a [Question<'a>],
     rows: &'a [Row],
     answers: Vec<Option<Answer>>,
@@ -137,6 +172,22 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    fn run(&mut self) -> Result<()> {
+        let all = 0..self.rows.len();
+        if all.len() == 1 || matches!(self.questions[0].input, Input::Text(_)) {
+            return self.settle(all, false).map(drop);
+        }
+        let Some(verdict) = self.attempt(all.clone())? else { return Ok(()) };
+        let Some(wary) = (verdict != Answer::TimedOut).then(|| self.asker.wary()).flatten() else {
+            return self.settle(all, true).map(drop);
+        };
+        self.driver = wary;
+        self.settle(all.clone(), false)?;
+        // A decoder that crashes on an instruction cut short does so for most opcodes, so few are tried.
+        let short: Vec<usize> = all.filter(|&at| matches!(self.answers[at], Some(Answer::Unsupported(_)))).collect();
+        short.into_iter().take(EXAMPLES).try_for_each(|at| self.settle(at..at + 1, false).map(drop))
+    }
+
     /// Runs some rows and keeps their answers, or gives the answer of whichever is guilty.
     fn attempt(&mut self, range: Range<usize>) -> Result<Option<Answer>> {
         let asker = self.asker;
@@ -150,7 +201,7 @@ impl Search<'_> {
             batch.timeout = batch.timeout.min(4 * *slowest() + Duration::from_secs(1));
         }
         let started = Instant::now();
-        let answers = match asker.driver.ask(batch) {
+        let answers = match self.driver.ask(batch) {
             Ok(answers) => answers,
             Err(Trouble::Unsupported(why)) => vec![Answer::Unsupported(why); rows.len()],
             Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),

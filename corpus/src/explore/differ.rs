@@ -116,7 +116,7 @@ pub fn compare(
     }
     compared.findings = group(cases.into_iter());
     for (left_out, why) in
-        [(given_up, "of opcodes that crash or hang the bad build"), (unsteady, "whose answers vary from run to run")]
+        [(given_up, "to get past crashes or hangs of the bad build"), (unsteady, "whose answers vary from run to run")]
     {
         compared.notes.extend(
             (left_out > 0).then(|| format!("Left out {} under `{variant}`, {why}.", count(left_out, "encoding"))),

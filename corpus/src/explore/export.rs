@@ -12,14 +12,10 @@ static SPECIAL: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\{\{|\[\[|[A-Z
 
 /// A table with a row for each `decode` case.
 pub fn table<'a>(cases: impl IntoIterator<Item = &'a Verdict>) -> String {
-    let quoted = |field: &str| {
-        if field.contains(['"', '\t']) { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.to_owned() }
-    };
-    let mut text = String::from("bytes\tasm\tvariant\n");
-    for Verdict { case, outcome, .. } in cases.into_iter().filter(|verdict| verdict.case.kind == Kind::Decode) {
-        text += &format!("{}\t{}\t{}\n", case.input, quoted(&outcome.expected), quoted(&case.variant));
-    }
-    text
+    let decoded = cases.into_iter().filter(|verdict| verdict.case.kind == Kind::Decode);
+    crate::formats::table::write(
+        decoded.map(|Verdict { case, outcome, .. }| [&*case.input, &outcome.expected, &case.variant]),
+    )
 }
 
 fn check(statement: &str) -> String {

@@ -131,7 +131,7 @@ impl Tally {
         }
         if self.troubled > 0 {
             let troubled = count(self.troubled, "encoding");
-            notes.push(format!("Left out {troubled}, in sweeps that crash or hang the good build."));
+            notes.push(format!("Left out {troubled}, to get past crashes or hangs of the good build."));
         }
         notes
     }

@@ -71,6 +71,24 @@ fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
     Ok(rows)
 }
 
+/// Rows of `cuobjdump -sass` as a listing that reads back the same, each with its own control word.
+pub fn write_sass(rows: &[&Row]) -> String {
+    let mut text = String::new();
+    for rows in rows.chunk_by(|a, b| a.variant == b.variant) {
+        text += &format!("code for {}\n", rows[0].variant);
+        for row in rows {
+            let hex = row.bytes.as_ref().map(Encoding::hex).unwrap_or_default();
+            let (upper, lower) = hex.split_at(hex.len().saturating_sub(16));
+            let line = format!("  /*{:04x}*/  {};  /* 0x{lower} */\n", row.address, row.asm);
+            text += &match upper {
+                "" => format!("  /* {:#018x} */\n{line}", u64::from(row.reuse) << 17),
+                upper => format!("{line}  /* 0x{upper} */\n"),
+            };
+        }
+    }
+    text
+}
+
 /// Reads the instructions of `objdump -d`, with their bytes in memory order.
 pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {
     let mut rows: Vec<Row> = Vec::new();

@@ -128,6 +128,14 @@ fn read_values(
     }
 }
 
+/// A table of rows that each give their bytes, their text and their variant.
+pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
+    let quoted = |field: &str| {
+        if field.contains(['"', '\t']) { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.to_owned() }
+    };
+    [["bytes", "asm", "variant"]].into_iter().chain(rows).map(|row| row.map(quoted).join("\t") + "\n").collect()
+}
+
 /// The table with one column's field replaced on some lines, and everything else as it was.
 pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Result<String, Fault> {
     let found = find_header(text)
