@@ -13,7 +13,17 @@ from conformance.harness import ROOT, CannotRun, Report
 
 from .harness import Bench
 
-NAMES = ("bisect", "lit", "maxas", "batches", "pages", "scale", "worker", "commits")
+NAMES = (
+    "bisect",
+    "lit",
+    "maxas",
+    "batches",
+    "explore",
+    "pages",
+    "scale",
+    "worker",
+    "commits",
+)
 
 
 def main() -> int:

@@ -11,7 +11,20 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from . import faults, lit, maxas, nasm, offload, releases, results, suspects, unicorn
+from . import (
+    explore,
+    faults,
+    harvest,
+    lit,
+    maxas,
+    nasm,
+    offload,
+    releases,
+    results,
+    seeded,
+    suspects,
+    unicorn,
+)
 from .harness import ROOT, CannotRun, Context, Report
 
 CHECKS: dict[str, Callable[[Context], None]] = {
@@ -20,6 +33,9 @@ CHECKS: dict[str, Callable[[Context], None]] = {
     "suspects": suspects.check,
     "releases": releases.check,
     "results": results.check,
+    "explore": explore.check,
+    "seeded": seeded.check,
+    "harvest": harvest.check,
     "nasm": nasm.check,
     "maxas": maxas.check,
     "offload": offload.check,

@@ -51,6 +51,7 @@ class Case:
     file: str
     line: int
     kind: str
+    variant: str
     opcode: str
     input: str
     expected: str
@@ -67,6 +68,7 @@ class Case:
             file=row["file"],
             line=row["line"],
             kind=row["kind"],
+            variant=row["variant"],
             opcode=row["opcode"],
             input=row["input"],
             expected=row["expected"],
