@@ -10,6 +10,7 @@ mod gates;
 mod ingest;
 mod losses;
 mod mirror;
+mod peers;
 mod postgres;
 mod ranges;
 mod retention;

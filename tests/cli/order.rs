@@ -190,4 +190,12 @@ async fn long_chains_and_large_changes_read_back_from_patches_and_snapshots() {
     }
     let snapshots: i64 = sqlx::query_scalar("SELECT count(snapshot) FROM states").fetch_one(&mut *db).await.unwrap();
     assert_eq!(snapshots, 3, "the first, one after 256 patches, and one for the large change");
+
+    // After a crash, Postgres may give out again the id of a state that was never committed.
+    let mut undone = database.pool.begin().await.unwrap();
+    let id = states.save(&mut undone, 1, &[], vec![Cell(1)]).await.unwrap();
+    undone.rollback().await.unwrap();
+    sqlx::query("SELECT setval('states_id_seq', $1, false)").bind(id).execute(&mut *db).await.unwrap();
+    assert_eq!(states.save(&mut db, 1, &[], vec![Cell(2)]).await.unwrap(), id);
+    assert_eq!(*states.load(&mut db, id).await.unwrap(), [Cell(2)]);
 }

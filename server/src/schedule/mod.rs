@@ -26,11 +26,13 @@ use crate::{App, Project, locked};
 
 /// Plans whenever asked, and looks every second for what other processes have stored.
 pub async fn keep_planning(app: Arc<App>, project: Arc<Project>) {
-    let mut memory = Memory::default();
+    let (mut memory, mut seen) = (Memory::default(), None);
     loop {
-        if let Err(error) = pass(&app, &project, &mut memory).await {
+        let caught_up = crate::peers::catch_up(&app, &project, &mut seen).await;
+        if let Err(error) = caught_up.and(pass(&app, &project, &mut memory).await) {
             tracing::error!("can't plan for {}: {error:#}", project.name());
             memory = Memory::default();
+            app.states.forget();
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
         let _ = tokio::time::timeout(Duration::from_secs(1), project.replan.notified()).await;

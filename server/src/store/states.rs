@@ -34,12 +34,18 @@ impl States {
 
     fn remember(&self, id: i64, state: State) {
         let mut cache = locked(&self.0);
+        cache.retain(|(cached, _)| *cached != id);
         cache.push_back((id, state));
         while cache.len() > CACHED_STATES
             || cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS
         {
             cache.pop_front();
         }
+    }
+
+    /// For when a transaction that saved states has failed. If Postgres crashed, it may give their ids out again.
+    pub fn forget(&self) {
+        locked(&self.0).clear();
     }
 
     pub async fn load(&self, db: &mut Db, id: i64) -> Result<State> {

@@ -249,10 +249,12 @@ async fn result(
         return Ok(Json(Receipt { run }));
     }
     let (job, project, setup) = holding?;
-    let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, &body).await?;
-    store::jobs::finish(&mut transaction, project.id, job.id).await?;
-    project.commit(transaction).await?;
-    Ok(Json(Receipt { run }))
+    let stored = async {
+        let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, &body).await?;
+        store::jobs::finish(&mut transaction, project.id, job.id).await?;
+        project.commit(transaction).await.map(|()| run)
+    };
+    Ok(Json(Receipt { run: stored.await.inspect_err(|_| app.states.forget())? }))
 }
 
 /// Serves one exchange of git's HTTP protocol, version 2, from a project's mirror.
@@ -286,6 +288,9 @@ async fn upload_pack(
     Path(project): Path<String>,
     request: Bytes,
 ) -> Result<impl IntoResponse> {
+    if let Some(project) = app.project(&project).filter(|project| caller.may(Scope::Worker, project)) {
+        crate::peers::supply_wanted(&app, project, &request).await?;
+    }
     Ok((
         [(header::CONTENT_TYPE, "application/x-git-upload-pack-result")],
         serve_git(&app, &caller, &project, &[], request)?,

@@ -95,12 +95,17 @@ fn two_servers_share_a_database_and_either_takes_any_request() {
         hooked.settle(&head);
         for server in [&first, &second] {
             assert_eq!(blame(&server.regressions()), breaks);
-            let verdict = server.api(&format!("/regressions/{}", breaks.len()));
-            assert_eq!(verdict["commit"]["subject"], format!("Make {opcode} 77"));
+            let verdict = || server.api(&format!("/regressions/{}", breaks.len()));
+            eventually("it has the diff", || {
+                (verdict()["commit"]["lines"][1]["text"] == format!("+{opcode} 77")).then_some(())
+            });
         }
     }
     for commit in first.api("/commits")["items"].as_array().unwrap() {
         let runs = second.api(&format!("/commits/{}", text(&commit["sha"])))["runs"].take();
         assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["task"] == "run").count(), 1);
+    }
+    for server in [&first, &second] {
+        assert!(!server.get("/metrics").1.contains("/release"), "a job had to be handed back");
     }
 }

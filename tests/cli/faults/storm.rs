@@ -176,11 +176,10 @@ fn after_random_faults_the_history_equals_that_of_an_undisturbed_run() {
     drop(workers);
 
     let calm = quietly(toy.command(&["up", "--data", "calm", "--listen", "127.0.0.1:0", "--jobs", "2"])).announced();
-    line.iter().rev().step_by(20).for_each(|commit| {
-        eventually("the commit is tested", || {
-            (calm.api(&format!("/commits/{commit}"))["state"] == "done").then_some(())
-        })
-    });
+    for left in (0..faults).rev().step_by(20) {
+        let queued = || calm.metric("opwatch_jobs_waiting{project=\"toy\"}");
+        eventually("the queue shrinks", || queued().filter(|&jobs| jobs <= left as i64));
+    }
     calm.settle(head);
     let undisturbed = stored(&calm);
     assert!(disturbed.keys().eq(undisturbed.keys()));

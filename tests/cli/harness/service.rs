@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use hmac::{Hmac, Mac};
@@ -29,6 +30,7 @@ pub struct Service {
     child: Child,
     pub url: String,
     client: Client,
+    project: OnceLock<String>,
     _stdout: BufReader<ChildStdout>,
 }
 
@@ -54,7 +56,13 @@ impl Service {
     pub fn launch(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let stdout = BufReader::new(child.stdout.take().unwrap());
-        Self { child, url: String::new(), client: Client::builder().no_proxy().build().unwrap(), _stdout: stdout }
+        Self {
+            child,
+            url: String::new(),
+            project: OnceLock::new(),
+            client: Client::builder().no_proxy().build().unwrap(),
+            _stdout: stdout,
+        }
     }
 
     pub fn pid(&self) -> Pid {
@@ -95,11 +103,10 @@ impl Service {
 
     /// A route under the first project's.
     pub fn api(&self, path: &str) -> Value {
-        let projects: Value = serde_json::from_str(&self.get("/api/v1/projects").1).unwrap();
-        serde_json::from_str(
-            &self.get(&format!("/api/v1/projects/{}{path}", super::text(&projects["items"][0]["name"]))).1,
-        )
-        .unwrap()
+        let read = |path: &str| serde_json::from_str::<Value>(&self.get(path).1).unwrap();
+        let first = || read("/api/v1/projects")["items"][0]["name"].as_str().map(str::to_owned);
+        let project = self.project.get_or_init(|| eventually("a project is listed", first));
+        read(&format!("/api/v1/projects/{project}{path}"))
     }
 
     pub fn regressions(&self) -> Value {
