@@ -10,11 +10,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
 import harness
 import pytest
 import toy
 from harness import Site
+from playwright.sync_api import Page
 
 CHECKS = [
     "not_a_server_error",
@@ -30,6 +32,43 @@ def spare(folder: Path, history: toy.History) -> Iterator[Site]:
     """A server of its own, since these requests change things."""
     with harness.serve(folder / "spare", toy.tracked(folder / "toy")) as running:
         yield running
+
+
+def test_no_parameter_fails_on_a_nul_or_a_huge_number(
+    reader: Page, spare: Site
+) -> None:
+    sound = {"project": "toy", "suite": "encoder", "opcode": "mul", "commit": "main"}
+    sound |= {"from": "v1.0", "to": "main"}
+    numbers = [str(2**31), str(2**63 - 1), str(2**64 - 1)]
+    for path, methods in spare.api("/openapi.json")["paths"].items():
+        parameters = methods.get("get", {}).get("parameters", [])
+        needed = {
+            each["name"]: sound.get(each["name"], "1")
+            for each in parameters
+            if each["required"]
+        }
+        for each in parameters:
+            counts = each["schema"]["type"] == "integer" or each["name"] == "cursor"
+            for odd in numbers if counts else ["m\0"]:
+                values = needed | {each["name"]: odd}
+                address = path.format(**{k: quote(v) for k, v in values.items()})
+                address += f"?{urlencode(values)}"
+                reply = reader.request.get(f"{spare.url}/api/v1{address}")
+                assert reply.status < 500, address
+
+    for path, body, status in [
+        ("regressions/1/triage", {"comment": "a\0"}, 200),
+        ("regressions/1/triage", {"bug": "https://a\0"}, 422),
+        ("bisections", {"good": "v1.0\0", "bad": "main"}, 422),
+        ("bisections", {"good": "v1.0", "bad": "main", "opcodes": ["\0"]}, 400),
+        ("bisections", {"good": "v1.0", "bad": "main", "max_builds": 2**32 - 1}, 202),
+    ]:
+        reply = reader.request.post(
+            f"{spare.url}/api/v1/projects/toy/{path}",
+            data=body,
+            headers={toy.USER_HEADER: "sam"},
+        )
+        assert reply.status == status, body
 
 
 def settings(history: toy.History) -> str:
