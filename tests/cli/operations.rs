@@ -22,7 +22,7 @@ fn a_reload_takes_a_good_config_keeps_the_old_one_otherwise_and_applies_retentio
         .env("OPWATCH_LOG", "info,sqlx=error,opwatch::requests=debug")
         .stderr(File::create(toy.path("log")).unwrap());
     let mut up = Service::launch(&mut command).announced();
-    let (reader, good) = (toy.token("read"), std::fs::read_to_string(toy.path("opwatch.toml")).unwrap());
+    let (reader, good) = (toy.token(&["--scope", "read"]), std::fs::read_to_string(toy.path("opwatch.toml")).unwrap());
     let log = || std::fs::read_to_string(toy.path("log")).unwrap();
     up.settle(&culprit);
 
@@ -69,7 +69,7 @@ fn on_sigterm_a_worker_finishes_or_hands_back_its_job_and_a_server_its_requests(
     let toy = Toy::new("");
     toy.hold_builds("");
     let mut server = Service::start(&toy, "server", &["--linger", "600", "--grace", "600"]);
-    let token = toy.token("admin");
+    let token = toy.token(&["--scope", "admin"]);
     let worker =
         |grace| Service::spawn(&toy, &["worker", "--server", &server.url, "--token", &token, "--grace", grace]);
     let queue = || [WAITING, RUNNING].map(|name| server.metric(name).unwrap());

@@ -72,7 +72,8 @@ fn a_worker_whose_disk_fills_during_a_build_blames_no_commit() {
     toy.hold_builds("backfill = 'all'");
     let culprit = toy.set("mul", "13");
     let server = server(&toy, "data", &[]);
-    let worker = on_small_disk(&toy, 80, &worker_command(&toy, &server.url, &toy.token("worker"), "small"));
+    let worker =
+        on_small_disk(&toy, 80, &worker_command(&toy, &server.url, &toy.token(&["--scope", "worker"]), "small"));
     eventually("a build starts", || toy.path("building").exists().then_some(()));
 
     let ballast = fill(&worker);

@@ -15,14 +15,14 @@ fn an_unreachable_repository_a_killed_git_and_a_worker_of_another_version_only_d
     let first = toy.set("mul", "13");
     let mut main = server(&toy, "data", &[]);
     eventually("the first fetch", || main.api(&format!("/commits/{first}"))["state"].as_str().map(drop));
-    let token = toy.token("triage");
+    let token = toy.token(&["--scope", "triage"]);
     main.signal(Signal::SIGTERM);
     let second = toy.set("add", "11");
     std::fs::rename(toy.path("repo"), toy.path("away")).unwrap();
     toy.write("data/mirrors/toy/refs/heads/main.lock", "");
     toy.write(&format!("worker/repos/other/refs/kept/{first}.lock"), "");
 
-    let (proxy, main, worker_token) = (Proxy::start(), server(&toy, "data", &[]), toy.token("worker"));
+    let (proxy, main, worker_token) = (Proxy::start(), server(&toy, "data", &[]), toy.token(&["--scope", "worker"]));
     proxy.point_at(&[&main]);
     proxy.arm(Trick::OtherVersion);
     toy.run(&["worker", "--server", &proxy.url, "--token", &worker_token]).refused("run the same opwatch release");
@@ -52,7 +52,7 @@ fn a_job_that_kills_every_worker_is_given_up_and_blames_no_commit() {
     toy.git(&["rm", "--quiet", "POISON"]);
     let head = toy.set("mul", "13");
     let server = server(&toy, "data", &[]);
-    let token = toy.token("admin");
+    let token = toy.token(&["--scope", "admin"]);
 
     let (mut current, mut deaths) = (worker(&toy, &server.url, &token, "worker"), 0);
     let failed = eventually("the job is given up", || {
@@ -82,7 +82,7 @@ fn two_servers_share_a_database_and_either_takes_any_request() {
     let pid_file = std::fs::read_to_string(toy.path("data/postgres/cluster/postmaster.pid")).unwrap();
     let url = format!("postgres:///postgres?user=opwatch&port=5432&host={}", pid_file.lines().nth(4).unwrap());
     let (second, proxy, token) =
-        (server(&toy, "other", &["--database-url", &url]), Proxy::start(), toy.token("worker"));
+        (server(&toy, "other", &["--database-url", &url]), Proxy::start(), toy.token(&["--scope", "worker"]));
     proxy.point_at(&[&first, &second]);
     let _workers = ["a", "b"].map(|name| worker(&toy, &proxy.url, &token, name));
 

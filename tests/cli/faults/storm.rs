@@ -119,7 +119,7 @@ fn after_random_faults_the_history_equals_that_of_an_undisturbed_run() {
     let (line, breaks) = grow(&toy, faults, &mut rng);
     let (proxy, mut main) = (Proxy::start(), server(&toy, "data", &[]));
     proxy.point_at(&[&main]);
-    let token = toy.token("worker");
+    let token = toy.token(&["--scope", "worker"]);
     let start_worker = |index: usize| worker(&toy, &proxy.url, &token, &format!("worker-{index}"));
     let mut workers = [0, 1].map(start_worker);
 

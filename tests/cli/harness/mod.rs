@@ -204,13 +204,6 @@ impl Toy {
         self.write("hold", "");
     }
 
-    /// A new token for the server whose data folder is `data`.
-    pub fn token(&self, scope: &str) -> String {
-        let ran = self.run(&["token", "create", "--data", "data", "--scope", scope]);
-        assert_eq!(ran.code, 0, "{}", ran.stderr);
-        ran.stdout.trim().to_owned()
-    }
-
     pub fn git(&self, arguments: &[&str]) -> String {
         git_in(&self.path("repo"), arguments)
     }
