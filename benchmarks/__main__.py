@@ -23,6 +23,7 @@ NAMES = (
     "scale",
     "worker",
     "commits",
+    "parsers",
 )
 
 

@@ -1,12 +1,23 @@
 //! Loading a config file, and choosing within it.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_model::config::{Config, Project, Source};
 
+const CONFIG_BYTES: u64 = 4 << 20;
+
 pub fn load(file: &Path) -> Result<(Config, Source)> {
-    let bytes = std::fs::read(file).with_context(|| format!("can't read the config {}", file.display()))?;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(file).and_then(|file| file.take(CONFIG_BYTES + 1).read_to_end(&mut bytes));
+    let size = read.with_context(|| format!("can't read the config {}", file.display()))?;
+    ensure!(
+        size as u64 <= CONFIG_BYTES,
+        "the config {} is over the limit of {} MiB",
+        file.display(),
+        CONFIG_BYTES >> 20
+    );
     let source = Source { file: file.to_owned(), text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() };
     let base = std::path::absolute(file)?.parent().context("the config has no folder")?.canonicalize()?;
     Ok((source.parse(&base)?, source))

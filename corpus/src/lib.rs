@@ -9,6 +9,8 @@ mod execute;
 pub mod explore;
 pub mod files;
 mod formats;
+#[cfg(test)]
+mod fuzz;
 pub mod harvest;
 mod host;
 mod judge;

@@ -12,6 +12,9 @@ const NAMESPACES: &[&str] = &[
     "v128", "i8x16", "i16x8", "i32x4", "i64x2", "f16x8", "f32x4", "f64x2", "local", "global", "memory", "table", "ref",
 ];
 
+/// The most labels, predicates and prefixes that are looked behind.
+const MAX_LEADS: usize = 64;
+
 /// An instruction, taken apart.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Parts<'a> {
@@ -24,11 +27,11 @@ pub struct Parts<'a> {
 /// Finds the opcode behind labels, predicates and prefixes.
 pub fn parts(text: &str) -> Parts<'_> {
     let mut rest = text.trim();
-    while let Some(after) = skip_lead(rest).map(|after| after.trim_start_matches([' ', '\t', ';', '\n'])) {
-        if after.is_empty() {
-            break;
+    for _ in 0..MAX_LEADS {
+        match skip_lead(rest).map(|after| after.trim_start_matches([' ', '\t', ';', '\n'])) {
+            None | Some("") => break,
+            Some(after) => rest = after,
         }
-        rest = after;
     }
     if let Some(opcode) = algebraic(rest) {
         return Parts { opcode, flags: "", operands: rest };

@@ -8,6 +8,8 @@ use regex::Regex;
 
 use super::{Fault, Row};
 
+const TARGET_BYTES: usize = 100;
+
 static SASS_START: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
 static SASS_WORD: LazyLock<Regex> =
     LazyLock::new(|| crate::regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
@@ -21,6 +23,7 @@ static COMMENT: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"(?:\s+# |\s+//
 static TARGET: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\b(?:0x)?([0-9a-f]+) <.*>"));
 
 pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
+    super::check_lines(text)?;
     let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };
     if rows.is_empty() {
         return Err(Fault(
@@ -38,6 +41,9 @@ fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
     let (mut variant, mut control, mut wide) = (String::new(), 0u64, false);
     for (line, number) in text.lines().zip(1..) {
         if let Some(name) = line.trim().strip_prefix("code for ") {
+            if name.len() > TARGET_BYTES {
+                return Err(Fault(number, format!("the target's name is over the limit of {TARGET_BYTES} bytes")));
+            }
             let generation: String = name.chars().filter(char::is_ascii_digit).collect();
             (variant, wide) =
                 (name.trim().to_owned(), generation.parse().is_ok_and(|generation: u32| generation >= 70));
@@ -63,7 +69,7 @@ fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
         } else if let Some(word) = SASS_WORD.captures(line).filter(|word| word[1].trim().is_empty()) {
             let value = u64::from_str_radix(&word[2], 16).unwrap_or_default();
             match rows.last_mut().and_then(|row| row.bytes.as_mut()) {
-                Some(lower) if wide => drop(lower.bytes.splice(0..0, value.to_be_bytes())),
+                Some(lower) if wide && lower.bytes.len() <= 8 => drop(lower.bytes.splice(0..0, value.to_be_bytes())),
                 _ => control = value,
             }
         }

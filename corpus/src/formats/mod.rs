@@ -1,6 +1,6 @@
 //! Corpus formats that give an instruction's text and bytes, and leave the running to a driver.
 
-mod capstone;
+pub mod capstone;
 pub mod listing;
 pub mod table;
 
@@ -37,6 +37,14 @@ pub struct Row {
 /// What is wrong with a file, and on which line.
 #[derive(Debug, PartialEq)]
 pub struct Fault(pub u32, pub String);
+
+/// The longest line of a table or a listing.
+const LINE_BYTES: usize = 1 << 20;
+
+fn check_lines(text: &str) -> Result<(), Fault> {
+    let long = text.lines().zip(1..).find(|(line, _)| line.len() > LINE_BYTES);
+    long.map_or(Ok(()), |(_, at)| Err(Fault(at, format!("the line is over the limit of {} MiB", LINE_BYTES >> 20))))
+}
 
 /// Reads YAML of any size that a corpus file may have.
 pub fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Fault> {

@@ -29,6 +29,7 @@ fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
 
 /// With `answers_optional`, a row may give only its input.
 pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, Fault> {
+    super::check_lines(text)?;
     let no_header =
         || Fault(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
     let (header, delimiter, columns) = find_header(text).ok_or_else(no_header)?;
@@ -68,7 +69,15 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
                 None if record.len() > 4096 || lines.peek().is_none() => {
                     return Err(fault("a quote is never closed".into()));
                 }
-                None => record = format!("{record}\n{}", lines.next().map_or("", |(line, _)| line)),
+                // Only a line with a quote in it can end the record.
+                None => {
+                    for (line, _) in lines.by_ref() {
+                        record.extend(["\n", line]);
+                        if line.contains('"') || record.len() > 4096 {
+                            break;
+                        }
+                    }
+                }
             }
         };
         let repeats_header = fields.iter().map(|field| field.trim().to_lowercase()).eq(columns.iter().cloned());

@@ -10,6 +10,7 @@ use regex::Regex;
 use crate::host::{Call, Exit, Host};
 
 const MAX_NESTING: usize = 64;
+const EXPRESSION_BYTES: usize = 2 << 10;
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"&&|\|\||[!()]|(?:[-+=._a-zA-Z0-9]|\{\{.+?\}\})+|\S"));
 
@@ -34,6 +35,9 @@ pub fn holds(expression: &str, has: &dyn Fn(&str) -> bool) -> Result<bool, Strin
                 None => return Some(either || both),
             }
         }
+    }
+    if expression.len() > EXPRESSION_BYTES {
+        return Err(format!("an expression of features is over the limit of {} KiB", EXPRESSION_BYTES >> 10));
     }
     let mut tokens = TOKEN.find_iter(expression).map(|token| token.as_str()).collect::<Vec<_>>().into_iter().peekable();
     any(&mut tokens, has, 0)

@@ -6,6 +6,8 @@ use std::ops::Range;
 use super::pattern::{Manner, Pattern};
 
 const MAX_COUNT: usize = 10_000;
+/// For the text of the copies that a file's COUNT directives stand for.
+const COUNTED_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -166,6 +168,7 @@ impl Checks {
     /// The error names why only the real FileCheck can judge.
     pub fn parse(options: Options, labels: &[Label]) -> Result<Self, &'static str> {
         let (mut list, mut done_line): (Vec<Check>, u32) = (Vec::new(), 0);
+        let mut counted = 0;
         for label in labels {
             let word = label.word.trim_end_matches("{LITERAL}");
             let named = |(index, prefix): (usize, &String)| {
@@ -191,9 +194,13 @@ impl Checks {
                 };
                 let text = String::from_utf8_lossy(&options.canonical(text.as_bytes())).into_owned();
                 let follows_nothing = matches!(rule, Rule::Next | Rule::Same | Rule::Empty)
-                    && list.iter().all(|check| check.rule == Rule::Not);
+                    && list.iter().rev().all(|check| check.rule == Rule::Not);
                 if text.is_empty() != (rule == Rule::Empty) || follows_nothing {
                     return Err("a directive that FileCheck refuses");
+                }
+                counted += (count - 1) * text.len();
+                if counted > COUNTED_BYTES {
+                    return Err("a COUNT that is out of range");
                 }
                 for _ in 0..count {
                     list.push(Check {

@@ -1,20 +1,20 @@
 //! Format `lit`: LLVM's tests, unchanged, with one verdict for each instruction.
 
 mod align;
-mod assign;
+pub mod assign;
 mod chain;
 pub mod conditions;
 mod exec;
 mod explain;
 mod file;
-mod filecheck;
+pub mod filecheck;
 mod output;
 mod pattern;
 mod recover;
 pub mod rows;
 pub mod script;
 pub mod shell;
-mod source;
+pub mod source;
 mod split;
 
 use std::collections::{BTreeMap, HashSet};

@@ -14,6 +14,12 @@ use regex_automata::{Anchored, Input, MatchKind};
 /// A pattern whose pieces could be tried in more ways than this at one place is matched no further there.
 const MAX_STEPS: usize = 100_000;
 
+/// Matching recurses once for each piece.
+const MAX_PIECES: usize = 500;
+
+/// For all the compiled regexes of the process. Any more are left to FileCheck.
+const COMPILED_BYTES: usize = 128 << 20;
+
 struct Fragment {
     dfa: dense::DFA<Vec<u32>>,
     spans_lines: bool,
@@ -69,7 +75,8 @@ fn translate(posix: &str) -> Option<String> {
 }
 
 fn fragment(posix: &str) -> Option<Arc<Fragment>> {
-    static COMPILED: LazyLock<Mutex<HashMap<String, Option<Arc<Fragment>>>>> = LazyLock::new(Mutex::default);
+    type Compiled = HashMap<String, Option<Arc<Fragment>>>;
+    static COMPILED: LazyLock<Mutex<(Compiled, usize)>> = LazyLock::new(Mutex::default);
     let compile = || {
         let config = dense::Config::new()
             .start_kind(StartKind::Anchored)
@@ -83,11 +90,13 @@ fn fragment(posix: &str) -> Option<Arc<Fragment>> {
             dense::Builder::new().configure(config).syntax(syntax).thompson(nfa).build(&translate(posix)?).ok()?;
         Some(Arc::new(Fragment { dfa, spans_lines: posix.contains(":space:") || posix.contains(":cntrl:") }))
     };
-    let mut compiled = COMPILED.lock().ok()?;
-    if !compiled.contains_key(posix) {
-        compiled.insert(posix.to_owned(), compile());
+    let (compiled, bytes) = &mut *COMPILED.lock().ok()?;
+    if !compiled.contains_key(posix) && *bytes < COMPILED_BYTES {
+        let fragment = compile();
+        *bytes += posix.len() + fragment.as_ref().map_or(0, |fragment| fragment.dfa.memory_usage());
+        compiled.insert(posix.to_owned(), fragment);
     }
-    compiled[posix].clone()
+    compiled.get(posix)?.clone()
 }
 
 impl Fragment {
@@ -121,6 +130,9 @@ impl Pattern {
             pattern.pieces.push(edge(if manner.strict_whitespace { "^" } else { "^ *" })?);
         }
         while !rest.is_empty() {
+            if pattern.pieces.len() > MAX_PIECES {
+                return Err("a pattern of too many parts");
+            }
             let opens = |at: &usize| {
                 rest[*at..].starts_with("{{") || rest[*at..].starts_with("[[") && !rest[*at..].starts_with("[[[")
             };
@@ -244,7 +256,7 @@ mod tests {
 
     #[test]
     fn what_only_filecheck_reads_is_named() {
-        for pattern in ["[[R:r[0-9]]]", "[[#%x,N:]]", "{{(a)\\1}}", "{{a"] {
+        for pattern in ["[[R:r[0-9]]]", "[[#%x,N:]]", "{{(a)\\1}}", "{{a", &"{{a?}}".repeat(100_000)] {
             assert!(Pattern::parse(pattern, 1, Manner::default()).is_err(), "{pattern}");
         }
     }

@@ -7,6 +7,12 @@ use regex::Regex;
 use super::conditions::holds;
 use crate::formats::Fault;
 
+/// The longest directive, with its continuations and substitutions.
+const DIRECTIVE_BYTES: usize = 64 << 10;
+/// For all the RUN lines of a file.
+const SCRIPT_BYTES: usize = 16 << 20;
+const MAX_SUBSTITUTIONS: usize = 1000;
+
 /// LLVM's usual substitutions that are not paths.
 const BUILT_IN: [(&str, &str); 9] = [
     ("%extract-encodings", "sed 's/.*encoding://p'"),
@@ -42,6 +48,11 @@ pub struct Script {
     pub standing: Standing,
 }
 
+fn check_length(bytes: usize, line: u32) -> Result<(), Fault> {
+    let cause = || format!("the directive comes to over the limit of {} KiB", DIRECTIVE_BYTES >> 10);
+    if bytes > DIRECTIVE_BYTES { Err(Fault(line, cause())) } else { Ok(()) }
+}
+
 /// Reads a file's directives. `substitutions` come before the built-in ones, and `has` says whether
 /// some feature matches a pattern.
 pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -> bool) -> Result<Script, Fault> {
@@ -51,13 +62,19 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
         let (Some(keyword), rest) = (found.get(1), found[2].trim()) else { continue };
         number += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..keyword.start()]).count() as u32;
         counted = keyword.start();
+        check_length(rest.len(), number)?;
         let offset = |line: &regex::Captures| {
             line.get(2).and_then(|n| n.as_str().parse().ok()).map_or(0, |n: i64| if &line[1] == "-" { -n } else { n })
         };
-        let rest = LINE.replace_all(rest, |line: &regex::Captures| (i64::from(number) + offset(line)).to_string());
+        let rest =
+            LINE.replace_all(rest, |line: &regex::Captures| offset(line).saturating_add(number.into()).to_string());
         match directives.iter_mut().rev().find(|(_, kind, _)| *kind == keyword.as_str()) {
             _ if keyword.as_str() == "END." && rest.is_empty() => break,
-            Some((_, _, open)) if open.ends_with('\\') => *open = format!("{} {rest}", &open[..open.len() - 1]),
+            Some((first, _, open)) if open.ends_with('\\') => {
+                open.pop();
+                open.extend([" ", &rest]);
+                check_length(open.len(), *first)?;
+            }
             _ => directives.push((number, keyword.as_str(), rest.into_owned())),
         }
     }
@@ -65,6 +82,7 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
     let built_in = BUILT_IN.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
     let mut substitutions: Vec<(String, String)> = substitutions.iter().cloned().chain(built_in).collect();
     let mut script = Script { runs: Vec::new(), standing: Standing::Normal };
+    let mut bytes = 0;
     for (line, keyword, rest) in directives {
         let judge = |condition: &str| holds(condition, has).map_err(|cause| Fault(line, cause));
         let conditions = || rest.split(',').map(str::trim).filter(|condition| !condition.is_empty());
@@ -78,8 +96,24 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
                     let chosen = found.get(if judge(&found[1])? { 2 } else { 3 }).map_or("", |branch| branch.as_str());
                     command = command.replacen(&found[0], chosen, 1);
                 }
-                let command = substitutions.iter().fold(command, |command, (name, value)| command.replace(name, value));
+                for (name, value) in &substitutions {
+                    let uses = command.matches(name.as_str()).count();
+                    if uses > 0 {
+                        check_length(command.len() - uses * name.len() + uses * value.len(), line)?;
+                        command = command.replace(name, value);
+                    }
+                }
+                bytes += command.len();
+                if bytes > SCRIPT_BYTES {
+                    return Err(Fault(
+                        line,
+                        format!("the RUN lines come to over the limit of {} MiB", SCRIPT_BYTES >> 20),
+                    ));
+                }
                 script.runs.push((line, command.replace('\0', "%%")));
+            }
+            "DEFINE:" | "REDEFINE:" if substitutions.len() > MAX_SUBSTITUTIONS => {
+                return Err(Fault(line, format!("the file is over the limit of {MAX_SUBSTITUTIONS} substitutions")));
             }
             "DEFINE:" | "REDEFINE:" => {
                 let (name, value) =

@@ -75,18 +75,17 @@ impl Stage {
     /// Takes `not` and `env` off the front.
     fn unwrap(mut self) -> Result<Self, String> {
         let mut in_env = false;
-        while let Some(word) = self.words.first() {
+        for (at, word) in self.words.iter().enumerate() {
             match (word.as_str(), word.split_once('=')) {
                 (word, _) if word.starts_with('(') => return Err("lit's shell has no subshells".into()),
                 ("not", _) => {
                     self.expect = if self.expect == Expect::Success { Expect::Failure } else { Expect::Success }
                 }
                 ("--crash", _) if self.expect == Expect::Failure => self.expect = Expect::Crash,
-                ("env", _) if self.words.get(1).is_some_and(|next| !next.starts_with('-')) => in_env = true,
+                ("env", _) if self.words.get(at + 1).is_some_and(|next| !next.starts_with('-')) => in_env = true,
                 (_, Some((name, value))) if in_env => self.env.push((name.into(), value.into())),
-                _ => return Ok(self),
+                _ => return Ok(Self { words: self.words.split_off(at), ..self }),
             }
-            self.words.remove(0);
         }
         Err("a command is missing".into())
     }

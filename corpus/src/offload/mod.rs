@@ -72,7 +72,7 @@ fn printed_results(text: &str, pipeline: &Pipeline) -> Vec<Wanted> {
 }
 
 /// The test, or `None` when it is not one shader run on one pipeline with results to compare.
-fn read(text: &str, runs: &[(u32, String)]) -> Result<Option<Test>, Fault> {
+pub fn read(text: &str, runs: &[(u32, String)]) -> Result<Option<Test>, Fault> {
     let mut stages: Vec<Stage> = Vec::new();
     for (line, run) in runs {
         stages.extend(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use opwatch_model::text::thousands;
 use opwatch_model::value::{Expectation, Rule, Scalar};
 use saphyr_parser::{Event, Parser};
 use serde_json::Value;
@@ -9,7 +10,9 @@ use serde_json::Value;
 use crate::formats::Fault;
 
 const MAX_DEPTH: usize = 32;
+/// For all the buffers of a file, and all the elements that its results compare.
 const BUFFER_BYTES: usize = 64 << 20;
+const COMPARED_ELEMENTS: usize = 4 << 20;
 
 pub struct Buffer {
     pub scalar: Scalar,
@@ -43,21 +46,26 @@ pub fn plain_yaml(text: &str) -> Result<Value, Fault> {
                 continue;
             }
             Event::SequenceStart(..) | Event::MappingStart(..) | Event::Alias(_) => {
-                return Err(Fault(span.start.line() as u32, "aliases and deep nesting are not read".into()));
+                return Err(Fault(
+                    span.start.line() as u32,
+                    format!("aliases, and nesting over the limit of {MAX_DEPTH} deep, are not read"),
+                ));
             }
             Event::Scalar(text, ..) => Value::from(&*text),
             Event::SequenceEnd => open.pop().unwrap_or_default().into(),
             Event::MappingEnd => open
                 .pop()
                 .unwrap_or_default()
-                .chunks_exact(2)
-                .map(|pair| (pair[0].as_str().unwrap_or_default().to_owned(), pair[1].clone()))
+                .chunks_exact_mut(2)
+                .map(|pair| (pair[0].as_str().unwrap_or_default().to_owned(), pair[1].take()))
                 .collect(),
             _ => continue,
         };
-        open.last_mut().into_iter().for_each(|parent| parent.push(value.clone()));
+        if let Some(parent) = open.last_mut() {
+            parent.push(value);
+        }
     }
-    Ok(open.concat().into_iter().next().unwrap_or_default())
+    Ok(open.into_iter().flatten().next().unwrap_or_default())
 }
 
 fn scalar_of(format: &str) -> Option<Scalar> {
@@ -80,7 +88,8 @@ pub fn element(scalar: Scalar, text: &str) -> Result<u128, String> {
     }
 }
 
-fn read_buffer(fields: &Value) -> Result<Buffer, String> {
+/// `room` is what the buffers before it have left of their limit.
+fn read_buffer(fields: &Value, room: usize) -> Result<Buffer, String> {
     let text = |key: &str| fields[key].as_str();
     let scalar =
         text("Format").and_then(scalar_of).ok_or_else(|| format!("the Format {} is unknown", fields["Format"]))?;
@@ -88,8 +97,8 @@ fn read_buffer(fields: &Value) -> Result<Buffer, String> {
     if let Some(size) = number("FillSize")?.or(number("ZeroInitSize")?).filter(|&size| size > 0) {
         let (fill, copies) =
             (scalar.to_bytes(element(scalar, text("FillValue").unwrap_or("0"))?), number("ArraySize")?.unwrap_or(1));
-        if size.saturating_mul(copies) > BUFFER_BYTES {
-            return Err(format!("it is over the limit of {} MiB", BUFFER_BYTES >> 20));
+        if size.saturating_mul(copies) > room {
+            return Err(format!("it takes the buffers over the limit of {} MiB", BUFFER_BYTES >> 20));
         }
         return Ok(Buffer { scalar, bytes: fill.into_iter().cycle().take(size).collect::<Vec<u8>>().repeat(copies) });
     }
@@ -104,11 +113,18 @@ fn read_buffer(fields: &Value) -> Result<Buffer, String> {
     Ok(Buffer { scalar, bytes: bytes.concat() })
 }
 
-fn read_result(fields: &Value, buffers: &BTreeMap<String, Buffer>) -> Result<(String, Expectation), String> {
+fn read_result(
+    fields: &Value,
+    buffers: &BTreeMap<String, Buffer>,
+    room: usize,
+) -> Result<(String, Expectation), String> {
     let text = |key: &str| fields[key].as_str().ok_or_else(|| format!("it has no {key}"));
     let buffer = |key| buffers.get(text(key)?).ok_or_else(|| format!("there is no buffer {}", fields[key]));
     let number = |key| text(key)?.parse::<f64>().map_err(|_| format!("{key} is no number"));
     let (expected, scalar) = (buffer("Expected")?, buffer("Actual")?.scalar);
+    if expected.bytes.len() / expected.scalar.bytes() > room {
+        return Err(format!("it takes the results over the limit of {} elements", thousands(COMPARED_ELEMENTS as u64)));
+    }
     let rule = match text("Rule")? {
         "BufferExact" => Rule::Exact,
         _ if scalar != expected.scalar || !scalar.is_float() => {
@@ -130,29 +146,32 @@ fn read_result(fields: &Value, buffers: &BTreeMap<String, Buffer>) -> Result<(St
 /// `first` is the number of the YAML's first line in its file.
 pub fn read(yaml: &str, first: u32) -> Result<Pipeline, Fault> {
     let mut json = plain_yaml(yaml).map_err(|Fault(line, cause)| Fault(first + line.saturating_sub(1), cause))?;
-    let line_of = |key: &str, name: &str| {
-        let declares = |line: &str| {
-            line.split_once(key)
-                .is_some_and(|(_, rest)| rest.split([',', '#', '}']).next().unwrap_or_default().trim() == name)
-        };
-        first + yaml.lines().position(declares).unwrap_or(0) as u32
-    };
-    let mut buffers = BTreeMap::new();
+    let mut lines = BTreeMap::new();
+    for (line, number) in yaml.lines().zip(first..) {
+        for (key, (_, rest)) in ["Name:", "Result:"].into_iter().filter_map(|key| Some((key, line.split_once(key)?))) {
+            lines.entry((key, rest.split([',', '#', '}']).next().unwrap_or_default().trim())).or_insert(number);
+        }
+    }
+    let line_of = |key: &str, name: &str| lines.get(&(key, name)).copied().unwrap_or(first);
+    let (mut buffers, mut room) = (BTreeMap::new(), BUFFER_BYTES);
     for fields in json.get_mut("Buffers").and_then(Value::as_array_mut).into_iter().flatten() {
         let name = fields["Name"].as_str().unwrap_or_default().to_owned();
-        let buffer =
-            read_buffer(fields).map_err(|cause| Fault(line_of("Name:", &name), format!("buffer {name}: {cause}")))?;
+        let buffer = read_buffer(fields, room)
+            .map_err(|cause| Fault(line_of("Name:", &name), format!("buffer {name}: {cause}")))?;
+        room = room.saturating_sub(buffer.bytes.len());
         if let Some(fields) = fields.as_object_mut() {
             fields.retain(|key, _| !["Data", "FillSize", "FillValue", "ZeroInitSize"].contains(&key.as_str()));
             fields.insert("Bytes".into(), hex::encode(&buffer.bytes).into());
         }
         buffers.insert(name, buffer);
     }
+    let mut room = COMPARED_ELEMENTS;
     let result = |fields: &Value| {
         let name = fields["Result"].as_str().unwrap_or_default().to_owned();
         let line = line_of("Result:", &name);
         let (actual, expectation) =
-            read_result(fields, &buffers).map_err(|cause| Fault(line, format!("result {name}: {cause}")))?;
+            read_result(fields, &buffers, room).map_err(|cause| Fault(line, format!("result {name}: {cause}")))?;
+        room -= expectation.elements.len();
         Ok(Wanted { name, line, actual, expectation })
     };
     let results = json["Results"].as_array().into_iter().flatten().map(result).collect::<Result<_, _>>()?;
@@ -177,5 +196,19 @@ mod tests {
         let Fault(line, cause) =
             read(&YAML.replace("Float32\n    Data: [ -0", "Int16\n    Data: [ 70000"), 10).err().unwrap();
         assert_eq!((line, &*cause), (15, "buffer Want: 70000 doesn't fit in i16"));
+    }
+
+    #[test]
+    fn a_small_file_cannot_ask_for_much_memory() {
+        let buffer = |size: u32| format!("- {{ Name: B, Format: Float32, FillSize: {size} }}\n");
+        let result = "- { Result: R, Rule: BufferExact, Actual: B, Expected: B }\n";
+        for (yaml, limit) in [
+            (format!("Buffers:\n{}{}", buffer(4), buffer(64 << 20)), "limit of 64 MiB"),
+            (format!("Buffers:\n{}Results:\n{}", buffer(1 << 20), result.repeat(1000)), "limit of 4,194,304 elements"),
+            ("- ".repeat(100_000), "limit of 32 deep"),
+            ("a: &a 1\nb: *a".into(), "aliases"),
+        ] {
+            assert!(read(&yaml, 1).is_err_and(|Fault(_, cause)| cause.contains(limit)), "{limit}");
+        }
     }
 }

@@ -183,9 +183,23 @@ impl From<CorpusSource> for CorpusKeys {
     }
 }
 
+const GLOB_BYTES: usize = 1 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GlobError {
+    #[error("a glob is over the limit of {GLOB_BYTES} bytes")]
+    TooLong,
+    #[error(transparent)]
+    Wrong(#[from] globset::Error),
+}
+
 /// Compiles patterns in which `*` also matches `/`.
-pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
-    GlobSet::new(patterns.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)
+pub fn globs(patterns: &[String]) -> Result<GlobSet, GlobError> {
+    // The library recurses once for each `{` that is open.
+    if patterns.iter().any(|pattern| pattern.len() > GLOB_BYTES) {
+        return Err(GlobError::TooLong);
+    }
+    Ok(GlobSet::new(patterns.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?)?)
 }
 
 impl Suite {

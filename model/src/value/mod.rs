@@ -153,8 +153,9 @@ impl Assignment {
             .split_whitespace()
             .map(|item| Self::parse(item).map_err(|cause| format!("`{item}`: {cause}")))
             .collect::<Result<_, _>>()?;
-        match (1..all.len()).find(|&at| all[..at].iter().any(|earlier| earlier.name == all[at].name)) {
-            Some(at) => Err(format!("`{}` is given twice", all[at].name)),
+        let mut names = std::collections::HashSet::new();
+        match all.iter().find(|one| !names.insert(&one.name)) {
+            Some(again) => Err(format!("`{}` is given twice", again.name)),
             None => Ok(all),
         }
     }
