@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from .harness import Context, read_table, run, tally
+from .harness import Context, Json, read_table, run, tally
 
 # Each column of expected.tsv, by the status that it counts.
 COLUMNS = {
@@ -16,6 +16,15 @@ COLUMNS = {
     "unsupported": "unsupported",
     "not-run": "not-run",
 }
+
+
+def _name(case: Json, tap: bool) -> tuple[object, ...]:
+    """A test's name as the table's TAP parsers read it: up to any `#`, if it has one.
+
+    opwatch keeps what follows, so it tells more of those tests apart.
+    """
+    name = case["input"].split("#")[0].strip() if tap else case["input"]
+    return case["variant"], case.get("context"), name or case["line"]
 
 
 def check(context: Context) -> None:
@@ -32,7 +41,7 @@ def check(context: Context) -> None:
             continue
         cases = [json.loads(line) for line in done.stdout.split("\n") if line]
         counts = Counter(case["status"] for case in cases)
-        names = {(c["variant"], c.get("context"), c["input"]) for c in cases}
+        names = {_name(case, name.endswith(".tap")) for case in cases}
         found = {column: str(counts[status]) for status, column in COLUMNS.items()}
         found["total"] = str(len(cases))
         found["repeated-names"] = str(len(cases) - len(names))

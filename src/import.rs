@@ -10,6 +10,7 @@ use opwatch_corpus::files::{FILE_BYTES, File};
 use opwatch_corpus::results::{self, Results};
 use opwatch_git::Repo;
 use opwatch_model::text::{count, printable, short, thousands};
+use opwatch_model::wire::Shard;
 use opwatch_worker::Stop;
 use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
@@ -37,20 +38,13 @@ pub struct Args {
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     commit: String,
     /// The file is part K of N, from 1
-    #[arg(long, value_name = "K/N", value_parser = shard)]
-    shard: Option<String>,
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
     /// Seconds for which a server that is down is tried again
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     patience: u32,
     #[command(flatten)]
     server: Server,
-}
-
-fn shard(text: &str) -> Result<String> {
-    let parts = text.split_once('/').and_then(|(part, of)| Some((part.parse::<u32>().ok()?, of.parse::<u32>().ok()?)));
-    let (part, of) =
-        parts.filter(|&(part, of)| (1..=of).contains(&part)).context("expected K/N, with K from 1 to N")?;
-    Ok(format!("{part}/{of}"))
 }
 
 fn bytes(path: &Path) -> Result<Vec<u8>> {
@@ -104,9 +98,10 @@ fn upload(args: &Args, suite: &str, bytes: &[u8], stop: &Stop) -> Result<()> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(bytes)?;
     let (packed, server) = (packed.finish()?, &args.server);
+    let shard = args.shard.map(|shard| format!("{}/{}", shard.index + 1, shard.of));
     let reply: Value = patiently(Instant::now() + Duration::from_secs(args.patience.into()), stop, || {
         let request = server.request(Method::POST, &format!("/{}/commits/{commit}/results", server.project()?))?;
-        let request = request.query(&[("suite", Some(suite)), ("shard", args.shard.as_deref())]);
+        let request = request.query(&[("suite", Some(suite)), ("shard", shard.as_deref())]);
         server.send(request.header(CONTENT_ENCODING, "gzip").body(packed.clone()).timeout(UPLOAD_TIME))
     })?;
     ensure!(reply["state"].is_string(), "{} did not answer as opwatch does", server.url());

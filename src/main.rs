@@ -8,8 +8,10 @@ mod config;
 mod demo;
 mod doctor;
 mod explore;
+mod gate;
 mod harvest;
 mod import;
+mod init;
 mod install;
 mod local;
 mod logs;
@@ -58,11 +60,15 @@ enum Command {
     /// Find the commits that broke instructions between two revisions
     Bisect(Box<bisect::Args>),
     /// Run suites on a working tree, with no database
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Vary a corpus's encodings, and compare how two builds decode them
     Explore(Box<explore::Args>),
     /// Make a round-trip corpus from the instructions of real binaries
     Harvest(harvest::Args),
+    /// Write a config for a checkout, and try it
+    Init(init::Args),
+    /// Ask a server whether a commit breaks an instruction
+    Gate(gate::Args),
     /// Upload a results file of an existing CI, or print its cases
     Import(import::Args),
     /// Fill in a table's expected values from a reference
@@ -112,8 +118,10 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let runtime = tokio::runtime::Runtime::new()?;
     let stop = stop_on_signal(&runtime)?;
     let done = match command {
-        Command::Check(args) => return check::run(args, &stop),
         Command::Explore(args) => return explore::run(*args, &stop),
+        Command::Check(args) => return check::run(*args, &stop),
+        Command::Gate(args) => return gate::run(args, &stop),
+        Command::Init(args) => return init::run(args, &stop),
         Command::Demo(args) => runtime.block_on(demo::run(args, &stop)),
         Command::Up(args) => runtime.block_on(serve::up(args, &stop)),
         Command::Server(args) => runtime.block_on(serve::server(args, &stop)),

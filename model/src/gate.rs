@@ -78,3 +78,11 @@ pub struct Judgement {
     /// The page that compares the two commits.
     pub url: Option<String>,
 }
+
+impl Judgement {
+    /// One of which nothing is known yet.
+    pub fn empty() -> Self {
+        let (reason, commit, base, inherited_from, counts, opcodes, broken, url) = Default::default();
+        Self { state: GateState::Pending, reason, commit, base, inherited_from, counts, opcodes, broken, url }
+    }
+}

@@ -1,5 +1,6 @@
 //! `opwatch check`: suites on a working tree, with no database and no sandbox.
 
+mod baseline;
 pub mod checkout;
 pub mod report;
 
@@ -11,14 +12,19 @@ use anyhow::{Context, Result, ensure};
 use opwatch_corpus::files::{self, File};
 use opwatch_corpus::{Request, Summary};
 use opwatch_model::config::{CorpusSource, Format, Project, Suite};
+use opwatch_model::gate::{GateState, Judgement};
+use opwatch_model::plan::CONFIRM_RUNS;
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
+use self::baseline::{Baseline, Runner};
 use self::checkout::Checkout;
 use self::report::Report;
 use crate::config;
+use crate::gate::outputs::Outputs;
 
 #[derive(clap::Args)]
+#[command(mut_group("outputs", |outputs| outputs.requires("baseline")))]
 pub struct Args {
     /// The config file
     #[arg(long, default_value = "opwatch.toml")]
@@ -71,6 +77,14 @@ pub struct Args {
     /// Print what tools write to standard error
     #[arg(long, short)]
     verbose: bool,
+    /// Fail only for what passed in this output of an earlier `check --json`
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// With --baseline: how often a case that newly fails is run again, to see if it is flaky
+    #[arg(long, value_name = "N", requires = "baseline", default_value_t = CONFIRM_RUNS - 1)]
+    reruns: u32,
+    #[command(flatten)]
+    outputs: Outputs,
 }
 
 pub fn substitution(text: &str) -> Result<(String, String)> {
@@ -84,6 +98,15 @@ impl Args {
         Request::new(suite, root)
     }
 
+    /// Runs a suite into the report, and judges it against the baseline if there is one.
+    fn perform(&self, request: &Request, checkout: &Path, run: Runner, report: &mut Report) -> Result<Summary> {
+        let summary = run(request, &mut |verdicts| report.add(verdicts))?;
+        if let Some(baseline) = &mut report.baseline {
+            baseline.end_suite(&report.suite, request, checkout, run, self.reruns)?;
+        }
+        Ok(summary)
+    }
+
     fn machine(&self, cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Machine> {
         let mut machine = Machine::new(cwd, tools, env, stop)?;
         machine.jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
@@ -94,10 +117,27 @@ impl Args {
 
 pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let mut report = Report::new(args.json, args.input.as_deref());
-    if let Some(format) = args.format {
-        let ran = run_files(&args, format, &mut report, stop);
-        report.end_suite(format.name(), ran)?;
+    let Some(file) = &args.baseline else {
+        run_all(&args, &mut report, stop)?;
         return report.exit_code();
+    };
+    let ran = Baseline::load(file).and_then(|baseline| {
+        report.baseline = Some(baseline);
+        run_all(&args, &mut report, stop)
+    });
+    let problem = ran.err().map(|error| format!("{error:#}")).or(report.problem.take());
+    let judgement = match report.baseline.take() {
+        Some(baseline) => baseline.judge(problem),
+        None => Judgement { state: GateState::NoVerdict, reason: problem.unwrap_or_default(), ..Judgement::empty() },
+    };
+    drop(report);
+    args.outputs.deliver(&judgement, args.json)
+}
+
+fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
+    if let Some(format) = args.format {
+        let ran = run_files(args, format, report, stop);
+        return report.end_suite(format.name(), ran);
     }
     let (mut config, source) = config::load(&args.config)?;
     let index = config::choose_project(&config, args.project.as_deref())?;
@@ -114,15 +154,17 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     for suite in project.suites.extract_if(.., |suite| suite.is_imported()) {
         eprintln!("Skipping suite {}, which has no `command` and takes only uploads.", suite.name);
     }
+    project.suites.retain(|suite| args.baseline.is_none() || suite.gate != Some(false) || !args.suites.is_empty());
     ensure!(!project.suites.is_empty(), "there is no suite to run");
     let mut checkout = Checkout::choose(&project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
         report.suite.clone_from(&suite.name);
-        let ran = run_suite(&args, &project, suite, &mut checkout, &mut report, stop);
+        report.baseline.iter_mut().for_each(|baseline| baseline.counted = project.rules(suite).counted);
+        let ran = run_suite(args, &project, suite, &mut checkout, report, stop);
         report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
         ensure!(!stop.requested(), "interrupted");
     }
-    report.exit_code()
+    Ok(())
 }
 
 fn run_files(args: &Args, format: Format, report: &mut Report, stop: &Stop) -> Result<Summary> {
@@ -142,7 +184,8 @@ fn run_files(args: &Args, format: Format, report: &mut Report, stop: &Stop) -> R
         ensure!(tools.is_dir(), "--tools: {} is not a folder", tools.display());
     }
     let machine = args.machine(&std::env::current_dir()?, args.tools.as_deref(), BTreeMap::new(), stop)?;
-    opwatch_corpus::run_files(&args.request(suite, PathBuf::new()), all, &machine, &mut |verdicts| report.add(verdicts))
+    let run: Runner = &|request, sink| opwatch_corpus::run_files(request, all.clone(), &machine, sink);
+    args.perform(&args.request(suite, PathBuf::new()), &std::env::current_dir()?, run, report)
 }
 
 fn run_suite(
@@ -160,5 +203,5 @@ fn run_suite(
     let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
     let machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
     let request = args.request(suite.clone(), checkout.corpus(&suite.corpus)?);
-    opwatch_corpus::run(&request, &machine, &mut |verdicts| report.add(verdicts))
+    args.perform(&request, &checkout.dir, &|request, sink| opwatch_corpus::run(request, &machine, sink), report)
 }

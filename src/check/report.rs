@@ -11,6 +11,7 @@ use opwatch_model::instruction::identity;
 use opwatch_model::text::{count, printable, thousands};
 use opwatch_model::{Difference, Location, Status, Verdict};
 
+use super::baseline::Baseline;
 use crate::print::{Progress, indented};
 
 /// How many failures of a suite are spelt out for a person.
@@ -50,6 +51,8 @@ pub fn describe(verdict: &Verdict) -> String {
 
 pub struct Report {
     pub progress: Progress,
+    /// Takes the verdicts, and has the say on which of them are shown.
+    pub baseline: Option<Baseline>,
     json: bool,
     input: Option<String>,
     /// The suite in hand. Only a config's suites have a name.
@@ -60,7 +63,8 @@ pub struct Report {
     /// All suites.
     cases: u64,
     failed: bool,
-    incomplete: bool,
+    /// The first thing that could not be run.
+    pub problem: Option<String>,
 }
 
 impl Report {
@@ -68,6 +72,7 @@ impl Report {
         let (statuses, notable, unwritten) = Default::default();
         Self {
             progress: Progress::new(),
+            baseline: None,
             json,
             input: input.map(identity),
             suite: String::new(),
@@ -76,7 +81,7 @@ impl Report {
             unwritten,
             cases: 0,
             failed: false,
-            incomplete: false,
+            problem: None,
         }
     }
 
@@ -90,7 +95,9 @@ impl Report {
             *self.statuses.entry(status).or_default() += 1;
             self.cases += 1;
             self.failed |= status.failing() || status == Status::Xpass;
-            if !self.json
+            if let Some(baseline) = &mut self.baseline {
+                baseline.add(&self.suite, verdict);
+            } else if !self.json
                 && (status.failing() || status == Status::Xpass || verdict.outcome.suspect || self.input.is_some())
             {
                 self.notable.push(verdict);
@@ -122,7 +129,7 @@ impl Report {
         let Summary { notes, problems } =
             ran.unwrap_or_else(|error| Summary { notes: Vec::new(), problems: vec![format!("{error:#}")] });
         lines.extend(notes);
-        self.incomplete |= !problems.is_empty();
+        self.problem = self.problem.take().or(problems.first().cloned());
         self.progress.aside(|| {
             let mut out: Box<dyn Write> =
                 if self.json { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
@@ -133,8 +140,8 @@ impl Report {
     }
 
     pub fn exit_code(self) -> Result<u8> {
-        ensure!(self.incomplete || self.cases > 0, "no case has that input");
-        Ok(match (self.incomplete, self.failed) {
+        ensure!(self.problem.is_some() || self.cases > 0, "no case has that input");
+        Ok(match (self.problem.is_some(), self.failed) {
             (true, _) => crate::COULD_NOT_RUN,
             (false, true) => crate::CASE_FAILED,
             (false, false) => crate::SUCCESS,

@@ -1,0 +1,64 @@
+//! What a checkout holds.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use opwatch_git::Repo;
+
+/// How much of a file is read to tell what it is.
+const HEAD_BYTES: u64 = 64 << 10;
+
+pub struct Survey {
+    pub root: PathBuf,
+    /// All that git doesn't ignore, and those of them that it doesn't track.
+    pub files: BTreeSet<String>,
+    pub untracked: BTreeSet<String>,
+}
+
+/// A path as a config in `base` names it.
+pub fn seen_from(base: &Path, path: &Path) -> String {
+    match path.strip_prefix(base).unwrap_or(path).to_string_lossy() {
+        same if same.is_empty() => ".".into(),
+        // With a colon it would be taken for a URL.
+        relative if relative.contains(':') && path.starts_with(base) => format!("./{relative}"),
+        other => other.into(),
+    }
+}
+
+impl Survey {
+    pub fn take(dir: &Path) -> Result<Self> {
+        let git = |dir: &Path, arguments: &[&str]| {
+            let output = opwatch_git::run(Repo::open(dir).git().args(arguments), &[])?;
+            anyhow::Ok(String::from_utf8_lossy(&output).into_owned())
+        };
+        let top = git(dir, &["rev-parse", "--show-toplevel"]);
+        let top = top.with_context(|| format!("{} is no git working tree", dir.display()))?;
+        let root = Path::new(top.trim_end_matches('\n')).canonicalize()?;
+        let list = |which| {
+            let names = git(&root, &["ls-files", "-z", "--exclude-standard", which])?;
+            anyhow::Ok(names.split_terminator('\0').map(String::from).collect::<BTreeSet<_>>())
+        };
+        let (mut files, untracked) = (list("--cached")?, list("--others")?);
+        files.extend(untracked.iter().cloned());
+        Ok(Self { root, files, untracked })
+    }
+
+    pub fn has(&self, file: &str) -> bool {
+        self.files.contains(file)
+    }
+
+    pub fn under<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
+        self.files.range(start.to_owned()..).map(String::as_str).take_while(move |file| file.starts_with(start))
+    }
+
+    /// The start of a file's text, or nothing if it can't be read.
+    pub fn head(&self, file: &str) -> String {
+        let (path, mut bytes) = (self.root.join(file), Vec::new());
+        if path.is_file() {
+            let _ = std::fs::File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
+        }
+        encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+    }
+}
