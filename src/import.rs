@@ -31,8 +31,8 @@ pub struct Args {
     /// Print one JSON object a line for each case, or after an upload the server's reply
     #[arg(long)]
     json: bool,
-    /// The suite, of format `report`
-    #[arg(long, required_unless_present = "dry_run")]
+    /// The suite [default: the project's only one that takes uploads]
+    #[arg(long)]
     suite: Option<String>,
     /// The commit that was tested: a revision of this working tree, or a full id
     #[arg(long, value_name = "REV", default_value = "HEAD")]
@@ -64,10 +64,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<()> {
     for warning in incomplete.chain(results.notes.iter().map(|note| format!("{name}: {note}"))) {
         eprintln!("warning: {}", printable(&warning));
     }
-    match &args.suite {
-        Some(suite) if !args.dry_run => upload(&args, suite, &bytes, stop),
-        _ => print(results, args.json),
-    }
+    if args.dry_run { print(results, args.json) } else { upload(&args, &bytes, stop) }
 }
 
 /// With `json` the totals go to standard error.
@@ -90,7 +87,7 @@ fn print(results: Results, json: bool) -> Result<()> {
     Ok(writeln!(out, "{}", totals.trim_end_matches([':', ' ']))?)
 }
 
-fn upload(args: &Args, suite: &str, bytes: &[u8], stop: &Stop) -> Result<()> {
+fn upload(args: &Args, bytes: &[u8], stop: &Stop) -> Result<()> {
     let given = Some(args.commit.to_lowercase()).filter(|id| opwatch_git::is_id(id));
     let commit = given.or_else(|| Repo::open(".").resolve(&args.commit)).with_context(|| {
         format!("{:?} is no revision of this folder; give the commit's full id with --commit", args.commit)
@@ -101,7 +98,7 @@ fn upload(args: &Args, suite: &str, bytes: &[u8], stop: &Stop) -> Result<()> {
     let shard = args.shard.map(|shard| format!("{}/{}", shard.index + 1, shard.of));
     let reply: Value = patiently(Instant::now() + Duration::from_secs(args.patience.into()), stop, || {
         let request = server.request(Method::POST, &format!("/{}/commits/{commit}/results", server.project()?))?;
-        let request = request.query(&[("suite", Some(suite)), ("shard", shard.as_deref())]);
+        let request = request.query(&[("suite", args.suite.as_deref()), ("shard", shard.as_deref())]);
         server.send(request.header(CONTENT_ENCODING, "gzip").body(packed.clone()).timeout(UPLOAD_TIME))
     })?;
     ensure!(reply["state"].is_string(), "{} did not answer as opwatch does", server.url());

@@ -37,7 +37,7 @@ fn keep_worst(statuses: &mut HashMap<Digest, Status>, id: Digest, status: Status
 pub struct Baseline {
     file: PathBuf,
     /// The differences that count as breaks.
-    pub counted: Vec<Difference>,
+    counted: Vec<Difference>,
     /// The file names no suites, so its cases stand for those of any.
     unnamed: bool,
     cases: HashSet<Digest>,
@@ -75,6 +75,12 @@ impl Baseline {
 
     fn digests(&self, suite: &str, verdict: &Verdict) -> (Digest, Digest) {
         digests(if self.unnamed { "" } else { suite }, verdict.case.key(), &verdict.outcome.expected)
+    }
+
+    /// Forgets the suite before, which may have ended half way.
+    pub fn begin_suite(&mut self, rules: Rules) {
+        (self.now, self.edited, self.suspects) = Default::default();
+        self.counted = rules.counted;
     }
 
     pub fn add(&mut self, suite: &str, verdict: Verdict) {
@@ -141,17 +147,16 @@ impl Baseline {
                 (Some(_), _) => counts.known += u64::from(now.failing()),
             }
         }
-        self.edited.clear();
         let allowed =
             |verdict: &Verdict| !self.counted.contains(&verdict.outcome.difference.unwrap_or(Difference::Other));
         counts.intended += self.suspects.extract_if(|_, verdict| allowed(verdict)).count() as u64;
-        let rerun = self.rerun(suite, request, run, reruns);
+        self.rerun(suite, request, run, reruns)?;
         for (_, verdict) in self.suspects.drain() {
             self.judgement.counts.broke += 1;
             self.opcodes.insert(verdict.case.opcode.clone());
             self.judgement.broken.push(broken(request, checkout, &verdict));
         }
-        rerun
+        Ok(())
     }
 
     /// `problem` is why a part of the work could not be done.
@@ -162,8 +167,8 @@ impl Baseline {
         judgement.broken.truncate(LISTED_CASES);
         let apart = (!compared).then(|| format!("none of the cases that ran is in the baseline {}", file.display()));
         let (state, reason) = match problem.or(apart) {
+            reason if judgement.counts.broke > 0 => (GateState::Fail, reason.unwrap_or_default()),
             Some(reason) => (GateState::NoVerdict, reason),
-            None if judgement.counts.broke > 0 => (GateState::Fail, String::new()),
             None => (GateState::Pass, String::new()),
         };
         Judgement { state, reason, opcodes: opcodes.into_iter().collect(), ..judgement }

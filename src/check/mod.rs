@@ -159,7 +159,7 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
     let mut checkout = Checkout::choose(&project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
         report.suite.clone_from(&suite.name);
-        report.baseline.iter_mut().for_each(|baseline| baseline.counted = project.rules(suite).counted);
+        report.baseline.iter_mut().for_each(|baseline| baseline.begin_suite(project.rules(suite)));
         let ran = run_suite(args, &project, suite, &mut checkout, report, stop);
         report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
         ensure!(!stop.requested(), "interrupted");

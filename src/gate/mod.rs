@@ -2,6 +2,7 @@
 
 pub mod outputs;
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -93,7 +94,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
         (judgement.state, judgement.reason) = (GateState::NoVerdict, format!("{error:#}"));
     }
     if args.json {
-        println!("{}", serde_json::to_string(&judgement)?);
+        writeln!(std::io::stdout(), "{}", serde_json::to_string(&judgement)?)?;
     }
     args.outputs.deliver(&judgement, args.json)
 }

@@ -6,11 +6,7 @@ use std::process::Stdio;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Service, Toy, text};
-
-fn token(toy: &Toy, scope: &str) -> String {
-    toy.run(&["token", "create", "--data", "data", "--scope", scope]).stdout.trim().to_owned()
-}
+use crate::harness::{Service, Toy, eventually, text};
 
 #[test]
 fn a_gate_is_never_green_without_a_run_and_outlasts_a_restart() {
@@ -24,13 +20,13 @@ fn a_gate_is_never_green_without_a_run_and_outlasts_a_restart() {
 
     // It has no worker.
     let mut server = Service::start(&toy, "server", &[]);
-    let (url, ci) = (server.url.clone(), token(&toy, "ci"));
+    let (url, ci) = (server.url.clone(), toy.token(&["--scope", "ci"]));
     let gate = ["gate", "--server", &url, "--token", &ci];
     let run = |more: &[&str]| toy.run(&[&gate, more].concat());
     run(&["refs/pull/7/merge", "--timeout", "1", "--junit", "v.xml"]).refused("No verdict");
     assert!(std::fs::read_to_string(toy.path("v.xml")).unwrap().contains("<error"));
     run(&["refs/pull/8/merge"]).refused("refs/pull/8/merge");
-    toy.run(&["gate", "main", "--server", &url, "--token", &token(&toy, "read")]).refused("scope");
+    toy.run(&["gate", "main", "--server", &url, "--token", &toy.token(&["--scope", "read"])]).refused("scope");
 
     let mut waiting = toy.command(&[&gate[..], &["refs/pull/7/merge", "--json"]].concat());
     let mut waiting = waiting.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -49,4 +45,25 @@ fn a_gate_is_never_green_without_a_run_and_outlasts_a_restart() {
     toy.git(&["checkout", "--quiet", &harmless]);
     let passed = toy.command(&gate).current_dir(toy.path("repo")).output().unwrap();
     assert!(passed.status.success() && passed.stdout.starts_with(b"Nothing broke in 6 cases"), "{passed:?}");
+}
+
+#[test]
+fn import_uploads_for_the_working_trees_commit_or_any_other() {
+    let toy = Toy::new("");
+    toy.configure("", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
+    let head = toy.commit("Test");
+    let (server, ci) = (Service::start(&toy, "server", &[]), toy.token(&["--scope", "ci"]));
+    eventually("the first fetch", || (server.api("/commits/main")["suites"][0]["suite"] == "tap").then_some(()));
+    toy.write("r.tap", "1..2\nok - add r1\nnot ok - sub r1\n");
+    let import = ["import", "--server", &server.url, "--token", &ci];
+    for said in [format!("Stored 2 cases for {}.\n", &head[..7]), "The server already has this file".into()] {
+        let ran = toy.command(&[&import[..], &["../r.tap"]].concat()).current_dir(toy.path("repo")).output().unwrap();
+        assert!(ran.status.success() && ran.stdout.starts_with(said.as_bytes()), "{ran:?}");
+    }
+    let unpushed = "1".repeat(40);
+    let run = |more: &[&str]| toy.run(&[&import[..], &["r.tap"], more].concat());
+    let reply = run(&["--commit", &unpushed, "--suite", "tap", "--shard", "2/2", "--json"]).json();
+    assert_eq!(reply, json!({"state": "waiting", "cases": 2, "incomplete": null}));
+    run(&["--commit", &unpushed, "--suite", "other"]).refused("other");
+    run(&[]).refused("is no revision of this folder");
 }

@@ -23,6 +23,9 @@ const CODES: [(&str, Option<Status>); 11] = [
     ("SKIPPED", None),
 ];
 
+/// A suite can define codes of its own.
+const UNKNOWN: &str = "unknown code";
+
 #[derive(Deserialize)]
 struct File {
     #[serde(deserialize_with = "tests")]
@@ -62,8 +65,8 @@ fn tests<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Entry>, D::Er
                 if entries.len() == TESTS {
                     return Err(A::Error::custom(super::too_many(0).1));
                 }
-                let known = CODES.into_iter().find(|(known, _)| *known == code);
-                let (native, status) = known.unwrap_or(("unknown code", None));
+                let known = CODES.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(code.trim()));
+                let (native, status) = known.unwrap_or((UNKNOWN, None));
                 let mut test = Test::new(&group, &name, 1, native, status);
                 if let Some(at) = test.name.find(" :: ") {
                     test.own = at + " :: ".len();
@@ -87,6 +90,12 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
         let cause = if error.is_eof() { "the file is cut short".into() } else { super::line::without_place(&error) };
         Fault(error.line() as u32, format!("can't be read as lit's JSON: {cause}"))
     })?;
+    results.notes.extend(file.tests.iter().find_map(|entry| match entry {
+        Entry::Test(Test { native: UNKNOWN, cause: code, .. }) => {
+            Some(format!("tests with an unknown code, such as {code:?}, count as not run"))
+        }
+        _ => None,
+    }));
     results.entries = file.tests;
     Ok(())
 }
@@ -103,7 +112,9 @@ mod tests {
     #[test]
     fn codes_map_and_the_cause_is_what_the_tool_printed() {
         assert_eq!(outline(FILE).0, ["pass S :: X86/add.s", "fail S :: errors.s", "not-run S :: b.test"]);
-        let verdicts = super::super::read(FILE.as_bytes(), "r").unwrap().verdicts();
+        let results = super::super::read(FILE.as_bytes(), "r").unwrap();
+        assert!(results.notes[0].contains("NOEXE"));
+        let verdicts = results.verdicts();
         assert_eq!((&*verdicts[0].case.opcode, &*verdicts[0].locations[0].file), ("add", "X86/add.s"));
         assert_eq!(verdicts[1].outcome.observed, "FAIL: errors.s: Error: bad");
     }

@@ -8,12 +8,13 @@ mod naming;
 pub(crate) mod report;
 mod tap;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow, ensure};
 use opwatch_model::text::{clip, printable, thousands};
 use opwatch_model::wire::TEXT_BYTES;
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use regex::Regex;
 
 pub use self::line::{Line, Lines, Standing};
 use crate::files::FILE_BYTES;
@@ -30,6 +31,8 @@ const LOCATIONS: usize = 20;
 
 /// What every test of another harness expects.
 const SUCCESS: &str = "success";
+
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\x1b\[[0-9;]*[mK]"));
 
 /// What a file says.
 #[derive(Debug)]
@@ -126,7 +129,7 @@ fn kept(text: &str, limit: usize) -> String {
 
 /// The line of a test's output that says most about its failure.
 fn cause(output: &str) -> String {
-    crate::scrub::gist(&output[..output.floor_char_boundary(64 << 10)])
+    crate::scrub::gist(&COLOUR.replace_all(&output[..output.floor_char_boundary(64 << 10)], ""))
 }
 
 fn too_many(line: u32) -> Fault {
@@ -204,6 +207,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Results> {
     if text.contains('\r') && !text.contains('\n') {
         text = text.replace('\r', "\n").into();
     }
+    let text = COLOUR.replace_all(&text, "");
     ensure!(!text.trim_start().is_empty(), "{name} is empty");
     let (format, reader) = recognise(&text).ok_or_else(|| {
         anyhow!("{name} is none of lit's JSON, JUnit XML, a DejaGnu .sum, TAP or the output of `opwatch check --json`")
@@ -241,7 +245,12 @@ mod tests {
     fn a_file_reads_alike_however_it_was_saved() {
         let clean = "1..2\nok 1 - é\nnot ok 2 - b\n";
         let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let others = [clean.replace('\n', "\r\n"), clean.replace('\n', "\r"), format!("\u{feff}{}", clean.trim())];
+        let others = [
+            clean.replace("not ok", "\x1b[1;31mnot ok\x1b[0m"),
+            clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\r"),
+            format!("\u{feff}{}", clean.trim()),
+        ];
         for bytes in others.map(String::into_bytes).into_iter().chain([utf16]) {
             assert_eq!(read(&bytes, "r").unwrap().verdicts(), read(clean.as_bytes(), "r").unwrap().verdicts());
         }
