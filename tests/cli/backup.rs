@@ -1,4 +1,4 @@
-//! `opwatch backup` and `opwatch restore`.
+//! `opwatch backup` and `opwatch restore`, and the migrations on a populated database.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +7,10 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::doctor::assert_faults;
-use crate::harness::{Place, Service, Toy, blame, pair};
+use crate::harness::{Place, Service, Toy, blame, git_in, pair, text};
+
+/// A backup from the first release, the repository that it tracked, and what its API showed.
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures");
 
 /// A `PATH` on which a newer PostgreSQL than the system's comes first.
 fn path_with_newer_postgres() -> String {
@@ -60,7 +63,7 @@ fn populate(toy: &Toy) -> (Service, String) {
     let head = toy.set("mul", "13");
     let up = Service::start(toy, "up", &[]);
     up.settle(&head);
-    let token = toy.run(&["token", "create", "--data", "data", "--scope", "triage"]).stdout.trim().to_owned();
+    let token = toy.token(&["--scope", "triage"]);
     assert_eq!(
         toy.run(&["triage", "--server", &up.url, "--token", &token, "comment", "1", "Ünïcode, 'quoted'"]).code,
         0
@@ -130,4 +133,35 @@ fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
         &toy.run(&["doctor", "server", "--database-url", &url(&socket, "tracker", "none")]),
         &["can't connect"],
     );
+}
+
+/// Makes the fixtures anew, which is right only while no release has made a database.
+fn write_fixtures() {
+    let toy = Toy::new("");
+    let (up, _) = populate(&toy);
+    std::fs::create_dir_all(FIXTURES).unwrap();
+    assert_eq!(toy.run(&["backup", &format!("{FIXTURES}/first.dump"), "--data", "data"]).code, 0);
+    toy.git(&["bundle", "create", &format!("{FIXTURES}/first.bundle"), "main"]);
+    std::fs::write(format!("{FIXTURES}/first.txt"), history(&up, &url(&socket(&toy), "opwatch", "postgres"))).unwrap();
+}
+
+#[test]
+fn the_migrations_keep_all_that_the_first_release_stored() {
+    if std::env::var_os("OPWATCH_WRITE_FIXTURES").is_some() {
+        write_fixtures();
+    }
+    let toy = Toy::new("poll = '200ms'");
+    std::fs::remove_dir_all(toy.path("repo")).unwrap();
+    git_in(&toy.path(""), &["clone", "--quiet", "--branch=main", &format!("{FIXTURES}/first.bundle"), "repo"]);
+    let restored = toy.run(&["restore", &format!("{FIXTURES}/first.dump"), "--data", "data"]);
+    assert_eq!(restored.code, 0, "{}", restored.stderr);
+    let up = Service::start(&toy, "up", &[]);
+    let stored = std::fs::read_to_string(format!("{FIXTURES}/first.txt")).unwrap();
+    assert_eq!(history(&up, &url(&socket(&toy), "opwatch", "postgres")), stored);
+
+    let fix = toy.set("mul", "03");
+    up.settle(&fix);
+    let regressions = up.regressions();
+    let fixes: Vec<&str> = regressions.as_array().unwrap().iter().map(|found| text(&found["fixed_by"])).collect();
+    assert!(fixes.len() == 2 && fixes.contains(&&*fix), "{regressions}");
 }

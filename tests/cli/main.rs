@@ -5,6 +5,7 @@ mod baseline;
 mod bisect;
 mod builds;
 mod check;
+mod deploy;
 mod doctor;
 mod explore;
 mod faults;

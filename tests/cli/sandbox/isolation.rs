@@ -40,11 +40,11 @@ fn builds_and_tools_reach_nothing_of_the_worker_and_leave_nothing_running() {
     ];
     toy.write("opwatch.toml", &projects.concat());
     let server = Service::start(&toy, "server", &[]);
-    let token = toy.run(&["token", "create", "--data", "data", "--scope", "worker"]).stdout;
+    let token = toy.token(&["--scope", "worker"]);
     let flags = ["--server", &server.url, "--data", "worker", "--token"];
     assert_faults(&toy.run(&[&["doctor", "worker"], &flags[..], &["opw_wrong"]].concat()), &["401"]);
-    assert_faults(&toy.run(&[&["doctor", "worker"], &flags[..], &[token.trim()]].concat()), &[]);
-    let mut worker = Service::spawn(&toy, &[&["worker", "--jobs", "3"], &flags[..], &[token.trim()]].concat());
+    assert_faults(&toy.run(&[&["doctor", "worker"], &flags[..], &[&token]].concat()), &[]);
+    let mut worker = Service::spawn(&toy, &[&["worker", "--jobs", "3"], &flags[..], &[&token]].concat());
 
     let everything = "token environment config other-cache other-mirror link outside mount git-data network";
     assert_eq!(reached(&server, "open"), [everything; 2], "with no sandbox, every probe must work");
