@@ -286,6 +286,7 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
         decoded.iter().flat_map(|(_, outcome)| [text_row(&outcome.expected), text_row(&outcome.observed)]).collect();
     let answers = tool.consult(Direction::Encode, &rows).unwrap_or_default();
     for ((input, outcome), pair) in decoded.into_iter().zip(answers.chunks(2)) {
+        outcome.suspect = matches!(pair, [Answer::Bytes(expected), Answer::Bytes(given)] if crate::suspect::truer(given, expected, input));
         let (difference, note) = match pair {
             [_, Answer::Bytes(given)] if given.is_empty() => continue,
             [_, Answer::Bytes(given)] if given == input => {

@@ -13,6 +13,7 @@ mod formats;
 mod fuzz;
 pub mod harvest;
 mod host;
+pub mod inventory;
 mod judge;
 mod lit;
 mod offload;

@@ -36,6 +36,14 @@ fn odd_bits(trips: &[(&[u8], &[u8])]) -> Vec<Vec<u8>> {
         .collect()
 }
 
+/// Whether one text's round trip gives `bytes` back and the other's does not, or else loses only
+/// some of the bits that the other loses. Those that both lose may be the assembler's own choice.
+pub fn truer(one: &[u8], other: &[u8], bytes: &[u8]) -> bool {
+    let keeps = |at: usize| (one[at] ^ bytes[at]) & !(other[at] ^ bytes[at]) == 0;
+    let comparable = one.len() == bytes.len() && other.len() == bytes.len();
+    one != other && !bytes.is_empty() && (one == bytes || comparable && (0..bytes.len()).all(keeps))
+}
+
 /// Takes passing decode cases: their bytes, their text and their outcome.
 pub fn flag(tool: Tool, mut cases: Vec<(Vec<u8>, String, &mut Outcome)>) {
     let rows: Vec<Row> = cases.iter().map(|(_, text, _)| Row { asm: text.clone(), ..Row::default() }).collect();
@@ -63,6 +71,13 @@ pub fn flag(tool: Tool, mut cases: Vec<(Vec<u8>, String, &mut Outcome)>) {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_text_is_truer_only_if_it_wins_bits_back_and_loses_none() {
+        let truer = |one: &[u8]| super::truer(one, &[0x40, 0x80], &[0, 0xf2]);
+        assert!(truer(&[0, 0xf2]) && truer(&[0x40, 0xf2]));
+        assert!(!truer(&[0x40, 0x80]) && !truer(&[0x41, 0xf2]) && !truer(&[0, 0xf2, 0]));
+    }
+
     #[test]
     fn a_bit_that_most_cases_change_is_no_sign() {
         let trips: [(&[u8], &[u8]); 5] = [

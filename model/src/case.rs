@@ -159,7 +159,7 @@ pub struct Outcome {
     /// More about the answer, such as what the wrong bytes decode to.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub note: String,
-    /// The case passes, but its expectation looks wrong.
+    /// The expectation looks wrong. In a failing case, the observed text is truer to the bytes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspect: bool,
 }

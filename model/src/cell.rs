@@ -47,8 +47,14 @@ impl Cell {
         Difference::ALL.get((self.0 >> 3 & 15).wrapping_sub(1) as usize).copied()
     }
 
+    /// The case does not fail, but its expectation looks wrong.
     pub fn suspect(self) -> bool {
-        self.0 & SUSPECT != 0
+        self.0 & SUSPECT != 0 && !self.failing()
+    }
+
+    /// The case fails, with an answer that is truer to its bytes than the expected one.
+    pub fn outdoes_expectation(self) -> bool {
+        self.0 & SUSPECT != 0 && self.failing()
     }
 
     /// The commit's own corpus lacks the case, which was taken from an earlier commit.
@@ -58,6 +64,10 @@ impl Cell {
 
     pub fn as_borrowed(self) -> Self {
         Self(self.0 | BORROWED)
+    }
+
+    pub fn as_own(self) -> Self {
+        Self(self.0 & !BORROWED)
     }
 
     pub fn expectation(self) -> u32 {
@@ -196,7 +206,7 @@ mod tests {
                 let cell = Cell::new(status, Some(difference), true, 127, 65535);
                 assert_eq!((cell.status(), cell.difference()), (Some(status), Some(difference)));
                 assert_eq!((cell.expectation(), cell.outcome()), (127, Some(65535)));
-                assert!(cell.suspect() && !cell.borrowed());
+                assert!(cell.suspect() != cell.outdoes_expectation() && !cell.borrowed());
             }
         }
     }

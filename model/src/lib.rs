@@ -3,11 +3,13 @@
 pub mod case;
 pub mod cell;
 pub mod config;
+pub mod coverage;
 pub mod encoding;
 pub mod fields;
 pub mod gate;
 pub mod graph;
 pub mod history;
+pub mod inquiry;
 pub mod instruction;
 pub mod kinship;
 pub mod plan;

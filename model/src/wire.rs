@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::case::named;
-use crate::config::{Recipe, Suite};
+use crate::config::{InventoryFormat, Recipe, Suite};
+use crate::coverage::Inventory;
 use crate::{CaseKey, Verdict};
 
 /// A worker and a server work together only when they agree on this.
@@ -96,6 +97,8 @@ named! {
         Clean,
         /// A new one from a fresh checkout, whatever is cached.
         Fresh,
+        /// Only one that is cached. Without it, the run does not happen.
+        Cached,
     }
 }
 
@@ -131,7 +134,21 @@ pub enum Work {
     /// Run some cases once, and report their outcomes.
     Only(Selection),
     /// Run some cases several times, and report how often each failed.
-    Repeat { selection: Selection, times: u32 },
+    Repeat {
+        selection: Selection,
+        times: u32,
+    },
+    Errand {
+        errand: Errand,
+    },
+}
+
+/// Work that uses a suite's build and tools, and gives no outcomes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Errand {
+    /// Read the list of what exists from what a command prints.
+    Inventory { command: String, format: InventoryFormat },
 }
 
 /// Some of a suite's cases.
@@ -190,6 +207,8 @@ pub enum Entry {
         failures: u32,
         unsteady: bool,
     },
+    /// What an errand found to exist.
+    Inventory(Inventory),
 }
 
 /// The reply to an upload.

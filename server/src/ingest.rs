@@ -78,6 +78,7 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: &[u8
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
     let (mut state, mut trial) = (None, None);
     match &job.task.0 {
+        Task::Errand { errand } => crate::errands::take(db, job, errand, &mut report, lines.chunk()?).await?,
         _ if report.ending != Ending::Done => {}
         Task::Repeat { cases, times, .. } => {
             let tallied = read_trial(
@@ -129,8 +130,8 @@ async fn read_cells(
             match entry {
                 Entry::Verdict(verdict) => verdicts.push(verdict),
                 Entry::Removed(key) => removed.push(key),
-                Entry::Tally { .. } => {
-                    return Err(UploadError::Malformed(lines.number, "a tally in a run of outcomes".into()).into());
+                _ => {
+                    return Err(UploadError::Malformed(lines.number, "no outcome, in a run of them".into()).into());
                 }
             }
         }

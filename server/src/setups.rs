@@ -31,7 +31,7 @@ pub fn check_corpora(source: &Source, index: usize, project: &config::Project) -
             opwatch_corpus::validate(suite, dir)?;
         }
     }
-    Ok(())
+    crate::coverage::check_inventories(source, index, project)
 }
 
 type Fingerprint = Vec<(PathBuf, u64, SystemTime)>;

@@ -82,7 +82,7 @@ pub async fn run(args: Args, stop: &Stop) -> Result<()> {
     let project = &mut config.projects[index];
     config::keep_suites(project, &args.suites)?;
     local::check_machine(&source, index, project)?;
-    project.follow.get_or_insert_default();
+    project.follow.get_or_insert(vec![opwatch_model::plan::Follow::NewCases]);
     if args.spelling || args.one.repo()?.is_some() {
         project.regressions.get_or_insert_with(|| Difference::ALL.to_vec()).push(Difference::EquivalentText);
     }

@@ -71,6 +71,8 @@ fn is_chosen(range: &Range, opcode: &str) -> bool {
 
 async fn followed(reader: &mut Reader<'_>, within: &[Commit]) -> Result<Vec<CommitRow>> {
     let changes: Vec<Change> = reader.project.config.follow.iter().flatten().map(|follow| follow.change()).collect();
+    // What comes of following a new case is a regression.
+    let changes: Vec<Change> = changes.into_iter().filter(|&change| change != Change::Added).collect();
     let (graph, results) = (reader.project.graph(&mut reader.db).await?, reader.results(Some(within)).await?);
     let exact = results.iter().rev().filter(|result| result.neighbour == graph.parents(result.commit).first().copied());
     let mut commits: Vec<Commit> = exact.map(|result| result.commit).collect();

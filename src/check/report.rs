@@ -40,7 +40,7 @@ pub fn describe(verdict: &Verdict) -> String {
         .iter()
         .filter(|(_, text)| !text.is_empty())
         .map(|(name, text)| format!("{name:9} {}", text.replace('\n', "\n          ")));
-    let status = if outcome.suspect { "suspect" } else { outcome.status.name() };
+    let status = if outcome.suspect && outcome.difference.is_none() { "suspect" } else { outcome.status.name() };
     let place = locations.first().map(Location::to_string).unwrap_or_default();
     format!(
         "{}\n{}",

@@ -62,9 +62,15 @@ impl Worker {
         let _deciding = self.lock(&format!("make-{name}"))?;
         let in_use = self.lock_file(&format!("use-{name}"))?;
         in_use.lock_shared()?;
-        let usable = |record: &Record| job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
+        let usable = |record: &Record| {
+            matches!(job.build, BuildMode::Any | BuildMode::Cached) || job.build == BuildMode::Clean && record.clean
+        };
         if let Some(record) = read_record(&place).filter(usable) {
             File::open(place.join(RECORD))?.set_modified(SystemTime::now())?;
+            return Ok(Build { place, record, built: false, _in_use: in_use });
+        }
+        if job.build == BuildMode::Cached && (job.recipe.build.is_some() || job.recipe.prebuilt.is_some()) {
+            let record = Record { failure: Some("its build is no longer cached".into()), ..Record::default() };
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
 

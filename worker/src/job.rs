@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use opwatch_corpus::{Exit, Request};
-use opwatch_model::wire::{Corpus, Ending, Job, LOG_BYTES, Report, Work};
+use opwatch_model::wire::{BuildMode, Corpus, Ending, Job, LOG_BYTES, Report, Work};
 use reqwest::StatusCode;
 
 use crate::builds::{Build, remove_tree};
@@ -62,7 +62,11 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
     let mut report = Report {
         clean: build.record.clean,
         built: build.built,
-        build_log: if matches!(job.work, Work::All) { build.record.log.clone() } else { String::new() },
+        build_log: if matches!(job.work, Work::All) && job.build != BuildMode::Cached {
+            build.record.log.clone()
+        } else {
+            String::new()
+        },
         ..Report::not_run(Ending::BuildFailed, build.record.failure.clone().unwrap_or_default())
     };
     let baseline = Baseline::load(worker, job);
@@ -111,7 +115,7 @@ fn test(
         jail.readable.push(folder.clone());
     }
     let (only, times) = match &job.work {
-        Work::All => (None, None),
+        Work::All | Work::Errand { .. } => (None, None),
         Work::Only(selection) => (Some(selection.clone()), None),
         Work::Repeat { selection, times } => (Some(selection.clone()), Some(*times)),
     };
@@ -131,6 +135,7 @@ fn test(
     let order = Order {
         request,
         times,
+        errand: if let Work::Errand { errand } = &job.work { Some(errand.clone()) } else { None },
         jobs: cores.div_ceil(worker.options.slots as usize),
         output: jail.tmp().join("entries"),
     };

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod builds;
 mod client;
+mod errand;
 mod job;
 mod meter;
 mod process;

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use opwatch_corpus::{Call, Finished, Host, Request};
 use opwatch_model::text::{clip, printable};
-use opwatch_model::wire::{Entry, TEXT_BYTES};
+use opwatch_model::wire::{Entry, Errand, TEXT_BYTES};
 use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
@@ -96,6 +96,8 @@ pub struct Order {
     pub request: Request,
     /// Run this many times and count failures, in place of giving outcomes.
     pub times: Option<u32>,
+    /// Do this in place of running the suite.
+    pub errand: Option<Errand>,
     pub jobs: usize,
     /// Where the entries go, one a line.
     pub output: PathBuf,
@@ -107,6 +109,9 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
     let mut machine =
         Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
     (machine.jobs, machine.verbose) = (order.jobs, true);
+    if let Some(errand) = &order.errand {
+        return crate::errand::perform(errand, order, &machine);
+    }
     let entries: Box<dyn Iterator<Item = Entry>> = match order.times {
         None => Box::new(run_once(&order.request, &machine)?.into_iter().map(storable).map(Entry::Verdict)),
         Some(times) => Box::new(repeat(&order.request, &mut machine, times)?),

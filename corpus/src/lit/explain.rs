@@ -67,6 +67,7 @@ pub fn classify(tool: Tool, split: &Split, outcomes: &mut [Outcome]) {
     explain(tool, questions.iter_mut().map(|(_, bytes, question)| (&bytes[..], question)));
     for (at, _, answer) in questions {
         (outcomes[at].difference, outcomes[at].note) = (answer.difference, answer.note);
+        outcomes[at].suspect = answer.suspect && split.chain.target.decoding;
     }
 }
 

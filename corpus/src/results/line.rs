@@ -98,7 +98,7 @@ impl<'a> Line<'a> {
             difference: outcome.difference,
             wrong_bits: mask.map(|mask| mask.to_string()),
             note: Cow::from(&outcome.note),
-            suspect: outcome.suspect,
+            suspect: outcome.suspect && outcome.difference.is_none(),
             suite: suite.into(),
             native: "".into(),
         }

@@ -1,5 +1,6 @@
 //! `opwatch.toml`.
 
+mod inventory;
 mod limits;
 mod suite;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+pub use self::inventory::{InventoryFormat, InventorySource};
 pub use self::limits::Limits;
 pub use self::suite::{CorpusSource, DriverName, Format, Suite, globs};
 use crate::Difference;
@@ -102,6 +104,8 @@ pub struct Project {
     pub follow: Option<Vec<Follow>>,
     pub max_skips: Option<u32>,
 
+    #[serde(default, rename = "inventory")]
+    pub inventories: Vec<InventorySource>,
     #[serde(default, rename = "suite")]
     pub suites: Vec<Suite>,
 }
@@ -170,7 +174,7 @@ pub struct ConfigError {
 }
 
 /// A wrong value, and the key that holds it.
-type Fault = (&'static str, String);
+pub(crate) type Fault = (&'static str, String);
 
 fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
     if condition { Ok(()) } else { Err((key, cause())) }
@@ -247,6 +251,7 @@ impl Source {
                 }
             }
             project.sandbox = project.sandbox.or(config.sandbox);
+            project.inventories.iter_mut().flat_map(|own| &mut own.file).for_each(|file| *file = base.join(&*file));
             project.mounts.iter_mut().for_each(|mount| *mount = base.join(&*mount));
             if !is_url(&project.repo) {
                 project.repo = base.join(&project.repo).to_string_lossy().into_owned();
@@ -274,6 +279,7 @@ impl Project {
                 format!("`caches` takes names of environment variables, such as CCACHE_DIR, not {name:?}")
             })?;
         }
+        self.inventories.iter().try_for_each(|inventory| inventory.check(&self.suites))?;
         self.keep.iter().try_for_each(|path| check_inside("keep", path))
     }
 

@@ -238,7 +238,7 @@ impl Suite {
         self.suite_timeout.unwrap_or(minutes::<60>())
     }
 
-    pub(super) fn check(&self) -> Result<(), Fault> {
+    pub(crate) fn check(&self) -> Result<(), Fault> {
         globs(&self.include).map_err(|error| ("include", error.to_string()))?;
         globs(&self.exclude).map_err(|error| ("exclude", error.to_string()))?;
         self.tools.iter().try_for_each(|tools| check_inside("tools", tools))?;

@@ -6,6 +6,7 @@
 mod fixes;
 mod follow;
 mod gate;
+mod newcomers;
 mod probe;
 mod repeat;
 mod rules;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::gate::{Sifted, sift};
+pub use self::newcomers::MOST_NEWCOMERS;
 pub use self::repeat::{CONFIRM_RUNS, FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
@@ -62,8 +64,10 @@ pub enum Task {
     CleanRun,
     /// Run some cases several times. They may be borrowed from another commit.
     Repeat { cases: CaseSet, times: u32, from: Option<Commit> },
-    /// Run cases that this commit deleted, taking them from the commit that last had them.
+    /// Run cases that this commit lacks, taking them from one that has them.
     Borrow { cases: CaseSet, from: Commit },
+    /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
+    Errand { errand: crate::wire::Errand },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -147,6 +151,10 @@ struct Planner<'a> {
     floors: HashMap<Commit, Commit>,
     /// Cases already being narrowed in a stretch that starts or ends at this commit.
     busy: HashMap<(Aspect, Commit), ((Commit, Commit), CaseSet)>,
+    /// The cases that arrived failing or suspect, and at which commit.
+    newcomers: HashMap<CaseId, Commit>,
+    /// Those of them that once worked, and so have a plan of their own.
+    taken: CaseSet,
 }
 
 /// Says what to run next, and what is known to have broken.
@@ -165,13 +173,17 @@ pub fn plan(inputs: &Inputs) -> Plan {
         screened: repeat::Screened::new(history),
         floors: HashMap::new(),
         busy: HashMap::new(),
+        newcomers: HashMap::new(),
+        taken: CaseSet::new(),
     };
     let links = planner.links();
+    let older_breaks = planner.follow_newcomers();
     let mut spans = Vec::new();
     for &(good, bad) in &links {
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
     }
     let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
+    let breaks = newcomers::join(breaks, older_breaks);
     for &(good, bad) in &links {
         planner.follow_link(good, bad, Aspect::Fix);
         planner.follow_link(good, bad, Aspect::Exact);
@@ -274,6 +286,9 @@ impl Planner<'_> {
         }
         let history = self.history;
         for shift in history.between(old, new).iter() {
+            if self.newcomers.get(&shift.case).is_some_and(|&arrival| new < arrival) {
+                continue;
+            }
             let commit = if shift.after == crate::Cell::ABSENT && shift.before.passing() && !shift.before.borrowed() {
                 new
             } else if shift.before == crate::Cell::ABSENT && shift.after.borrowed() && shift.after.failing() {

@@ -40,10 +40,15 @@ impl Screened {
 }
 
 impl Planner<'_> {
-    /// Leaves out the cases that are known to vary in the way that is being followed.
+    /// Leaves out the cases that are known to vary in the way that is being followed, or whose
+    /// breaks a plan of their own finds.
     pub(super) fn steady(&self, cases: CaseSet, aspect: Aspect) -> CaseSet {
         let cases = cases - &self.screened.flaky;
-        if aspect == Aspect::Exact { cases - &self.screened.unsteady } else { cases }
+        match aspect {
+            Aspect::Exact => cases - &self.screened.unsteady,
+            Aspect::Break => cases - &self.taken,
+            _ => cases,
+        }
     }
 
     /// Returns the cases that have been rerun on each side of their change, and asks for the rest.
@@ -74,7 +79,10 @@ impl Planner<'_> {
         let Some(times) = cases.iter().map(missing).max() else { return true };
         let mut by_source: BTreeMap<Option<Commit>, CaseSet> = BTreeMap::new();
         for case in cases.iter().filter(|_| !history.evidence.not_repeatable.contains(&commit)) {
-            by_source.entry(history.owner(commit, case).filter(|&owner| owner != commit)).or_default().insert(case);
+            // A case that was borrowed from a later commit is repeated only by its own plan.
+            if let Some(owner) = history.owner(commit, case) {
+                by_source.entry(Some(owner).filter(|&owner| owner != commit)).or_default().insert(case);
+            }
         }
         for (from, cases) in by_source {
             self.want(commit, Task::Repeat { cases, times, from });

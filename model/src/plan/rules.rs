@@ -17,6 +17,8 @@ named! {
         LostSupport,
         /// Any other change of output, such as one wrong answer for another.
         Output,
+        /// New cases that fail or look wrong, which are tried on older builds.
+        NewCases,
     }
 }
 
@@ -27,6 +29,7 @@ impl Follow {
             Self::Expectations => Change::ExpectationChanged,
             Self::LostSupport => Change::LostSupport,
             Self::Output => Change::OutputChanged,
+            Self::NewCases => Change::Added,
         }
     }
 }
@@ -47,7 +50,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             counted: Difference::ALL.iter().copied().filter(|&kind| kind != Difference::EquivalentText).collect(),
-            follow: vec![Follow::Fixes, Follow::Expectations, Follow::LostSupport],
+            follow: vec![Follow::Fixes, Follow::Expectations, Follow::LostSupport, Follow::NewCases],
             max_skips: 16,
             corpus_in_tree: false,
         }
@@ -101,7 +104,7 @@ impl Rules {
         cell.passing() || cell.failing() && cell.difference().is_some_and(Difference::equivalent) && !self.counts(cell)
     }
 
-    fn is_bad(&self, cell: Cell) -> bool {
+    pub(super) fn is_bad(&self, cell: Cell) -> bool {
         cell.failing() && self.counts(cell)
     }
 
@@ -141,6 +144,7 @@ impl Rules {
             matches!(shift.after.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
         self.is_bad(shift.before)
             && self.is_bad(shift.after)
+            && shift.before.outcome() != shift.after.outcome()
             && !(wording && shift.before.difference() == shift.after.difference())
     }
 }

@@ -1,5 +1,6 @@
 //! The planner, on histories whose answers are known.
 
+mod newcomers;
 mod world;
 
 use fastrand::Rng;

@@ -66,7 +66,7 @@ impl World {
         self.graph.len() - 1
     }
 
-    fn cell(&self, rng: &mut Rng, commit: Commit, case: u32) -> Cell {
+    pub fn cell(&self, rng: &mut Rng, commit: Commit, case: u32) -> Cell {
         let (life, has) = (&self.cases[case as usize], |old| self.graph.is_ancestor(old, commit));
         let failing = |difference, outcome| Cell::new(Status::Fail, Some(difference), false, 0, outcome);
         match life.faults.iter().position(|&(culprit, fix)| has(culprit) && !fix.is_some_and(has)) {
@@ -79,7 +79,7 @@ impl World {
         }
     }
 
-    fn history(&self, states: &BTreeMap<Commit, Vec<Cell>>, mut evidence: Evidence) -> History {
+    pub fn history(&self, states: &BTreeMap<Commit, Vec<Cell>>, mut evidence: Evidence) -> History {
         for (commit, neighbour) in neighbours(&self.graph, &states.keys().copied().collect()) {
             let shifts = Shift::between(neighbour.map_or(&[], |neighbour| &states[&neighbour]), &states[&commit]);
             evidence.tested.insert(commit, Tested { neighbour, shifts: shifts.into(), clean: true });

@@ -83,7 +83,8 @@ pub async fn history(scene: &Scene<'_>, db: &mut Db, setup: &Setup, cache: &mut 
             continue;
         }
         let mut counts = changes::Counts::new();
-        for shift in tested.shifts.iter() {
+        // An inquiry's cases are in no corpus, so no list of a commit's changes has them.
+        for shift in tested.shifts.iter().filter(|_| store::inquiries::of_suite(&setup.suite).is_none()) {
             if let Some(change) =
                 shift.change().filter(|change| !is_flaky(shift) || matches!(change, Change::Added | Change::Removed))
             {

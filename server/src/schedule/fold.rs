@@ -54,6 +54,7 @@ impl Sources {
                     sources.borrowed.extend(run.state);
                     *evidence.borrowed.entry(commit).or_default() |= cases;
                 }
+                Task::Errand { .. } => {}
                 Task::Repeat { .. } => {
                     evidence.trials.extend(run.trial.filter(|_| counts));
                     repeatable &= run.ending == Ending::Done;

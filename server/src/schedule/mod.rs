@@ -1,9 +1,12 @@
 //! From runs to changes, regressions and the next jobs, each time something new is stored.
 
 mod derive;
+mod errands;
 mod fold;
 mod gates;
+mod inquiries;
 mod kin;
+mod newcomers;
 mod record;
 mod routine;
 
@@ -26,6 +29,9 @@ use crate::{App, Project, locked};
 
 /// Plans whenever asked, and looks every second for what other processes have stored.
 pub async fn keep_planning(app: Arc<App>, project: Arc<Project>) {
+    // It ends when this does.
+    let mut counting = tokio::task::JoinSet::new();
+    counting.spawn(crate::coverage::keep_counting(app.clone(), project.clone()));
     let (mut memory, mut seen) = (Memory::default(), None);
     loop {
         let caught_up = crate::peers::catch_up(&app, &project, &mut seen).await;
@@ -114,11 +120,18 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
             purpose: Purpose::Bisect,
         }));
         breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
+        wanted.extend(newcomers::jobs(&scene, db, &setups, setup, rules, history).await?);
+        wanted.extend(errands::jobs(&scene, db, setup, history).await?);
     }
+    let mut followed = inquiries::advance(&scene, db, &setups, memory).await?;
+    wanted.append(&mut followed.wanted);
+    breaks.append(&mut followed.breaks);
+    let setups = followed.among(&setups);
 
     let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate))
         || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
-    let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history))).collect();
+    let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
+    let histories = histories.chain(followed.histories()).collect();
     let settled = !urgent && !scene.watched.is_empty();
     let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), settled).await?;
     kin::link(&scene, db, &mut memory.patches, &changed).await?;

@@ -78,6 +78,11 @@ pub async fn regressions(
     for id in matched.vanished.into_iter().filter(|id| stored[id].stands()) {
         let why = if parts_of(id).all(|(setup, _)| setup.is_current) {
             "its cases are flaky, or later runs did not show the break"
+        } else if stored[&id].state == State::Open
+            && parts_of(id).all(|(setup, _)| store::inquiries::of_suite(&setup.suite).is_some())
+            && parts_of(id).all(|(setup, _)| !histories.contains_key(&setup.suite_id))
+        {
+            "its inquiry was closed"
         } else if settled && stored[&id].state == State::Open {
             "it does not appear since the config, corpus or environment changed"
         } else {
@@ -134,6 +139,7 @@ async fn describe(
         );
         let cells: Vec<_> = span.cases.iter().map(|case| (case, history.cell(span.bad, case))).collect();
         causes.extend(causes::group(db, setup, &cells).await?);
+        causes::contrast(db, setup, &mut causes, |case| history.cell(span.good, case)).await?;
         let (cases, still_failing) = (span.cases.clone(), still_failing(found).clone());
         parts.push(Part { regression: 0, setup: setup.id, good: span.good, bad: span.bad, cases, still_failing });
     }

@@ -22,9 +22,14 @@ pub enum Purpose {
     Gate,
     /// An open regression's ends, under a new setup.
     Recheck,
+    /// A typed instruction, on a build that is cached.
+    Inquiry,
     Bisect,
     Release,
+    /// A command that lists what exists.
+    Inventory,
     Backfill,
+    Explore,
 }
 
 #[derive(Clone, Debug)]
@@ -178,7 +183,9 @@ pub async fn lease(db: &mut Db, projects: &[i32], hello: &Hello, lease: &str) ->
                  AND (j.created_at < now() - interval '60 s' OR NOT u.builds OR j.shards > 1 OR coalesce((
                      SELECT bool_or(b.worker = $2) FROM (
                          SELECT worker FROM jobs o WHERE o.project_id = j.project_id AND o.seq = j.seq
-                         UNION ALL SELECT worker FROM runs r WHERE r.setup_id = j.setup_id AND r.seq = j.seq) b
+                         UNION ALL SELECT worker FROM runs r WHERE r.setup_id = j.setup_id AND r.seq = j.seq
+                         UNION ALL SELECT worker FROM runs r JOIN setups p ON p.id = r.setup_id JOIN suites s ON s.id = p.suite_id
+                         WHERE j.purpose = 'inquiry' AND p.is_current AND s.project_id = j.project_id AND r.seq = j.seq) b
                      JOIN workers w ON w.name = b.worker AND w.seen_at > now() - interval '15 s'), true))
                ORDER BY greatest(j.priority / 1000, $8), u.running, u.served_at NULLS FIRST, j.priority, j.seq DESC, j.id
                LIMIT 1 FOR UPDATE OF j SKIP LOCKED)

@@ -3,7 +3,10 @@
 pub mod cases;
 pub mod changes;
 pub mod commits;
+pub mod coverage;
+pub mod errands;
 pub mod gates;
+pub mod inquiries;
 pub mod jobs;
 pub mod metrics;
 pub mod outcomes;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use opwatch_model::encoding::Encoding;
 use opwatch_model::text::count;
-use opwatch_model::{CaseId, Cell, Difference};
+use opwatch_model::{CaseId, Cell, Difference, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::case::{self, CaseRow};
@@ -84,7 +84,9 @@ async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result
     for chunk in cells.chunks(10_000) {
         let shifts: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();
         for row in case::rows(db, setup, &shifts).await? {
-            let difference = row.outcome.as_ref().and_then(|outcome| outcome.difference).unwrap_or(Difference::Other);
+            // A case that passes is here because it expects the wrong text.
+            let own = |outcome: &Outcome| outcome.difference.unwrap_or(Difference::WrongText);
+            let difference = row.outcome.as_ref().map_or(Difference::Other, own);
             join(
                 &mut groups,
                 Cause {
@@ -106,6 +108,16 @@ async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result
         join(&mut joined, cause);
     }
     Ok(joined.into_values().collect())
+}
+
+/// Gives each example that passes, since it expects the wrong text, the good end's answer to show.
+pub async fn contrast(db: &mut Db, setup: &Setup, causes: &mut [Cause], good: impl Fn(CaseId) -> Cell) -> Result<()> {
+    let passes = |row: &CaseRow| row.suite == setup.suite && row.status() == "pass";
+    for row in causes.iter_mut().map(|cause| &mut cause.example).filter(|row| passes(row)) {
+        let case = row.case.id;
+        row.before = crate::store::outcomes::load(db, setup.suite_id, &[case]).await?.of(case, good(case)).cloned();
+    }
+    Ok(())
 }
 
 pub fn worst_first(mut causes: Vec<Cause>) -> Vec<Cause> {

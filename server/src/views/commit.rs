@@ -83,7 +83,7 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
         let of_setup = result.map_or(setup.id, |result| result.setup);
         let whole = |run: &&runs::Listed| run.setup_id == of_setup && run.task.ends_with("run");
         let run = runs.iter().filter(whole).find(|run| (run.ending == "done") == result.is_some());
-        let mut own_jobs = jobs.iter().filter(|job| job.setup_id == setup.id);
+        let mut own_jobs = jobs.iter().filter(|job| job.setup_id == setup.id && job.task != "errand");
         let state = if own_jobs.clone().any(|job| job.seq as Commit == commit) {
             CommitState::Pending
         } else if result.is_some() {

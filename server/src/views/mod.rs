@@ -4,8 +4,10 @@ pub mod case;
 pub mod causes;
 pub mod commit;
 pub mod compare;
+pub mod coverage;
 pub mod gate;
 pub mod heatmap;
+pub mod inquiry;
 pub mod opcode;
 pub mod opcodes;
 pub mod overview;
@@ -108,6 +110,8 @@ pub struct Filter {
     pub state: String,
     /// How many a heatmap has.
     pub columns: String,
+    pub level: String,
+    pub tried: String,
 }
 
 fn admits(filter: &str, value: &str) -> bool {

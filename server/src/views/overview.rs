@@ -48,7 +48,7 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
     let lacks_result = |run: &store::runs::Listed| {
         !snapshots.iter().any(|now| now.setup.suite == run.suite && Some(now.result.commit) == head)
     };
-    let failed_run = failed.into_iter().find(lacks_result);
+    let failed_run = failed.into_iter().filter(|run| !run.suite.starts_with(store::inquiries::MARK)).find(lacks_result);
     let workers = store::workers::list(&mut reader.db, reader.project.name()).await?;
     let waiting = match () {
         () if !snapshots.is_empty() => None,
@@ -108,7 +108,8 @@ pub struct Overview {
 }
 
 async fn setup_changes(reader: &mut Reader<'_>) -> Result<Vec<SetupChange>> {
-    let setups = reader.setups.clone();
+    let mut setups = reader.setups.clone();
+    setups.retain(|setup| !setup.suite.starts_with(store::inquiries::MARK));
     let mut pairs: Vec<_> = setups.windows(2).filter(|pair| pair[0].suite_id == pair[1].suite_id).collect();
     pairs.sort_by_key(|pair| std::cmp::Reverse(pair[0].activated_at));
     let mut changes = Vec::new();

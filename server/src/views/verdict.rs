@@ -171,8 +171,14 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
         Some(commit) => Some(culprit(reader, commit, regression.opcodes.clone()).await?),
         None => None,
     };
+    // The command runs a case of a configured suite, from the commit's own corpus.
+    let mut runnable = smallest.as_ref().filter(|row| store::inquiries::of_suite(&row.suite).is_none());
+    if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
+        let cells = reader.app.states.load(&mut reader.db, state).await?;
+        runnable.take_if(|row| states::get(&cells, row.case.id).borrowed());
+    }
     Ok(Verdict {
-        reproduce: smallest.as_ref().map(|row| reader.reproduce(row, &bad.sha)),
+        reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,
         suspects: newest.iter().filter_map(|commit| suspects.remove(commit)).collect(),
@@ -210,6 +216,7 @@ pub fn plain(row: &CaseRow) -> String {
             ("observed", &outcome.observed),
             ("note", &outcome.note),
         ]);
+        fields.extend(row.before.iter().filter(|_| outcome.suspect).map(|before| ("before", before.observed.as_str())));
     }
     let lines = fields
         .into_iter()

@@ -117,6 +117,10 @@ impl Links {
         self.to(&format!("/gates/{id}"))
     }
 
+    pub fn inquiry(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/inquiries/{id}"))
+    }
+
     pub fn run(&self, id: impl std::fmt::Display) -> String {
         self.to(&format!("/runs/{id}"))
     }
@@ -127,6 +131,9 @@ impl Links {
 
     /// `at` is a commit, or empty for the newest.
     pub fn case(&self, row: &crate::views::case::CaseRow, at: &str) -> String {
+        if let Some(id) = crate::store::inquiries::of_suite(&row.suite) {
+            return self.inquiry(id);
+        }
         let at = if at.is_empty() { String::new() } else { format!("?at={}", escape(at)) };
         self.to(&format!("/suites/{}/cases/{}{at}", row.suite, row.case.id))
     }

@@ -110,10 +110,15 @@ pub fn square(square: &Square, column: &Column) -> (&'static str, &'static str, 
 
 /// The points of an SVG line of failing cases over commits, in a box of 240 by 40.
 pub fn trend_line(points: &[Totals]) -> String {
-    let most = points.iter().map(|totals| totals.failing).max().unwrap_or(0).max(1);
+    step_line(&points.iter().map(|totals| totals.failing).collect::<Vec<_>>())
+}
+
+/// The same for any counts.
+pub fn step_line(points: &[u32]) -> String {
+    let most = points.iter().copied().max().unwrap_or(0).max(1);
     let step = 240.0 / points.len() as f32;
-    let level = |(index, totals): (usize, &Totals)| {
-        let y = 38.0 - 36.0 * totals.failing as f32 / most as f32;
+    let level = |(index, &count): (usize, &u32)| {
+        let y = 38.0 - 36.0 * count as f32 / most as f32;
         format!("{:.0},{y:.0} {:.0},{y:.0}", index as f32 * step, (index + 1) as f32 * step)
     };
     points.iter().enumerate().map(level).collect::<Vec<_>>().join(" ")

@@ -2,11 +2,13 @@
 
 mod api;
 mod auth;
+mod coverage;
 mod error;
 mod export;
 mod forms;
 mod front;
 pub mod hooks;
+mod inquiries;
 mod links;
 mod marks;
 pub mod metrics;
@@ -45,6 +47,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/hooks/{project}", post(hooks::receive).layer(DefaultBodyLimit::max(hooks::BODY_BYTES)))
         .merge(api::routes())
         .nest("/worker/v1", workers::routes())
+        .merge(inquiries::routes())
         .merge(pages::routes())
         .merge(forms::routes());
     for (path, content_type, body) in ASSETS {

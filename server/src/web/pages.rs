@@ -30,6 +30,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/opcodes/{*opcode}", get(opcode)),
         ("/suites/{suite}/cases/{case}", get(case)),
         ("/suspects", get(suspects)),
+        ("/coverage", get(super::coverage::page)),
         ("/commits", get(commits)),
         ("/commits/{commit}", get(commit)),
         ("/compare", get(compare)),
@@ -43,12 +44,12 @@ pub fn routes() -> Router<Arc<App>> {
     pages.into_iter().fold(routes, |routes, (path, page)| routes.route(&format!("/projects/{{project}}{path}"), page))
 }
 
-fn show(page: impl Template) -> Result<Response> {
+pub fn show(page: impl Template) -> Result<Response> {
     Ok(Html(page.render()?).into_response())
 }
 
 /// The page, or its list when the URL asks for a `format`.
-fn show_or_export<T: Serialize>(visit: &Visit, list: &Page<T>, page: impl Template) -> Result<Response> {
+pub fn show_or_export<T: Serialize>(visit: &Visit, list: &Page<T>, page: impl Template) -> Result<Response> {
     visit.export().map_or_else(|| show(page), |format| export::respond(format, list))
 }
 

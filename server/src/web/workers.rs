@@ -145,6 +145,7 @@ async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
     let spec = setup.spec.0;
     let (work, from) = match &job.task.0 {
         Task::Run | Task::CleanRun => (Work::All, None),
+        Task::Errand { errand } => (Work::Errand { errand: errand.clone() }, None),
         Task::Repeat { cases, times, from } => (
             Work::Repeat { selection: store::cases::selection(db, setup.suite_id, cases).await?, times: *times },
             *from,
@@ -162,9 +163,10 @@ async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
     let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
     let build = match job.task.0 {
         Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
+        Task::Run if job.purpose == "inquiry" => BuildMode::Cached,
         // The tree that incremental builds share is a cache too.
         _ if isolated => BuildMode::Clean,
-        Task::Run => BuildMode::Any,
+        Task::Run | Task::Errand { .. } => BuildMode::Any,
         Task::CleanRun => BuildMode::Clean,
         _ if store::runs::has_clean(db, setup.id, job.seq).await? => BuildMode::Clean,
         _ => BuildMode::Any,

@@ -6,9 +6,11 @@
 
 mod browser;
 mod commits;
+mod coverage;
 mod document;
 mod etag;
 mod gates;
+mod inquiries;
 mod opcodes;
 mod params;
 mod projects;
@@ -39,6 +41,8 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Projects", projects::routes()),
         ("Regressions", regressions::routes()),
         ("Opcodes and cases", opcodes::routes()),
+        ("Coverage", coverage::routes()),
+        ("Inquiries", inquiries::routes()),
         ("Commits", commits::routes()),
         ("Gates", gates::routes()),
         ("Results files", uploads::routes()),

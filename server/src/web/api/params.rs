@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 use opwatch_model::Change;
+use opwatch_model::coverage::Level;
 use opwatch_model::regression::State;
 use serde_json::Value;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
@@ -88,6 +89,12 @@ parameters! {
         text("flags", "With `form`, only the cases of one of the `groups`."),
         text("form", "See `flags`."),
         choice("status", "Only failing cases.", ["fail"]),
+    ];
+    OneVariant = [text("variant", "A variant, or `(none)` for the cases that have none.")];
+    WhichGaps = [
+        text("q", "Only items whose opcode, flag or form holds this, in any letter case."),
+        choice("level", "Only items of this level.", Level::ALL.iter().map(|level| level.name())),
+        choice("tried", "Only items with these cases.", ["no-case", "encode-only", "decode-only"]),
     ];
     Sought = [needed("q", "An opcode, part of an instruction, hex bytes, a commit, or part of its subject or author.")];
     TwoCommits = [

@@ -1,0 +1,29 @@
+//! The coverage page.
+
+use askama::Template;
+use axum::response::Response;
+use opwatch_model::coverage::Level;
+
+use super::error::Result;
+use super::links::Links;
+use super::pages::show_or_export;
+use super::request::InProject;
+use crate::views::coverage::CoverageView;
+use crate::views::{self, Filter};
+
+#[derive(Template)]
+#[template(path = "coverage.html")]
+struct CoveragePage<'a> {
+    links: &'a Links,
+    filter: &'a Filter,
+    view: &'a CoverageView,
+}
+
+pub async fn page(at: InProject) -> Result<Response> {
+    let view = views::coverage::view(&mut at.reader().await?, &at.filter, at.window(100)).await?;
+    let page = CoveragePage { links: &at.links, filter: &at.filter, view: &view };
+    match &view.chosen {
+        Some((_, gaps)) => show_or_export(&at, gaps, page),
+        None => show_or_export(&at, &view.variants, page),
+    }
+}
