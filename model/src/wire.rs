@@ -6,6 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 use crate::case::named;
 use crate::config::{InventoryFormat, Recipe, Suite};
 use crate::coverage::Inventory;
+use crate::fields::Fields;
 use crate::{CaseKey, Verdict};
 
 /// A worker and a server work together only when they agree on this.
@@ -149,6 +150,8 @@ pub enum Work {
 pub enum Errand {
     /// Read the list of what exists from what a command prints.
     Inventory { command: String, format: InventoryFormat },
+    /// Explore the build of the commit `good`, and put the same encodings to the job's own.
+    Explore { good: String, seed: u64, budget: u32 },
 }
 
 /// Some of a suite's cases.
@@ -209,6 +212,18 @@ pub enum Entry {
     },
     /// What an errand found to exist.
     Inventory(Inventory),
+    /// What exploration learned of one opcode and its other encodings.
+    Fields(Learned),
+}
+
+/// The fields of one opcode's family under one variant.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Learned {
+    pub variant: String,
+    pub family: String,
+    /// The corpus writes an encoding as one number, which decides how its bits are numbered.
+    pub word: bool,
+    pub fields: Fields,
 }
 
 /// The reply to an upload.

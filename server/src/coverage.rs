@@ -30,9 +30,16 @@ pub fn check_inventories(source: &Source, index: usize, project: &config::Projec
     Ok(())
 }
 
+/// The name under which a suite's exploration is a source of inventories.
+pub fn explored(suite: &str) -> String {
+    format!("exploration of {suite}")
+}
+
 /// The name of each of a project's sources of inventories, and the variants that it describes.
 pub fn sources(project: &config::Project) -> Vec<(String, &[String])> {
-    project.inventories.iter().map(|own| (own.name(), &own.variants[..])).collect()
+    let explorations =
+        project.suites.iter().filter(|suite| suite.explore).map(|suite| (explored(&suite.name), &[][..]));
+    project.inventories.iter().map(|own| (own.name(), &own.variants[..])).chain(explorations).collect()
 }
 
 /// What the last count saw, which saves looking again.

@@ -78,7 +78,9 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: &[u8
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
     let (mut state, mut trial) = (None, None);
     match &job.task.0 {
-        Task::Errand { errand } => crate::errands::take(db, job, errand, &mut report, lines.chunk()?).await?,
+        Task::Errand { errand } => {
+            crate::errands::take(app, db, job, errand, &mut report, || Ok(lines.chunk()?)).await?
+        }
         _ if report.ending != Ending::Done => {}
         Task::Repeat { cases, times, .. } => {
             let tallied = read_trial(

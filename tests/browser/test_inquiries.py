@@ -16,8 +16,17 @@ INQUIRY = "/projects/toy/inquiries/1"
 @pytest.fixture(scope="module")
 def spare(folder: Path, history: toy.History) -> Iterator[Site]:
     """A server of its own, since an inquiry adds to a regression."""
-    with harness.serve(folder / "inquiring", toy.tracked(folder / "toy")) as running:
+    keys = 'backfill = "all"\nsandbox = "bubblewrap"\nbranches = ["main", "release/*"]'
+    config = toy.project("toy", folder / "toy", keys)
+    with harness.serve(folder / "inquiring", config) as running:
         yield running
+
+
+def test_text_is_not_assembled_outside_a_sandbox(operator: Page, site: Site) -> None:
+    operator.goto(site.toy("/inquiries"))
+    operator.get_by_label("Instruction to assemble").fill("say r9")
+    operator.get_by_role("button", name="Try").click()
+    expect(operator.locator("main")).to_contain_text("only in a sandbox")
 
 
 def test_a_typed_instruction_leads_to_its_culprit(
@@ -27,10 +36,10 @@ def test_a_typed_instruction_leads_to_its_culprit(
     expect(page.get_by_role("button", name="Try")).to_have_count(0)
     page.goto(spare.sign_in_link)
     page.goto(f"{spare.url}/projects/toy/inquiries")
-    page.get_by_label("Instruction to assemble").fill("say <b>r9</b>")
+    page.get_by_label("Instruction to assemble").fill("say r9, <b>x</b>")
     page.get_by_label("Variant").fill("wide")
     page.get_by_role("button", name="Try").click()
-    expect(page.locator("h1")).to_have_text("say <b>r9</b>")
+    expect(page.locator("h1")).to_have_text("say r9, <b>x</b>")
     harness.wait_for("the answers", lambda: not spare.api(INQUIRY)["busy"])
 
     page.reload()

@@ -9,6 +9,7 @@ mod coverage;
 mod deploy;
 mod doctor;
 mod explore;
+mod exploring;
 mod faults;
 mod fleet;
 mod gate;

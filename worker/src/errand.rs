@@ -1,13 +1,58 @@
 //! Errands: work that uses a suite's build and tools, and gives no outcomes.
+//!
+//! An exploration takes two steps, each in the sandbox of one build. The first leaves the good
+//! build's answers in a file, which the second reads.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Write};
 
 use anyhow::Result;
-use opwatch_model::wire::{Entry, Errand};
+use opwatch_corpus::explore::{self, Exploration};
+use opwatch_corpus::{Host, inventory};
+use opwatch_model::fields::Fields;
+use opwatch_model::instruction::family;
+use opwatch_model::wire::{Entry, Errand, Learned};
 
-use crate::suite::{Machine, Order};
+use crate::suite::{Machine, Order, storable};
 
-/// Does an errand inside the sandbox.
+fn learned(exploration: Exploration) -> Vec<Entry> {
+    let words: BTreeMap<&str, bool> =
+        exploration.probes.iter().map(|probe| (&*probe.variant, exploration.origins[probe.origin].word)).collect();
+    let mut families: BTreeMap<(String, String), Fields> = BTreeMap::new();
+    for (variant, opcodes) in exploration.fields.0 {
+        for (opcode, layouts) in opcodes {
+            let own = families.entry((variant.clone(), family(&opcode).to_owned())).or_default();
+            own.0.entry(variant.clone()).or_default().insert(opcode, layouts);
+        }
+    }
+    let entry = |((variant, family), fields): ((String, String), Fields)| {
+        Entry::Fields(Learned { word: words.get(variant.as_str()) == Some(&true), variant, family, fields })
+    };
+    families.into_iter().map(entry).collect()
+}
+
+/// Does an errand, or one step of it, inside the sandbox.
 pub fn perform(errand: &Errand, order: &Order, machine: &Machine) -> Result<()> {
-    let Errand::Inventory { command, format } = errand;
-    let inventory = opwatch_corpus::inventory::of_command(command, *format, &order.request.suite, machine)?;
-    Ok(std::fs::write(&order.output, serde_json::to_vec(&Entry::Inventory(inventory))?)?)
+    let mut output = BufWriter::new(File::create(&order.output)?);
+    let entries = match (errand, &order.explored) {
+        (Errand::Inventory { command, format }, _) => {
+            vec![Entry::Inventory(inventory::of_command(command, *format, &order.request.suite, machine)?)]
+        }
+        (&Errand::Explore { seed, budget, .. }, None) => {
+            serde_json::to_writer(&mut output, &explore::probes(&order.request, machine, seed, budget as usize)?)?;
+            Vec::new()
+        }
+        (Errand::Explore { .. }, Some(file)) => {
+            let exploration: Exploration = serde_json::from_reader(BufReader::new(File::open(file)?))?;
+            exploration.notes.iter().for_each(|note| machine.log(note));
+            let findings = explore::compare(&exploration, &order.request, machine)?.into_iter().map(storable);
+            let inventory = Entry::Inventory(inventory::of_exploration(&exploration));
+            findings.map(Entry::Verdict).chain([inventory]).chain(learned(exploration)).collect()
+        }
+    };
+    for entry in entries {
+        writeln!(output, "{}", serde_json::to_string(&entry)?)?;
+    }
+    Ok(output.flush()?)
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use opwatch_corpus::{Exit, Request};
-use opwatch_model::wire::{BuildMode, Corpus, Ending, Job, LOG_BYTES, Report, Work};
+use opwatch_model::wire::{BuildMode, Corpus, Ending, Errand, Job, LOG_BYTES, Report, Work};
 use reqwest::StatusCode;
 
 use crate::builds::{Build, remove_tree};
@@ -57,7 +57,35 @@ pub fn perform(worker: &Worker, job: &Job) {
 }
 
 fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
-    let started = Instant::now();
+    let (started, baseline) = (Instant::now(), Baseline::load(worker, job));
+    let (mut report, entries) = match &job.work {
+        Work::Errand { errand: Errand::Explore { good, .. } } => {
+            let first = scratch.join("good");
+            std::fs::create_dir(&first)?;
+            match build_and_test(worker, &Job { commit: good.clone(), ..job.clone() }, &baseline, None, &first, stop)? {
+                (_, Some(explored)) => build_and_test(worker, job, &baseline, Some(explored), scratch, stop)?,
+                (report, None) => (Report { reason: format!("at {good}, {}", report.reason), ..report }, None),
+            }
+        }
+        _ => build_and_test(worker, job, &baseline, None, scratch, stop)?,
+    };
+    report.seconds = started.elapsed().as_secs_f32();
+    // A tool that can't write its files fails its cases, though the suite ends well.
+    worker.ensure_room()?;
+    let (ending, seconds) = (report.ending.name(), report.seconds);
+    worker.upload(job, report, entries.as_deref(), baseline, stop)?;
+    tracing::debug!(ending, seconds, "finished a job");
+    Ok(())
+}
+
+fn build_and_test(
+    worker: &Worker,
+    job: &Job,
+    baseline: &Baseline,
+    explored: Option<PathBuf>,
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<(Report, Option<PathBuf>)> {
     let build = worker.build(job, scratch, stop)?;
     let mut report = Report {
         clean: build.record.clean,
@@ -69,18 +97,11 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
         },
         ..Report::not_run(Ending::BuildFailed, build.record.failure.clone().unwrap_or_default())
     };
-    let baseline = Baseline::load(worker, job);
     let entries = match build.record.failure {
         Some(_) => None,
-        None => test(worker, job, &build, &baseline, scratch, &mut report, stop)?,
+        None => test(worker, job, &build, (baseline, explored), scratch, &mut report, stop)?,
     };
-    report.seconds = started.elapsed().as_secs_f32();
-    // A tool that can't write its files fails its cases, though the suite ends well.
-    worker.ensure_room()?;
-    let (ending, seconds) = (report.ending.name(), report.seconds);
-    worker.upload(job, report, entries.as_deref(), baseline, stop)?;
-    tracing::debug!(ending, seconds, "finished a job");
-    Ok(())
+    Ok((report, entries))
 }
 
 /// Runs the suite in the sandbox. Returns the file of its entries, or says in the report why there is none.
@@ -88,7 +109,7 @@ fn test(
     worker: &Worker,
     job: &Job,
     build: &Build,
-    baseline: &Baseline,
+    (baseline, explored): (&Baseline, Option<PathBuf>),
     scratch: &Path,
     report: &mut Report,
     stop: &Stop,
@@ -114,6 +135,7 @@ fn test(
     if !matches!(job.corpus, Corpus::Checkout { .. }) {
         jail.readable.push(folder.clone());
     }
+    jail.readable.extend(explored.clone());
     let (only, times) = match &job.work {
         Work::All | Work::Errand { .. } => (None, None),
         Work::Only(selection) => (Some(selection.clone()), None),
@@ -136,6 +158,7 @@ fn test(
         request,
         times,
         errand: if let Work::Errand { errand } = &job.work { Some(errand.clone()) } else { None },
+        explored,
         jobs: cores.div_ceil(worker.options.slots as usize),
         output: jail.tmp().join("entries"),
     };

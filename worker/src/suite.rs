@@ -98,6 +98,8 @@ pub struct Order {
     pub times: Option<u32>,
     /// Do this in place of running the suite.
     pub errand: Option<Errand>,
+    /// What the first step of an exploration left.
+    pub explored: Option<PathBuf>,
     pub jobs: usize,
     /// Where the entries go, one a line.
     pub output: PathBuf,
@@ -133,7 +135,7 @@ fn run_once(request: &Request, machine: &Machine) -> Result<Vec<Verdict>> {
 }
 
 /// Cuts an outcome's texts to the size that is stored.
-fn storable(mut verdict: Verdict) -> Verdict {
+pub(crate) fn storable(mut verdict: Verdict) -> Verdict {
     for text in [&mut verdict.outcome.expected, &mut verdict.outcome.observed, &mut verdict.outcome.note] {
         *text = printable(&clip(text, TEXT_BYTES));
     }

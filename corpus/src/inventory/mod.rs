@@ -1,5 +1,6 @@
 //! Readers of inventories: the lists of what an instruction set has.
 
+mod explored;
 mod list;
 mod tblgen;
 
@@ -9,6 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use opwatch_model::config::{InventoryFormat, Suite};
 use opwatch_model::coverage::Inventory;
 
+pub use self::explored::of_exploration;
 use crate::formats::Fault;
 use crate::{Call, Exit, Host, files};
 

@@ -129,6 +129,11 @@ pub struct Suite {
     /// With `false`, gates leave the suite out. It is no part of the setup.
     #[serde(skip_serializing)]
     pub gate: Option<bool>,
+    /// Explore between tested builds. Neither this nor its budget is part of the setup.
+    #[serde(default, skip_serializing)]
+    pub explore: bool,
+    #[serde(skip_serializing)]
+    pub explore_budget: Option<u32>,
     /// For one run of the tool.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
@@ -227,6 +232,11 @@ impl Suite {
         self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { usual })
     }
 
+    /// How many encodings each exploration generates, if the suite is explored.
+    pub fn exploration(&self) -> Option<u32> {
+        self.explore.then_some(self.explore_budget.unwrap_or(1_000_000))
+    }
+
     pub fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(match self.format {
             Format::Report => self.suite_timeout(),
@@ -245,6 +255,13 @@ impl Suite {
         if let CorpusSource::Tree { path, .. } = &self.corpus {
             check_inside("corpus", path)?;
         }
+        require(!self.explore || self.asking("", Kind::Decode).is_some(), "explore", || {
+            "`explore` needs a tool that decodes: format `lit`, or a driver with a decoder".into()
+        })?;
+        let fits = |budget| self.explore && (1..=5_000_000).contains(&budget);
+        require(self.explore_budget.is_none_or(fits), "explore_budget", || {
+            "`explore_budget` takes a number from 1 to 5,000,000, and needs `explore = true`".into()
+        })?;
         require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
         let most = crate::wire::Shard::MOST;
         require(self.shards.is_none_or(|shards| (1..=most).contains(&shards)), "shards", || {

@@ -69,7 +69,7 @@ async fn setup(
     inquiry: &Inquiry,
     expecting: bool,
 ) -> Result<Option<Setup>> {
-    let name = if expecting { inquiry.own_suite() } else { format!("{MARK}{}", inquiry.suite) };
+    let name = if expecting { inquiry.own_suite() } else { format!("{MARK}of-{}", inquiry.suite) };
     let Some(parent) = setups.iter().find(|setup| setup.is_current && setup.suite == inquiry.suite) else {
         return Ok(None);
     };

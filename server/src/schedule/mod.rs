@@ -121,14 +121,15 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
         }));
         breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
         wanted.extend(newcomers::jobs(&scene, db, &setups, setup, rules, history).await?);
-        wanted.extend(errands::jobs(&scene, db, setup, history).await?);
+        let idle = wanted.iter().all(|job| job.setup != setup.id);
+        wanted.extend(errands::jobs(&scene, db, setup, history, idle).await?);
     }
     let mut followed = inquiries::advance(&scene, db, &setups, memory).await?;
     wanted.append(&mut followed.wanted);
     breaks.append(&mut followed.breaks);
     let setups = followed.among(&setups);
 
-    let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate))
+    let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore))
         || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
     let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
     let histories = histories.chain(followed.histories()).collect();

@@ -5,6 +5,7 @@ pub mod changes;
 pub mod commits;
 pub mod coverage;
 pub mod errands;
+pub mod fields;
 pub mod gates;
 pub mod inquiries;
 pub mod jobs;

@@ -22,6 +22,8 @@ pub struct CaseRow {
     pub outcome: Option<Outcome>,
     /// The mask of the bits that differ, where the lengths agree.
     pub wrong_bits: Option<String>,
+    /// Where the wrong bits lie, if exploration has learned it: `bits 50 to 58, third source`.
+    pub fields: Option<String>,
     pub change: Option<Change>,
     /// The outcome before the change.
     pub before: Option<Outcome>,
@@ -56,13 +58,16 @@ pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<Ca
             wrong_bits: failed
                 .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
                 .map(|mask| mask.to_string()),
+            fields: None,
             outcome,
             change: shift.change().filter(|_| moved),
             before: outcomes.of(shift.case, shift.before).filter(|_| moved).cloned(),
             flaky: flaky.contains_key(&shift.case),
         })
     };
-    Ok(shifts.iter().filter_map(row).collect())
+    let mut rows: Vec<CaseRow> = shifts.iter().filter_map(row).collect();
+    super::fields::label(db, setup.suite_id, rows.iter_mut().collect()).await?;
+    Ok(rows)
 }
 
 impl Reader<'_> {

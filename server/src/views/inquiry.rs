@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::config::Suite;
+use opwatch_corpus::explore::export;
+use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::coverage::Tried;
 use opwatch_model::inquiry::{Question, answer_of};
-use opwatch_model::{CaseId, Cell, Commit, Kind};
+use opwatch_model::{Case, CaseId, Cell, Commit, Kind, Outcome, Status, Verdict};
 use serde::Serialize;
 
 use super::regression::RegressionView;
@@ -117,6 +118,30 @@ pub struct InquiryView {
     pub regressions: Vec<RegressionView>,
     /// Some job of its own is waiting or running.
     pub busy: bool,
+    /// Once it is bisected: a table that expects the good end's answers, where it gave any.
+    pub table: Option<String>,
+    /// The same as lit tests, one for each variant, where llvm-mc decodes.
+    pub lit: Vec<String>,
+}
+
+/// The inquiry as tests to commit: a table, and lit tests.
+fn exports(project: &Project, inquiry: &Inquiry) -> (Option<String>, Vec<String>) {
+    let test = |Question { variant, input, answer }: &Question| {
+        let (input, answer) = (input.clone(), answer.clone()?);
+        let kind = if answer.is_empty() { Kind::Reject } else { Kind::Decode };
+        // A row that gives both text and bytes serves either direction.
+        let (input, text) = if inquiry.kind == Kind::Encode { (answer, input) } else { (input, answer) };
+        let (context, twin, opcode) = Default::default();
+        let case = Case { kind, variant: variant.clone(), input, context, twin, opcode };
+        Some(Verdict { case, outcome: Outcome::new(Status::Pass, text, ""), locations: Vec::new() })
+    };
+    let tests: Vec<Verdict> = inquiry.questions.iter().filter_map(test).collect();
+    let asking =
+        project.config.suites.iter().find(|own| own.name == inquiry.suite).and_then(|own| own.asking("", Kind::Decode));
+    let is_llvm = inquiry.kind == Kind::Decode && asking.is_some_and(|suite| suite.driver == Some(DriverName::LlvmMc));
+    let variants: BTreeSet<&str> = tests.iter().filter(|_| is_llvm).map(|test| &*test.case.variant).collect();
+    let table = tests.iter().any(|test| test.case.kind == Kind::Decode).then(|| export::table(&tests));
+    (table, variants.into_iter().map(|variant| export::lit(variant, &tests)).collect())
 }
 
 /// Neighbouring builds that agree.
@@ -182,7 +207,10 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<InquiryView> {
     let mut ends = reader.commits(inquiry.range.into_iter().flat_map(<[Commit; 2]>::from).collect::<Vec<_>>()).await?;
     let (good, bad) = inquiry.range.and_then(|(good, bad)| ends.remove(&good).zip(ends.remove(&bad))).unzip();
     let bisecting = status.planned < status.version || jobs.iter().any(|job| job.suite == inquiry.own_suite());
+    let (table, lit) = exports(reader.project, &inquiry);
     Ok(InquiryView {
+        table,
+        lit,
         builds: builds(reader, &inquiry).await?,
         good,
         bad,

@@ -5,6 +5,7 @@ pub mod causes;
 pub mod commit;
 pub mod compare;
 pub mod coverage;
+mod fields;
 pub mod gate;
 pub mod heatmap;
 pub mod inquiry;

@@ -138,7 +138,11 @@ async fn culprit(reader: &Reader<'_>, commit: Summary, opcodes: Vec<String>) -> 
 pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
     let missing = || Missing::new(format!("There is no regression #{id}."));
     let stored = store::regressions::list(&mut reader.db, reader.project.id, Some(id)).await?;
-    let regression = reader.regression_views(&stored).await?.pop().ok_or_else(missing)?;
+    let mut regression = reader.regression_views(&stored).await?.pop().ok_or_else(missing)?;
+    // The fields may have been learned since its examples were chosen.
+    let suite = reader.setups.first().ok_or_else(missing)?.suite_id;
+    let examples: Vec<&mut CaseRow> = regression.causes.iter_mut().map(|cause| &mut cause.example).collect();
+    super::fields::label(&mut reader.db, suite, examples).await?;
     let parts = store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await?;
     let smallest = regression.causes.first().map(|cause| cause.example.clone());
     let of_smallest =
@@ -216,6 +220,7 @@ pub fn plain(row: &CaseRow) -> String {
             ("observed", &outcome.observed),
             ("note", &outcome.note),
         ]);
+        fields.extend(row.fields.as_deref().map(|label| ("wrong in", label)));
         fields.extend(row.before.iter().filter(|_| outcome.suspect).map(|before| ("before", before.observed.as_str())));
     }
     let lines = fields
