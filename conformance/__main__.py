@@ -24,6 +24,7 @@ from . import (
     seeded,
     suspects,
     unicorn,
+    webhooks,
 )
 from .harness import ROOT, CannotRun, Context, Report
 
@@ -40,6 +41,7 @@ CHECKS: dict[str, Callable[[Context], None]] = {
     "maxas": maxas.check,
     "offload": offload.check,
     "unicorn": unicorn.check,
+    "webhooks": webhooks.check,
 }
 
 

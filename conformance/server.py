@@ -62,7 +62,7 @@ class Server:
         for failure in self.get("queue")["failed"]:
             raise CannotRun(f"a run did not happen: {failure}")
 
-    def wait_for(self, condition: Callable[[], object]) -> None:
+    def wait_for(self, condition: Callable[[], object], pause: float = 0.5) -> None:
         deadline, cause = time.monotonic() + PATIENCE, "still busy"
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
@@ -71,7 +71,7 @@ class Server:
                 cause = "still busy"
             except OSError as error:
                 cause = str(error)
-            time.sleep(0.5)
+            time.sleep(pause)
         log = re.sub(r"token=\S+", "token=...", self.log.read_text()[-2000:])
         raise CannotRun(
             f"opwatch up: {cause}, exit status {self.process.poll()}\n{log}"

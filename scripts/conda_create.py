@@ -1,7 +1,7 @@
 """Stands in for `conda create` on a machine with no conda, mamba or micromamba.
 
 It uses rattler, the conda project's library, which pip can install. It takes only the
-arguments that adapters/install_offload.sh passes.
+arguments that install-deps and adapters/install_offload.sh pass.
 """
 
 import argparse

@@ -54,6 +54,10 @@ impl Repo {
         Ok(text(self.git().args(["rev-list", "-1", "--no-commit-header", "--format=%B", sha]), b"")?.trim().to_owned())
     }
 
+    pub fn author_address(&self, sha: &str) -> Result<String> {
+        Ok(text(self.git().args(["rev-list", "-1", "--no-commit-header", "--format=%ae", sha]), b"")?.trim().to_owned())
+    }
+
     fn diff_tree(&self) -> std::process::Command {
         let mut command = self.git();
         command.args(["diff-tree", "-r", "--root", "--no-ext-diff", "--diff-merges=first-parent"]);

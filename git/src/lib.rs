@@ -1,5 +1,6 @@
 //! The `git` program, wrapped.
 
+mod access;
 mod history;
 mod remote;
 mod submodules;
@@ -11,6 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+pub use self::access::Access;
 pub use self::history::{CommitInfo, FileChange};
 pub use self::remote::{Remote, without_credentials};
 pub use self::tree::Gitlink;

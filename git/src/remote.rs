@@ -1,16 +1,19 @@
 //! Fetching.
 
+use std::collections::HashMap;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 
-use crate::{Repo, git, text};
+use crate::access::origin;
+use crate::{Access, Repo, git, text};
 
 /// Somewhere to fetch from.
 #[derive(Clone)]
 pub struct Remote {
     url: String,
     settings: Vec<(&'static str, String)>,
+    access: Option<Access>,
 }
 
 /// A URL fit for a log or a page.
@@ -23,7 +26,21 @@ pub fn without_credentials(url: &str) -> String {
 impl Remote {
     pub fn new(url: &str) -> Self {
         let settings = vec![("http.lowSpeedLimit", "1".into()), ("http.lowSpeedTime", "120".into())];
-        Self { url: url.to_owned(), settings }
+        Self { url: url.to_owned(), settings, access: None }
+    }
+
+    pub fn with_access(self, access: Access) -> Self {
+        Self { access: Some(access), ..self }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Another repository, which is shown this one's credentials only if it is on the same host.
+    pub(crate) fn beside(&self, url: &str) -> Self {
+        let same_host = origin(url).is_some() && origin(url) == origin(&self.url);
+        Self { access: self.access.clone().filter(|_| same_host), ..Self::new(url) }
     }
 
     /// Adds a git setting. It is passed in the environment, where other users can't read it.
@@ -33,8 +50,10 @@ impl Remote {
     }
 
     fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env("GIT_CONFIG_COUNT", self.settings.len().to_string());
-        for (index, (key, value)) in self.settings.iter().enumerate() {
+        let mut settings = self.access.as_ref().map(|access| access.grant(&self.url, command)).unwrap_or_default();
+        settings.extend(self.settings.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
+        command.env("GIT_CONFIG_COUNT", settings.len().to_string());
+        for (index, (key, value)) in settings.iter().enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
         command
@@ -92,6 +111,20 @@ impl Repo {
         (crate::is_id(&sha) && self.fetch_commit(remote, &sha).is_ok()).then(|| self.resolve(&sha))?
     }
 
+    /// Fetches refs by their full names, and returns the commits of those that the remote has.
+    pub fn fetch_heads(&self, remote: &Remote, names: &[String]) -> Result<HashMap<String, String>> {
+        const KEPT: &str = "refs/followed/";
+        for names in names.chunks(500) {
+            // A pattern, unlike a name, may match nothing.
+            let refspecs: Vec<String> = names.iter().map(|name| format!("+{name}*:{KEPT}{name}*")).collect();
+            self.fetch(remote, &["--prune"], &refspecs.iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        let listed = text(self.git().args(["for-each-ref", "--format=%(refname) %(objectname)", KEPT]), b"")?;
+        let kept: HashMap<&str, &str> =
+            listed.lines().filter_map(|line| line.strip_prefix(KEPT)?.split_once(' ')).collect();
+        Ok(names.iter().filter_map(|name| Some((name.clone(), (*kept.get(name.as_str())?).to_owned()))).collect())
+    }
+
     /// Fetches one commit and its history, unless it is already here.
     pub fn fetch_commit(&self, remote: &Remote, sha: &str) -> Result<()> {
         let name = format!("refs/kept/{sha}");
@@ -104,6 +137,27 @@ impl Repo {
 
 #[cfg(test)]
 mod tests {
+    use super::{Access, Remote};
+
+    #[test]
+    fn credentials_go_only_to_their_own_host() {
+        let shared = |from: &str, to: &str| {
+            let access = Access::Token { user: "u".into(), token: "t".into() };
+            Remote::new(from).with_access(access).beside(to).access.is_some()
+        };
+        assert!(shared("https://forge/a/b", "https://forge/c/d") && shared("git@forge:a/b", "ssh://git@forge/c/d"));
+        for other in [
+            "http://forge/c",
+            "https://forge:8443/c",
+            "https://forge.other/c",
+            "https://forge@other/c",
+            "forge:c",
+            "/c",
+        ] {
+            assert!(!shared("https://forge/a/b", other), "{other}");
+        }
+    }
+
     #[test]
     fn a_password_never_shows() {
         assert_eq!(super::without_credentials("https://a:p@ss@host/x@y"), "https://host/x@y");

@@ -23,9 +23,10 @@ fn submodule_url(parent: &str, mut url: &str) -> String {
 }
 
 impl Repo {
-    /// Fetches the submodules of a commit that came from `origin` into this repository. Returns
+    /// Fetches the submodules of a commit that came from `remote` into this repository. Returns
     /// their paths and commits, outer ones first.
-    pub fn fetch_submodules(&self, origin: &str, sha: &str) -> Result<Vec<(String, String)>> {
+    pub fn fetch_submodules(&self, remote: &Remote, sha: &str) -> Result<Vec<(String, String)>> {
+        let origin = remote.url();
         // `.gitmodules` is part of the tested code, which must not choose files of this machine to read.
         let files = if origin.starts_with('/') || origin.starts_with("file://") { "always" } else { "never" };
         let (mut found, mut unread) = (Vec::new(), vec![(String::new(), sha.to_owned(), origin.to_owned())]);
@@ -33,7 +34,7 @@ impl Repo {
             for link in self.gitlinks(&sha)? {
                 let (path, url) = (format!("{prefix}{}", link.path), submodule_url(&parent, &link.url));
                 let context = || format!("can't fetch the submodule {path} from {}", without_credentials(&url));
-                self.fetch_commit(&Remote::new(&url).with("protocol.file.allow", files), &link.commit)
+                self.fetch_commit(&remote.beside(&url).with("protocol.file.allow", files), &link.commit)
                     .with_context(context)?;
                 unread.push((format!("{path}/"), link.commit.clone(), url));
                 found.push((path, link.commit));

@@ -8,12 +8,12 @@ use anyhow::Result;
 use opwatch_git::Repo;
 use opwatch_model::Graph;
 use opwatch_model::config::{self, Config, ConfigError, Source};
-use secrecy::SecretString;
 use sqlx::PgPool;
 use sqlx::pool::PoolConnection;
 use tokio::sync::{Notify, Semaphore};
 
 use crate::catalog::Catalogs;
+use crate::forge::Outside;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
 use crate::store::{self, Db};
@@ -57,7 +57,7 @@ pub struct Project {
     pub index: usize,
     pub config: config::Project,
     pub mirror_dir: PathBuf,
-    pub(crate) webhook_secret: Option<SecretString>,
+    pub(crate) outside: Outside,
     /// Asks for a fetch.
     pub(crate) fetch: Notify,
     /// Asks for a new plan.
@@ -104,15 +104,9 @@ impl App {
 }
 
 impl Project {
-    pub(crate) fn new(
-        id: i32,
-        index: usize,
-        config: config::Project,
-        mirror_dir: PathBuf,
-        webhook_secret: Option<SecretString>,
-    ) -> Self {
+    pub(crate) fn new(id: i32, index: usize, config: config::Project, mirror_dir: PathBuf, outside: Outside) -> Self {
         let (fetch, replan, fetching, only_range, graph) = Default::default();
-        Self { id, index, config, mirror_dir, webhook_secret, fetch, replan, fetching, only_range, graph }
+        Self { id, index, config, mirror_dir, outside, fetch, replan, fetching, only_range, graph }
     }
 
     pub fn name(&self) -> &str {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use opwatch_git::{Remote, Repo, without_credentials};
+use opwatch_git::{Repo, without_credentials};
 use opwatch_model::config::{Project, Source, globs, is_url};
 use opwatch_model::text::{count, some_of};
 use sqlx::ConnectOptions;
@@ -54,7 +54,7 @@ pub fn backups(major: u32) -> Result<String> {
 
 /// Checks the secrets that a project's config names.
 pub fn secrets(source: &Source, index: usize, project: &Project) -> Result<()> {
-    crate::web::hooks::secret(source, index, project)?;
+    crate::forge::Outside::new(source, index, project, true)?;
     Ok(())
 }
 
@@ -66,7 +66,7 @@ pub fn repository(source: &Source, index: usize, project: &Project) -> Result<St
         is_url(url) || !Repo::open(url).is_shallow(),
         fault("repo", format!("{shown} is a shallow clone; run `git fetch --unshallow` in it"))
     );
-    let branches = Remote::new(url).branches().map_err(|error| {
+    let branches = crate::remote(project).and_then(|remote| remote.branches()).map_err(|error| {
         let said = error.to_string().replace(url, &shown);
         fault("repo", format!("can't read {shown} ({said}); correct `repo`, or give this user's git access to it"))
     })?;

@@ -1,5 +1,6 @@
 //! The opwatch server: storage, scheduling, the API and the pages.
 
+mod access;
 mod actions;
 mod app;
 pub mod backup;
@@ -8,6 +9,7 @@ pub mod checkup;
 mod coverage;
 mod database;
 mod errands;
+mod forge;
 mod gates;
 mod ingest;
 mod inquiries;
@@ -32,11 +34,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use opwatch_model::config::{Config, Source};
-use secrecy::SecretString;
 use tokio::task::JoinSet;
 
+pub use self::access::remote;
 pub use self::app::{App, Project};
 pub use self::database::Database;
+use self::forge::Outside;
 pub use self::ranges::{RangeError, RangeRequest};
 use self::web::Front;
 
@@ -66,12 +69,12 @@ pub struct Server {
     database: Database,
 }
 
-/// Checks a config against the world. Returns each project's webhook secret.
-fn check(config: &Config, source: &Source, watch: bool) -> Result<Vec<Option<SecretString>>> {
+/// Checks a config against the world. Returns each project's secrets.
+fn check(config: &Config, source: &Source, watch: bool) -> Result<Vec<Outside>> {
     let mut secrets = Vec::new();
     for (index, project) in config.projects.iter().enumerate() {
         setups::check_corpora(source, index, project)?;
-        secrets.push(if watch { web::hooks::secret(source, index, project)? } else { None });
+        secrets.push(Outside::new(source, index, project, watch)?);
     }
     Ok(secrets)
 }
@@ -81,7 +84,7 @@ async fn assemble(
     mirrors: &Path,
     config: Config,
     source: Source,
-    secrets: Vec<Option<SecretString>>,
+    secrets: Vec<Outside>,
 ) -> Result<App> {
     let mut projects = Vec::new();
     for (index, (project, secret)) in config.projects.iter().zip(secrets).enumerate() {
@@ -96,6 +99,7 @@ async fn assemble(
 /// Starts all that a watching server does in the background.
 async fn launch(app: &Arc<App>, tasks: &mut JoinSet<()>) {
     watch::start(app, tasks).await;
+    forge::start(app, tasks);
     for project in &app.projects {
         tasks.spawn(schedule::keep_planning(app.clone(), project.clone()));
     }

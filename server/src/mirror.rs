@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use opwatch_git::{Remote, Repo, without_credentials};
+use opwatch_git::{Repo, without_credentials};
 use opwatch_model::Commit;
 use opwatch_model::config::is_url;
 use opwatch_model::wire::Submodule;
@@ -24,13 +24,13 @@ fn unreadable(app: &App, project: &Project, error: &anyhow::Error) -> anyhow::Er
 
 /// Checks that the repository answers. Returns its default branch, and some id unless it is empty.
 pub async fn probe(app: &App, project: &Project) -> Result<(Option<String>, Option<String>)> {
-    let url = project.config.repo.clone();
+    let remote = project.outside.remote.clone();
     let probed = project.git(move |_| {
         ensure!(
-            is_url(&url) || !Repo::open(&url).is_shallow(),
+            is_url(remote.url()) || !Repo::open(remote.url()).is_shallow(),
             "it is a shallow clone, which hides history; run `git fetch --unshallow` in it"
         );
-        Remote::new(&url).probe()
+        remote.probe()
     });
     probed.await.map_err(|error| unreadable(app, project, &error))
 }
@@ -46,7 +46,7 @@ pub struct Fetched {
 pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
     let _fetching = project.fetching.lock().await;
     let (default_branch, Some(sample)) = probe(app, project).await? else { return Ok(Fetched::default()) };
-    let remote = Remote::new(&project.config.repo);
+    let remote = project.outside.remote.clone();
     let refs = project.git(move |mirror| {
         Repo::ensure_bare(mirror.dir(), &sample)?.mirror(&remote)?;
         mirror.refs()
@@ -54,16 +54,27 @@ pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
     Ok(Fetched { default_branch, refs: refs.await.map_err(|error| unreadable(app, project, &error))? })
 }
 
+/// Fetches refs by their full names, and returns the commits of those that exist.
+pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Result<HashMap<String, String>> {
+    if !project.mirror_dir.exists() && fetch(app, project).await?.refs.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let (_fetching, remote) = (project.fetching.lock().await, project.outside.remote.clone());
+    let heads = project.git(move |mirror| mirror.fetch_heads(&remote, &names)).await;
+    heads.map_err(|error| unreadable(app, project, &error))
+}
+
 /// The commit that a revision names. With `as_local`, a repository on this machine is asked first,
 /// so that `HEAD~3` and `origin/main` mean what they do there.
 pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Result<Option<String>> {
-    let (url, revision) = (project.config.repo.clone(), revision.to_owned());
+    let (remote, revision) = (project.outside.remote.clone(), revision.to_owned());
     project
         .git(move |mirror| {
-            let local =
-                Some(&url).filter(|url| as_local && !is_url(url)).and_then(|path| Repo::open(path).resolve(&revision));
+            let local = Some(remote.url())
+                .filter(|url| as_local && !is_url(url))
+                .and_then(|path| Repo::open(path).resolve(&revision));
             let Some(sha) = local else { return Ok(mirror.resolve(&revision)) };
-            Repo::ensure_bare(mirror.dir(), &sha)?.fetch_commit(&Remote::new(&url), &sha)?;
+            Repo::ensure_bare(mirror.dir(), &sha)?.fetch_commit(&remote, &sha)?;
             Ok(Some(sha))
         })
         .await
@@ -72,7 +83,7 @@ pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Resul
 /// The commit that a revision names. One that no branch or tag holds, such as a request's head or
 /// its merge, is fetched by its id or by its ref's full name.
 pub async fn obtain(project: &Project, revision: &str) -> Result<Option<String>> {
-    let (_fetching, remote) = (project.fetching.lock().await, Remote::new(&project.config.repo));
+    let (_fetching, remote) = (project.fetching.lock().await, project.outside.remote.clone());
     let revision = revision.to_owned();
     project.git(move |mirror| Ok(mirror.resolve(&revision).or_else(|| mirror.fetch_revision(&remote, &revision)))).await
 }
@@ -93,7 +104,7 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
 
 /// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
 pub async fn submodules(project: &Project, sha: String) -> Result<Vec<Submodule>> {
-    let (_fetching, origin) = (project.fetching.lock().await, project.config.repo.clone());
+    let (_fetching, origin) = (project.fetching.lock().await, project.outside.remote.clone());
     let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sha)).await?;
     Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
 }

@@ -7,7 +7,7 @@ use opwatch_model::{CaseSet, Commit};
 use crate::{App, Project, mirror, store};
 
 /// Fetches those of the commits that are stored, but not in the mirror. A failure shows when one is used.
-async fn supply(app: &App, project: &Project, shas: Vec<String>) -> Result<()> {
+pub async fn supply(app: &App, project: &Project, shas: Vec<String>) -> Result<()> {
     let shas: Vec<String> =
         project.git(move |mirror| Ok(shas.into_iter().filter(|sha| mirror.resolve(sha).is_none()).collect())).await?;
     if shas.is_empty() {

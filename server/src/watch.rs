@@ -15,6 +15,9 @@ use crate::{App, Project, store};
 /// How long the start waits for first fetches. A large clone goes on while pages are served.
 const FIRST_FETCH: Duration = Duration::from_secs(10);
 
+/// Where GitHub's merge queue keeps its heads. They are requests, whatever `branches` matches.
+const MERGE_QUEUE: &str = "gh-readonly-queue/";
+
 /// A repository that has never been read must answer now, since it is probably misspelt. One that
 /// is only down is tried again at every poll.
 pub async fn check(app: &App) -> Result<()> {
@@ -64,8 +67,8 @@ fn watched<'a>(project: &Project, fetched: &'a Fetched) -> Result<Vec<(&'a str, 
     let mut chosen = Vec::new();
     for pattern in &project.config.branches {
         let glob = globs(std::slice::from_ref(pattern))?;
-        for branch in under("refs/heads/").filter(|(name, _)| glob.is_match(name)).map(|(name, sha)| (name, false, sha))
-        {
+        let matches = |name: &str| glob.is_match(name) && !name.starts_with(MERGE_QUEUE);
+        for branch in under("refs/heads/").filter(|(name, _)| matches(name)).map(|(name, sha)| (name, false, sha)) {
             if !chosen.contains(&branch) {
                 chosen.push(branch);
             }

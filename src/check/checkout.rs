@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_git::{Remote, Repo, without_credentials};
+use opwatch_git::{Repo, without_credentials};
 use opwatch_model::config::{CorpusSource, Project, Recipe, is_url};
 
 pub struct Checkout {
@@ -82,7 +82,7 @@ impl Checkout {
 }
 
 fn clone(project: &Project, revision: &str, scratch: &Path) -> Result<PathBuf> {
-    let (remote, tree) = (Remote::new(&project.repo), scratch.join("tree"));
+    let (remote, tree) = (opwatch_server::remote(project)?, scratch.join("tree"));
     let context = || format!("can't use the repository {}", without_credentials(&project.repo));
     let sample = remote.probe().with_context(context)?.1.with_context(context)?;
     let mirror = Repo::ensure_bare(&scratch.join("mirror"), &sample)?;
@@ -93,7 +93,7 @@ fn clone(project: &Project, revision: &str, scratch: &Path) -> Result<PathBuf> {
     let sha = local.or_else(|| mirror.resolve(revision)).with_context(|| format!("unknown revision {revision:?}"))?;
     mirror.check_out(&sha, &scratch.join("git"), &tree)?;
     for (index, (path, commit)) in
-        if project.submodules { mirror.fetch_submodules(&project.repo, &sha)? } else { Vec::new() }.iter().enumerate()
+        if project.submodules { mirror.fetch_submodules(&remote, &sha)? } else { Vec::new() }.iter().enumerate()
     {
         mirror.check_out(commit, &scratch.join(format!("git-{index}")), &tree.join(path))?;
     }

@@ -152,6 +152,8 @@ PAGES = {
     "compare": "/projects/toy/compare?from=v1.0&to=main",
     "variants": "/projects/toy/variants?from=wide&to=narrow",
     "queue": "/projects/toy/queue",
+    "requests": "/projects/toy/requests",
+    "deliveries": "/projects/toy/deliveries",
     "search": "/search?q=sub",
     "sign-in": "/sign-in",
     "error": "/projects/toy/opcodes/mull",

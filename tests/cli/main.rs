@@ -12,6 +12,7 @@ mod explore;
 mod exploring;
 mod faults;
 mod fleet;
+mod forges;
 mod gate;
 mod harness;
 mod harvest;

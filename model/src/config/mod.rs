@@ -1,5 +1,6 @@
 //! `opwatch.toml`.
 
+mod forge;
 mod inventory;
 mod limits;
 mod suite;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, Webhook};
 pub use self::inventory::{InventoryFormat, InventorySource};
 pub use self::limits::Limits;
 pub use self::suite::{CorpusSource, DriverName, Format, Suite, globs};
@@ -67,6 +69,12 @@ pub struct Project {
     #[serde(default)]
     pub backfill: Backfill,
     pub webhook: Option<Webhook>,
+    #[serde(default)]
+    pub forge: ForgeSettings,
+    #[serde(default)]
+    pub credentials: Credentials,
+    #[serde(default)]
+    pub announce: Announce,
     #[serde(default = "minutes::<1>", with = "humantime_serde")]
     pub poll: Duration,
     /// The repository's web page, where `repo` doesn't give it.
@@ -124,20 +132,6 @@ named! {
         Bubblewrap,
         None,
     }
-}
-
-named! {
-    pub enum Forge {
-        Github,
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Webhook {
-    pub forge: Forge,
-    /// The environment variable that holds the secret.
-    pub secret_env: String,
 }
 
 /// How many past commits are tested at first.
@@ -253,6 +247,8 @@ impl Source {
             project.sandbox = project.sandbox.or(config.sandbox);
             project.inventories.iter_mut().flat_map(|own| &mut own.file).for_each(|file| *file = base.join(&*file));
             project.mounts.iter_mut().for_each(|mount| *mount = base.join(&*mount));
+            let Credentials { ssh_key, known_hosts, .. } = &mut project.credentials;
+            ssh_key.iter_mut().chain(known_hosts).for_each(|file| *file = base.join(&*file));
             if !is_url(&project.repo) {
                 project.repo = base.join(&project.repo).to_string_lossy().into_owned();
             }
@@ -271,6 +267,7 @@ impl Project {
         require(!self.repo.is_empty(), "repo", || "`repo` is empty".into())?;
         require(!self.suites.is_empty(), "name", || format!("project {:?} has no [[project.suite]]", self.name))?;
         require(self.poll >= Duration::from_millis(100), "poll", || "`poll` must be at least 100ms".into())?;
+        self.check_forge()?;
         globs(&self.branches).map_err(|error| ("branches", error.to_string()))?;
         globs(&self.tags).map_err(|error| ("tags", error.to_string()))?;
         for name in &self.caches {

@@ -47,7 +47,7 @@ pub async fn judge(scene: &Scene<'_>, db: &mut Db, tracks: &[(&Setup, Rules, His
         hearing.conclude(scene, &mut gate);
         store::gates::save(db, &gate).await?;
         if gate.judgement != before {
-            // A verdict changed.
+            crate::forge::report::gate(scene.app, db, scene.project, gate.id).await?;
             tracing::debug!("{} gate {}: {}", scene.project.name(), gate.id, gate.judgement.state);
         }
     }

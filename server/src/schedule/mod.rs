@@ -136,6 +136,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
     let settled = !urgent && !scene.watched.is_empty();
     let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), settled).await?;
     kin::link(&scene, db, &mut memory.patches, &changed).await?;
+    crate::forge::report::branches(app, db, project, &scene.refs).await?;
     let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
     store::projects::mark_planned(db, project.id, status.version).await?;

@@ -67,6 +67,7 @@ pub async fn regressions(
             let (found, parts) = describe(scene, db, setups, histories, finding, basis).await?;
             store::regressions::update(db, id, &found, &parts).await?;
             announce(scene, db, id, stored.get(&id).copied(), &found).await?;
+            crate::forge::culprit_found(db, scene.project, &scene.graph, id, &found).await?;
             changed.insert(id);
         }
     }

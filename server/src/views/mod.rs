@@ -14,7 +14,9 @@ pub mod opcodes;
 pub mod overview;
 pub mod queue;
 pub mod regression;
+pub mod requests;
 pub mod search;
+pub mod standing;
 pub mod verdict;
 
 use std::collections::HashMap;

@@ -90,7 +90,7 @@ impl Links {
     /// Whether this page is in one of the project's sections.
     pub fn within(&self, section: &str) -> bool {
         let own = self.path.split('/').nth(3).unwrap_or_default();
-        let filed = [("variants", "compare"), ("suites", "opcodes"), ("runs", "queue")]
+        let filed = [("variants", "compare"), ("suites", "opcodes"), ("runs", "queue"), ("deliveries", "requests")]
             .into_iter()
             .find(|(page, _)| *page == own);
         filed.map_or(own, |(_, under)| under) == section

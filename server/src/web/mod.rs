@@ -2,12 +2,13 @@
 
 mod api;
 mod auth;
+mod badges;
 mod coverage;
 mod error;
 mod export;
 mod forms;
 mod front;
-pub mod hooks;
+mod hooks;
 mod inquiries;
 mod links;
 mod marks;
@@ -15,6 +16,7 @@ pub mod metrics;
 mod pages;
 mod probes;
 mod request;
+mod requests;
 mod templates;
 mod workers;
 
@@ -49,6 +51,8 @@ fn router(app: Arc<App>) -> Router {
         .nest("/worker/v1", workers::routes())
         .merge(inquiries::routes())
         .merge(pages::routes())
+        .merge(badges::routes())
+        .merge(requests::routes())
         .merge(forms::routes());
     for (path, content_type, body) in ASSETS {
         routes = routes.route(

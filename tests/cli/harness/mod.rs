@@ -101,6 +101,11 @@ impl Place {
         );
     }
 
+    /// Sets a variable for every command that is run here from now on.
+    pub fn set_env(&self, name: &str, value: &str) {
+        self.write(&format!("env/{name}"), value);
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_opwatch"));
         command
@@ -109,6 +114,9 @@ impl Place {
             .env_remove("DATABASE_URL")
             .env("XDG_CACHE_HOME", self.path("cache"))
             .env("TOY_SECRET", "secret");
+        for file in std::fs::read_dir(self.path("env")).into_iter().flatten().flatten() {
+            command.env(file.file_name(), std::fs::read_to_string(file.path()).unwrap());
+        }
         command
     }
 

@@ -16,6 +16,7 @@ mod params;
 mod projects;
 mod queue;
 mod regressions;
+mod requests;
 mod uploads;
 
 use std::sync::Arc;
@@ -46,6 +47,7 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Commits", commits::routes()),
         ("Gates", gates::routes()),
         ("Results files", uploads::routes()),
+        ("Requests and deliveries", requests::routes()),
         ("Runs and jobs", queue::routes()),
     ]
 }

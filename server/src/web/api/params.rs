@@ -80,6 +80,8 @@ parameters! {
         "Only regressions in this state. The default is the open and the fixed ones.",
         State::ALL.iter().map(|state| state.name()).chain(["all"]),
     )];
+    OpenOrClosed = [choice("state", "Only the open or the closed ones.", ["open", "closed"])];
+    OfDeliveryState = [choice("state", "Only deliveries in this state.", ["waiting", "sent", "failed", "dropped"])];
     Changing = [choice("change", "Only commits that made such a change.", changes().chain(["any"]))];
     WhichOpcodes = [
         text("q", "Only opcodes whose name holds this, in any letter case."),

@@ -1,0 +1,109 @@
+//! Announcing a culprit, once.
+
+use anyhow::{Context, Result};
+use opwatch_model::Graph;
+use opwatch_model::regression::{State, Triage};
+use opwatch_model::text::short;
+
+use super::api::Api;
+use super::fault::Fault;
+use super::message::{Channel, Light, Message, Place, Status};
+use crate::store::commits::Summary;
+use crate::store::deliveries::Due;
+use crate::store::regressions::{Found, Regression};
+use crate::store::{self, Db};
+use crate::views::Reader;
+use crate::views::verdict::{self, Verdict};
+use crate::{App, Project, peers};
+
+/// Queues a regression's announcements, if its culprit came to a branch while that was watched.
+/// What a backfill or a bisection finds in older history is news to nobody.
+pub async fn culprit_found(db: &mut Db, project: &Project, graph: &Graph, id: i64, found: &Found) -> Result<()> {
+    let channels: Vec<Channel> = Channel::ALL.into_iter().filter(|&channel| project.outside.sends(channel)).collect();
+    let Some(culprit) = found.culprit().filter(|_| found.state == State::Open && !channels.is_empty()) else {
+        return Ok(());
+    };
+    let first_heads = store::first_heads::of_regression(db, id).await?;
+    if first_heads.into_iter().all(|head| graph.is_ancestor(culprit, head)) {
+        return Ok(());
+    }
+    let (commit, mail) = (store::commits::summary(db, project.id, culprit).await?.sha, &project.config.announce);
+    for channel in channels {
+        let recipients: Vec<Option<String>> = match channel {
+            Channel::Mail => mail.to.iter().cloned().map(Some).chain(mail.author.then_some(None)).collect(),
+            Channel::Forge | Channel::Slack => vec![None],
+        };
+        for to in recipients {
+            let message = Message::Culprit { commit: commit.clone(), to };
+            store::deliveries::put(db, project.id, channel, None, &message).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What is said of a culprit.
+pub struct News {
+    pub project: String,
+    pub commit: Summary,
+    pub verdict: Verdict,
+    pub url: Option<String>,
+}
+
+impl News {
+    /// `None` if the commit has since been cleared, or its change marked as intended.
+    pub async fn read(app: &App, project: &Project, sha: &str) -> Result<Option<Self>> {
+        peers::supply(app, project, vec![sha.to_owned()]).await?;
+        let mut reader = Reader::open(app, project).await?;
+        let commit = reader.find(sha).await?;
+        let blames = |regression: &Regression| {
+            regression.found.culprit() == Some(commit) && regression.triage != Triage::Intended
+        };
+        let Some(worst) = reader.regressions_where(crate::views::Window::first(1), blames).await?.items.pop() else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            project: project.name().to_owned(),
+            commit: reader.commit(commit).await?,
+            verdict: verdict::view(&mut reader, worst.id).await?,
+            url: super::page(app, project, &format!("/regressions/{}", worst.id)),
+        }))
+    }
+
+    pub fn headline(&self) -> String {
+        format!("{} broke {}", short(&self.commit.sha), self.verdict.regression.title())
+    }
+
+    pub fn markdown(&self) -> String {
+        self.url.iter().fold(self.verdict.markdown(), |text, url| format!("{text}\n{url}\n"))
+    }
+}
+
+/// The number of the merged request that brought the commit in.
+async fn merged_by(app: &App, project: &Project, commit: &Summary) -> Result<Option<i64>> {
+    let mut db = app.db().await?;
+    let graph = project.graph(&mut db).await?;
+    let merges = store::requests::merged_since(&mut db, project.id, commit.seq).await?;
+    let brought = |&(_, merge): &(i64, u32)| {
+        let had_it = graph.parents(merge).first().is_some_and(|&before| graph.is_ancestor(commit.seq, before));
+        !had_it && graph.is_ancestor(commit.seq, merge)
+    };
+    Ok(merges.into_iter().find(brought).map(|(number, _)| number))
+}
+
+/// Comments on the culprit's request, or else on the commit. Where commits take no comments, it
+/// gets a status of its own.
+pub async fn on_forge(app: &App, project: &Project, api: &Api, due: &Due, news: &News) -> Result<(), Fault> {
+    let request = merged_by(app, project, &news.commit).await.context("can't look for the commit's request")?;
+    if let Some(thread) = api.thread(request.map_or(Place::Commit(&news.commit.sha), Place::Request)) {
+        return api.comment(&thread, due, &news.markdown()).await.map(drop);
+    }
+    let status = Status {
+        commit: news.commit.sha.clone(),
+        context: format!("{}/culprit", project.config.forge.context),
+        light: Light::Failure,
+        description: news.headline(),
+        url: news.url.clone(),
+        branch: None,
+    };
+    api.status(&status).await
+}

@@ -1,0 +1,52 @@
+//! Slack's incoming webhooks, which Mattermost and Discord also take.
+
+use anyhow::{Result, ensure};
+use opwatch_model::config::Announce;
+use opwatch_model::text::{clip, count, short};
+use reqwest::{Client, Url};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::culprits::News;
+use super::fault::{self, Fault};
+use crate::access;
+
+pub struct Slack {
+    client: Client,
+    url: SecretString,
+    /// The part of the URL that is the credential.
+    path: SecretString,
+}
+
+/// Text in a code span, which alerts nobody. Some lookalikes alert on a bare `@channel`.
+fn quoted(text: &str) -> String {
+    let escaped = clip(text, 300).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    format!("`{}`", escaped.replace('`', "'").replace('\n', " ").replace('@', "@\u{200b}"))
+}
+
+impl Slack {
+    pub fn new(config: &Announce) -> Result<Option<Self>> {
+        let Some(variable) = &config.slack_env else { return Ok(None) };
+        let url = access::secret(variable, "an incoming webhook's URL")?;
+        let parsed = Url::parse(url.expose_secret()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        ensure!(parsed.is_some(), "the environment variable {variable} must hold an http(s) URL");
+        let path = parsed.as_ref().map(Url::path).filter(|path| path.len() > 1).unwrap_or(url.expose_secret()).into();
+        Ok(Some(Self { client: fault::client(Default::default())?, url, path }))
+    }
+
+    pub async fn announce(&self, news: &News) -> Result<(), Fault> {
+        let (regression, commit) = (&news.verdict.regression, &news.commit);
+        let mut text = format!(
+            "*{}*: {} broke {} ({}: {})\n{} by {}",
+            news.project,
+            short(&commit.sha),
+            quoted(&regression.title()),
+            count(regression.cases, "case"),
+            clip(&regression.fault(), 300),
+            quoted(&commit.subject),
+            quoted(&commit.author)
+        );
+        text.extend(news.url.iter().map(|url| format!("\n<{url}|Regression #{}>", regression.id)));
+        let request = self.client.post(self.url.expose_secret()).json(&serde_json::json!({ "text": text }));
+        fault::exchange(request, self.path.expose_secret()).await.map(drop)
+    }
+}
