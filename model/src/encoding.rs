@@ -83,6 +83,10 @@ impl Encoding {
         describe_bits(&self.set_bits())
     }
 
+    pub fn get(&self, bit: usize) -> bool {
+        self.bytes[self.first_bit(bit / 8) / 8] >> (bit % 8) & 1 == 1
+    }
+
     /// Sets or clears the bit with this number.
     pub fn set(&mut self, bit: usize, on: bool) {
         let index = self.first_bit(bit / 8) / 8;

@@ -3,6 +3,8 @@
 //! Such bytes may print no line or several, and two of them can leave a batch's count of lines
 //! right. So a known instruction, the fence, follows each row, and must come back in its place.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
@@ -16,10 +18,9 @@ use crate::host::Exit;
 const THUMB_FILLER: [[u8; 2]; 4] = [[0xc0, 0x46]; 4];
 
 /// An instruction that always decodes to the same lines.
-#[derive(Clone)]
 pub struct Known {
-    pub bytes: Vec<u8>,
-    pub lines: Vec<String>,
+    bytes: Vec<u8>,
+    lines: Vec<String>,
 }
 
 fn row(bytes: Vec<u8>) -> Row {
@@ -54,20 +55,12 @@ pub fn get_to_know(suite: &Suite, batch: Batch, bytes: &[u8]) -> Result<Option<K
 /// The suite's driver, with a fence after each row that it decodes.
 pub fn fenced(suite: &Suite, fence: Known) -> Result<Box<dyn Driver>> {
     Ok(match suite.driver {
-        Some(DriverName::LlvmMc) => {
-            Box::new(FencedLlvm { llvm: Llvm::new(suite.command.as_deref()), fence, pad: None })
-        }
+        Some(DriverName::LlvmMc) => Box::new(FencedLlvm { llvm: Llvm::new(suite.command.as_deref()), fence }),
         _ => {
             let answer = Answer::Text(fence.lines.concat());
             Box::new(FencedRows { plain: driver(suite)?, fence: row(fence.bytes), answer })
         }
     })
-}
-
-/// llvm-mc for rows that may be only the start of an instruction, on which some of its decoders
-/// crash. It finds them by letting them swallow `pad`, and answers them with `Unsupported`.
-pub fn padded(suite: &Suite, fence: Known, pad: Known) -> Box<dyn Driver> {
-    Box::new(FencedLlvm { llvm: Llvm::new(suite.command.as_deref()), fence, pad: Some(pad) })
 }
 
 /// For a driver that gives each row one line.
@@ -99,75 +92,46 @@ impl Driver for FencedRows {
 struct FencedLlvm {
     llvm: Llvm,
     fence: Known,
-    pad: Option<Known>,
 }
 
-impl FencedLlvm {
-    /// Decodes each row with `pad` after it. `answer` is given whether that was invalid, and its lines.
-    fn decode<T>(
-        &self,
-        batch: Batch,
-        pad: &[u8],
-        answer: impl Fn(bool, &mut Vec<String>) -> T,
-    ) -> Result<Vec<T>, Trouble> {
+impl Driver for FencedLlvm {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        if batch.direction != Direction::Decode || batch.rows.len() <= 1 {
+            return self.llvm.ask(batch);
+        }
         let filler = if batch.variant.starts_with("thumb") { &THUMB_FILLER[..] } else { &[] };
         let (mut input, mut after) = (String::new(), String::new());
         filler.iter().for_each(|bytes| write_group(&mut after, bytes));
         write_group(&mut after, &self.fence.bytes);
         for row in batch.rows {
-            write_group(&mut input, bytes_of(row).iter().chain(pad));
+            write_group(&mut input, bytes_of(row));
             input += &after;
         }
         let (output, rejected, finished) = self.llvm.run(batch, "--disassemble", input)?;
-        let mut lines = output.lines().filter_map(statement);
-        let (mut answers, mut own) = (Vec::with_capacity(batch.rows.len()), Vec::new());
-        let added = filler.len() + self.fence.lines.len();
-        for line in (1..).step_by(filler.len() + 2).take(batch.rows.len()) {
+        let (mut lines, fence) = (output.lines(), &self.fence.lines);
+        let (mut answers, mut own) = (Vec::with_capacity(batch.rows.len()), Vec::<Cow<str>>::new());
+        // Half of the lines are the fence's, and need not be tidied again and again.
+        let mut fence_line = None;
+        for number in (1..).step_by(filler.len() + 2).take(batch.rows.len()) {
             // A row that decodes has a line of its own, even if that reads like the fence.
-            let invalid = rejected.contains_key(&line);
+            let (invalid, added) = (rejected.contains_key(&number), filler.len() + fence.len());
             own.clear();
-            while own.len() < added + usize::from(!invalid) || !own.ends_with(&self.fence.lines) {
-                own.push(lines.next().ok_or_else(|| Trouble::of(&finished, None))?);
+            while own.len() < added + usize::from(!invalid) || own[own.len() - fence.len()..] != fence[..] {
+                let line = lines.next().ok_or_else(|| Trouble::of(&finished, None))?;
+                if fence_line == Some(line) {
+                    own.push(Cow::Borrowed(&fence[0]));
+                } else if let Some(text) = statement(line) {
+                    fence_line = fence_line.or((text == fence[0]).then_some(line));
+                    own.push(Cow::Owned(text));
+                }
             }
             own.truncate(own.len() - added);
-            answers.push(answer(invalid, &mut own));
+            answers.push(match &mut own[..] {
+                _ if invalid => Answer::Rejected(INVALID.into()),
+                [only] => Answer::Text(std::mem::take(only).into_owned()),
+                several => Answer::Text(several.join("; ")),
+            });
         }
-        if lines.next().is_some() { Err(Trouble::of(&finished, None)) } else { Ok(answers) }
-    }
-
-    fn exactly(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        self.decode(batch, &[], |invalid, lines| if invalid { Answer::Rejected(INVALID.into()) } else { text(lines) })
-    }
-
-    fn warily(&self, batch: Batch, pad: &Known) -> Result<Vec<Answer>, Trouble> {
-        let screened =
-            self.decode(batch, &pad.bytes, |invalid, lines| match lines.len().checked_sub(pad.lines.len()) {
-                Some(own @ 1..) if !invalid && lines.ends_with(&pad.lines) => {
-                    lines.truncate(own);
-                    Some(text(lines))
-                }
-                _ if lines.is_empty() => None,
-                _ => Some(Answer::Unsupported(String::new())),
-            })?;
-        // What is invalid with more bytes after it may yet be valid without them.
-        let open = batch.rows.iter().zip(&screened).filter(|(_, answer)| answer.is_none());
-        let rows: Vec<&Row> = open.map(|(row, _)| *row).collect();
-        let mut exact =
-            if rows.is_empty() { Vec::new() } else { self.exactly(Batch { rows: &rows, ..batch })? }.into_iter();
-        Ok(screened.into_iter().filter_map(|answer| answer.or_else(|| exact.next())).collect())
-    }
-}
-
-fn text(lines: &mut Vec<String>) -> Answer {
-    Answer::Text(if lines.len() == 1 { lines.remove(0) } else { lines.join("; ") })
-}
-
-impl Driver for FencedLlvm {
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        match &self.pad {
-            _ if batch.direction != Direction::Decode || batch.rows.len() <= 1 => self.llvm.ask(batch),
-            Some(pad) => self.warily(batch, pad),
-            None => self.exactly(batch),
-        }
+        if lines.find_map(statement).is_some() { Err(Trouble::of(&finished, None)) } else { Ok(answers) }
     }
 }

@@ -209,10 +209,10 @@ impl Llvm {
 }
 
 /// Bytes in brackets are decoded by themselves, so no row can take its neighbour's.
-pub(super) fn write_group<'a>(input: &mut String, bytes: impl IntoIterator<Item = &'a u8>) {
+pub(super) fn write_group(input: &mut String, bytes: &[u8]) {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     input.push('[');
-    for (at, byte) in bytes.into_iter().enumerate() {
+    for (at, byte) in bytes.iter().enumerate() {
         input.push_str(if at == 0 { "0x" } else { " 0x" });
         input.extend([digit(byte >> 4), digit(byte & 15)]);
     }

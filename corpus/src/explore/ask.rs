@@ -1,11 +1,7 @@
-//! Putting generated inputs to one build, where any number of them may crash it.
-//!
-//! A suite's run isolates every guilty row. Here a fault can crash thousands of probes, and one
-//! example is enough, so the search gives up on a group once its opcode has shown a few.
+//! Putting generated inputs to one build.
 
 use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -14,19 +10,18 @@ use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
 
 use super::Build;
+use super::isolate;
 use crate::batch::Unusable;
-use crate::drivers::fenced::{self, Known};
+use crate::drivers::fenced;
 use crate::drivers::{Answer, Batch, Direction, Driver, Trouble, driver};
 use crate::formats::Row;
-use crate::host::parallel;
 use crate::judge::{Tool, require_program};
 
 /// The most rows in one run of a tool. llvm-mc takes as long to start as to decode several thousand.
 const ROWS: usize = 2500;
 const LLVM_ROWS: usize = 40_000;
 
-/// How many guilty rows of one opcode are isolated in a batch.
-const EXAMPLES: usize = 2;
+const WITNESSES: usize = 3;
 
 /// How many encodings are tried as the fence.
 const FENCES: usize = 8;
@@ -39,9 +34,10 @@ pub enum Input<'a> {
 
 pub struct Question<'a> {
     pub input: Input<'a>,
-    pub opcode: &'a str,
-    /// Neighbours with the same opcode and group are given up together.
-    pub group: &'a str,
+    /// An opcode, and maybe one of its sweeps. Neighbours of one group are given up together.
+    pub group: (&'a str, &'a str),
+    /// As [`Probe::change`](super::Probe::change).
+    pub change: u32,
 }
 
 /// One build's tool, set to one variant.
@@ -50,10 +46,10 @@ pub struct Asker<'a> {
     suite: Suite,
     driver: Box<dyn Driver>,
     pub jobs: usize,
-    /// Some of the corpus's encodings, and the one that is the fence.
-    candidates: Vec<Vec<u8>>,
-    fence: Option<Known>,
-    wary: OnceLock<Option<Box<dyn Driver>>>,
+    /// How many opcodes are shown to crash on one change, before the others are taken to.
+    pub witnesses: usize,
+    /// How many rows each change has been found guilty in.
+    guilty_changes: Mutex<HashMap<u32, usize>>,
     /// The longest that a run with answers has taken.
     slowest: Mutex<Duration>,
 }
@@ -62,8 +58,8 @@ impl<'a> Asker<'a> {
     pub fn new(build: Build<'a>, variant: &str, jobs: usize) -> Result<Self> {
         let suite = crate::as_table(&build.request.suite, variant, Kind::Decode)
             .context("the suite has no decoder to explore; an `encode` suite may name one in `inverse`")?;
-        let (candidates, fence, wary, slowest) = Default::default();
-        let asker = Self { build, driver: driver(&suite)?, suite, jobs, candidates, fence, wary, slowest };
+        let (guilty_changes, slowest) = Default::default();
+        let asker = Self { build, driver: driver(&suite)?, suite, jobs, witnesses: WITNESSES, guilty_changes, slowest };
         asker.require(Direction::Decode)?;
         Ok(asker)
     }
@@ -87,16 +83,16 @@ impl<'a> Asker<'a> {
     /// get if the tool fails even with no input.
     pub fn prepare(&mut self, known: &[&[u8]]) -> Result<Option<Answer>> {
         let tried = if fenced::needed(&self.suite) { FENCES } else { 0 };
-        let spread = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(tried);
-        self.candidates = spread.map(|bytes| bytes.to_vec()).collect();
+        let mut candidates: Vec<_> = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(tried).collect();
         // A long instruction is not found inside a row that decodes to several.
-        self.candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
-        let (first, others) = self.candidates.split_at(self.candidates.len().min(1));
-        self.fence = self.first_known(first)?;
-        if self.fence.is_none() {
-            match self.driver.ask(self.batch(Direction::Decode)) {
+        candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
+        let empty = self.batch(Direction::Decode);
+        let mut fences = candidates.iter().map(|bytes| fenced::get_to_know(&self.suite, empty, bytes));
+        let mut fence = fences.next().transpose()?.flatten();
+        if fence.is_none() {
+            match self.driver.ask(empty) {
                 Ok(_) | Err(Trouble::Batch { verdict: Answer::Nonsense(_), .. }) => {
-                    self.fence = self.first_known(others)?
+                    fence = fences.find_map(Result::transpose).transpose()?
                 }
                 Err(Trouble::Fatal(error)) => return Err(error),
                 Err(Trouble::Unsupported(why)) => return Ok(Some(Answer::Unsupported(why))),
@@ -106,105 +102,42 @@ impl<'a> Asker<'a> {
                 Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),
             }
         }
-        if let Some(fence) = &self.fence {
-            self.driver = fenced::fenced(&self.suite, fence.clone())?;
+        if let Some(fence) = fence {
+            self.driver = fenced::fenced(&self.suite, fence)?;
         }
         Ok(None)
-    }
-
-    /// The first of some encodings that decodes, and not to the fence's text.
-    fn first_known(&self, candidates: &[Vec<u8>]) -> Result<Option<Known>> {
-        for bytes in candidates {
-            let known = fenced::get_to_know(&self.suite, self.batch(Direction::Decode), bytes)?;
-            if known.as_ref().is_some_and(|known| self.fence.as_ref().is_none_or(|fence| fence.lines != known.lines)) {
-                return Ok(known);
-            }
-        }
-        Ok(None)
-    }
-
-    /// The driver for a batch that has crashed, if there is a better one than the usual.
-    fn wary(&self) -> Option<&dyn Driver> {
-        let make = || {
-            let fence = self.fence.clone().filter(|_| self.suite.driver == Some(DriverName::LlvmMc))?;
-            // What a row leaves of the pad is decoded too, and plain bytes are the least likely to crash.
-            let mut pads = self.candidates.clone();
-            pads.sort_by_key(|bytes| (bytes.len(), bytes.iter().map(|byte| byte.count_ones()).sum::<u32>()));
-            pads.extend((0..8).map(|bit| Encoding::from_bytes(fence.bytes.clone()).flipped(&[bit]).bytes));
-            Some(fenced::padded(&self.suite, fence, self.first_known(&pads).ok()??))
-        };
-        self.wary.get_or_init(make).as_deref()
     }
 
     /// Decodes bytes, or encodes text. A question that was given up has no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<Vec<Option<Answer>>> {
-        // The batches don't depend on `jobs`, so neither does what is given up.
-        let most = if self.suite.driver == Some(DriverName::LlvmMc) { LLVM_ROWS } else { ROWS };
-        let size = questions.len().div_ceil(questions.len().div_ceil(most).max(1)).max(1);
-        let jobs = if self.suite.driver == Some(DriverName::Exec) { 1 } else { self.jobs };
-        let batches = parallel(jobs, &questions.chunks(size).collect::<Vec<_>>(), |questions| {
-            let row = |question: &Question| match question.input {
-                Input::Bytes(bytes) => Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() },
-                Input::Text(text) => Row { asm: text.to_owned(), ..Row::default() },
-            };
-            let rows: Vec<Row> = questions.iter().map(row).collect();
-            let answers = vec![None; rows.len()];
-            let mut search =
-                Search { asker: self, driver: &*self.driver, questions, rows: &rows, answers, guilty: HashMap::new() };
-            search.run().map(|()| search.answers)
-        });
-        let mut answers = Vec::with_capacity(questions.len());
-        for batch in batches {
-            answers.extend(batch?);
-        }
-        Ok(answers)
-    }
-}
-
-/// The search for the guilty rows of one batch.
-struct Search<'a> {
-    asker: &'a Asker<'a>,
-    driver: &'a dyn Driver,
-    questions: &'a [Question<'a>],
-    rows: &'a [Row],
-    answers: Vec<Option<Answer>>,
-    guilty: HashMap<&'a str, usize>,
-}
-
-impl Search<'_> {
-    fn run(&mut self) -> Result<()> {
-        let all = 0..self.rows.len();
-        if all.len() == 1 || matches!(self.questions[0].input, Input::Text(_)) {
-            return self.settle(all, false).map(drop);
-        }
-        let Some(verdict) = self.attempt(all.clone())? else { return Ok(()) };
-        let Some(wary) = (verdict != Answer::TimedOut).then(|| self.asker.wary()).flatten() else {
-            return self.settle(all, true).map(drop);
+        let plan = isolate::Plan {
+            rows: if self.suite.driver == Some(DriverName::LlvmMc) { LLVM_ROWS } else { ROWS },
+            // That driver runs a batch's rows side by side itself.
+            jobs: if self.suite.driver == Some(DriverName::Exec) { 1 } else { self.jobs },
+            witnesses: self.witnesses,
         };
-        self.driver = wary;
-        self.settle(all.clone(), false)?;
-        // A decoder that crashes on an instruction cut short does so for most opcodes, so few are tried.
-        let short: Vec<usize> = all.filter(|&at| matches!(self.answers[at], Some(Answer::Unsupported(_)))).collect();
-        short.into_iter().take(EXAMPLES).try_for_each(|at| self.settle(at..at + 1, false).map(drop))
+        let run = |rows: &[usize], retry| self.run(rows.iter().map(|&at| questions[at].input), retry);
+        isolate::answer(questions, plan, &mut lock(&self.guilty_changes), &run)
     }
 
-    /// Runs some rows and keeps their answers, or gives the answer of whichever is guilty.
-    fn attempt(&mut self, range: Range<usize>) -> Result<Option<Answer>> {
-        let asker = self.asker;
-        let decoding = matches!(self.questions[0].input, Input::Bytes(_));
-        let rows: Vec<&Row> = self.rows[range.clone()].iter().collect();
-        let mut batch =
-            Batch { rows: &rows, ..asker.batch(if decoding { Direction::Decode } else { Direction::Encode }) };
-        let slowest = || asker.slowest.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    fn run<'b>(&self, inputs: impl Iterator<Item = Input<'b>>, retry: bool) -> Result<isolate::Attempt> {
+        let row = |input| match input {
+            Input::Bytes(bytes) => Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() },
+            Input::Text(text) => Row { asm: text.to_owned(), ..Row::default() },
+        };
+        let rows: Vec<Row> = inputs.map(row).collect();
+        let direction = if rows[0].bytes.is_some() { Direction::Decode } else { Direction::Encode };
+        let rows: Vec<&Row> = rows.iter().collect();
+        let mut batch = Batch { rows: &rows, ..self.batch(direction) };
         // Cutting a part short just splits it again.
-        if range.len() > 1 && range.len() < self.rows.len() {
-            batch.timeout = batch.timeout.min(4 * *slowest() + Duration::from_secs(1));
+        if retry && rows.len() > 1 {
+            batch.timeout = batch.timeout.min(4 * *lock(&self.slowest) + Duration::from_secs(1));
         }
         let started = Instant::now();
         let answers = match self.driver.ask(batch) {
             Ok(answers) => answers,
             Err(Trouble::Unsupported(why)) => vec![Answer::Unsupported(why); rows.len()],
-            Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),
+            Err(Trouble::Batch { verdict, .. }) => return Ok(Err(verdict)),
             Err(Trouble::Fatal(error)) => return Err(error),
         };
         anyhow::ensure!(
@@ -213,37 +146,12 @@ impl Search<'_> {
             answers.len(),
             rows.len()
         );
-        let mut slowest = slowest();
+        let mut slowest = lock(&self.slowest);
         *slowest = started.elapsed().max(*slowest);
-        self.answers.splice(range, answers.into_iter().map(Some));
-        Ok(None)
+        Ok(Ok(answers))
     }
+}
 
-    /// Answers what it can of a range, which may be known to hold a guilty row. Says whether it does.
-    fn settle(&mut self, range: Range<usize>, troubled: bool) -> Result<bool> {
-        let (Range { start, end }, questions) = (range.clone(), self.questions);
-        let opcode = questions[start].opcode;
-        if !troubled || range.len() == 1 {
-            let Some(verdict) = self.attempt(range.clone())? else { return Ok(false) };
-            if range.len() == 1 {
-                *self.guilty.entry(opcode).or_default() += if verdict == Answer::TimedOut { EXAMPLES } else { 1 };
-                self.answers[start] = Some(verdict);
-                return Ok(true);
-            }
-        }
-        let middle = start.midpoint(end);
-        let border = |apart: &dyn Fn(&Question, &Question) -> bool| {
-            (start + 1..end)
-                .filter(|&at| apart(&questions[at - 1], &questions[at]))
-                .min_by_key(|at| at.abs_diff(middle))
-        };
-        let cut = match border(&|a, b| a.opcode != b.opcode).or_else(|| border(&|a, b| a.group != b.group)) {
-            Some(border) => border,
-            None if self.guilty.get(opcode).is_some_and(|&found| found >= EXAMPLES) => return Ok(true),
-            None => middle,
-        };
-        let before = self.settle(start..cut, false)?;
-        self.settle(cut..end, !before)?;
-        Ok(true)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

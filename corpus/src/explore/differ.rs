@@ -14,8 +14,8 @@ use crate::drivers::Answer;
 use crate::formats::Row;
 use crate::judge::show;
 
-/// How many times a crash must happen again. A decoder that reads stray memory crashes by chance.
-const CRASHES_AGAIN: usize = 2;
+/// In how many opcodes a crash on one value of one field is reported.
+const WITNESSES: usize = 12;
 
 /// The differences of one kind in one opcode, under one variant.
 #[derive(Debug)]
@@ -77,6 +77,7 @@ pub fn compare(
     let own = probes.iter().filter(|probe| probe.text.is_some() && origin(probe).varied.is_empty());
     let known: Vec<&[u8]> = own.map(|probe| &probe.bytes[..]).collect();
     let mut comparison = Comparison { exploration, good: None, other: Asker::new(other, variant, jobs)? };
+    comparison.other.witnesses = WITNESSES;
     // With an opcode's probes together, a crash is traced once for all of them.
     let mut runs: Vec<&[Probe]> = probes.chunk_by(|a, b| a.origin == b.origin).collect();
     runs.sort_by_key(|run| &origin(&run[0]).opcode);
@@ -143,7 +144,7 @@ fn group(cases: impl Iterator<Item = (bool, Verdict)>) -> Vec<Finding> {
 
 impl<'a> Comparison<'a> {
     fn question<'b>(&'b self, probe: &Probe, input: Input<'b>) -> Question<'b> {
-        Question { input, opcode: &self.exploration.origins[probe.origin].opcode, group: "" }
+        Question { input, group: (&self.exploration.origins[probe.origin].opcode, ""), change: probe.change }
     }
 
     fn decode(&self, asker: &Asker, probes: &[&'a Probe]) -> Result<Vec<Option<Answer>>> {
@@ -166,11 +167,8 @@ impl<'a> Comparison<'a> {
         let mut again = self.decode(&self.other, &probes(&steady))?.into_iter();
         steady.retain(|(_, answer)| again.next().flatten().as_ref() == Some(answer));
         for (probe, answer) in troubled {
-            let mut repeats = true;
-            for _ in 0..if answer == Answer::TimedOut { 0 } else { CRASHES_AGAIN } {
-                repeats = repeats
-                    && !matches!(self.decode(&self.other, &[probe])?[0], Some(Answer::Text(_) | Answer::Rejected(_)));
-            }
+            let repeats = answer == Answer::TimedOut
+                || !matches!(self.decode(&self.other, &[probe])?[0], Some(Answer::Text(_) | Answer::Rejected(_)));
             steady.extend(repeats.then_some((probe, answer)));
         }
         if let Some(good) = &self.good {

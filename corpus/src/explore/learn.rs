@@ -8,7 +8,7 @@ use opwatch_model::encoding::Encoding;
 use opwatch_model::fields::Field;
 use opwatch_model::instruction::parts;
 
-use super::survey::Survey;
+use super::survey::{Survey, change};
 use super::words::{Effect, Part, Words, mnemonic};
 
 /// How many more forms of each mnemonic are learned in each round. The early rounds are narrow,
@@ -116,12 +116,16 @@ fn pairs(effects: &[Option<Effect>]) -> Vec<[usize; 2]> {
     pairs
 }
 
+fn queue(survey: &mut Survey, sample: &Sample, bits: &[usize], origin: usize) {
+    survey.queue(&sample.encoding.flipped(bits).bytes, origin, change(&sample.encoding, bits, true));
+}
+
 fn flip(survey: &mut Survey, samples: Vec<Sample>) -> Result<Vec<Base>> {
     let width = |sample: &Sample| 8 * sample.encoding.bytes.len();
     let mut origins = Vec::new();
     for sample in &samples {
         let origin = survey.origin(sample, "single bits".into());
-        (0..width(sample)).for_each(|bit| _ = survey.queue(&sample.encoding.flipped(&[bit]).bytes, origin));
+        (0..width(sample)).for_each(|bit| queue(survey, sample, &[bit], origin));
         origins.push(origin);
     }
     survey.flush()?;
@@ -131,7 +135,7 @@ fn flip(survey: &mut Survey, samples: Vec<Sample>) -> Result<Vec<Base>> {
     for (sample, origin) in samples.iter().zip(origins) {
         let words = Words::new(&sample.text);
         let effects: Vec<_> = (0..width(sample)).map(|bit| effect(survey, sample, &words, &[bit])).collect();
-        pairs(&effects).iter().for_each(|pair| _ = survey.queue(&sample.encoding.flipped(pair).bytes, origin));
+        pairs(&effects).iter().for_each(|pair| queue(survey, sample, pair, origin));
         singles.push(effects);
     }
     survey.flush()?;

@@ -6,6 +6,7 @@
 mod ask;
 mod differ;
 pub mod export;
+mod isolate;
 mod learn;
 mod seeds;
 mod survey;
@@ -53,6 +54,9 @@ pub struct Probe {
     pub text: Option<String>,
     /// Its place in [`Exploration::origins`].
     pub origin: usize,
+    /// The same for probes that give the same bits of their instructions the same value, and so may
+    /// crash a tool alike. 0 for the corpus's own encodings.
+    pub change: u32,
 }
 
 /// How some probes were made.

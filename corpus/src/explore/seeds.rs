@@ -53,7 +53,7 @@ fn encodings(asker: &Asker, rows: &[&(Location, Row)]) -> Result<Vec<(Location, 
         rows.iter().filter(|(_, row)| can_encode && row.bytes.is_none() && texts.insert(&row.asm)).collect();
     let questions: Vec<Question> = written
         .iter()
-        .map(|(_, row)| Question { input: Input::Text(&row.asm), opcode: parts(&row.asm).opcode, group: "" })
+        .map(|(_, row)| Question { input: Input::Text(&row.asm), group: (parts(&row.asm).opcode, ""), change: 0 })
         .collect();
     let assembled = written.iter().zip(asker.ask(&questions)?).filter_map(|((location, _), answer)| match answer? {
         Answer::Bytes(bytes) => Some((location.clone(), Encoding::from_bytes(bytes))),

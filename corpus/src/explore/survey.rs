@@ -1,7 +1,7 @@
 //! The exploration of one variant: what is asked in which order, and what has been answered.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -29,7 +29,7 @@ pub struct Survey<'a> {
     probes: Vec<Probe>,
     /// Each encoding that was queued, by its hash, with its place among the probes if it has one.
     known: HashMap<u64, Option<usize>>,
-    queued: Vec<(Vec<u8>, usize)>,
+    queued: Vec<Probe>,
     /// The corpus's instructions that can be varied.
     samples: Vec<Sample>,
     /// How many generated encodings may have been queued by the end of this stage.
@@ -41,6 +41,13 @@ fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
     hasher.finish()
+}
+
+/// The [`Probe::change`] of the first value of some bits, or of flipping them. Each further value adds to it.
+pub fn change(encoding: &Encoding, bits: &[usize], flipping: bool) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    (encoding.bytes.len(), bits, flipping).hash(&mut hasher);
+    hasher.finish() as u32
 }
 
 impl<'a> Survey<'a> {
@@ -61,7 +68,7 @@ impl<'a> Survey<'a> {
             tally,
         };
         for (location, encoding) in seeds {
-            survey.queue(&encoding.bytes, survey.origins.len());
+            survey.queue(&encoding.bytes, survey.origins.len(), 0);
             // No two seeds are given up together.
             survey.origins.push(Origin {
                 location,
@@ -108,11 +115,17 @@ impl<'a> Survey<'a> {
     }
 
     /// Has an encoding decoded by the next flush, unless it is known. False once the budget is spent.
-    pub fn queue(&mut self, bytes: &[u8], origin: usize) -> bool {
+    pub fn queue(&mut self, bytes: &[u8], origin: usize, change: u32) -> bool {
         let left = self.left() > 0;
         if left && let std::collections::hash_map::Entry::Vacant(place) = self.known.entry(hash(bytes)) {
             place.insert(None);
-            self.queued.push((bytes.to_vec(), origin));
+            self.queued.push(Probe {
+                variant: self.variant.clone(),
+                bytes: bytes.to_vec(),
+                text: None,
+                origin,
+                change,
+            });
             self.tally.generated += 1;
         }
         left
@@ -122,15 +135,15 @@ impl<'a> Survey<'a> {
         let queued = std::mem::take(&mut self.queued);
         let questions: Vec<Question> = queued
             .iter()
-            .map(|(bytes, origin)| {
+            .map(|Probe { bytes, origin, change, .. }| {
                 let Origin { opcode, varied, .. } = &self.origins[*origin];
-                Question { input: Input::Bytes(bytes), opcode, group: varied }
+                Question { input: Input::Bytes(bytes), group: (opcode, varied), change: *change }
             })
             .collect();
         let answers = self.asker.ask(&questions)?;
-        for ((bytes, origin), answer) in queued.into_iter().zip(answers) {
+        for (probe, answer) in queued.into_iter().zip(answers) {
             let text = match answer {
-                Some(Answer::Text(text)) if statements(&text) > self.statements[origin] => continue,
+                Some(Answer::Text(text)) if statements(&text) > self.statements[probe.origin] => continue,
                 Some(Answer::Text(text)) => Some(text),
                 Some(Answer::Rejected(_)) => None,
                 _ => {
@@ -138,8 +151,8 @@ impl<'a> Survey<'a> {
                     continue;
                 }
             };
-            self.known.insert(hash(&bytes), Some(self.probes.len()));
-            self.probes.push(Probe { variant: self.variant.clone(), bytes, text, origin });
+            self.known.insert(hash(&probe.bytes), Some(self.probes.len()));
+            self.probes.push(Probe { text, ..probe });
         }
         Ok(())
     }

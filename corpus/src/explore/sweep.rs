@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::learn::{Base, Learned};
-use super::survey::Survey;
+use super::survey::{Survey, change};
 use super::words::{Part, Words, mnemonic};
 
 /// Fields of up to these widths are swept whole first, second and last.
@@ -136,9 +136,14 @@ pub fn run(survey: &mut Survey, bases: &[Base], sweeps: &[Sweep], random: &mut f
             random.shuffle(&mut values);
         }
         let (mut encoding, origin) = (sample.encoding.clone(), survey.origin(sample, sweep.varied.clone()));
+        let mut rising = sweep.bits.clone();
+        rising.sort_unstable();
+        let first = change(&encoding, &rising, false);
         let whole = values.iter().all(|value| {
             sweep.bits.iter().enumerate().for_each(|(at, &bit)| encoding.set(bit, value >> at & 1 == 1));
-            survey.queue(&encoding.bytes, origin)
+            let plain =
+                rising.iter().rev().fold(0u32, |plain, &bit| plain.rotate_left(1) ^ u32::from(encoding.get(bit)));
+            survey.queue(&encoding.bytes, origin, first.wrapping_add(plain))
         });
         if !whole {
             break;
