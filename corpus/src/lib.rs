@@ -38,6 +38,9 @@ pub use self::host::{Call, Exit, Finished, Host};
 use self::selection::Selector;
 pub use self::selection::fold;
 
+/// A table is judged in parts of this many rows, which bounds the memory that it takes.
+const ROWS_AT_ONCE: usize = 100_000;
+
 /// A suite to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -151,13 +154,21 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
         }
     }
     let selector = request.only.as_ref().map(Selector::new);
-    let verdicts = judge::judge(request, host, rows, selector.as_ref())?;
-    ensure!(!verdicts.is_empty(), "none of the chosen cases is in the corpus");
-    // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
-    let none_ran = suite.driver == Some(DriverName::LlvmMc)
-        && verdicts.iter().all(|verdict| verdict.outcome.status == Status::Unsupported);
-    ensure!(!none_ran, "{}", verdicts[0].outcome.observed);
-    sink(verdicts);
+    let (mut rows, mut ran) = (rows.into_iter(), false);
+    let mut fault = "none of the chosen cases is in the corpus".to_owned();
+    while rows.len() > 0 {
+        let verdicts = judge::judge(request, host, rows.by_ref().take(ROWS_AT_ONCE).collect(), selector.as_ref())?;
+        // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
+        let counts = |verdict: &Verdict| {
+            suite.driver != Some(DriverName::LlvmMc) || verdict.outcome.status != Status::Unsupported
+        };
+        ran |= verdicts.iter().any(counts);
+        verdicts.first().into_iter().for_each(|first| fault.clone_from(&first.outcome.observed));
+        if ran || rows.len() > 0 {
+            sink(verdicts);
+        }
+    }
+    ensure!(ran, "{fault}");
     Ok(Summary::default())
 }
 

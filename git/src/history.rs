@@ -29,13 +29,19 @@ pub struct FileChange {
 }
 
 impl Repo {
-    /// The commits that `heads` reach and `known` don't, parents first.
-    pub fn new_commits(&self, heads: &[String], known: &[String]) -> Result<Vec<CommitInfo>> {
+    /// The ids of the commits that `heads` reach and `known` don't, parents first.
+    pub fn new_commits(&self, heads: &[String], known: &[String]) -> Result<Vec<String>> {
         let wanted = heads.iter().map(|sha| format!("{sha}\n"));
         let input: String = wanted.chain(known.iter().map(|sha| format!("^{sha}\n"))).collect();
+        let flags = ["rev-list", "--ignore-missing", "--topo-order", "--reverse", "--stdin"];
+        Ok(text(self.git().args(flags), input.as_bytes())?.lines().map(str::to_owned).collect())
+    }
+
+    /// In the order given.
+    pub fn commit_infos(&self, shas: &[String]) -> Result<Vec<CommitInfo>> {
+        let input: String = shas.iter().map(|sha| format!("{sha}\n")).collect();
         let format = "--format=%H%x00%P%x00%an%x00%ct%x00%s";
-        let flags =
-            ["rev-list", "--ignore-missing", "--topo-order", "--reverse", "--no-commit-header", format, "--stdin"];
+        let flags = ["rev-list", "--no-walk=unsorted", "--no-commit-header", format, "--stdin"];
         let parse = |line: &str| {
             let mut fields = line.splitn(5, '\0');
             Some(CommitInfo {

@@ -126,10 +126,15 @@ impl Project {
     /// The graph of every commit stored so far.
     pub async fn graph(&self, db: &mut Db) -> Result<Arc<Graph>> {
         let mut graph = self.graph.lock().await;
-        for parents in store::commits::parents_from(db, self.id, graph.len()).await? {
-            Arc::make_mut(&mut graph).push(&parents);
+        loop {
+            let more = store::commits::parents_from(db, self.id, graph.len()).await?;
+            if more.is_empty() {
+                return Ok(graph.clone());
+            }
+            for parents in more {
+                Arc::make_mut(&mut graph).push(&parents);
+            }
         }
-        Ok(graph.clone())
     }
 
     /// Commits a transaction that changed what a plan depends on, and asks for a new plan.

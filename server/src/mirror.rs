@@ -97,8 +97,11 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
         return Ok(stored);
     }
     let known = store::commits::known_tips(db, project.id).await?;
-    let commits = project.git(move |mirror| mirror.new_commits(&new, &known)).await?;
-    store::commits::insert(db, project.id, &commits).await?;
+    // A first fetch may bring half a million.
+    for shas in project.git(move |mirror| mirror.new_commits(&new, &known)).await?.chunks(10_000).map(<[_]>::to_vec) {
+        let commits = project.git(move |mirror| mirror.commit_infos(&shas)).await?;
+        store::commits::insert(db, project.id, &commits).await?;
+    }
     store::commits::numbers(db, project.id, &heads).await
 }
 

@@ -9,6 +9,7 @@ mod meter;
 mod process;
 mod sandbox;
 mod source;
+mod spool;
 pub mod suite;
 mod upkeep;
 mod upload;

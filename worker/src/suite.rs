@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Stop;
 use crate::process::{self, Excess, Limits};
+use crate::spool::Spool;
 
 /// The name of the hidden command that calls [`perform`].
 pub const COMMAND: &str = "run-suite";
@@ -114,24 +115,25 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
     if let Some(errand) = &order.errand {
         return crate::errand::perform(errand, order, &machine);
     }
-    let entries: Box<dyn Iterator<Item = Entry>> = match order.times {
-        None => Box::new(run_once(&order.request, &machine)?.into_iter().map(storable).map(Entry::Verdict)),
-        Some(times) => Box::new(repeat(&order.request, &mut machine, times)?),
-    };
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
-    for entry in entries {
+    let mut write = |entry: Entry| {
         serde_json::to_writer(&mut output, &entry)?;
-        output.write_all(b"\n")?;
+        Ok(output.write_all(b"\n")?)
+    };
+    match order.times {
+        None => run_once(&order.request, &machine, |verdict| write(Entry::Verdict(storable(verdict))))?,
+        Some(times) => repeat(&order.request, &mut machine, times)?.try_for_each(write)?,
     }
     Ok(output.flush()?)
 }
 
-fn run_once(request: &Request, machine: &Machine) -> Result<Vec<Verdict>> {
-    let mut verdicts = Vec::new();
-    let mut take = |more: Vec<Verdict>| if verdicts.is_empty() { verdicts = more } else { verdicts.extend(more) };
-    let summary = opwatch_corpus::run(request, machine, &mut take)?;
+fn run_once(request: &Request, machine: &Machine, each: impl FnMut(Verdict) -> Result<()>) -> Result<()> {
+    let (mut spool, mut fault) = (Spool::new()?, None);
+    let summary = opwatch_corpus::run(request, machine, &mut |verdicts| {
+        fault = fault.take().or_else(|| spool.add(&verdicts).err());
+    })?;
     summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
-    Ok(opwatch_corpus::fold(verdicts, request.only.as_ref()))
+    fault.map_or_else(|| spool.fold(request.only.as_ref(), each), Err)
 }
 
 /// Cuts an outcome's texts to the size that is stored.
@@ -145,10 +147,12 @@ pub(crate) fn storable(mut verdict: Verdict) -> Verdict {
 
 /// A case's key, its status, and a digest of its answer.
 fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Status, [u8; 16])>> {
-    let brief = |verdict: &Verdict| {
-        (verdict.case.key(), verdict.outcome.status, opwatch_model::digest([&verdict.outcome.observed]))
-    };
-    Ok(run_once(request, machine)?.iter().map(brief).collect())
+    let mut cases = Vec::new();
+    run_once(request, machine, |verdict| {
+        cases.push((verdict.case.key(), verdict.outcome.status, opwatch_model::digest([&verdict.outcome.observed])));
+        Ok(())
+    })?;
+    Ok(cases)
 }
 
 fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {

@@ -32,45 +32,43 @@ pub async fn numbers(db: &mut Db, project: i32, shas: &[String]) -> Result<HashM
 
 /// Stores the commits that are new. They come parents first, under [`super::Lock::Commits`].
 pub async fn insert(db: &mut Db, project: i32, commits: &[CommitInfo]) -> Result<()> {
-    for chunk in commits.chunks(10_000) {
-        let named: Vec<String> =
-            chunk.iter().flat_map(|commit| commit.parents.iter().chain([&commit.sha])).cloned().collect();
-        let mut known = numbers(db, project, &named).await?;
-        let query = sqlx::query_scalar!(
-            r#"SELECT coalesce(max(seq) + 1, 0) AS "next!" FROM commits WHERE project_id = $1"#,
-            project
-        );
-        let next = query.fetch_one(&mut *db).await? as Commit;
-        let mut rows = Vec::new();
-        for commit in chunk {
-            if known.contains_key(&commit.sha) {
-                continue;
-            }
-            let parents: Option<Vec<Commit>> = commit.parents.iter().map(|sha| known.get(sha).copied()).collect();
-            let seq = next + rows.len() as Commit;
-            rows.push(serde_json::json!({
-                "project_id": project,
-                "seq": seq,
-                "sha": commit.sha,
-                "parents": parents.with_context(|| format!("a parent of {} is missing", commit.sha))?,
-                "author": printable(&clip(&commit.author, 200)),
-                "committed_at": DateTime::from_timestamp(commit.time.clamp(0, 1 << 37), 0),
-                "subject": printable(&clip(&commit.subject, 500)),
-            }));
-            known.insert(commit.sha.clone(), seq);
+    let named: Vec<String> =
+        commits.iter().flat_map(|commit| commit.parents.iter().chain([&commit.sha])).cloned().collect();
+    let mut known = numbers(db, project, &named).await?;
+    let query = sqlx::query_scalar!(
+        r#"SELECT coalesce(max(seq) + 1, 0) AS "next!" FROM commits WHERE project_id = $1"#,
+        project
+    );
+    let next = query.fetch_one(&mut *db).await? as Commit;
+    let mut rows = Vec::new();
+    for commit in commits {
+        if known.contains_key(&commit.sha) {
+            continue;
         }
-        let rows = serde_json::Value::from(rows);
-        sqlx::query!("INSERT INTO commits SELECT * FROM jsonb_populate_recordset(NULL::commits, $1)", rows)
-            .execute(&mut *db)
-            .await?;
+        let parents: Option<Vec<Commit>> = commit.parents.iter().map(|sha| known.get(sha).copied()).collect();
+        let seq = next + rows.len() as Commit;
+        rows.push(serde_json::json!({
+            "project_id": project,
+            "seq": seq,
+            "sha": commit.sha,
+            "parents": parents.with_context(|| format!("a parent of {} is missing", commit.sha))?,
+            "author": printable(&clip(&commit.author, 200)),
+            "committed_at": DateTime::from_timestamp(commit.time.clamp(0, 1 << 37), 0),
+            "subject": printable(&clip(&commit.subject, 500)),
+        }));
+        known.insert(commit.sha.clone(), seq);
     }
+    let rows = serde_json::Value::from(rows);
+    sqlx::query!("INSERT INTO commits SELECT * FROM jsonb_populate_recordset(NULL::commits, $1)", rows)
+        .execute(&mut *db)
+        .await?;
     Ok(())
 }
 
-/// The parents of each commit numbered `first` or higher, in order.
+/// The parents of some commits numbered `first` or higher, in order. Empty once there are no more.
 pub async fn parents_from(db: &mut Db, project: i32, first: Commit) -> Result<Vec<Vec<Commit>>> {
     let query = sqlx::query_scalar!(
-        "SELECT parents FROM commits WHERE project_id = $1 AND seq >= $2 ORDER BY seq",
+        "SELECT parents FROM commits WHERE project_id = $1 AND seq >= $2 ORDER BY seq LIMIT 20000",
         project,
         first as i32
     );

@@ -1,0 +1,46 @@
+//! Folding a run's verdicts by way of a file, since millions of them would not fit in memory.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Seek, Write};
+
+use anyhow::Result;
+use opwatch_model::wire::Selection;
+use opwatch_model::{CaseKey, Verdict};
+
+pub struct Spool {
+    file: BufWriter<File>,
+    keys: Vec<CaseKey>,
+}
+
+impl Spool {
+    pub fn new() -> Result<Self> {
+        Ok(Self { file: BufWriter::new(tempfile::tempfile()?), keys: Vec::new() })
+    }
+
+    pub fn add(&mut self, verdicts: &[Verdict]) -> Result<()> {
+        self.keys.extend(verdicts.iter().map(|verdict| verdict.case.key()));
+        Ok(verdicts.iter().try_for_each(|verdict| serde_json::to_writer(&mut self.file, verdict))?)
+    }
+
+    /// Gives what [`opwatch_corpus::fold`] would. Only the cases that occur more than once are held.
+    pub fn fold(mut self, only: Option<&Selection>, mut each: impl FnMut(Verdict) -> Result<()>) -> Result<()> {
+        let mut sorted = self.keys.clone();
+        sorted.sort_unstable();
+        let repeated: HashSet<CaseKey> =
+            sorted.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
+        let chosen: Option<HashSet<&CaseKey>> = only.map(|only| only.keys.iter().collect());
+        self.file.flush()?;
+        self.file.get_mut().rewind()?;
+        let mut held = Vec::new();
+        let verdicts = serde_json::Deserializer::from_reader(BufReader::new(self.file.get_ref())).into_iter();
+        for (verdict, key) in verdicts.zip(&self.keys) {
+            if repeated.contains(key) || chosen.as_ref().is_some_and(|chosen| !chosen.contains(key)) {
+                held.push(verdict?);
+            } else {
+                each(verdict?)?;
+            }
+        }
+        opwatch_corpus::fold(held, only).into_iter().try_for_each(each)
+    }
+}
