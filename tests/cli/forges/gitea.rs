@@ -174,7 +174,7 @@ fn a_pull_request_on_a_real_gitea_goes_red_and_then_green_and_no_credential_show
     // Anyone who can read a repository may push a request in this way, so it counts as a fork's.
     let unvetted = toy.propose("main", "refs/spare/unvetted", "sub", "12");
     push(&["refs/spare/unvetted:refs/for/main/other"]);
-    up.request(&unvetted, "needs-approval");
+    up.pull_request(&unvetted, "needs-approval");
 
     let culprit = toy.set("add", "11");
     push(&["main"]);

@@ -80,17 +80,17 @@ fn a_forks_request_runs_only_at_an_approved_head_and_a_new_head_cancels_its_jobs
 
     let first = toy.propose("main", "refs/pull/7/head", "mul", "13");
     from_fork(7, &first, "kim");
-    assert_eq!(server.request(&first, "needs-approval")["gate"], Value::Null);
+    assert_eq!(server.pull_request(&first, "needs-approval")["gate"], Value::Null);
     assert!(text(&forge.shows(&first, "opwatch", "pending")["description"]).contains("approval"));
     assert_eq!([approve("", &first), approve(&stranger, &first), approve(&triager, &first[..7])], [401, 403, 422]);
     assert!(!is_queued(&first));
     assert_eq!(approve(&triager, &first), 204);
     eventually("the approved head is queued", || is_queued(&first).then_some(()));
-    assert_eq!(server.request(&first, "pending")["approved_by"], "sam");
+    assert_eq!(server.pull_request(&first, "pending")["approved_by"], "sam");
 
     // No webhook tells of this head. Polling finds it.
     let second = toy.propose(&first, "refs/pull/7/head", "sub", "12");
-    assert_eq!(server.request(&second, "needs-approval")["approved_by"], Value::Null);
+    assert_eq!(server.pull_request(&second, "needs-approval")["approved_by"], Value::Null);
     eventually("the old head's job goes", || (!is_queued(&first)).then_some(()));
     forge.shows(&first, "opwatch", "error");
     assert_eq!((approve(&triager, &first), is_queued(&second)), (422, false));
@@ -119,7 +119,7 @@ fn a_forge_that_is_down_or_limited_delays_reports_and_loses_none_through_kill_9(
     forge.records().down = true;
     let broken = toy.propose("main", "refs/pull/7/head", "mul", "13");
     up.github("pull_request", &pull_event("opened", 7, &broken, 1));
-    up.request(&broken, "fail");
+    up.pull_request(&broken, "fail");
     eventually("the page shows the fault", || {
         up.get("/projects/toy/deliveries").1.contains("502 Bad Gateway").then_some(())
     });
@@ -213,6 +213,6 @@ fn with_no_token_requests_are_judged_and_nothing_is_sent() {
     let mut event = pull_event("opened", 7, &broken, 1);
     event["pull_request"]["head"]["repo"] = Value::Null;
     up.github("pull_request", &event);
-    assert_eq!(up.request(&broken, "fail")["fork"], true);
+    assert_eq!(up.pull_request(&broken, "fail")["fork"], true);
     assert_eq!((&up.api("/deliveries")["total"], forge.records().calls.len()), (&json!(0), 0));
 }

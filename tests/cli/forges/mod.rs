@@ -75,7 +75,7 @@ impl Service {
 
     /// Waits for the request with this head to reach a state, and returns it.
     #[track_caller]
-    fn request(&self, head: &str, state: &str) -> Value {
+    fn pull_request(&self, head: &str, state: &str) -> Value {
         eventually(&format!("the request at {head} is {state}"), || {
             let requests = self.api("/requests");
             requests["items"].as_array()?.iter().find(|row| row["head"] == head && row["state"] == state).cloned()
