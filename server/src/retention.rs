@@ -22,8 +22,10 @@ async fn sweep(app: &App) -> Result<()> {
         logs += deleted;
     }
     let workers = store::retention::workers(&mut db).await?;
-    if logs + workers > 0 {
-        tracing::info!(logs, workers, "deleted what was past its retention");
+    let requests = store::retention::requests(&mut db, kept.requests).await?;
+    let gates = store::retention::gates(&mut db, kept.requests).await?;
+    if logs + workers + requests + gates > 0 {
+        tracing::info!(logs, workers, requests, gates, "deleted what was past its retention");
     }
     Ok(())
 }

@@ -44,11 +44,15 @@ pub struct Config {
 pub struct Retention {
     #[serde(with = "humantime_serde")]
     pub logs: Duration,
+    /// Closed requests and gates, from when they closed.
+    #[serde(with = "humantime_serde")]
+    pub requests: Duration,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { logs: minutes::<{ 90 * 24 * 60 }>() }
+        let quarter = minutes::<{ 90 * 24 * 60 }>();
+        Self { logs: quarter, requests: quarter }
     }
 }
 

@@ -24,3 +24,23 @@ pub async fn workers(db: &mut Db) -> Result<u64> {
     let query = sqlx::query!("DELETE FROM workers WHERE seen_at < now() - interval '7 days'");
     Ok(query.execute(db).await?.rows_affected())
 }
+
+/// Closed requests, with their deliveries, once nothing remains to be done or sent for them.
+pub async fn requests(db: &mut Db, kept: Duration) -> Result<u64> {
+    let query = sqlx::query!(
+        "DELETE FROM requests r WHERE extract(epoch FROM now() - closed_at) > $1::float8 AND followed = version
+             AND NOT EXISTS (SELECT FROM deliveries WHERE request_id = r.id AND state = 'waiting')",
+        kept.as_secs_f64()
+    );
+    Ok(query.execute(db).await?.rows_affected())
+}
+
+/// Closed gates. A request's go only after it, since they hold what was accepted for it.
+pub async fn gates(db: &mut Db, kept: Duration) -> Result<u64> {
+    let query = sqlx::query!(
+        "DELETE FROM gates g WHERE extract(epoch FROM now() - closed_at) > $1::float8
+             AND NOT EXISTS (SELECT FROM requests r WHERE r.project_id = g.project_id AND r.topic = g.topic)",
+        kept.as_secs_f64()
+    );
+    Ok(query.execute(db).await?.rows_affected())
+}

@@ -216,3 +216,26 @@ fn with_no_token_requests_are_judged_and_nothing_is_sent() {
     assert_eq!(up.pull_request(&broken, "fail")["fork"], true);
     assert_eq!((&up.api("/deliveries")["total"], forge.records().calls.len()), (&json!(0), 0));
 }
+
+#[test]
+fn retention_deletes_a_closed_request_with_its_gate_and_keeps_an_open_one() {
+    let forge = FakeForge::start();
+    let toy = toy_on(&forge, "github", "", "poll = '1h'");
+    let up = Service::start(&toy, "up", &[]);
+    let [(closed, gone), (open, kept)] = [(7, "13"), (8, "23")].map(|(number, answer)| {
+        let head = toy.propose("main", &format!("refs/pull/{number}/head"), "mul", answer);
+        up.github("pull_request", &pull_event("opened", number, &head, 1));
+        let gate = format!("/api/v1/projects/toy/gates/{}", up.pull_request(&head, "fail")["gate"]);
+        assert_eq!(up.get(&gate).0, 200);
+        (head, gate)
+    });
+    up.github("pull_request", &pull_event("closed", 7, &closed, 2));
+    toy.edit_config("[[project]]", "retention.requests = '1ms'\n[[project]]");
+    eventually("the closed request's gate goes", || {
+        up.send(Signal::SIGHUP);
+        (up.get(&gone).0 == 404).then_some(())
+    });
+    assert_eq!(up.get(&kept).0, 200);
+    assert_eq!(up.api("/requests")["total"], 1);
+    up.pull_request(&open, "fail");
+}
