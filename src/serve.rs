@@ -92,8 +92,12 @@ async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> 
     let mut server =
         Server::start(Options { config, source, data: data.clone(), database_url, listen: args.listen, watch: true })
             .await?;
-    let url = public_url.map_or_else(|| local::url(server.address), |url| url.trim_end_matches('/').to_owned());
+    let local = local::url(server.address);
+    let url = public_url.as_deref().map_or(&*local, |url| url.trim_end_matches('/'));
     println!("opwatch is at {url}/");
+    if url != local {
+        println!("It listens on {local}/");
+    }
     let worker = worker.map(|flags| LocalWorker::start(&server, &data, &flags, None)).transpose()?;
     if worker.is_some() {
         let pass = server.app.issue_pass(Grant { name: "operator".into(), scope: Scope::Triage, project: None })?;

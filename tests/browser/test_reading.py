@@ -42,7 +42,7 @@ def test_culprit_and_wrong_bit_are_two_clicks_from_home(
     for text in [
         history.broke_mul[:7],
         "Tidy the table of codes",
-        "Ada Tester",
+        "Toy Author",
         "+mul 34",
     ]:
         expect(culprit).to_contain_text(text)

@@ -66,9 +66,9 @@ class Repository:
         command = [
             "git",
             "-c",
-            "user.name=Ada Tester",
+            "user.name=Toy Author",
             "-c",
-            "user.email=ada@example.org",
+            "user.email=toy@example.org",
             *arguments,
         ]
         return subprocess.check_output(

@@ -1,6 +1,6 @@
 //! A running opwatch, and requests to it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -42,10 +42,9 @@ impl Service {
 
     /// Waits until it says where it serves.
     pub fn announced(mut self) -> Self {
-        let mut line = String::new();
-        self._stdout.read_line(&mut line).unwrap();
-        self.url =
-            line.trim().strip_prefix("opwatch is at ").expect("it prints its URL").trim_end_matches('/').to_owned();
+        let mut lines = self._stdout.by_ref().lines().map(Result::unwrap);
+        let local = lines.find_map(|line| Some(line[line.find("http://127.0.0.1:")?..].to_owned()));
+        self.url = local.expect("it prints its URL").trim_end_matches('/').to_owned();
         self
     }
 
