@@ -90,6 +90,15 @@ def free_address() -> str:
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
+def wait_for(what: str, probe: Callable[[], T | None]) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := probe()):
+        if time.monotonic() > deadline:
+            raise RuntimeError(f"gave up waiting for {what}")
+        time.sleep(0.2)
+    return found
+
+
 @contextmanager
 def serve(folder: Path, config: str, address: str = "127.0.0.1:0") -> Iterator[Site]:
     folder.mkdir()
@@ -103,23 +112,24 @@ def serve(folder: Path, config: str, address: str = "127.0.0.1:0") -> Iterator[S
             command, cwd=folder, env=environment(), stdout=output, stderr=output
         )
 
-    def wait_for(what: str, probe: Callable[[], T | None]) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not (found := probe()):
-            if process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(
-                    f"gave up waiting for {what}; opwatch said:\n{log.read_text()}"
-                )
-            time.sleep(0.2)
-        return found
+    def wait(what: str, probe: Callable[[], T | None]) -> T:
+        def while_running() -> T | None:
+            if process.poll() is not None:
+                raise RuntimeError("opwatch has ended")
+            return probe()
+
+        try:
+            return wait_for(what, while_running)
+        except RuntimeError as error:
+            raise RuntimeError(f"{error}; it said:\n{log.read_text()}") from None
 
     try:
-        link = wait_for(
+        link = wait(
             "the sign-in link",
             lambda: re.search(r"(http\S+)/sign-in\?token=\w+(?=\n)", log.read_text()),
         )
         site = Site(link[1], link[0], folder / "opwatch-data")
-        wait_for("the history to be tested", site.is_quiet)
+        wait("the history to be tested", site.is_quiet)
         yield site
     finally:
         process.terminate()

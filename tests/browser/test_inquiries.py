@@ -46,9 +46,7 @@ def test_a_typed_instruction_leads_to_its_culprit(
     page.get_by_role("button", name="Bisect this change").first.click()
     harness.wait_for("the culprit", lambda: not spare.api(INQUIRY)["busy"])
     page.reload()
-    expect(page.locator(".regressions")).to_contain_text(
-        history.broke_say[:7]
-    )
+    expect(page.locator(".regressions")).to_contain_text(history.broke_say[:7])
     page.evaluate(AXE.read_text())
     assert page.evaluate(SERIOUS_FAULTS, {}) == []
     page.set_viewport_size({"width": 400, "height": 800})
