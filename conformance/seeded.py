@@ -20,7 +20,7 @@ SEED = 1
 GOAL = 0.9
 # For each target, its share of the 100, and the small file that gives the sample.
 TARGETS = {
-    "AMDGPU": (34, "Disassembler/AMDGPU/gfx908-atomic-fadd-insts.txt"),
+    "AMDGPU": (34, "Disassembler/AMDGPU/gfx1250_dasm_vop1_dpp16.txt"),
     "AArch64": (33, "Disassembler/AArch64/arm64-logical.txt"),
     "RISCV": (33, "RISCV/rv64i-valid.s"),
 }

@@ -27,6 +27,8 @@ pub fn scrub(message: &str) -> String {
 
 /// The line of a tool's standard error that best says what went wrong, scrubbed.
 pub fn gist(stderr: &str) -> String {
+    // What LLVM prints from here on is the same for every crash, or differs on every run.
+    let stderr = stderr.split("PLEASE submit a bug report").next().unwrap_or_default();
     let lines = || stderr.lines().filter(|line| !line.trim().is_empty());
     let telling = |line: &&str| {
         ["error", "assert", "panic", "fatal", "unreachable"].iter().any(|word| line.to_lowercase().contains(word))
@@ -45,5 +47,6 @@ mod tests {
         assert_eq!(scrub("==4711== /tmp/a1/in.s:7:2: bad 0x7ffd1c2b3a40"), " in.s: bad ADDRESS");
         assert_eq!(scrub("a/b is 0x1234"), "a/b is 0x1234");
         assert_eq!(gist("note\nTraceback (most recent call last):\n  raise error\nKeyError: 5\n"), "KeyError: 5");
+        assert_eq!(gist("PLEASE submit a bug report to us.\nStack dump:\n#3 0x7f llvm::report_fatal_error"), "");
     }
 }
