@@ -142,24 +142,33 @@ class Fleet:
         self.numbers = {sha: number for number, sha in enumerate(shas)}
         self.uploads: list[Upload] = []
         self.runs: list[tuple[int, int]] = []
+        self._ready: dict[int, tuple[bytes, int]] = {}
 
     def lease(self, worker: int) -> Json | None:
         hello = {"protocol": 1, "instance": "1", "slots": 1, "environment": ""}
         job = self.site.call("/worker/v1/lease", {"name": f"w{worker}", **hello})
         return dict(job) if job else None
 
-    def finish(self, job: Json, whole: bool = False) -> None:
-        world, commit, work = self.world, self.numbers[job["commit"]], job["work"]
-        at = bisect.bisect(self.runs, (commit, 0))
+    def _differences(self, commit: int, whole: bool) -> tuple[bytes, int]:
+        world, at = self.world, bisect.bisect(self.runs, (commit, 0))
         near = [] if whole else self.runs[max(0, at - 1) : at + 1]
         base = min(near, key=lambda run: abs(run[0] - commit), default=None)
+        cases = world.differing(base[0], commit) if base else range(world.cases)
+        lines = (world.verdict(case, commit) for case in cases)
+        return _pack(base[1] if base else None, lines)
+
+    def prepare(self, commits: range) -> None:
+        """Packs uploads ahead, so that making them slows nothing that is timed."""
+        self._ready = {commit: self._differences(commit, False) for commit in commits}
+
+    def finish(self, job: Json, whole: bool = False) -> None:
+        commit, work = self.numbers[job["commit"]], job["work"]
         if work["do"] == "repeat":
-            keys = work["selection"]["keys"]
-            lines = (world.tally(key, commit, work["times"]) for key in keys)
+            keys, times = work["selection"]["keys"], work["times"]
+            tallies = (self.world.tally(key, commit, times) for key in keys)
+            body, entries = _pack(None, tallies)
         else:
-            cases = world.differing(base[0], commit) if base else range(world.cases)
-            lines = (world.verdict(case, commit) for case in cases)
-        body, entries = _pack(base[1] if base else None, lines)
+            body, entries = self._ready.get(commit) or self._differences(commit, whole)
         path = f"/worker/v1/jobs/{job['lease']}/result"
         reply, seconds = self.site.send(path, body)
         self.uploads.append(Upload(work["do"], commit, entries, seconds))

@@ -53,7 +53,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> None:
         before = _queries(fleet, shas[: early + 1])
 
         start = time.monotonic()
-        for head in range(early + DAY, last - 3 * DAY + 1, DAY):
+        for head in range(early + DAY, last - 2 * DAY + 1, DAY):
             at.push(shas[head])
             fleet.round(2 * DAY)
             if head % (10 * DAY) == 0:
@@ -176,6 +176,7 @@ def _crowd(bench: Bench, fleet: Fleet, shas: list[str]) -> None:
         while not done.wait(0.02):
             times["webhook"].append(at.webhook())
 
+    fleet.prepare(range(tested, len(shas)))
     at.push(shas[-1])
     with ThreadPoolExecutor(WORKERS + 2) as pool:
         tasks = [pool.submit(work, worker) for worker in range(WORKERS)]

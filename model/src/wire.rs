@@ -200,7 +200,6 @@ impl Report {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[expect(clippy::large_enum_variant, reason = "nearly every entry is a verdict")]
 pub enum Entry {
     Verdict(Verdict),
     /// The base run had this case, and this one doesn't.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use opwatch_model::config::{self, InventoryFormat, Source, globs};
@@ -50,16 +50,17 @@ struct Memory {
     counted: Option<(Vec<i64>, Vec<store::coverage::Source>)>,
 }
 
-/// Looks every second for a new plan or a changed file.
+/// Looks every second for a new plan or a changed file. A long count is followed by a longer rest.
 pub async fn keep_counting(app: Arc<App>, project: Arc<Project>) {
     let mut memory = Memory::default();
     while locked(&project.only_range).is_none() {
+        let started = Instant::now();
         if let Err(error) = pass(&app, &project, &mut memory).await {
             tracing::error!("can't count the coverage of {}: {error:#}", project.name());
             memory = Memory::default();
             tokio::time::sleep(Duration::from_secs(10)).await;
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep((4 * started.elapsed()).clamp(Duration::from_secs(1), Duration::from_secs(60))).await;
     }
 }
 
@@ -110,7 +111,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
 struct Cases {
     /// By the index of their snapshot.
     ids: BTreeMap<usize, Vec<CaseId>>,
-    /// Changes when a case comes, goes or expects something else, and not with their order.
+    /// Changes when a case comes, goes or expects other text, and not with their order.
     sum: u64,
 }
 
@@ -124,7 +125,8 @@ fn by_variant(snapshots: &[Snapshot]) -> BTreeMap<&str, Cases> {
             for (case, cell) in
                 series.cases.iter().map(|&case| (case, states::get(&now.cells, case))).filter(|(_, cell)| runs(*cell))
             {
-                let word = (now.result.suite as u64) << 40 | u64::from(cell.expectation()) << 32 | u64::from(case);
+                let text = if series.kind == Kind::Decode { cell.expectation() } else { 0 };
+                let word = (now.result.suite as u64) << 40 | u64::from(text) << 32 | u64::from(case);
                 let spread = word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 own.sum = own.sum.wrapping_add((spread ^ spread >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15));
                 ids.push(case);

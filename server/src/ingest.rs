@@ -73,7 +73,7 @@ impl<R: BufRead> Lines<R> {
 }
 
 /// Stores the run of a job that the transaction holds, and returns its id.
-pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: &[u8]) -> Result<i64> {
+pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl Read) -> Result<i64> {
     let mut lines = Lines { reader: BufReader::new(zstd::Decoder::new(body)?), number: 0, bytes: 0 };
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
     let (mut state, mut trial) = (None, None);

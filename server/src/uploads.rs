@@ -109,7 +109,7 @@ pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result
 /// Returns whether there was an upload to make a run of.
 async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<bool> {
     let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(false) };
-    ingest::ingest(app, db, &ready.job, ready.suite, &ready.body).await?;
+    ingest::ingest(app, db, &ready.job, ready.suite, &ready.body[..]).await?;
     store::gates::review_at(db, project.id, ready.job.seq as Commit).await?;
     Ok(true)
 }

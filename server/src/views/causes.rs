@@ -15,6 +15,9 @@ use crate::store::setups::Setup;
 /// A difference with more masks than this has no mask in common, and is one cause.
 const MASKS: usize = 4;
 
+/// No more masks than this are held while cases are read. The commonest stay.
+const HELD_MASKS: usize = 1000;
+
 /// With more cases than this, a difference is one cause, with an example from the first few.
 const READ_CASES: usize = 100_000;
 const SAMPLE: usize = 1000;
@@ -57,7 +60,9 @@ impl Cause {
     }
 }
 
-fn join(groups: &mut BTreeMap<(Difference, Option<String>), Cause>, cause: Cause) {
+type Groups = BTreeMap<(Difference, Option<String>), Cause>;
+
+fn join(groups: &mut Groups, cause: Cause) {
     match groups.get_mut(&(cause.difference, cause.wrong_bits.clone())) {
         Some(group) => group.absorb(cause),
         None => drop(groups.insert((cause.difference, cause.wrong_bits.clone()), cause)),
@@ -81,7 +86,7 @@ pub async fn group(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Resu
 
 async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result<Vec<Cause>> {
     let mut groups = BTreeMap::new();
-    for chunk in cells.chunks(10_000) {
+    for chunk in cells.chunks(5000) {
         let shifts: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();
         for row in case::rows(db, setup, &shifts).await? {
             // A case that passes is here because it expects the wrong text.
@@ -98,16 +103,21 @@ async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result
                 },
             );
         }
+        groups = commonest(groups, HELD_MASKS);
     }
-    let mut joined = BTreeMap::new();
-    let mut masks: BTreeMap<Difference, usize> = BTreeMap::new();
+    Ok(commonest(groups, MASKS).into_values().collect())
+}
+
+/// Keeps so many masks of each difference, and makes one cause of the rest.
+fn commonest(groups: Groups, most: usize) -> Groups {
+    let (mut joined, mut masks) = (Groups::new(), BTreeMap::<Difference, usize>::new());
     for mut cause in worst_first(groups.into_values().collect()) {
         let seen = masks.entry(cause.difference).or_default();
         *seen += 1;
-        cause.wrong_bits.take_if(|_| *seen > MASKS);
+        cause.wrong_bits.take_if(|_| *seen > most);
         join(&mut joined, cause);
     }
-    Ok(joined.into_values().collect())
+    joined
 }
 
 /// Gives each example that passes, since it expects the wrong text, the good end's answer to show.

@@ -1,5 +1,6 @@
 //! The routes that workers use.
 
+use std::io::{Seek, Write};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,15 +8,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use futures_util::StreamExt;
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{
     BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
 };
+use tempfile::SpooledTempFile;
 use tokio::io::AsyncWriteExt;
 
 use super::auth::Caller;
@@ -36,7 +39,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/jobs/{lease}/release", post(release))
         .route("/jobs/{lease}/submodules", post(submodules))
         .route("/jobs/{lease}/corpus", post(corpus))
-        .route("/jobs/{lease}/result", post(result).layer(DefaultBodyLimit::max(ingest::UPLOAD_BYTES)))
+        .route("/jobs/{lease}/result", post(result))
         .route("/git/{project}/info/refs", get(advertise))
         .route(
             "/git/{project}/git-upload-pack",
@@ -237,13 +240,31 @@ async fn corpus(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease)
     }
 }
 
+/// Holds a body in a temporary file unless it is small, since many workers may upload at once.
+async fn spool(body: Body) -> Result<SpooledTempFile> {
+    let (mut file, mut chunks, mut size) = (SpooledTempFile::new(64 << 10), body.into_data_stream(), 0);
+    let no_room = |error| Error::new(StatusCode::SERVICE_UNAVAILABLE, format!("can't hold the upload: {error}"));
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|error| Error::new(StatusCode::BAD_REQUEST, error.to_string()))?;
+        size += chunk.len();
+        if size > ingest::UPLOAD_BYTES {
+            let detail = format!("an upload is at most {} MiB", ingest::UPLOAD_BYTES >> 20);
+            return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+        }
+        file.write_all(&chunk).map_err(no_room)?;
+    }
+    file.rewind().map_err(no_room)?;
+    Ok(file)
+}
+
 /// Stores a run. Sending it again is harmless.
 async fn result(
     State(app): State<Arc<App>>,
     Worker(caller): Worker,
     Path(lease): Path<String>,
-    body: Bytes,
+    body: Body,
 ) -> Result<Json<Receipt>> {
+    let body = spool(body).await?;
     let _turn = app.gangways.uploads.acquire().await?;
     let mut transaction = app.pool.begin().await?;
     let holding = held(&app, &mut transaction, &caller, &lease).await;
@@ -252,7 +273,7 @@ async fn result(
     }
     let (job, project, setup) = holding?;
     let stored = async {
-        let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, &body).await?;
+        let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, body).await?;
         store::jobs::finish(&mut transaction, project.id, job.id).await?;
         project.commit(transaction).await.map(|()| run)
     };
