@@ -12,6 +12,9 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from conformance.harness import CannotRun
 
 from .fleet import API, Fleet, Site, site
 from .harness import Bench, count
@@ -58,6 +61,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> None:
             fleet.round(2 * DAY)
             if head % (10 * DAY) == 0:
                 note(f"{head} commits after {time.monotonic() - start:.0f} s")
+        at.push(shas[last - DAY // 2 - WORKERS])
         fleet.drain(DAY)
         _crowd(bench, fleet, shas[: last - DAY // 2 + 1])
         _ingest(bench, fleet, shas[: last + 1], baseline)
@@ -161,11 +165,21 @@ def _crowd(bench: Bench, fleet: Fleet, shas: list[str]) -> None:
     at, done, tested = fleet.site, threading.Event(), len(fleet.runs)
     routes = _routes(fleet, shas[:tested])
     times: Timings = {name: [] for name in [*routes, "webhook"]}
+    held: set[str] = set()
 
     def work(worker: int) -> None:
         while not done.is_set():
             if job := fleet.lease(worker):
+                held.add(job["lease"])
                 fleet.finish(job)
+                held.remove(job["lease"])
+
+    def renew() -> None:
+        while not done.wait(10):
+            for lease in held.copy():
+                # Its upload may have ended since.
+                with suppress(CannotRun):
+                    at.send(f"/worker/v1/jobs/{lease}/renew", b"")
 
     def query() -> None:
         while not done.is_set():
@@ -178,9 +192,9 @@ def _crowd(bench: Bench, fleet: Fleet, shas: list[str]) -> None:
 
     fleet.prepare(range(tested, len(shas)))
     at.push(shas[-1])
-    with ThreadPoolExecutor(WORKERS + 2) as pool:
+    with ThreadPoolExecutor(WORKERS + 3) as pool:
         tasks = [pool.submit(work, worker) for worker in range(WORKERS)]
-        tasks += [pool.submit(query), pool.submit(hook)]
+        tasks += [pool.submit(task) for task in (query, hook, renew)]
         try:
             while at.waiting() and not any(task.done() for task in tasks):
                 time.sleep(0.5)

@@ -29,6 +29,10 @@ use clap::{Parser, Subcommand};
 use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
+/// glibc's allocator keeps what a server's threads have freed, which doubles its size on a large suite.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Nothing failed.
 const SUCCESS: u8 = 0;
 /// A case failed, or `doctor` found a fault.

@@ -62,6 +62,11 @@ impl Database {
         let pool = PgPoolOptions::new()
             .max_connections(20)
             .acquire_timeout(Duration::from_secs(20))
+            // A connection would keep room for the largest snapshot that it ever carried.
+            .after_release(|db, _| {
+                sqlx::Connection::shrink_buffers(db);
+                Box::pin(async { Ok(true) })
+            })
             .connect_lazy_with(options);
         let cluster = cluster.map(|cluster| Arc::new(Mutex::new(cluster)));
         Ok(Self { pool, cluster, _data_lock: lock })

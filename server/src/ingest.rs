@@ -18,7 +18,7 @@ const UNPACKED_BYTES: usize = 4 << 30;
 const LINE_BYTES: u64 = 16 << 20;
 
 /// Entries are stored this many at a time, which bounds the memory that an upload takes.
-const CHUNK: usize = 10_000;
+const CHUNK: usize = 5000;
 const CHUNK_BYTES: usize = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
+use futures_util::TryStreamExt;
 use opwatch_model::{CaseId, Cell, Difference, Outcome, Status};
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +59,8 @@ pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes>
     let mut known: HashMap<CaseId, Vec<Outcome>> = cases.iter().map(|&case| (case, Vec::new())).collect();
     let mut packed: Vec<Packed> = Vec::new();
     let mut zstd = zstd::bulk::Decompressor::new()?;
-    for pack in packs.fetch_all(db).await? {
+    let mut packs = packs.fetch(db);
+    while let Some(pack) = packs.try_next().await? {
         let size = zstd::zstd_safe::get_frame_content_size(&pack.outcomes).ok().flatten().unwrap_or(0);
         let pack = if pack.slot < 0 { zstd.decompress(&pack.outcomes, size as usize)? } else { pack.outcomes };
         packed.extend(

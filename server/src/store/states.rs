@@ -14,7 +14,7 @@ const MAX_PATCHED: i32 = 200_000;
 const MAX_PATCH: usize = 50_000;
 /// A patch this small is not worth looking for a better base.
 const SMALL_PATCH: usize = 256;
-const CACHED_CELLS: usize = 10 << 20;
+const CACHED_CELLS: usize = 8 << 20;
 const CACHED_STATES: usize = 256;
 
 pub type State = Arc<Vec<Cell>>;
@@ -101,7 +101,7 @@ impl States {
 
     /// Stores cells against one of some states that are likely to resemble them, the likeliest
     /// first. If they are that state's own, returns it.
-    pub async fn save(&self, db: &mut Db, suite: i32, bases: &[i64], cells: Vec<Cell>) -> Result<i64> {
+    pub async fn save(&self, db: &mut Db, suite: i32, bases: &[i64], mut cells: Vec<Cell>) -> Result<i64> {
         let whole = |cells: &[Cell]| cells.iter().flat_map(|cell| cell.0.to_be_bytes()).collect::<Vec<u8>>();
         let mut patched = None;
         if let Some((base, old, patch)) = self.nearest(db, bases, &cells).await? {
@@ -141,6 +141,7 @@ impl States {
                 query.fetch_one(db).await?
             }
         };
+        cells.shrink_to_fit();
         self.remember(id, cells.into());
         Ok(id)
     }

@@ -208,10 +208,10 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let shown: Vec<Commit> = folded.iter().map(|column| column.1).collect();
 
     let changes = changes(reader, &results, &shown, filter).await?;
-    let mut weights: HashMap<&str, (Change, std::cmp::Reverse<(Commit, u32)>)> = HashMap::new();
+    let mut weights = HashMap::new();
     for counted in &changes {
         let weight = (counted.change, std::cmp::Reverse((counted.commit, counted.cases)));
-        weights.entry(&counted.opcode).and_modify(|best| *best = weight.min(*best)).or_insert(weight);
+        weights.entry(&*counted.opcode).and_modify(|best| *best = weight.min(*best)).or_insert(weight);
     }
     let mut opcodes: Vec<String> =
         super::opcodes::rows(&reader.latest(&filter.at).await?, filter).into_iter().map(|row| row.opcode).collect();
