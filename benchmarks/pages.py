@@ -53,6 +53,9 @@ KINDS = {
             "variants": "variants",
             "run": r"runs/\d+",
             "queue": "queue",
+            "coverage": "coverage",
+            "inquiries": "inquiries",
+            "requests": "requests",
         }.items()
     },
 }
