@@ -119,7 +119,9 @@ fn stop_on_signal(runtime: &tokio::runtime::Runtime) -> Result<Stop> {
 fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let level = if matches!(command, Command::Bisect(_)) { "warn" } else { "info" };
     logs::start(log_format, level);
-    let runtime = tokio::runtime::Runtime::new()?;
+    // On two cores, two long comparisons would otherwise hold up every other request.
+    let threads = std::thread::available_parallelism()?.get().max(4);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let stop = stop_on_signal(&runtime)?;
     let done = match command {
         Command::Explore(args) => return explore::run(*args, &stop),

@@ -85,6 +85,8 @@ fn load(file: &Path, with_worker: bool) -> Result<(Config, Source)> {
 }
 
 async fn serve(args: ServerArgs, worker: Option<worker::Flags>, stop: &Stop) -> Result<()> {
+    // A server frees megabytes at a time, which by default are kept for some seconds.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 25);
     let mut hangups = signal(SignalKind::hangup())?;
     let (config, source) = load(&args.config, worker.is_some())?;
     let (public_url, data) = (config.public_url.clone(), args.storage.data.clone());

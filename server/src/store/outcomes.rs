@@ -25,9 +25,12 @@ struct Packed {
     status: Status,
     #[serde(rename = "d", skip_serializing_if = "Option::is_none")]
     difference: Option<Difference>,
-    /// `None` means that of the case's first outcome.
+    /// `None` means that of the case's outcome numbered `like`.
     #[serde(rename = "e", skip_serializing_if = "Option::is_none")]
     expected: Option<String>,
+    /// `None` means the first.
+    #[serde(rename = "l", skip_serializing_if = "Option::is_none")]
+    like: Option<usize>,
     /// `None` means the same as expected.
     #[serde(rename = "o", skip_serializing_if = "Option::is_none")]
     observed: Option<String>,
@@ -68,10 +71,10 @@ pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes>
         );
     }
     packed.sort_by_key(|entry| entry.index);
-    for Packed { case, status, difference, expected, observed, note, suspect, .. } in packed {
+    for Packed { case, status, difference, expected, like, observed, note, suspect, .. } in packed {
         let list = known.entry(case).or_default();
-        let expected =
-            expected.or_else(|| Some(list.first()?.expected.clone())).context("a case's first outcome is missing")?;
+        let earlier = || Some(list.get(like.unwrap_or(0))?.expected.clone());
+        let expected = expected.or_else(earlier).context("an earlier outcome of a case is missing")?;
         let observed = observed.unwrap_or_else(|| expected.clone());
         list.push(Outcome { status, expected, observed, difference, note, suspect });
     }
@@ -100,14 +103,15 @@ pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -
         if usize::from(index) == list.len() {
             let Outcome { status, expected, observed, difference, note, suspect } = outcome.clone();
             let observed = Some(observed).filter(|observed| *observed != expected);
-            let expected =
-                Some(expected).filter(|expected| list.first().is_none_or(|first| first.expected != *expected));
+            let like = list.iter().position(|earlier| earlier.expected == expected);
+            let (expected, like) = (like.is_none().then_some(expected), like.filter(|&like| like > 0));
             blocks.entry(block_slot(case)).or_default().push(Packed {
                 case,
                 index,
                 status,
                 difference,
                 expected,
+                like,
                 observed,
                 note,
                 suspect,
