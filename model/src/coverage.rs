@@ -220,9 +220,16 @@ struct OfOpcode {
     tried: BTreeMap<(Level, String), (Tried, Option<Item>)>,
 }
 
-/// What the cases of one variant try, by plain opcode.
+/// Operands that are names, as labels are, can give every case a form of its own.
+const MOST_TALLIED: usize = 200_000;
+
+/// What the cases of one variant try.
 #[derive(Default)]
-pub struct Tally(BTreeMap<String, OfOpcode>);
+pub struct Tally {
+    /// By plain name.
+    opcodes: BTreeMap<String, OfOpcode>,
+    items: usize,
+}
 
 impl Tally {
     /// Counts a case. `text` is its instruction, where it has one.
@@ -237,17 +244,26 @@ impl Tally {
         let all = shown.map(|item| (item, true)).chain(keywords(operands).map(|word| ((Level::Flag, word), false)));
         let all: Vec<_> = all.collect();
         for name in BTreeSet::from([family(opcode), opcode]) {
-            let own = self.0.entry(plain(name)).or_default();
+            let own = self.opcodes.entry(plain(name)).or_default();
             for &((level, detail), exists) in &all {
                 let item = || (exists && name == family(opcode)).then(|| Item::new(name, level, detail));
-                let (tried, _) = own.tried.entry((level, plain(detail))).or_insert_with(|| (Tried::NoCase, item()));
+                let key = (level, plain(detail));
+                if !own.tried.contains_key(&key) {
+                    if level != Level::Opcode && self.items >= MOST_TALLIED {
+                        continue;
+                    }
+                    self.items += 1;
+                }
+                let (tried, _) = own.tried.entry(key).or_insert_with(|| (Tried::NoCase, item()));
                 *tried = tried.and(Tried::by(kind));
             }
         }
     }
 
     fn tried(&self, item: &Item) -> Tried {
-        let (Some(own), name) = (self.0.get(&plain(&item.opcode)), plain(&item.name)) else { return Tried::NoCase };
+        let (Some(own), name) = (self.opcodes.get(&plain(&item.opcode)), plain(&item.name)) else {
+            return Tried::NoCase;
+        };
         if item.level != Level::Form || !name.contains('*') {
             return own.tried.get(&(item.level, name)).map_or(Tried::NoCase, |(tried, _)| *tried);
         }
@@ -257,7 +273,7 @@ impl Tally {
 
     /// Each item that is listed or that a case shows, once, by opcode.
     pub fn rows<'a>(&'a self, listed: impl IntoIterator<Item = &'a Item>) -> Vec<Row> {
-        let shown = self.0.values().flat_map(|own| own.tried.values()).filter_map(|(_, item)| item.as_ref());
+        let shown = self.opcodes.values().flat_map(|own| own.tried.values()).filter_map(|(_, item)| item.as_ref());
         let mut items: BTreeMap<(String, Level, String), &Item> = BTreeMap::new();
         for item in listed.into_iter().chain(shown) {
             items.entry((plain(&item.opcode), item.level, plain(&item.name))).or_insert(item);

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::harness::{Service, Toy, blame, eventually, git_in, pair, text};
+use crate::harness::{SUITE, Service, Toy, blame, eventually, git_in, pair, text};
 
 #[test]
 fn one_range_with_a_merge_a_broken_stretch_a_crash_and_a_flaky_case() {
@@ -148,4 +148,24 @@ fn a_range_that_cannot_be_bisected_says_why() {
     );
     toy.run(&["bisect", "--repo", "shallow", "--driver", "nasm", "--asm", "nop", "--good", "HEAD~1", "--bad", "HEAD"])
         .refused("shallow clone");
+}
+
+#[test]
+fn a_break_after_an_edited_expectation_shows_the_edited_one() {
+    let toy = Toy::new("");
+    toy.configure("backfill = 'all'", &SUITE.replace("dir = \"corpus\"", "tree = \"cases.tsv\""));
+    toy.write("repo/cases.tsv", &Toy::table());
+    toy.commit("Add the cases");
+    let up = Service::start(&toy, "up", &[]);
+    up.settle(&toy.git(&["rev-parse", "HEAD"]));
+    toy.write("repo/cases.tsv", &Toy::table().replace("\t03", "\t13"));
+    let edit = toy.set("mul", "13");
+    up.push("secret");
+    up.settle(&edit);
+    let culprit = toy.set("mul", "23");
+    up.push("secret");
+    up.settle(&culprit);
+    assert_eq!(blame(&up.regressions()), [pair("mul", &culprit)]);
+    let outcome = &up.api("/regressions/1/cases")["items"][0]["outcome"];
+    assert_eq!((text(&outcome["expected"]), text(&outcome["observed"])), ("13", "23"));
 }
