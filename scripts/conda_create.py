@@ -6,6 +6,7 @@ arguments that install-deps and adapters/install_offload.sh pass.
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -27,6 +28,8 @@ def main() -> None:
         parser.add_argument(implied, action="store_true")
     args = parser.parse_args()
     asyncio.run(create(args.prefix, args.channel, args.packages))
+    # rattler's threads outlive the call, and on a busy machine they crash Python as it shuts down.
+    os._exit(0)
 
 
 if __name__ == "__main__":
