@@ -28,7 +28,7 @@ def main() -> None:
         parser.add_argument(implied, action="store_true")
     args = parser.parse_args()
     asyncio.run(create(args.prefix, args.channel, args.packages))
-    # rattler's threads outlive the call, and on a busy machine they crash Python as it shuts down.
+    # rattler's threads outlive the call, and can crash Python as it shuts down.
     os._exit(0)
 
 
