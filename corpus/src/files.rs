@@ -32,7 +32,8 @@ impl File {
 
     /// The file's text, with every line ending in `\n`.
     pub fn text(&self) -> Result<String> {
-        Ok(encoding_rs::UTF_8.decode(&self.bytes()?).0.replace("\r\n", "\n").replace('\r', "\n"))
+        let text = encoding_rs::UTF_8.decode(&self.bytes()?).0.replace("\r\n", "\n");
+        Ok(text.replace('\r', "\n"))
     }
 }
 

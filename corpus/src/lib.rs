@@ -129,7 +129,7 @@ pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
     if suite.format.says_how_it_runs() || suite.format == Format::Report {
         files::list(suite, root).map(drop)
     } else {
-        formats::read_rows(suite, root).map(drop)
+        formats::scan_rows(suite, root, |_, _| {})
     }
 }
 

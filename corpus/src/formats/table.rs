@@ -29,6 +29,21 @@ fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
 
 /// With `answers_optional`, a row may give only its input.
 pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, Fault> {
+    let mut rows = Vec::new();
+    scan(text, kind, answers_optional, |row| {
+        rows.push(row);
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+/// As [`read`], a row at a time.
+pub fn scan(
+    text: &str,
+    kind: Kind,
+    answers_optional: bool,
+    mut take: impl FnMut(Row) -> Result<(), Fault>,
+) -> Result<(), Fault> {
     super::check_lines(text)?;
     let no_header =
         || Fault(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
@@ -54,7 +69,6 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
     }
 
     // Each record is read from its own line, so that a stray quote can't swallow the rows after it.
-    let mut rows = Vec::new();
     let mut lines = text.lines().zip(1u32..).skip(header + 1).peekable();
     let mut splitter = Splitter::new(delimiter);
     while let Some((line, number)) = lines.next() {
@@ -115,10 +129,10 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
             (true, true) => return Err(fault("`asm` and `bytes` are both empty".into())),
             (true, false) if needs_asm => return Err(fault("`asm` is empty".into())),
             (false, true) if needs_bytes => return Err(fault("`bytes` is empty".into())),
-            _ => rows.push(row),
+            _ => take(row)?,
         }
     }
-    Ok(rows)
+    Ok(())
 }
 
 fn read_values(
