@@ -179,7 +179,7 @@ fn projects(findings: &mut Findings, role: Role, config: &Config, source: &Sourc
             findings.need(&subject("repository"), checkup::repository(source, index, project));
             let corpora = checkup::corpora(source, index, project);
             findings.need(&subject("corpora"), corpora.map(|()| "those outside the repository can be read".into()));
-            let secrets = checkup::secrets(source, index, project);
+            let secrets = checkup::secrets(config, source, index, project);
             findings.need(&subject("secrets"), secrets.map(|()| "none is missing".into()));
         }
         if role != Role::Server {

@@ -121,12 +121,12 @@ impl Args {
 
     /// The config's suites, and their files. A corpus in the tree is the good checkout's.
     fn configured(&self, checkout: &mut Option<Checkout>) -> Result<Vec<(Suite, Vec<File>)>> {
-        let (mut config, _) = config::load(&self.config)?;
-        let mut project = config.projects.swap_remove(config::choose_project(&config, self.project.as_deref())?);
+        let (config, _) = config::load(&self.config)?;
+        let mut project = config.projects[config::choose_project(&config, self.project.as_deref())?].clone();
         config::keep_suites(&mut project, &self.suites)?;
         project.suites.retain(|suite| !self.suites.is_empty() || decodes(suite));
         ensure!(!project.suites.is_empty(), "no suite can decode; an `encode` suite may name a decoder in `inverse`");
-        let checkout = checkout.insert(Checkout::choose(&project, Some(&self.good), None)?);
+        let checkout = checkout.insert(Checkout::choose(&config, &project, Some(&self.good), None)?);
         let with_files = |suite: &Suite| {
             let env = project.recipe(suite).env.into_iter().chain(suite.env.clone()).collect();
             Ok((Suite { env, ..suite.clone() }, files::list(suite, &checkout.corpus(&suite.corpus)?)?))

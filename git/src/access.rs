@@ -10,11 +10,19 @@ const HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$OPWATCH_GIT
 const SSH: &str = r#"ssh -o BatchMode=yes -o IdentitiesOnly=yes -i "$OPWATCH_SSH_KEY""#;
 const SSH_HOSTS: &str = r#"-o StrictHostKeyChecking=yes -o "UserKnownHostsFile=\"$OPWATCH_SSH_HOSTS\"""#;
 
-/// What lets a private repository be read.
+/// What a repository is shown, in place of the credentials of this machine's user.
 #[derive(Clone)]
 pub enum Access {
-    Token { user: String, token: String },
-    SshKey { key: PathBuf, known_hosts: Option<PathBuf> },
+    /// Nothing. Only the protocols that need no account are spoken, which leaves out local paths.
+    Anonymous,
+    Token {
+        user: String,
+        token: String,
+    },
+    SshKey {
+        key: PathBuf,
+        known_hosts: Option<PathBuf>,
+    },
 }
 
 /// A URL's scheme, and its user, host and port exactly as written. A local path has none.
@@ -29,6 +37,15 @@ impl Access {
     /// Prepares a git command that reaches `url`, and returns the settings that it also needs.
     pub(crate) fn grant(&self, url: &str, command: &mut Command) -> Vec<(String, String)> {
         match self {
+            Self::Anonymous => {
+                // The home folder holds `.netrc`, and the user's helpers, headers and cookies.
+                command.env("HOME", "/nonexistent").env("GIT_CONFIG_GLOBAL", "/dev/null");
+                command.env("GIT_ALLOW_PROTOCOL", "http:https:git").env("GIT_ASKPASS", "");
+                for variable in ["GIT_CONFIG_PARAMETERS", "GIT_SSL_CERT", "GIT_SSL_KEY", "SSH_ASKPASS", "NETRC"] {
+                    command.env_remove(variable);
+                }
+                ["credential.helper", "http.extraHeader"].map(|key| (key.into(), String::new())).into()
+            }
             Self::Token { user, token } => {
                 let Some((scheme, host)) = origin(url) else { return Vec::new() };
                 command.env("OPWATCH_GIT_USER", user).env("OPWATCH_GIT_TOKEN", token);

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail};
 pub use self::access::Access;
 pub use self::history::{CommitInfo, FileChange};
 pub use self::remote::{Remote, without_credentials};
+pub use self::submodules::SubmoduleSources;
 pub use self::tree::Gitlink;
 
 /// A repository, named by its git directory or by a work tree that holds one.

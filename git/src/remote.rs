@@ -29,6 +29,10 @@ impl Remote {
         Self { url: url.to_owned(), settings, access: None }
     }
 
+    pub(crate) fn anonymous(url: &str) -> Self {
+        Self::new(url).with_access(Access::Anonymous)
+    }
+
     pub fn with_access(self, access: Access) -> Self {
         Self { access: Some(access), ..self }
     }
@@ -37,7 +41,7 @@ impl Remote {
         &self.url
     }
 
-    /// Another repository, which is shown this one's credentials only if it is on the same host.
+    /// Another repository that the config names. It is shown this one's credentials only if it is on the same host.
     pub(crate) fn beside(&self, url: &str) -> Self {
         let same_host = origin(url).is_some() && origin(url) == origin(&self.url);
         Self { access: self.access.clone().filter(|_| same_host), ..Self::new(url) }

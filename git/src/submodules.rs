@@ -1,11 +1,21 @@
-//! Fetching submodules.
+//! Fetching submodules. `.gitmodules` is part of the tested code, so its URLs are not trusted.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::access::origin;
 use crate::{Remote, Repo, without_credentials};
 
 /// The most submodules that one commit may have, nested ones included.
 const MAX_SUBMODULES: usize = 500;
+
+/// What the config says about where a project's submodules may come from.
+#[derive(Clone, Debug, Default)]
+pub struct SubmoduleSources {
+    /// Repositories that are read as the project's own is. They may be relative to it.
+    pub listed: Vec<String>,
+    /// Repositories that are never read unless listed, even if they ask for no credentials.
+    pub private: Vec<String>,
+}
 
 /// A submodule's URL. One that starts with `./` or `../` is relative to its parent's.
 fn submodule_url(parent: &str, mut url: &str) -> String {
@@ -22,20 +32,65 @@ fn submodule_url(parent: &str, mut url: &str) -> String {
     format!("{base}{separator}{url}")
 }
 
+/// A repository's host and its path there, which are the same over HTTP and SSH. A local one has no host.
+fn host_and_path(url: &str) -> (&str, &str) {
+    let (authority, path) = match (url.split_once("://"), origin(url)) {
+        (Some((_, rest)), _) => rest.split_once('/').unwrap_or((rest, "")),
+        (None, Some((_, authority))) => (authority, &url[authority.len() + 1..]),
+        (None, None) => ("", url),
+    };
+    let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    (authority.rsplit('@').next().unwrap_or_default(), path)
+}
+
+impl SubmoduleSources {
+    /// The project's own repository or a listed one, if the URL names it.
+    fn known(&self, project: &Remote, url: &str) -> Option<Remote> {
+        let listed = self.listed.iter().map(|listed| submodule_url(project.url(), listed));
+        let mut known = std::iter::once(project.url().to_owned()).chain(listed);
+        known.find(|known| host_and_path(known) == host_and_path(url)).map(|known| project.beside(&known))
+    }
+
+    /// Any other repository is read as a stranger would read it. A host has many names, so a private
+    /// repository is recognised by its path alone, and a path that could be spelt another way is refused.
+    fn public(&self, url: &str) -> Option<Remote> {
+        let path = host_and_path(url).1.to_lowercase();
+        let plain =
+            !path.contains(['%', '?', '#', '\\', ';']) && path.split('/').all(|part| !matches!(part, "" | "." | ".."));
+        let is_private = self.private.iter().any(|private| host_and_path(private).1.to_lowercase() == path);
+        let redirects = if self.private.is_empty() { "initial" } else { "false" };
+        (plain && !is_private).then(|| Remote::anonymous(url).with("http.followRedirects", redirects))
+    }
+}
+
 impl Repo {
-    /// Fetches the submodules of a commit that came from `remote` into this repository. Returns
+    fn fetch_submodule(&self, project: &Remote, sources: &SubmoduleSources, url: &str, commit: &str) -> Result<()> {
+        if let Some(remote) = sources.known(project, url) {
+            return self.fetch_commit(&remote, commit);
+        }
+        // The reason is the same in every case, so that it tells nobody which repositories exist.
+        sources.public(url).and_then(|remote| self.fetch_commit(&remote, commit).ok()).ok_or_else(|| {
+            anyhow!(
+                "it is no public http(s) or git repository with that commit; to let this project's builds read it, \
+                 add it to `submodule_repos`, and run the commit again"
+            )
+        })
+    }
+
+    /// Fetches the submodules of a commit that came from `project` into this repository. Returns
     /// their paths and commits, outer ones first.
-    pub fn fetch_submodules(&self, remote: &Remote, sha: &str) -> Result<Vec<(String, String)>> {
-        let origin = remote.url();
-        // `.gitmodules` is part of the tested code, which must not choose files of this machine to read.
-        let files = if origin.starts_with('/') || origin.starts_with("file://") { "always" } else { "never" };
-        let (mut found, mut unread) = (Vec::new(), vec![(String::new(), sha.to_owned(), origin.to_owned())]);
+    pub fn fetch_submodules(
+        &self,
+        project: &Remote,
+        sources: &SubmoduleSources,
+        sha: &str,
+    ) -> Result<Vec<(String, String)>> {
+        let (mut found, mut unread) = (Vec::new(), vec![(String::new(), sha.to_owned(), project.url().to_owned())]);
         while let Some((prefix, sha, parent)) = unread.pop() {
             for link in self.gitlinks(&sha)? {
                 let (path, url) = (format!("{prefix}{}", link.path), submodule_url(&parent, &link.url));
                 let context = || format!("can't fetch the submodule {path} from {}", without_credentials(&url));
-                self.fetch_commit(&remote.beside(&url).with("protocol.file.allow", files), &link.commit)
-                    .with_context(context)?;
+                self.fetch_submodule(project, sources, &url, &link.commit).with_context(context)?;
                 unread.push((format!("{path}/"), link.commit.clone(), url));
                 found.push((path, link.commit));
                 ensure!(found.len() <= MAX_SUBMODULES, "the commit has over {MAX_SUBMODULES} submodules");
@@ -47,7 +102,7 @@ impl Repo {
 
 #[cfg(test)]
 mod tests {
-    use super::submodule_url;
+    use super::*;
 
     #[test]
     fn relative_urls_start_at_the_parent() {
@@ -55,5 +110,31 @@ mod tests {
         assert_eq!(submodule_url("git@host:a/b", "../../x/c"), "git@host:x/c");
         assert_eq!(submodule_url("/srv/a/", "./c"), "/srv/a/c");
         assert_eq!(submodule_url("/srv/a", "https://host/c"), "https://host/c");
+    }
+
+    #[test]
+    fn a_listed_repository_is_fetched_from_where_the_config_says() {
+        let sources = SubmoduleSources { listed: vec!["../lib.git".into()], private: Vec::new() };
+        let project = Remote::new("https://forge/team/tool.git");
+        let known = |url| sources.known(&project, url).map(|remote| remote.url().to_owned());
+        for url in ["https://forge/team/lib", "git@forge:team/lib.git", "http://me@forge/team/lib.git/"] {
+            assert_eq!(known(url).as_deref(), Some("https://forge/team/lib.git"), "{url}");
+        }
+        for url in
+            ["https://forge/team/secret", "https://forge/team/lib/../secret", "https://other/team/lib", "/team/lib"]
+        {
+            assert_eq!(known(url), None, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_private_projects_repository_is_refused_under_any_name() {
+        let sources = SubmoduleSources { listed: Vec::new(), private: vec!["http://forge/team/secret.git".into()] };
+        assert!(sources.public("http://forge/team/open").is_some());
+        for path in
+            ["team/secret", "Team/Secret.git/", "team/x/../secret", "team//secret", "team/%73ecret", "team/secret?"]
+        {
+            assert!(sources.public(&format!("http://alias:80/{path}")).is_none(), "{path}");
+        }
     }
 }

@@ -1,10 +1,10 @@
-//! A project's secrets, read from the environment and from files.
+//! The secrets that the config names, and what they may be used to read.
 
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_git::{Access, Remote, without_credentials};
-use opwatch_model::config;
+use opwatch_git::{Access, Remote, SubmoduleSources, without_credentials};
+use opwatch_model::config::{self, Config, ConfigError, Source};
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -18,6 +18,39 @@ pub(crate) fn secret(variable: &str, what: &str) -> Result<SecretString> {
     ensure!(!value.is_empty(), "the environment variable {variable} must hold {what}");
     ensure!(!value.contains(char::is_control), "the environment variable {variable} must hold {what} on one line");
     Ok(value.into())
+}
+
+/// The request header in which a proxy shows its secret.
+pub(crate) const PROXY_SECRET_HEADER: &str = "Opwatch-Proxy-Secret";
+const PROXY_SECRET_BYTES: usize = 16;
+
+/// What a proxy must show for its `user_header` to be believed.
+pub fn proxy_secret(config: &Config, source: &Source) -> Result<Option<SecretString>, ConfigError> {
+    let read = || {
+        let variable = config.proxy_secret_env.as_ref().with_context(|| {
+            format!(
+                "`user_header` needs `proxy_secret_env`, which names an environment variable that holds a secret; \
+                 have the proxy send that secret in the header {PROXY_SECRET_HEADER}"
+            )
+        })?;
+        let what = format!("the secret that goes with `user_header`, of at least {PROXY_SECRET_BYTES} characters");
+        let secret = secret(variable, &what)?;
+        ensure!(
+            secret.expose_secret().len() >= PROXY_SECRET_BYTES,
+            "the environment variable {variable} must hold {what}"
+        );
+        Ok(secret)
+    };
+    let secret = config.user_header.as_ref().map(|_| read()).transpose();
+    secret.map_err(|error| source.top_error("user_header", error.to_string()))
+}
+
+/// Where a project's submodules may come from, given the other projects of its config.
+pub fn submodule_sources(config: &Config, project: &config::Project) -> SubmoduleSources {
+    let others = config.projects.iter().filter(|other| other.private && other.name != project.name);
+    let private = others.flat_map(|other| std::iter::once(&other.repo).chain(&other.submodule_repos));
+    let private = private.filter(|repo| config::is_url(repo)).cloned().collect();
+    SubmoduleSources { listed: project.submodule_repos.clone(), private }
 }
 
 /// The project's repository, with what lets it be read.

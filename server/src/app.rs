@@ -27,6 +27,7 @@ pub struct App {
     pub pool: PgPool,
     pub config: Config,
     pub source: Source,
+    pub(crate) proxy_secret: Option<secrecy::SecretString>,
     pub projects: Vec<Arc<Project>>,
     pub states: States,
     pub catalogs: Catalogs,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_git::{Repo, without_credentials};
-use opwatch_model::config::{Project, Source, globs, is_url};
+use opwatch_model::config::{Config, Project, Source, globs, is_url};
 use opwatch_model::text::{count, some_of};
 use sqlx::ConnectOptions;
 
@@ -52,8 +52,9 @@ pub fn backups(major: u32) -> Result<String> {
     Ok(crate::backup::find_dumper(major)?.display().to_string())
 }
 
-/// Checks the secrets that a project's config names.
-pub fn secrets(source: &Source, index: usize, project: &Project) -> Result<()> {
+/// Checks the secrets that a project needs.
+pub fn secrets(config: &Config, source: &Source, index: usize, project: &Project) -> Result<()> {
+    crate::access::proxy_secret(config, source)?;
     crate::forge::Outside::new(source, index, project, true)?;
     Ok(())
 }

@@ -34,9 +34,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use opwatch_model::config::{Config, Source};
+use secrecy::SecretString;
 use tokio::task::JoinSet;
 
-pub use self::access::remote;
+pub use self::access::{remote, submodule_sources};
 pub use self::app::{App, Project};
 pub use self::database::Database;
 use self::forge::Outside;
@@ -69,14 +70,21 @@ pub struct Server {
     database: Database,
 }
 
-/// Checks a config against the world. Returns each project's secrets.
-fn check(config: &Config, source: &Source, watch: bool) -> Result<Vec<Outside>> {
-    let mut secrets = Vec::new();
+/// The secrets that a config names.
+struct Secrets {
+    proxy: Option<SecretString>,
+    projects: Vec<Outside>,
+}
+
+/// Checks a config against the world.
+fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
+    let proxy = if watch { access::proxy_secret(config, source)? } else { None };
+    let mut projects = Vec::new();
     for (index, project) in config.projects.iter().enumerate() {
         setups::check_corpora(source, index, project)?;
-        secrets.push(Outside::new(source, index, project, watch)?);
+        projects.push(Outside::new(source, index, project, watch)?);
     }
-    Ok(secrets)
+    Ok(Secrets { proxy, projects })
 }
 
 async fn assemble(
@@ -84,16 +92,29 @@ async fn assemble(
     mirrors: &Path,
     config: Config,
     source: Source,
-    secrets: Vec<Outside>,
+    secrets: Secrets,
 ) -> Result<App> {
     let mut projects = Vec::new();
-    for (index, (project, secret)) in config.projects.iter().zip(secrets).enumerate() {
+    for (index, (project, secret)) in config.projects.iter().zip(secrets.projects).enumerate() {
         let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
         projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
     }
     let (states, catalogs, work, gangways, passes, metrics, dismissing) = Default::default();
-    let pool = database.pool.clone();
-    Ok(App { pool, config, source, projects, states, catalogs, work, gangways, passes, metrics, dismissing })
+    let (pool, proxy_secret) = (database.pool.clone(), secrets.proxy);
+    Ok(App {
+        pool,
+        config,
+        source,
+        proxy_secret,
+        projects,
+        states,
+        catalogs,
+        work,
+        gangways,
+        passes,
+        metrics,
+        dismissing,
+    })
 }
 
 /// Starts all that a watching server does in the background.

@@ -106,8 +106,9 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
 }
 
 /// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
-pub async fn submodules(project: &Project, sha: String) -> Result<Vec<Submodule>> {
+pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec<Submodule>> {
+    let sources = crate::access::submodule_sources(&app.config, &project.config);
     let (_fetching, origin) = (project.fetching.lock().await, project.outside.remote.clone());
-    let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sha)).await?;
+    let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sources, &sha)).await?;
     Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
 }

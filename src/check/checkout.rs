@@ -5,14 +5,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_git::{Repo, without_credentials};
-use opwatch_model::config::{CorpusSource, Project, Recipe, is_url};
+use opwatch_git::{Repo, SubmoduleSources, without_credentials};
+use opwatch_model::config::{Config, CorpusSource, Project, Recipe, is_url};
+
+/// The environment variables from which opwatch's commands take secrets.
+const OWN_SECRETS: [&str; 2] = ["OPWATCH_TOKEN", "DATABASE_URL"];
 
 pub struct Checkout {
     pub dir: PathBuf,
     scratch: tempfile::TempDir,
     /// Whether each command that has been run succeeded.
     built: HashMap<String, bool>,
+    /// The environment variables that builds and tools must not see.
+    pub secrets: Vec<String>,
 }
 
 /// This folder if it is a clone of the project, or else the project's own working tree if it has one.
@@ -24,14 +29,17 @@ fn usual_dir(project: &Project) -> PathBuf {
 }
 
 impl Checkout {
-    pub fn choose(project: &Project, dir: Option<&Path>, commit: Option<&str>) -> Result<Self> {
+    pub fn choose(config: &Config, project: &Project, dir: Option<&Path>, commit: Option<&str>) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
         let dir = match commit {
-            Some(revision) => clone(project, revision, scratch.path())?,
+            Some(revision) => {
+                clone(project, &opwatch_server::submodule_sources(config, project), revision, scratch.path())?
+            }
             None => dir.map_or_else(|| usual_dir(project), Path::to_owned),
         };
         let dir = dir.canonicalize().with_context(|| format!("the checkout {} does not exist", dir.display()))?;
-        Ok(Self { dir, scratch, built: HashMap::new() })
+        let secrets = config.secret_variables().cloned().chain(OWN_SECRETS.map(String::from)).collect();
+        Ok(Self { dir, scratch, built: HashMap::new(), secrets })
     }
 
     /// Runs `prebuilt`, or else `build`, unless another suite already has. Their output goes to standard error.
@@ -41,6 +49,9 @@ impl Checkout {
             if !self.built.contains_key(script) {
                 eprintln!("$ {script}");
                 let mut command = Command::new("sh");
+                for secret in &self.secrets {
+                    command.env_remove(secret);
+                }
                 command
                     .args(["-c", script])
                     .current_dir(&self.dir)
@@ -81,7 +92,7 @@ impl Checkout {
     }
 }
 
-fn clone(project: &Project, revision: &str, scratch: &Path) -> Result<PathBuf> {
+fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch: &Path) -> Result<PathBuf> {
     let (remote, tree) = (opwatch_server::remote(project)?, scratch.join("tree"));
     let context = || format!("can't use the repository {}", without_credentials(&project.repo));
     let sample = remote.probe().with_context(context)?.1.with_context(context)?;
@@ -93,7 +104,9 @@ fn clone(project: &Project, revision: &str, scratch: &Path) -> Result<PathBuf> {
     let sha = local.or_else(|| mirror.resolve(revision)).with_context(|| format!("unknown revision {revision:?}"))?;
     mirror.check_out(&sha, &scratch.join("git"), &tree)?;
     for (index, (path, commit)) in
-        if project.submodules { mirror.fetch_submodules(&remote, &sha)? } else { Vec::new() }.iter().enumerate()
+        if project.submodules { mirror.fetch_submodules(&remote, sources, &sha)? } else { Vec::new() }
+            .iter()
+            .enumerate()
     {
         mirror.check_out(commit, &scratch.join(format!("git-{index}")), &tree.join(path))?;
     }

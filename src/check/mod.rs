@@ -139,9 +139,9 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
         let ran = run_files(args, format, report, stop);
         return report.end_suite(format.name(), ran);
     }
-    let (mut config, source) = config::load(&args.config)?;
+    let (config, source) = config::load(&args.config)?;
     let index = config::choose_project(&config, args.project.as_deref())?;
-    let mut project = config.projects.swap_remove(index);
+    let mut project = config.projects[index].clone();
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
             ensure!(
@@ -156,7 +156,7 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
     }
     project.suites.retain(|suite| args.baseline.is_none() || suite.gate != Some(false) || !args.suites.is_empty());
     ensure!(!project.suites.is_empty(), "there is no suite to run");
-    let mut checkout = Checkout::choose(&project, args.checkout.as_deref(), args.commit.as_deref())?;
+    let mut checkout = Checkout::choose(&config, &project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
         report.suite.clone_from(&suite.name);
         report.baseline.iter_mut().for_each(|baseline| baseline.begin_suite(project.rules(suite)));
@@ -201,7 +201,8 @@ fn run_suite(
         report.progress.aside(|| checkout.build(&recipe))?;
     }
     let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
-    let machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
+    let mut machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
+    machine.secrets.clone_from(&checkout.secrets);
     let request = args.request(suite.clone(), checkout.corpus(&suite.corpus)?);
     args.perform(&request, &checkout.dir, &|request, sink| opwatch_corpus::run(request, &machine, sink), report)
 }

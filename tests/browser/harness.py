@@ -31,7 +31,7 @@ class Site:
 
     def api(self, path: str) -> Any:
         request = urllib.request.Request(
-            f"{self.url}/api/v1{path}", headers={toy.USER_HEADER: "harness"}
+            f"{self.url}/api/v1{path}", headers=toy.through_proxy("harness")
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             request, timeout=60
@@ -81,7 +81,8 @@ class Site:
 
 def environment() -> dict[str, str]:
     """Ours, without the variable that would point opwatch at a real database."""
-    return {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    ours = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    return {**ours, "PROXY_SECRET": toy.PROXY_SECRET}
 
 
 def free_address() -> str:
@@ -103,7 +104,8 @@ def wait_for(what: str, probe: Callable[[], T | None]) -> T:
 def serve(folder: Path, config: str, address: str = "127.0.0.1:0") -> Iterator[Site]:
     folder.mkdir()
     (folder / "opwatch.toml").write_text(
-        f'sandbox = "none"\nuser_header = "{toy.USER_HEADER}"\n{config}'
+        f'sandbox = "none"\nuser_header = "{toy.USER_HEADER}"\n'
+        f'proxy_secret_env = "PROXY_SECRET"\n{config}'
     )
     log = folder / "log"
     with log.open("w") as output:

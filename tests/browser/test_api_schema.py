@@ -66,7 +66,7 @@ def test_no_parameter_fails_on_a_nul_or_a_huge_number(
         reply = reader.request.post(
             f"{spare.url}/api/v1/projects/toy/{path}",
             data=body,
-            headers={toy.USER_HEADER: "sam"},
+            headers=toy.through_proxy("sam"),
         )
         assert reply.status == status, body
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import Site
 from playwright.sync_api import Page, expect
-from toy import FORGE, MARKUP, USER_HEADER, History
+from toy import FORGE, MARKUP, USER_HEADER, History, through_proxy
 
 
 def sign_in(page: Page, token: str) -> None:
@@ -83,12 +83,32 @@ def test_a_bug_is_a_web_address_or_a_number(operator: Page, site: Site) -> None:
 
 
 def test_a_proxy_names_the_user(page: Page, site: Site) -> None:
-    page.set_extra_http_headers({USER_HEADER: "edsger"})
+    page.set_extra_http_headers(through_proxy("edsger"))
     page.goto(site.regression("sub"))
     comment(page, "Through the proxy")
     expect(page.locator(".events li", has_text="Through the proxy")).to_contain_text(
         "edsger"
     )
+
+
+@pytest.mark.parametrize("secret", [None, "", "a guess"])
+def test_a_name_without_the_proxys_secret_is_nobody(
+    page: Page, site: Site, secret: str | None
+) -> None:
+    headers = {USER_HEADER: "edsger"}
+    headers |= {} if secret is None else {"Opwatch-Proxy-Secret": secret}
+    private = page.request.get(f"{site.url}/projects/secret", headers=headers)
+    assert private.status == 404
+
+
+def test_back_shows_no_private_page_after_signing_out(page: Page, site: Site) -> None:
+    page.goto(site.sign_in_link)
+    page.goto(f"{site.url}/projects/secret/opcodes/add")
+    expect(page.locator("h1")).to_have_text("add")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+    page.go_back()
+    expect(page.locator("main")).to_contain_text("needs a sign-in")
 
 
 def test_writing_needs_the_triage_scope(page: Page, site: Site) -> None:
@@ -108,7 +128,7 @@ def test_a_post_from_another_site_is_refused(
     page: Page, site: Site, host: str, by_proxy: bool
 ) -> None:
     if by_proxy:
-        page.set_extra_http_headers({USER_HEADER: "edsger"})
+        page.set_extra_http_headers(through_proxy("edsger"))
     else:
         page.goto(site.sign_in_link)
     regression = site.regression("mul")

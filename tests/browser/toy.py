@@ -10,6 +10,12 @@ ODD_OPCODES = ["c.add", "ld/st", "mod%2F", "..", "a?b#c", "<b>"]
 BRANCH = "release/1.x"
 FORGE = "https://forge.invalid/toy"
 USER_HEADER = "X-Forwarded-User"
+PROXY_SECRET = "known only to the proxy"
+
+
+def through_proxy(user: str) -> dict[str, str]:
+    return {USER_HEADER: user, "Opwatch-Proxy-Secret": PROXY_SECRET}
+
 VARIANTS = ["narrow", "wide"]
 
 # An instruction is two bytes: its operation's code, then its first register's number.

@@ -24,7 +24,7 @@ fn a_build_sees_its_submodules_mounts_caches_and_environment_and_nothing_else() 
         root.display()
     );
     toy.configure(
-        &format!("build = '''{script}'''\nmounts = ['mounted']\ncaches = ['NOTES']\nenv = {{ COLOUR = 'red' }}"),
+        &format!("build = '''{script}'''\nmounts = ['mounted']\ncaches = ['NOTES']\nenv = {{ COLOUR = 'red' }}\nsubmodule_repos = ['../library']"),
         SUITE,
     );
     assert_eq!(blame(&toy.bisect(&[]).json()["regressions"]), [pair("add", &culprit)]);

@@ -18,6 +18,7 @@ mod harness;
 mod harvest;
 mod init;
 mod inquiries;
+mod leaks;
 mod limits;
 mod lit;
 mod newcomers;

@@ -33,6 +33,8 @@ pub struct Machine {
     pub jobs: usize,
     /// Whether the tool log goes to standard error.
     pub verbose: bool,
+    /// Environment variables of this process that tools don't inherit.
+    pub secrets: Vec<String>,
     stop: Stop,
 }
 
@@ -43,7 +45,7 @@ impl Machine {
         let path = std::env::join_paths(
             tools.map(|tools| cwd.join(tools)).into_iter().chain(std::env::split_paths(&inherited)),
         )?;
-        Ok(Self { cwd: cwd.to_owned(), env, path, jobs: 1, verbose: false, stop: stop.clone() })
+        Ok(Self { cwd: cwd.to_owned(), env, path, jobs: 1, verbose: false, secrets: Vec::new(), stop: stop.clone() })
     }
 }
 
@@ -52,6 +54,9 @@ impl Host for Machine {
         let (program, arguments) = call.argv.split_first().ok_or_else(|| anyhow::anyhow!("an empty command"))?;
         let mut command = Command::new(self.find(program).unwrap_or(program.into()));
         command.args(arguments).current_dir(call.cwd.as_ref().unwrap_or(&self.cwd));
+        for secret in &self.secrets {
+            command.env_remove(secret);
+        }
         command.envs(&self.env).env("PATH", &self.path).envs(call.env);
         let (timeout, merge_stderr) = (call.timeout, call.merge_stderr);
         process::run(

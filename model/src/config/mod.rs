@@ -29,6 +29,8 @@ pub struct Config {
     pub public_url: Option<String>,
     /// A header in which a trusted proxy names the signed-in user.
     pub user_header: Option<String>,
+    /// The environment variable that holds the secret with which that proxy proves itself.
+    pub proxy_secret_env: Option<String>,
     /// The addresses from which that header is believed. Empty means loopback.
     #[serde(default)]
     pub trusted_proxies: Vec<std::net::IpAddr>,
@@ -36,6 +38,17 @@ pub struct Config {
     pub retention: Retention,
     #[serde(default, rename = "project")]
     pub projects: Vec<Project>,
+}
+
+impl Config {
+    /// The environment variables that hold secrets.
+    pub fn secret_variables(&self) -> impl Iterator<Item = &String> {
+        let own = self.projects.iter().flat_map(|Project { webhook, forge, credentials, announce, .. }| {
+            let optional = [&forge.token_env, &credentials.token_env, &announce.slack_env, &announce.smtp_env];
+            optional.into_iter().flatten().chain(webhook.iter().map(|webhook| &webhook.secret_env))
+        });
+        own.chain(&self.proxy_secret_env)
+    }
 }
 
 /// How long things are kept.
@@ -99,6 +112,9 @@ pub struct Project {
     pub network: bool,
     #[serde(default = "yes")]
     pub submodules: bool,
+    /// Repositories that are not public, and that submodules may come from.
+    #[serde(default)]
+    pub submodule_repos: Vec<String>,
     #[serde(default = "minutes::<120>", with = "humantime_serde")]
     pub build_timeout: Duration,
     #[serde(default)]
@@ -222,6 +238,12 @@ impl Source {
     /// An error at a key of a project or of one of its suites, or at the table if it lacks the key.
     pub fn error(&self, project: usize, suite: Option<usize>, key: &str, cause: String) -> ConfigError {
         self.error_at(self.find(project, suite, key).map_or(0, |(table, key)| key.unwrap_or(table)), cause)
+    }
+
+    /// An error at a key of the top level.
+    pub fn top_error(&self, key: &str, cause: String) -> ConfigError {
+        let root = toml::de::DeTable::parse(&self.text).ok();
+        self.error_at(root.and_then(|root| Some(root.get_ref().get(key)?.span().start)).unwrap_or(0), cause)
     }
 
     /// Reads and checks the config. Relative paths are made to start at `base`.

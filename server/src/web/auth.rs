@@ -3,12 +3,16 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{Extensions, HeaderMap, StatusCode, header};
+use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
 use opwatch_model::wire::Scope;
+use secrecy::ExposeSecret;
 
 use super::error::{Error, Result};
+use crate::access::PROXY_SECRET_HEADER;
 use crate::store::tokens::{self, Grant};
 use crate::{App, Project, locked};
 
@@ -61,9 +65,13 @@ impl Credentials {
         }
         let (config, peer) =
             (&app.config, extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip().to_canonical()));
-        let trusted = peer.is_some_and(|peer| {
+        let expected_peer = peer.is_some_and(|peer| {
             if config.trusted_proxies.is_empty() { peer.is_loopback() } else { config.trusted_proxies.contains(&peer) }
         });
+        // A build may connect from the proxy's address. Comparing hashes leaks nothing through timing.
+        let shown = app.proxy_secret.as_ref().zip(text(PROXY_SECRET_HEADER));
+        let trusted = expected_peer
+            && shown.is_some_and(|(secret, shown)| tokens::hash(secret.expose_secret()) == tokens::hash(&shown));
         if let Some(user) =
             config.user_header.as_deref().filter(|_| trusted).and_then(text).filter(|user| !user.is_empty())
         {
@@ -98,6 +106,16 @@ pub async fn find(app: &App, token: &str) -> anyhow::Result<Option<Grant>> {
     let hash = tokens::hash(token);
     let pass = locked(&app.passes).iter().find(|(known, _)| *known == hash).map(|(_, grant)| grant.clone());
     if pass.is_some() { Ok(pass) } else { tokens::find(&mut *app.db().await?, token).await }
+}
+
+/// Keeps a browser from storing what it was shown while signed in, which Back would show again.
+pub async fn forbid_storing(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let credentials = Credentials::of(&app, request.headers(), request.extensions());
+    let mut response = next.run(request).await;
+    if matches!(credentials, Credentials::Cookie(_) | Credentials::Proxy(_)) {
+        response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("private, no-store"));
+    }
+    response
 }
 
 /// Whether a browser says that another site made it send this request.

@@ -23,18 +23,20 @@ pub async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Value>)> {
-    let project = app.project(&name).ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "no such project"))?;
+    let unknown = || Error::new(StatusCode::NOT_FOUND, "no such project, or it is private and the signature is wrong");
+    let project = app.project(&name).ok_or_else(unknown)?;
+    // To a sender who lacks its secret, a private project looks like none at all.
+    let refuse = |detail: String| {
+        tracing::debug!(project = project.name(), "refused a webhook: {detail}");
+        if project.config.private { unknown() } else { Error::new(StatusCode::UNAUTHORIZED, detail) }
+    };
     let Some((webhook, secret)) = project.config.webhook.as_ref().zip(project.outside.webhook_secret.as_ref()) else {
-        return Err(Error::new(
-            StatusCode::UNAUTHORIZED,
-            "the project has no `webhook` in its config, so no signature can be checked",
-        ));
+        return Err(refuse("the project has no `webhook` in its config, so no signature can be checked".into()));
     };
     let dialect = forge::dialect(webhook.forge);
     let hook = Hook { headers: &headers, body: &body, received_at: chrono::Utc::now() };
     if !dialect.verify(secret.expose_secret(), &hook) {
-        let detail = format!("the signature or token is missing or wrong for a {} webhook", webhook.forge);
-        return Err(Error::new(StatusCode::UNAUTHORIZED, detail));
+        return Err(refuse(format!("the signature or token is missing or wrong for a {} webhook", webhook.forge)));
     }
     let malformed = |error| Error::new(StatusCode::BAD_REQUEST, format!("the event is malformed: {error:#}"));
     let ignored = |why: &str| Ok((StatusCode::OK, Json(json!({ "fetching": false, "reason": why }))));

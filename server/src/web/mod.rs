@@ -70,6 +70,7 @@ fn router(app: Arc<App>) -> Router {
         .fallback(async || Error::new(StatusCode::NOT_FOUND, "There is nothing at this address."))
         .layer(axum::middleware::from_fn_with_state(app.clone(), error::present))
         .layer(axum::middleware::from_fn_with_state(app.clone(), metrics::observe))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), auth::forbid_storing))
         .layer(always(header::CONTENT_SECURITY_POLICY, POLICY))
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))

@@ -229,7 +229,10 @@ async fn submodules(
     drop(db);
     // A first failure may be the network's. One that lasts is the commit's.
     let status = if job.attempts < 2 { StatusCode::BAD_GATEWAY } else { StatusCode::UNPROCESSABLE_ENTITY };
-    mirror::submodules(project, commit.sha).await.map(Json).map_err(|error| Error::new(status, format!("{error:#}")))
+    mirror::submodules(&app, project, commit.sha)
+        .await
+        .map(Json)
+        .map_err(|error| Error::new(status, format!("{error:#}")))
 }
 
 async fn corpus(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<Vec<u8>> {
@@ -282,7 +285,8 @@ async fn result(
 
 /// Serves one exchange of git's HTTP protocol, version 2, from a project's mirror.
 fn serve_git(app: &App, caller: &Caller, project: &str, flags: &[&str], request: Bytes) -> Result<Body> {
-    let project = app.project(project).ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "no such project"))?;
+    let project = app.project(project).filter(|project| caller.may_read(project));
+    let project = project.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "no such project"))?;
     caller.require(Scope::Worker, project)?;
     let mut command = tokio::process::Command::from(project.mirror().git());
     command.args(["upload-pack", "--stateless-rpc"]).args(flags).arg(".").env("GIT_PROTOCOL", "version=2");

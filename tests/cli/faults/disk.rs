@@ -42,10 +42,14 @@ fn fill(process: &Service) -> PathBuf {
 #[test]
 fn a_server_whose_disk_fills_refuses_writes_and_goes_on_when_there_is_room() {
     let toy = Toy::new("poll = '200ms'");
-    let first = toy.set("mul", "13");
+    let (first, secret) = (toy.set("mul", "13"), "known only to the proxy");
+    toy.set_env("PROXY", secret);
     toy.write(
         "opwatch.toml",
-        &format!("user_header = 'user'\n{}", std::fs::read_to_string(toy.path("opwatch.toml")).unwrap()),
+        &format!(
+            "user_header = 'user'\nproxy_secret_env = 'PROXY'\n{}",
+            std::fs::read_to_string(toy.path("opwatch.toml")).unwrap()
+        ),
     );
     let up = on_small_disk(&toy, 200, &toy.command(&["up", "--data", "small", "--listen", "127.0.0.1:0"])).announced();
     up.settle(&first);
@@ -55,6 +59,7 @@ fn a_server_whose_disk_fills_refuses_writes_and_goes_on_when_there_is_room() {
     let comment = || {
         let words: String = std::iter::repeat_with(fastrand::alphanumeric).take(9000).collect();
         let request = up.post("/api/v1/projects/toy/regressions/1/triage").header("user", "sam");
+        let request = request.header("opwatch-proxy-secret", secret);
         request.json(&json!({ "comment": words })).send().unwrap().status().as_u16()
     };
     assert_eq!(std::iter::repeat_with(comment).take(100).find(|status| *status != 200), Some(503));
