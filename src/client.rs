@@ -59,7 +59,7 @@ impl Server {
             if lasting { error.context(cause) } else { error.context(Unavailable(cause)) }
         })?;
         if status.is_success() {
-            return serde_json::from_slice(&body)
+            return serde_json::from_slice(if status == StatusCode::NO_CONTENT { b"null" } else { &body })
                 .with_context(|| format!("{} answered {status}, but not as opwatch does", self.url()));
         }
         let problem: Value = serde_json::from_slice(&body).unwrap_or_default();

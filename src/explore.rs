@@ -212,6 +212,14 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     };
     let by_llvm = |suite: &Suite| suite.format == Format::Lit || suite.driver == Some(DriverName::LlvmMc);
     ensure!(args.export_lit.is_none() || suites.iter().all(|(suite, _)| by_llvm(suite)), "--export-lit is for llvm-mc");
+    if let Some(table) = args.export_table.as_ref().and_then(|table| table.canonicalize().ok()) {
+        let mut inputs = suites.iter().flat_map(|(_, files)| files).filter_map(|file| file.path.canonicalize().ok());
+        ensure!(
+            inputs.all(|input| input != table),
+            "--export-table would replace {}, which is in the corpus",
+            table.display()
+        );
+    }
     let (mut examples, mut incomplete) = (Vec::new(), false);
     for (suite, files) in &suites {
         let (findings, Summary { notes, problems }) = match args.explore(suite, files, stop) {

@@ -123,6 +123,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let threads = std::thread::available_parallelism()?.get().max(4);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let stop = stop_on_signal(&runtime)?;
+    let mut code = SUCCESS;
     let done = match command {
         Command::Explore(args) => return explore::run(*args, &stop),
         Command::Check(args) => return check::run(*args, &stop),
@@ -132,7 +133,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::Up(args) => runtime.block_on(serve::up(args, &stop)),
         Command::Server(args) => runtime.block_on(serve::server(args, &stop)),
         Command::Worker(args) => worker::run(args, &stop),
-        Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)),
+        Command::Bisect(args) => runtime.block_on(bisect::run(*args, &stop)).map(|ended| code = ended),
         Command::Import(args) => import::run(args, &stop),
         Command::Harvest(args) => harvest::run(args, &stop),
         Command::Record(args) => record::run(args, &stop),
@@ -145,11 +146,16 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::RunSuite => {
             let order = serde_json::from_reader(std::io::stdin().lock())?;
             // The worker reads the reason from standard output, and the tool log from standard error.
-            opwatch_worker::suite::perform(&order, &stop).inspect_err(|error| println!("{error:#}"))
+            match opwatch_worker::suite::perform(&order, &stop).inspect_err(|error| println!("{error:#}")) {
+                Err(error) if error.is::<opwatch_corpus::CouldNotRun>() => {
+                    return Ok(opwatch_worker::suite::COULD_NOT_RUN);
+                }
+                done => done,
+            }
         }
     };
     runtime.shutdown_background();
-    done.map(|()| SUCCESS)
+    done.map(|()| code)
 }
 
 fn main() -> ExitCode {

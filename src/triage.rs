@@ -31,6 +31,10 @@ enum Action {
     Comment { id: i64, text: String },
     /// Build and run both ends of its range again
     Rerun { id: i64 },
+    /// Take back an upload, by the id of its run
+    Withdraw { run: i64 },
+    /// Let a gate's commit pass, whatever its runs show
+    Override { gate: i64, reason: String },
     /// Have the server bisect a range
     Bisect {
         #[arg(long, value_name = "REV")]
@@ -63,8 +67,8 @@ fn words<'a>(values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
 
 fn describe(regression: &Value) -> String {
     let opcodes = opwatch_model::text::some_of(&words(regression["opcodes"].as_array().into_iter().flatten()), 5);
-    let culprit =
-        regression["culprit"].as_str().map_or("no culprit yet".into(), |sha| format!("broken by {}", short(sha)));
+    let unblamed = if regression["stage"] == "environment" { "caused by the environment" } else { "no culprit yet" };
+    let culprit = regression["culprit"].as_str().map_or(unblamed.into(), |sha| format!("broken by {}", short(sha)));
     let facts = words(["state", "triage", "bug"].map(|key| &regression[key]));
     format!("#{} {opcodes}: {culprit}; {}", regression["id"], facts.join(", "))
 }
@@ -75,6 +79,19 @@ pub fn run(args: Args) -> Result<()> {
         Action::List => {
             let open = args.call(&format!("/{project}/regressions?state=open&limit=50000"), None)?;
             open["items"].as_array().into_iter().flatten().for_each(|regression| println!("{}", describe(regression)));
+            if open["state"] != "done" {
+                eprintln!("The newest commit is not fully tested, so there may be more.");
+            }
+            return Ok(());
+        }
+        Action::Withdraw { run } => {
+            args.call(&format!("/{project}/runs/{run}/withdraw"), Some(json!({})))?;
+            println!("Withdrew run {run}.");
+            return Ok(());
+        }
+        Action::Override { gate, reason } => {
+            args.call(&format!("/{project}/gates/{gate}/override"), Some(json!({ "reason": reason })))?;
+            println!("Gate {gate} passes by your override.");
             return Ok(());
         }
         Action::Bisect { good, bad, opcodes, max_builds } => {

@@ -19,7 +19,7 @@ pub struct Flags {
     /// Caches that go unused for this many days are removed
     #[arg(long, default_value = "30", value_name = "N")]
     pub cache_days: NonZeroU32,
-    /// Your name for this machine's compilers and libraries. Results under different names blame no commit
+    /// Your name for this kind of machine. Results under different names are never compared
     #[arg(long, env = "OPWATCH_ENVIRONMENT", default_value = "", hide_default_value = true)]
     pub environment: String,
     /// What this machine offers to the suites that ask for it, such as gpu

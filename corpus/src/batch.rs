@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::drivers::{Answer, Batch, Driver, Trouble};
+use crate::CouldNotRun;
+use crate::drivers::{Answer, Batch, Driver, NOT_FOUND, Trouble};
 use crate::formats::Row;
 use crate::host::Exit;
 
@@ -18,7 +19,7 @@ const SAMPLE_ROWS: usize = 5;
 /// What to make of a tool that can't run at all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unusable {
-    /// The suite did not run. A tool that dies by a signal or hangs still fails every case.
+    /// The suite did not run. A tool that dies by a signal still fails every case.
     IsError,
     /// Every case fails, as when the tool is known to have run on this build.
     FailsAll,
@@ -30,16 +31,19 @@ struct Isolation<'a> {
     answers: Vec<Option<Answer>>,
     /// The longest that a run with answers has taken.
     slowest: Option<Duration>,
+    /// A row that the tool has answered.
+    answered: Option<usize>,
 }
 
 /// Answers every row. The first `loners` rows are expected to make trouble, and run alone.
 pub fn ask_all(driver: &dyn Driver, whole: Batch, loners: usize, unusable: Unusable) -> Result<Vec<Answer>> {
     let count = whole.rows.len();
-    let mut isolation = Isolation { driver, whole, answers: vec![None; count], slowest: None };
+    let mut isolation = Isolation { driver, whole, answers: vec![None; count], slowest: None, answered: None };
     let batches = (loners..count).step_by(BATCH_ROWS).map(|start| start..count.min(start + BATCH_ROWS));
     let mut tool_checked = false;
     for range in batches.chain((0..loners).map(|at| at..at + 1)) {
         let Some((verdict, hint, exit)) = isolation.attempt(range.clone(), whole.timeout)? else { continue };
+        isolation.ensure_able(&verdict, exit)?;
         if !std::mem::replace(&mut tool_checked, true) && isolation.slowest.is_none() && isolation.fails_always()? {
             return match verdict {
                 Answer::Crashed(said) | Answer::Nonsense(said)
@@ -73,6 +77,7 @@ impl Isolation<'_> {
                     rows.len()
                 );
                 self.slowest = self.slowest.max(Some(started.elapsed()));
+                self.answered = self.answered.or(range.clone().next());
                 self.answers.splice(range, answers.into_iter().map(Some));
                 Ok(None)
             }
@@ -81,10 +86,31 @@ impl Isolation<'_> {
         }
     }
 
-    fn fails_always(&mut self) -> Result<bool> {
+    /// No input, and then a few rows alone.
+    fn samples(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let count = self.answers.len();
-        let sample = (0..count).step_by(count.div_ceil(SAMPLE_ROWS)).map(|at| at..at + 1);
-        for range in std::iter::once(0..0).chain(sample) {
+        std::iter::once(0..0).chain((0..count).step_by(count.div_ceil(SAMPLE_ROWS)).map(|at| at..at + 1))
+    }
+
+    /// After a hang or a missing program, fails unless the tool can still answer something.
+    fn ensure_able(&mut self, verdict: &Answer, exit: Exit) -> Result<()> {
+        let fault = match verdict {
+            Answer::TimedOut => CouldNotRun::Hangs,
+            Answer::Crashed(said) if exit == NOT_FOUND => CouldNotRun::Missing(said.clone()),
+            _ => return Ok(()),
+        };
+        // A pipeline that lacks a program still gives no answers to no input.
+        let samples = self.samples().skip(usize::from(exit == NOT_FOUND));
+        for range in self.answered.map_or_else(|| samples.collect(), |at| Vec::from_iter(Some(at..at + 1))) {
+            if self.attempt(range, self.whole.timeout)?.is_none_or(|(_, _, again)| again != exit) {
+                return Ok(());
+            }
+        }
+        bail!(fault)
+    }
+
+    fn fails_always(&mut self) -> Result<bool> {
+        for range in self.samples() {
             if self.attempt(range, self.whole.timeout)?.is_none() {
                 return Ok(false);
             }
@@ -109,7 +135,9 @@ impl Isolation<'_> {
                 let brief =
                     self.slowest.filter(|_| part.len() > 1).map(|slowest| 4 * slowest + Duration::from_millis(500));
                 let timeout = brief.map_or(self.whole.timeout, |brief| brief.min(self.whole.timeout));
-                troubled.extend(self.attempt(part.clone(), timeout)?.map(|(verdict, hint, _)| (part, verdict, hint)));
+                let Some((verdict, hint, exit)) = self.attempt(part.clone(), timeout)? else { continue };
+                self.ensure_able(&verdict, exit)?;
+                troubled.push((part, verdict, hint));
             }
         }
         Ok(())
@@ -162,7 +190,7 @@ mod tests {
         }
     }
 
-    fn ask(driver: &Fragile, bad: &[bool], loners: usize) -> Result<Vec<Answer>> {
+    fn ask(driver: &dyn Driver, bad: &[bool], loners: usize) -> Result<Vec<Answer>> {
         let row =
             |(at, &bad): (usize, &bool)| Row { asm: if bad { "bad".into() } else { at.to_string() }, ..Row::default() };
         let rows: Vec<Row> = bad.iter().enumerate().map(row).collect();
@@ -185,6 +213,28 @@ mod tests {
             let answers = ask(&Fragile { hint, broken: false }, &bad, loners).unwrap();
             let expected = bad.iter().enumerate().map(|(at, &bad)| if bad { Answer::Crashed("died".into()) } else { Answer::Text(at.to_string()) });
             prop_assert_eq!(answers, expected.collect::<Vec<_>>());
+        }
+    }
+
+    /// Answers this many batches, and then hangs. It counts the batches.
+    struct Stalling(usize, std::sync::atomic::AtomicUsize);
+
+    impl Driver for Stalling {
+        fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+            if self.1.fetch_add(1, std::sync::atomic::Ordering::Relaxed) >= self.0 {
+                return Err(Trouble::Batch { verdict: Answer::TimedOut, hint: None, exit: Exit::TimedOut });
+            }
+            Fragile { hint: None, broken: false }.ask(batch)
+        }
+    }
+
+    #[test]
+    fn a_stall_at_any_moment_fails_no_case_and_costs_few_timeouts() {
+        let bad: Vec<bool> = (0..3 * BATCH_ROWS).map(|at| at == BATCH_ROWS + 7).collect();
+        for sound in 0..20 {
+            let driver = Stalling(sound, 0.into());
+            let error = ask(&driver, &bad, 0).unwrap_err();
+            assert!(error.is::<CouldNotRun>() && driver.1.into_inner() <= sound + 2 + SAMPLE_ROWS, "{sound}: {error}");
         }
     }
 

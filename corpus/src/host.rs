@@ -114,3 +114,14 @@ pub(crate) fn parallel<T: Sync, R: Send>(jobs: usize, items: &[T], map: impl Fn(
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+/// The same, starting no more items once one has failed.
+pub(crate) fn until_error<T: Sync, R: Send, E: Send>(
+    jobs: usize,
+    items: &[T],
+    map: impl Fn(&T) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
+    let failed = std::sync::OnceLock::new();
+    let attempt = |item: &T| failed.get().is_none().then(|| map(item).inspect_err(|_| *failed.get_or_init(|| ())));
+    parallel(jobs, items, attempt).into_iter().flatten().collect()
+}

@@ -14,6 +14,10 @@ use crate::formats::Row;
 use crate::selection::{Selector, is_among};
 use crate::{Host, Request, execute};
 
+/// The notes on answers that the inverse tool refuses.
+pub const NO_INSTRUCTION: &str = "decodes to no instruction";
+pub const NO_BYTES: &str = "does not assemble";
+
 /// A driver, set to one variant.
 #[derive(Clone, Copy)]
 pub struct Tool<'a> {
@@ -275,7 +279,7 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
                 (Difference::EquivalentBytes, format!("both decode to “{given}”"))
             }
             [Answer::Text(_), Answer::Text(given)] => (Difference::WrongBytes, format!("decodes to “{given}”")),
-            [Answer::Text(_), Answer::Rejected(_)] => (Difference::WrongBytes, "decodes to no instruction".into()),
+            [Answer::Text(_), Answer::Rejected(_)] => (Difference::WrongBytes, NO_INSTRUCTION.into()),
             _ => continue,
         };
         (outcome.difference, outcome.note) = (Some(difference), note);
@@ -296,7 +300,7 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
                 (Difference::EquivalentText, format!("both assemble to {}", hex::encode(given)))
             }
             [_, Answer::Bytes(given)] => (Difference::WrongText, format!("assembles to {}", hex::encode(given))),
-            [_, Answer::Rejected(_)] => (Difference::WrongText, "does not assemble".into()),
+            [_, Answer::Rejected(_)] => (Difference::WrongText, NO_BYTES.into()),
             _ => continue,
         };
         (outcome.difference, outcome.note) = (Some(difference), note);

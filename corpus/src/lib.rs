@@ -17,6 +17,7 @@ pub mod inventory;
 mod judge;
 mod lit;
 mod offload;
+mod opinion;
 pub mod results;
 mod scrub;
 mod selection;
@@ -35,11 +36,21 @@ pub use self::adapters::INSTALL_OFFLOAD;
 use self::drivers::Direction;
 pub use self::execute::record;
 pub use self::host::{Call, Exit, Finished, Host};
+pub use self::opinion::explain_again;
 use self::selection::Selector;
 pub use self::selection::fold;
 
 /// A table is judged in parts of this many rows, which bounds the memory that it takes.
 const ROWS_AT_ONCE: usize = 100_000;
+
+/// The tool can't work at all just now, which says nothing about the commit or any case.
+#[derive(Debug, thiserror::Error)]
+pub enum CouldNotRun {
+    #[error("the tool hangs even with no input, or on input that it has just answered")]
+    Hangs,
+    #[error("the tool can't be run: {0}")]
+    Missing(String),
+}
 
 /// A suite to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]

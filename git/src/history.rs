@@ -99,6 +99,14 @@ impl Repo {
         Ok(listed.split_whitespace().next().map(str::to_owned))
     }
 
+    /// Whether the commit has any file under the pathspecs.
+    pub fn holds_any(&self, commit: &str, pathspecs: &[String]) -> Result<bool> {
+        let empty = text(self.git().args(["hash-object", "-t", "tree", "--stdin"]), b"")?;
+        let mut listing = self.git();
+        listing.args(["diff-tree", "-r", "--name-only", empty.trim(), commit, "--"]).args(pathspecs);
+        Ok(!text(&mut listing, b"")?.is_empty())
+    }
+
     /// Those of the commits that change something under the pathspecs.
     pub fn touching(&self, commits: &[String], pathspecs: &[String]) -> Result<BTreeSet<String>> {
         let input: String = commits.iter().map(|sha| format!("{sha}\n")).collect();

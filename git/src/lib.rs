@@ -67,6 +67,12 @@ impl Repo {
         output.ok().map(|sha| sha.trim().to_owned()).filter(|sha| is_id(sha))
     }
 
+    /// Whether this is a work tree whose tracked files differ from its last commit.
+    pub fn is_edited(&self) -> bool {
+        run(self.git().args(["status", "--porcelain", "--untracked-files=no"]), b"")
+            .is_ok_and(|listed| !listed.is_empty())
+    }
+
     pub fn is_shallow(&self) -> bool {
         text(self.git().args(["rev-parse", "--is-shallow-repository"]), b"").is_ok_and(|answer| answer.trim() == "true")
     }
@@ -122,7 +128,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
     let output = command.output().context("can't run git")?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        bail!("git: {}", said.split_whitespace().collect::<Vec<_>>().join(" "));
+        bail!("git: {}", said.split_whitespace().map(without_credentials).collect::<Vec<_>>().join(" "));
     }
     Ok(output.stdout)
 }

@@ -136,7 +136,7 @@ impl Case {
 pub struct CaseKey(#[serde(with = "hex")] pub [u8; 16]);
 
 /// Where a case is written, relative to its corpus.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Location {
     pub file: std::sync::Arc<str>,
     pub line: u32,
@@ -179,6 +179,16 @@ impl Outcome {
             _ => Status::Fail,
         };
         Self { difference: Some(difference), ..Self::new(status, expected, observed) }
+    }
+
+    /// The same outcome, less any claim that its answer means the same as the right one.
+    pub fn unexplained(self) -> Self {
+        let difference = match self.difference {
+            Some(Difference::EquivalentBytes) => Difference::OtherBytes,
+            Some(Difference::EquivalentText) => Difference::OtherText,
+            _ => return self,
+        };
+        Self { difference: Some(difference), note: String::new(), ..self }
     }
 
     /// The same outcome, with a note.

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use crate::case::{Difference, Status, named};
+use crate::case::{Difference, Outcome, Status, named};
+use crate::instruction::identity;
 
 /// A case's number within its suite. Numbers are dense and start at 0.
 pub type CaseId = u32;
@@ -15,6 +16,8 @@ pub struct Cell(pub u32);
 
 const SUSPECT: u32 = 1 << 7;
 const BORROWED: u32 = 1 << 8;
+/// The number of an outcome that no run gave.
+const ASSUMED: u16 = u16::MAX;
 
 impl Cell {
     /// The corpus has no such case.
@@ -68,6 +71,47 @@ impl Cell {
 
     pub fn as_own(self) -> Self {
         Self(self.0 & !BORROWED)
+    }
+
+    /// The same cell, borrowed if the other is.
+    pub fn lent_like(self, other: Self) -> Self {
+        Self(self.0 & !BORROWED | other.0 & BORROWED)
+    }
+
+    /// What stands for this cell where runs disagree: the earlier commit's if that ran under the
+    /// same expectation, and otherwise a pass.
+    pub fn assumed_from(self, earlier: Self) -> Self {
+        let fits = (earlier.passing() || earlier.failing()) && earlier.expectation() == self.expectation();
+        let pass = Self::new(Status::Pass, None, false, self.expectation() as usize, ASSUMED);
+        if fits { earlier } else { pass }.lent_like(self)
+    }
+
+    /// The cell of an outcome, which is added to its case's `known` outcomes if it is new. An
+    /// expectation that differs from an earlier one only in spacing is the same expectation.
+    pub fn of(known: &mut Vec<Outcome>, mut outcome: Outcome) -> Option<Self> {
+        if known.iter().all(|earlier| earlier.expected != outcome.expected) && !known.is_empty() {
+            let expected = identity(&outcome.expected);
+            let fails_by_spacing = outcome.status.failing() && identity(&outcome.observed) == expected;
+            if let Some(same) =
+                known.iter().find(|earlier| !fails_by_spacing && identity(&earlier.expected) == expected)
+            {
+                if outcome.observed == outcome.expected {
+                    outcome.observed.clone_from(&same.expected);
+                }
+                outcome.expected.clone_from(&same.expected);
+            }
+        }
+        let mut expectations: Vec<&str> = Vec::new();
+        for earlier in known.iter().map(|earlier| &*earlier.expected).take_while(|text| *text != outcome.expected) {
+            if !expectations.contains(&earlier) {
+                expectations.push(earlier);
+            }
+        }
+        let index = known.iter().position(|earlier| *earlier == outcome).unwrap_or(known.len());
+        let number = u16::try_from(index).ok().filter(|&number| number != ASSUMED)?;
+        let cell = Self::new(outcome.status, outcome.difference, outcome.suspect, expectations.len(), number);
+        known.extend((index == known.len()).then_some(outcome));
+        Some(cell)
     }
 
     pub fn expectation(self) -> u32 {
@@ -166,6 +210,9 @@ impl Shift {
             (Some(old), Some(Status::Pass | Status::Xpass)) if !matches!(old, Status::Pass | Status::Xpass) => {
                 Change::Fixed
             }
+            (_, Some(Status::Pass)) if [before, after].iter().any(|cell| cell.outcome() == Some(ASSUMED)) => {
+                return None;
+            }
             _ => Change::OutputChanged,
         })
     }
@@ -197,6 +244,18 @@ mod tests {
         assert_eq!(change(pass, cell(Status::Unsupported, 0, 1)), Some(Change::LostSupport));
         assert_eq!(change(fail, cell(Status::Crash, 0, 2)), Some(Change::OutputChanged));
         assert_eq!(change(pass, Cell::FLAKY), None);
+    }
+
+    #[test]
+    fn spacing_after_a_comma_is_no_edit() {
+        let mut known = Vec::new();
+        let mut cell = |outcome| Cell::of(&mut known, outcome).unwrap();
+        let before = cell(Outcome::new(Status::Pass, "add a, b", "add a, b"));
+        assert_eq!(cell(Outcome::new(Status::Pass, "add a,b", "add a,b")), before);
+        let after = cell(Outcome::failed(Difference::Crash, "add a,b", "signal 11"));
+        assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::Broke));
+        let after = cell(Outcome::new(Status::Pass, "add a, c", "add a, c"));
+        assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::ExpectationChanged));
     }
 
     #[test]

@@ -58,9 +58,9 @@ pub struct Finding {
 impl Finding {
     /// Groups each suite's breaks across suites. Oldest first.
     pub fn group(breaks: impl IntoIterator<Item = (i32, Break)>) -> Vec<Self> {
-        let mut groups: BTreeMap<Vec<Commit>, Self> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Self> = BTreeMap::new();
         for (suite, found) in breaks {
-            let group = groups.entry(found.span.candidates.clone()).or_insert(Self { parts: BTreeMap::new() });
+            let group = groups.entry(found.span.key()).or_insert(Self { parts: BTreeMap::new() });
             group.parts.insert(suite, found);
         }
         // A suite that is still confirming joins later, so that a named culprit stays named.
@@ -156,8 +156,8 @@ pub fn reconcile(known: &[(i64, Extent)], findings: &[Extent]) -> Reconciled {
     };
     let exact =
         |finding: &Extent| overlapping(finding).into_iter().find(|(_, old)| old.candidates == finding.candidates);
-    let unmoved: Vec<Option<i64>> = findings.iter().map(|finding| exact(finding).map(|(id, _)| *id)).collect();
-    taken.extend(unmoved.iter().flatten());
+    let unmoved: Vec<Option<i64>> =
+        findings.iter().map(|finding| exact(finding).map(|(id, _)| *id).filter(|id| taken.insert(*id))).collect();
     let mut identities = Vec::new();
     for (index, finding) in findings.iter().enumerate() {
         let alike: Vec<i64> = overlapping(finding).into_iter().map(|(id, _)| *id).collect();

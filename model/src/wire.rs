@@ -10,7 +10,7 @@ use crate::fields::Fields;
 use crate::{CaseKey, Verdict};
 
 /// A worker and a server work together only when they agree on this.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// A lease that is not renewed for this long is lost.
 pub const LEASE_SECONDS: u64 = 60;
@@ -138,10 +138,23 @@ pub enum Work {
     Repeat {
         selection: Selection,
         times: u32,
+        /// Do the same on this commit first, with both built under one toolchain.
+        beside: Option<Beside>,
+    },
+    /// Say how these answers of a later build differ from the right ones.
+    Explain {
+        verdicts: Vec<Verdict>,
     },
     Errand {
         errand: Errand,
     },
+}
+
+/// The older of a job's two commits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Beside {
+    pub commit: String,
+    pub corpus: Corpus,
 }
 
 /// Work that uses a suite's build and tools, and gives no outcomes.
@@ -169,7 +182,11 @@ named! {
         BuildFailed,
         /// The suite could not be run: its corpus is wrong, a tool is missing, or time ran out.
         SuiteFailed,
+        /// The tool hung on no input, or a program that it needs is missing. The run is tried again.
+        CouldNotRun,
         Cancelled,
+        /// A maintainer took an upload back.
+        Withdrawn,
     }
 }
 
@@ -188,13 +205,24 @@ pub struct Report {
     pub seconds: f32,
     pub build_log: String,
     pub tool_log: String,
+    /// What became of the older commit, in a job that has two.
+    #[serde(default)]
+    pub older: Option<OlderRun>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct OlderRun {
+    pub clean: bool,
+    pub built: bool,
+    /// This many entries, the first, are its own.
+    pub entries: usize,
 }
 
 impl Report {
     /// The report of a run that did not happen.
     pub fn not_run(ending: Ending, reason: String) -> Self {
-        let (build_log, tool_log) = Default::default();
-        Self { ending, reason, base: None, clean: false, built: false, seconds: 0.0, build_log, tool_log }
+        let (build_log, tool_log, older) = Default::default();
+        Self { ending, reason, base: None, clean: false, built: false, seconds: 0.0, build_log, tool_log, older }
     }
 }
 
@@ -208,6 +236,8 @@ pub enum Entry {
         key: CaseKey,
         failures: u32,
         unsteady: bool,
+        /// A digest of its first answer.
+        answer: u64,
     },
     /// What an errand found to exist.
     Inventory(Inventory),

@@ -47,7 +47,7 @@ pub fn proxy_secret(config: &Config, source: &Source) -> Result<Option<SecretStr
 
 /// Where a project's submodules may come from, given the other projects of its config.
 pub fn submodule_sources(config: &Config, project: &config::Project) -> SubmoduleSources {
-    let others = config.projects.iter().filter(|other| other.private && other.name != project.name);
+    let others = config.projects.iter().filter(|other| other.is_private() && other.name != project.name);
     let private = others.flat_map(|other| std::iter::once(&other.repo).chain(&other.submodule_repos));
     let private = private.filter(|repo| config::is_url(repo)).cloned().collect();
     SubmoduleSources { listed: project.submodule_repos.clone(), private }

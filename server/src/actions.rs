@@ -4,16 +4,20 @@ use anyhow::{Result, bail, ensure};
 use opwatch_model::Commit;
 use opwatch_model::plan::Task;
 use opwatch_model::regression::Triage;
-use opwatch_model::text::short;
+use opwatch_model::text::{printable, short};
 use opwatch_model::wire::{Ending, Report};
 use serde::Deserialize;
 
 use crate::store::jobs::{Purpose, Wanted};
+use crate::store::regressions::Regression;
 use crate::store::{self, Db, Lock, triage};
 use crate::views::Missing;
 use crate::{App, Project, RangeRequest, ranges};
 
 const COMMENT_BYTES: usize = 10_000;
+
+const COMMENTED: &str = "commented";
+const ASKED_RERUN: &str = "asked for a rerun";
 
 /// A request that makes no sense as it stands.
 #[derive(Debug, thiserror::Error)]
@@ -31,10 +35,49 @@ pub struct TriageRequest {
     /// Builds and runs both ends of its range again.
     #[serde(default)]
     pub rerun: bool,
+    /// What the page showed, where the request comes from its form.
+    #[serde(skip)]
+    pub shown: Option<Shown>,
+}
+
+/// A regression as a form showed it.
+#[derive(Debug)]
+pub struct Shown {
+    pub triage: Triage,
+    pub bug: String,
+    /// The id of its newest event.
+    pub event: i64,
+}
+
+/// Somebody else has changed what a form was about to.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Conflict(String);
+
+impl TriageRequest {
+    /// Leaves in a form's request only what its sender changed, and has not sent before. Returns
+    /// what it may not change.
+    async fn narrow(&mut self, db: &mut Db, actor: &str, now: &Regression) -> Result<Vec<String>> {
+        let Some(shown) = self.shown.take() else { return Ok(Vec::new()) };
+        let (bug, mut conflicts) = (now.bug.as_deref().unwrap_or_default(), Vec::new());
+        self.triage.take_if(|triage| [shown.triage, now.triage].contains(triage));
+        self.bug.take_if(|new| [shown.bug.as_str(), bug].contains(&new.trim()));
+        conflicts.extend(
+            self.triage.take_if(|_| shown.triage != now.triage).map(|_| format!("its state to {}", now.triage)),
+        );
+        conflicts.extend(self.bug.take_if(|_| shown.bug != bug).map(|_| format!("its bug to {bug:?}")));
+        for event in
+            triage::events(db, now.id).await?.iter().filter(|event| event.id > shown.event && event.actor == actor)
+        {
+            self.comment.take_if(|comment| event.action == COMMENTED && printable(comment.trim()) == event.detail);
+            self.rerun &= event.action != ASKED_RERUN;
+        }
+        Ok(conflicts)
+    }
 }
 
 /// Returns the regression that was changed: the one asked for, or the one that it became part of.
-pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, request: TriageRequest) -> Result<i64> {
+pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, mut request: TriageRequest) -> Result<i64> {
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
     // Under the plan's lock, a split copies either all of this or none of it.
@@ -49,6 +92,7 @@ pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, requ
             None => break found,
         }
     };
+    let conflicts = request.narrow(db, actor, &regression).await?.join(" and ");
     if let Some(state) = request.triage.filter(|state| *state != regression.triage) {
         triage::set(db, id, state).await?;
         store::gates::review_failing(db, project.id).await?;
@@ -70,7 +114,7 @@ pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, requ
     }
     if let Some(comment) = request.comment.as_deref().map(str::trim).filter(|comment| !comment.is_empty()) {
         ensure!(comment.len() <= COMMENT_BYTES, Invalid(format!("a comment is at most {COMMENT_BYTES} bytes")));
-        triage::log(db, id, actor, "commented", comment).await?;
+        triage::log(db, id, actor, COMMENTED, comment).await?;
     }
     if request.rerun {
         let ends: Vec<Commit> = store::regressions::parts(db, project.id, Some(id))
@@ -79,9 +123,14 @@ pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, requ
             .flat_map(|part| [part.good, part.bad])
             .collect();
         queue_reruns(db, project, &ends).await?;
-        triage::log(db, id, actor, "asked for a rerun", "").await?;
+        triage::log(db, id, actor, ASKED_RERUN, "").await?;
     }
     project.commit(transaction).await?;
+    let advice = "That stands, and the rest of your form is saved. Open the regression again to change it.";
+    ensure!(
+        conflicts.is_empty(),
+        Conflict(format!("Since you opened the page, somebody changed {conflicts}. {advice}"))
+    );
     Ok(id)
 }
 
@@ -94,6 +143,19 @@ pub async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) ->
         .flat_map(|setup| commits.iter().map(|&commit| job(setup.id, commit)))
         .collect();
     store::jobs::add(db, project.id, &jobs).await
+}
+
+/// Queues the commits that are due another try after a run that could not run.
+pub async fn retry_unable(app: &App, project: &Project, at_once: bool) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let job = |(setup, commit)| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Recheck, rank: 0 };
+    let jobs: Vec<Wanted> =
+        store::runs::to_retry(&mut transaction, project.id, at_once).await?.into_iter().map(job).collect();
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    store::jobs::add(&mut transaction, project.id, &jobs).await?;
+    project.commit(transaction).await
 }
 
 /// Builds a commit afresh and runs every suite on it.
@@ -144,7 +206,7 @@ pub async fn cancel(app: &App, project: &Project, actor: &str, job: i64) -> Resu
         bail!(Missing::new("That job has already ended."))
     };
     let report = Report::not_run(Ending::Cancelled, format!("cancelled by {actor}"));
-    store::runs::insert(&mut transaction, &job, &report, None, None).await?;
+    store::runs::insert(&mut transaction, &job, &report, Default::default()).await?;
     project.commit(transaction).await
 }
 

@@ -11,12 +11,14 @@ use opwatch_model::config::{self, Config, ConfigError, Source};
 use sqlx::PgPool;
 use sqlx::pool::PoolConnection;
 use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinSet;
 
 use crate::catalog::Catalogs;
 use crate::forge::Outside;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
 use crate::store::{self, Db};
+use crate::supervisor::Duty;
 use crate::web::metrics::Metrics;
 
 /// Tokens that last only as long as this process, by hash.
@@ -77,6 +79,25 @@ impl App {
 
     pub fn project(&self, name: &str) -> Option<&Arc<Project>> {
         self.projects.iter().find(|project| project.config.name == name)
+    }
+
+    /// Keeps one of a project's background tasks running, for as long as `tasks` lasts.
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        tasks: &mut JoinSet<()>,
+        project: &Arc<Project>,
+        duty: Duty,
+        start: impl Fn(Arc<Self>, Arc<Project>) -> F + Send + 'static,
+    ) {
+        let (app, project) = (self.clone(), project.clone());
+        self.metrics.supervisor.spawn(tasks, duty, move || start(app.clone(), project.clone()));
+    }
+
+    /// Fails while a background task has died or stalled, and has yet to get going again.
+    pub fn check_tasks(&self) -> Result<()> {
+        let failing = self.metrics.supervisor.failing_duties();
+        anyhow::ensure!(failing.is_empty(), "A background task died or stalled: {}.", failing.join(", "));
+        Ok(())
     }
 
     /// Stops leasing jobs, and answers the workers that are waiting for one.

@@ -12,7 +12,7 @@ use opwatch_model::{CaseId, Cell, Kind, Status, digest_hex};
 use crate::store::coverage::{CoverageTotals, VariantCoverage};
 use crate::store::{self, Db, states};
 use crate::views::{Reader, Snapshot};
-use crate::{App, Project, locked};
+use crate::{App, Project};
 
 /// Cases are read this many at a time.
 const CHUNK: usize = 5000;
@@ -53,14 +53,15 @@ struct Memory {
 /// Looks every second for a new plan or a changed file. A long count is followed by a longer rest.
 pub async fn keep_counting(app: Arc<App>, project: Arc<Project>) {
     let mut memory = Memory::default();
-    while locked(&project.only_range).is_none() {
+    loop {
         let started = Instant::now();
         if let Err(error) = pass(&app, &project, &mut memory).await {
             tracing::error!("can't count the coverage of {}: {error:#}", project.name());
             memory = Memory::default();
             tokio::time::sleep(Duration::from_secs(10)).await;
         }
-        tokio::time::sleep((4 * started.elapsed()).clamp(Duration::from_secs(1), Duration::from_secs(60))).await;
+        let pause = (4 * started.elapsed()).clamp(Duration::from_secs(1), Duration::from_secs(60));
+        crate::supervisor::rest(tokio::time::sleep(pause)).await;
     }
 }
 

@@ -2,14 +2,16 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, PgPool};
+use tokio::task::JoinSet;
 
 use crate::postgres::{self, Cluster};
+use crate::supervisor::{Duty, Supervisor, rest};
 
 pub struct Database {
     pub pool: PgPool,
@@ -72,19 +74,20 @@ impl Database {
         Ok(Self { pool, cluster, _data_lock: lock })
     }
 
-    /// Restarts our own cluster whenever it dies, for as long as this runs.
-    pub fn supervise(&self) -> impl Future<Output = ()> + use<> {
-        let cluster = self.cluster.as_ref().map(Arc::downgrade);
-        async move {
+    /// Restarts our own cluster whenever it dies, for as long as `tasks` lasts.
+    pub(crate) fn supervise(&self, supervisor: &Supervisor, tasks: &mut JoinSet<()>) {
+        let Some(cluster) = self.cluster.as_ref().map(Arc::downgrade) else { return };
+        let keep_alive = |cluster: Weak<Mutex<Cluster>>| async move {
             loop {
-                tokio::time::sleep(Duration::from_millis(500)).await;
-                let Some(cluster) = cluster.as_ref().and_then(std::sync::Weak::upgrade) else { return };
+                rest(tokio::time::sleep(Duration::from_millis(500))).await;
+                let Some(cluster) = cluster.upgrade() else { continue };
                 let checked = tokio::task::spawn_blocking(move || crate::locked(&cluster).keep_alive()).await;
                 if let Ok(Err(error)) = checked {
                     tracing::error!("{error:#}");
                 }
             }
-        }
+        };
+        supervisor.spawn(tasks, Duty::Database, move || keep_alive(cluster.clone()));
     }
 
     pub async fn close(self) {

@@ -14,9 +14,11 @@ use crate::{App, coverage};
 const MOST_FINDINGS: usize = 500;
 
 /// A finding as a question, with the good build's answer. Bytes that begin to decode are new
-/// support, and no regression.
+/// support, and no regression. What the newer build calls equivalent is asked too, so that the good
+/// build has its say.
 fn question(Verdict { case, outcome, .. }: Verdict, counted: &[Difference]) -> Option<Question> {
-    outcome.difference.filter(|difference| *difference != Difference::Accepted && counted.contains(difference))?;
+    let matters = |difference: &Difference| counted.contains(difference) || difference.equivalent();
+    outcome.difference.filter(|difference| *difference != Difference::Accepted && matters(difference))?;
     let answer = if case.kind == Kind::Reject { String::new() } else { outcome.expected };
     Some(Question { variant: case.variant, input: case.input, answer: Some(answer) })
 }

@@ -1,17 +1,20 @@
 //! Asking whether a commit breaks anything that works at its merge base. The plan gives the answer.
 
 use anyhow::{Result, bail, ensure};
-use opwatch_model::gate::{GateCounts, GateState, Judgement};
+use opwatch_model::config::CorpusSource;
+use opwatch_model::gate::{GateState, Judgement, Override};
 use opwatch_model::{CaseSet, Commit};
 
 use crate::actions::{self, Invalid};
-use crate::store::gates::Commits;
+use crate::store::gates::{Commits, Gate};
 use crate::store::{self, Db, Lock};
 use crate::views::Missing;
 use crate::{App, Project, RangeError, mirror};
 
 /// How far back the commit that stands for one outside `paths` is looked for.
 const INHERITANCE: usize = 200;
+
+const REASON_BYTES: usize = 1000;
 
 pub struct Ask {
     /// A commit id, or any ref of the repository.
@@ -53,12 +56,18 @@ async fn locate(app: &App, project: &Project, ask: &Ask) -> Result<(Commit, Comm
     }
 }
 
-/// The nearest commit, from this one back to the base, that touches the project's `paths`.
+/// The nearest commit, from this one back to the base, that touches the project's `paths` or its tests.
 async fn stand_in(db: &mut Db, project: &Project, own: &[Commit], commit: Commit, base: Commit) -> Result<Commit> {
-    let paths = project.config.paths.clone();
-    if paths.is_empty() {
+    let (mut paths, sha) = (project.config.paths.clone(), store::commits::summary(db, project.id, base).await?.sha);
+    let listed = paths.clone();
+    // Paths that match no file are misspelt, and would let every commit through untested.
+    if paths.is_empty() || !project.git(move |mirror| mirror.holds_any(&sha, &listed)).await? {
         return Ok(commit);
     }
+    paths.extend(project.config.suites.iter().filter_map(|suite| match &suite.corpus {
+        CorpusSource::Tree { path, pin: None } if !suite.is_report() => Some(path.clone()),
+        _ => None,
+    }));
     let graph = project.graph(db).await?;
     let line = graph.first_parents(commit).take_while(|commit| own.binary_search(commit).is_ok());
     let line: Vec<Commit> = line.take(INHERITANCE).collect();
@@ -103,10 +112,8 @@ pub async fn open(app: &App, project: &Project, ask: Ask) -> Result<i64> {
         commit: sha(asked),
         base: sha(base),
         inherited_from: sha(commits.tested).filter(|_| commits.tested != asked),
-        counts: GateCounts::default(),
-        opcodes: Vec::new(),
-        broken: Vec::new(),
-        url: None,
+        overridden: store::gates::earlier_override(db, project.id, commits).await?,
+        ..Judgement::empty()
     };
     let id = store::gates::insert(db, project.id, ask.topic.as_deref(), commits, &ask.actor, &judgement).await?;
     project.commit(transaction).await?;
@@ -121,20 +128,49 @@ pub async fn close(app: &App, project: &Project, topic: &str) -> Result<()> {
     project.commit(transaction).await
 }
 
-/// Marks the cases that fail a gate as broken on purpose, there and at later heads of its topic.
-pub async fn accept(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
-    let mut transaction = app.pool.begin().await?;
-    store::lock(&mut transaction, Lock::Plan, project.id).await?;
-    let gate = store::gates::get(&mut transaction, project.id, id).await?;
-    let mut gate = gate.ok_or_else(|| Missing::new(format!("There is no gate {id}.")))?;
-    ensure!(gate.judgement.state == GateState::Fail, Invalid("only a gate that fails has anything to accept".into()));
+/// A gate that a maintainer may still decide on, under the plan's lock.
+async fn undecided(db: &mut Db, project: &Project, id: i64) -> Result<Gate> {
+    store::lock(db, Lock::Plan, project.id).await?;
+    let gate = store::gates::get(db, project.id, id).await?;
+    let gate = gate.ok_or_else(|| Missing::new(format!("There is no gate {id}.")))?;
     ensure!(
         gate.topic.is_none() || gate.closed_at.is_none(),
         Invalid("the gate is closed, or has a newer head".into())
     );
+    Ok(gate)
+}
+
+/// Marks the cases that fail a gate as broken on purpose, there and at later heads of its topic.
+pub async fn accept(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let mut gate = undecided(&mut transaction, project, id).await?;
+    ensure!(gate.judgement.state == GateState::Fail, Invalid("only a gate that fails has anything to accept".into()));
     for (suite, cases) in gate.broke {
         *gate.accepted.entry(suite).or_default() |= cases;
     }
     store::gates::accept(&mut transaction, id, &gate.accepted, actor).await?;
+    project.commit(transaction).await
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OverrideRequest {
+    /// Why the commit may pass. It is shown with the verdict.
+    pub reason: String,
+}
+
+/// Lets a gate's commit pass against its base, whatever its runs show. The first override stands.
+pub async fn overrule(app: &App, project: &Project, actor: &str, id: i64, request: &OverrideRequest) -> Result<()> {
+    let reason = opwatch_model::text::printable(request.reason.trim());
+    ensure!(
+        (1..=REASON_BYTES).contains(&reason.len()),
+        Invalid(format!("an override needs a reason, of at most {REASON_BYTES} bytes"))
+    );
+    let mut transaction = app.pool.begin().await?;
+    let judgement = undecided(&mut transaction, project, id).await?.judgement;
+    if judgement.overridden.is_none() {
+        ensure!(judgement.state != GateState::Pass, Invalid("the gate passes already".into()));
+        store::gates::set_override(&mut transaction, id, &Override { by: actor.into(), reason }).await?;
+    }
     project.commit(transaction).await
 }

@@ -1,15 +1,17 @@
 //! Storing an upload as a run.
 
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::Result;
 use opwatch_model::history::Trial;
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{Ending, Entry, Report, Shard};
-use opwatch_model::{CaseKey, CaseSet, Cell, Commit, Verdict};
+use opwatch_model::{CaseId, CaseKey, CaseSet, Cell, Commit, Verdict};
 
 use crate::App;
 use crate::store::jobs::Leased;
+use crate::store::runs::Yield;
 use crate::store::{self, Db, Lock, states};
 
 /// The largest upload as sent, and once unpacked.
@@ -60,10 +62,10 @@ impl<R: BufRead> Lines<R> {
             .transpose()
     }
 
-    fn chunk(&mut self) -> Result<Vec<Entry>, UploadError> {
+    fn chunk(&mut self, most: usize) -> Result<Vec<Entry>, UploadError> {
         let (start, mut entries) = (self.bytes, Vec::new());
         tokio::task::block_in_place(|| {
-            while entries.len() < CHUNK && self.bytes - start < CHUNK_BYTES {
+            while entries.len() < most.min(CHUNK) && self.bytes - start < CHUNK_BYTES {
                 let Some(entry) = self.next()? else { break };
                 entries.push(entry);
             }
@@ -76,25 +78,47 @@ impl<R: BufRead> Lines<R> {
 pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl Read) -> Result<i64> {
     let mut lines = Lines { reader: BufReader::new(zstd::Decoder::new(body)?), number: 0, bytes: 0 };
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
-    let (mut state, mut trial) = (None, None);
+    let mut brought = Yield::default();
     match &job.task.0 {
         Task::Errand { errand } => {
-            crate::errands::take(app, db, job, errand, &mut report, || Ok(lines.chunk()?)).await?
+            crate::errands::take(app, db, job, errand, &mut report, || Ok(lines.chunk(CHUNK)?)).await?
+        }
+        Task::Explain { cells } => {
+            let mut answers = Vec::new();
+            while let Some(Entry::Verdict(verdict)) = lines.next()?.filter(|_| answers.len() < cells.len()) {
+                answers.push(verdict.outcome);
+            }
+            brought.opinions = Some(crate::opinions::store(db, suite, cells, answers).await?);
         }
         _ if report.ending != Ending::Done => {}
-        Task::Repeat { cases, times, .. } => {
-            let tallied = read_trial(
-                db,
-                suite,
-                &mut lines,
-                Trial { commit: job.seq as Commit, times: *times, ..Trial::default() },
-            )
-            .await?;
-            if !cases.is_subset(&tallied.cases) {
+        Task::Repeat { cases, times, before, .. } => {
+            let trial = |commit, older| Trial { commit, times: *times, job: job.id, older, ..Trial::default() };
+            let mut older = None;
+            if let Some(before) = before {
+                let run = report.older.ok_or(UploadError::Malformed(1, "it lacks the older commit's run".into()))?;
+                older = Some((
+                    before,
+                    run,
+                    read_trial(db, suite, &mut lines, run.entries, trial(before.commit, true)).await?,
+                ));
+            }
+            let (mut newer, answers) =
+                read_trial(db, suite, &mut lines, usize::MAX, trial(job.seq as Commit, false)).await?;
+            let mut found = cases.is_subset(&newer.cases);
+            if let Some((before, run, (older, earlier_answers))) = older {
+                newer.alike = answers.intersection(&earlier_answers).map(|(case, _)| *case).collect();
+                found &= cases.is_subset(&older.cases);
+                let task = Task::Repeat { cases: cases.clone(), times: *times, from: before.from, before: None };
+                let job = Leased { seq: before.commit as i32, task: task.into(), lease: None, ..job.clone() };
+                let report =
+                    Report { clean: run.clean, built: run.built, ..Report::not_run(Ending::Done, String::new()) };
+                store::runs::insert(db, &job, &report, Yield { trial: Some(older), ..Yield::default() }).await?;
+            }
+            if !found {
                 (report.ending, report.reason) =
                     (Ending::SuiteFailed, "some of the cases to repeat were not found".into());
             }
-            trial = Some(tallied);
+            brought.trial = Some(newer);
         }
         task => {
             store::lock(db, Lock::Suite, suite).await?;
@@ -112,11 +136,11 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl
                 // The run that the worker named may be far off in history. The nearest commits' are not.
                 let chosen = matches!(task, Task::Borrow { .. });
                 let bases = if chosen { Vec::new() } else { store::runs::states_near(db, job).await? };
-                state = Some(app.states.save(db, suite, &bases, cells).await?);
+                brought.state = Some(app.states.save(db, suite, &bases, cells).await?);
             }
         }
     }
-    store::runs::insert(db, job, &report, state, trial.as_ref()).await
+    store::runs::insert(db, job, &report, brought).await
 }
 
 async fn read_cells(
@@ -128,7 +152,7 @@ async fn read_cells(
 ) -> Result<()> {
     loop {
         let (mut verdicts, mut removed): (Vec<Verdict>, Vec<CaseKey>) = Default::default();
-        for entry in lines.chunk()? {
+        for entry in lines.chunk(CHUNK)? {
             match entry {
                 Entry::Verdict(verdict) => verdicts.push(verdict),
                 Entry::Removed(key) => removed.push(key),
@@ -151,25 +175,32 @@ async fn read_cells(
     }
 }
 
-async fn read_trial(db: &mut Db, suite: i32, lines: &mut Lines<impl BufRead>, mut trial: Trial) -> Result<Trial> {
+/// Reads up to `entries` tallies into a trial. Returns it, and a digest of each case's answer.
+async fn read_trial(
+    db: &mut Db,
+    suite: i32,
+    lines: &mut Lines<impl BufRead>,
+    mut entries: usize,
+    mut trial: Trial,
+) -> Result<(Trial, HashSet<(CaseId, u64)>)> {
+    let mut answers = HashSet::new();
     loop {
-        let chunk = lines.chunk()?;
+        let chunk = lines.chunk(entries)?;
         if chunk.is_empty() {
-            return Ok(trial);
+            return Ok((trial, answers));
         }
-        let tally = |entry| {
-            if let Entry::Tally { key, failures, unsteady } = entry { Some((key, failures, unsteady)) } else { None }
-        };
-        let tallies: Vec<(CaseKey, u32, bool)> = chunk.into_iter().filter_map(tally).collect();
-        let ids = store::cases::ids(db, suite, &tallies.iter().map(|(key, _, _)| *key).collect::<Vec<_>>()).await?;
-        for (case, failures, unsteady) in
-            tallies.into_iter().filter_map(|(key, failures, unsteady)| Some((*ids.get(&key)?, failures, unsteady)))
-        {
+        entries -= chunk.len();
+        let key = |entry: &Entry| if let Entry::Tally { key, .. } = entry { Some(*key) } else { None };
+        let ids = store::cases::ids(db, suite, &chunk.iter().filter_map(key).collect::<Vec<_>>()).await?;
+        for entry in chunk {
+            let Entry::Tally { key, failures, unsteady, answer } = entry else { continue };
+            let Some(&case) = ids.get(&key) else { continue };
             let add_if = |set: &mut CaseSet, wanted: bool| set.extend(wanted.then_some(case));
             add_if(&mut trial.cases, true);
             add_if(&mut trial.unsteady, unsteady);
             add_if(&mut trial.failed, failures >= trial.times);
             trial.mixed.extend((1..trial.times).contains(&failures).then_some((case, failures)));
+            answers.insert((case, answer));
         }
     }
 }

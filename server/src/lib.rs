@@ -15,6 +15,7 @@ mod ingest;
 mod inquiries;
 mod losses;
 mod mirror;
+mod opinions;
 mod peers;
 mod postgres;
 mod ranges;
@@ -22,6 +23,7 @@ mod retention;
 mod schedule;
 mod setups;
 pub mod store;
+mod supervisor;
 mod uploads;
 pub mod views;
 mod watch;
@@ -42,6 +44,7 @@ pub use self::app::{App, Project};
 pub use self::database::Database;
 use self::forge::Outside;
 pub use self::ranges::{RangeError, RangeRequest};
+use self::supervisor::Duty;
 use self::web::Front;
 
 /// A poisoned lock is still usable here: no update under one leaves its data half changed.
@@ -122,9 +125,11 @@ async fn launch(app: &Arc<App>, tasks: &mut JoinSet<()>) {
     watch::start(app, tasks).await;
     forge::start(app, tasks);
     for project in &app.projects {
-        tasks.spawn(schedule::keep_planning(app.clone(), project.clone()));
+        app.spawn(tasks, project, Duty::Planning, schedule::keep_planning);
+        app.spawn(tasks, project, Duty::Coverage, coverage::keep_counting);
     }
-    tasks.spawn(retention::keep_sweeping(app.clone()));
+    let own = app.clone();
+    app.metrics.supervisor.spawn(tasks, Duty::Retention, move || retention::keep_sweeping(own.clone()));
 }
 
 impl Server {
@@ -136,10 +141,10 @@ impl Server {
         let secrets = check(&config, &source, watch)?;
         let database = Database::own(&data, database_url.as_deref()).await?;
         let (mut supervisor, mut tasks) = (JoinSet::new(), JoinSet::new());
-        supervisor.spawn(database.supervise());
         let mirrors = data.canonicalize()?.join("mirrors");
         opwatch_git::clear_stale_locks(&mirrors)?;
         let app = Arc::new(assemble(&database, &mirrors, config, source, secrets).await?);
+        database.supervise(&app.metrics.supervisor, &mut supervisor);
         if watch {
             watch::check(&app).await?;
             launch(&app, &mut tasks).await;
@@ -190,7 +195,8 @@ impl Server {
         let mut transaction = self.app.pool.begin().await?;
         store::jobs::hurry(&mut transaction, project.id, None).await?;
         project.commit(transaction).await?;
-        self.tasks.spawn(schedule::keep_planning(self.app.clone(), project.clone()));
+        actions::retry_unable(&self.app, project, true).await?;
+        self.app.spawn(&mut self.tasks, project, Duty::Planning, schedule::keep_planning);
         Ok(range)
     }
 

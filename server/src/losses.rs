@@ -22,8 +22,13 @@ pub async fn recover(app: &App, db: &mut Db, hello: &Hello) -> Result<()> {
         } else if let Some(ended) = store::jobs::finish(&mut transaction, loss.project_id, job).await? {
             tracing::error!(job, losses, worker, "a job is given up, since it seems to kill its workers");
             let reason = format!("given up after its worker was lost {losses} times; the job may be what kills them");
-            store::runs::insert(&mut transaction, &ended, &Report::not_run(Ending::Cancelled, reason), None, None)
-                .await?;
+            store::runs::insert(
+                &mut transaction,
+                &ended,
+                &Report::not_run(Ending::Cancelled, reason),
+                Default::default(),
+            )
+            .await?;
             store::projects::touch(&mut transaction, loss.project_id).await?;
         }
         transaction.commit().await?;

@@ -12,7 +12,7 @@ pub async fn keep_sweeping(app: Arc<App>) {
         if let Err(error) = sweep(&app).await {
             tracing::warn!("can't delete what is past its retention: {error:#}");
         }
-        tokio::time::sleep(Duration::from_secs(3600)).await;
+        crate::supervisor::rest(tokio::time::sleep(Duration::from_secs(3600))).await;
     }
 }
 

@@ -106,6 +106,24 @@ pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result
     Ok(uploaded)
 }
 
+/// Takes an upload back, so that it counts for nothing.
+pub async fn withdraw(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    store::lock(db, store::Lock::Plan, project.id).await?;
+    let run =
+        store::runs::list(db, project.id, store::runs::Filter { id: Some(id), ..Default::default() }, 1).await?.pop();
+    let run = run.ok_or_else(|| Missing::new(format!("There is no run {id}.")))?;
+    let setups = store::setups::all(db, project.id).await?;
+    let uploaded = setups.iter().any(|setup| setup.id == run.setup_id && setup.spec.suite.is_imported());
+    ensure!(uploaded, Invalid(format!("run {id} is no upload; a worker's run can be done again instead")));
+    if run.ending != Ending::Withdrawn.name() {
+        let commit = store::runs::withdraw(db, id, &format!("its upload was withdrawn by {actor}")).await?;
+        store::gates::review_at(db, project.id, commit).await?;
+    }
+    project.commit(transaction).await
+}
+
 /// Returns whether there was an upload to make a run of.
 async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<bool> {
     let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(false) };

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use opwatch_model::config::globs;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::mirror::{self, Fetched};
 use crate::setups::Snapshots;
 use crate::store::projects::Ref;
+use crate::supervisor::{Duty, rest};
 use crate::{App, Project, store};
 
 /// How long the start waits for first fetches. A large clone goes on while pages are served.
@@ -30,33 +32,34 @@ pub async fn check(app: &App) -> Result<()> {
 }
 
 pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) {
-    let (started, mut first_fetches) = tokio::sync::mpsc::channel::<()>(1);
+    let first_fetches = Arc::new(Semaphore::new(0));
     for project in &app.projects {
-        let (app, project, mut started) = (app.clone(), project.clone(), Some(started.clone()));
-        tasks.spawn(async move {
-            let (mut snapshots, mut last_error) = (Snapshots::default(), None);
-            loop {
-                let fetched = refresh_refs(&app, &project).await;
-                let set_up = snapshots.refresh(&app, &project).await;
-                let error = fetched.and(set_up).err().map(|error| format!("{error:#}"));
-                if let Some(error) = error.as_ref().filter(|_| error != last_error) {
-                    tracing::warn!(project = project.name(), "{error}");
-                }
-                let noted =
-                    async { store::projects::mark_fetched(&mut *app.db().await?, project.id, error.as_deref()).await };
-                let wait = if noted.await.is_ok() && error.is_none() {
-                    project.config.poll
-                } else {
-                    project.config.poll.min(Duration::from_secs(15))
-                };
-                last_error = error;
-                started.take();
-                let _ = tokio::time::timeout(wait, project.fetch.notified()).await;
-            }
-        });
+        let fetched = first_fetches.clone();
+        app.spawn(tasks, project, Duty::Fetching, move |app, project| keep_fetching(app, project, fetched.clone()));
     }
-    drop(started);
-    let _ = tokio::time::timeout(FIRST_FETCH, first_fetches.recv()).await;
+    let _ = tokio::time::timeout(FIRST_FETCH, first_fetches.acquire_many(app.projects.len() as u32)).await;
+}
+
+async fn keep_fetching(app: Arc<App>, project: Arc<Project>, first_fetches: Arc<Semaphore>) {
+    let (mut snapshots, mut last_error, mut first_fetches) = (Snapshots::default(), None, Some(first_fetches));
+    loop {
+        let fetched = refresh_refs(&app, &project).await;
+        let set_up = snapshots.refresh(&app, &project).await;
+        let retried = crate::actions::retry_unable(&app, &project, false).await;
+        let error = fetched.and(set_up).and(retried).err().map(|error| format!("{error:#}"));
+        if let Some(error) = error.as_ref().filter(|_| error != last_error) {
+            tracing::warn!(project = project.name(), "{error}");
+        }
+        let noted = async { store::projects::mark_fetched(&mut *app.db().await?, project.id, error.as_deref()).await };
+        let wait = if noted.await.is_ok() && error.is_none() {
+            project.config.poll
+        } else {
+            project.config.poll.min(Duration::from_secs(15))
+        };
+        last_error = error;
+        first_fetches.take().inspect(|done| done.add_permits(1));
+        let _ = rest(tokio::time::timeout(wait, project.fetch.notified())).await;
+    }
 }
 
 /// The refs that the config asks for, as (name, is a tag, commit). Branches keep the config's order.

@@ -4,10 +4,11 @@ mod one;
 mod report;
 mod session;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use opwatch_model::config::{Config, CorpusSource, Format, Source};
+use opwatch_model::config::{Config, CorpusSource, Format, Project, Source, Suite};
 use opwatch_model::{Difference, digest_hex};
 use opwatch_server::RangeRequest;
 use opwatch_worker::Stop;
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long)]
     data: Option<PathBuf>,
     /// A PostgreSQL database to use, in place of one under --data
-    #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
+    #[arg(long, value_name = "URL")]
     database_url: Option<String>,
     /// The project, where the config has several
     #[arg(long)]
@@ -76,7 +77,16 @@ fn prepare(args: &Args) -> Result<(Config, Source, PathBuf)> {
     Ok((config, source, data))
 }
 
-pub async fn run(args: Args, stop: &Stop) -> Result<()> {
+/// Names this machine as it is now, so that results from before a change of its programs are not used.
+fn environment(args: &Args, project: &Project, data: &Path) -> String {
+    let of_suite = |suite: &Suite| {
+        opwatch_worker::fingerprint(&project.recipe(suite), &suite.commands().collect::<Vec<_>>(), &[data.to_owned()])
+    };
+    let programs: BTreeSet<String> = project.suites.iter().map(of_suite).collect();
+    digest_hex(programs.iter().chain([&args.worker.environment]))
+}
+
+pub async fn run(args: Args, stop: &Stop) -> Result<u8> {
     let (mut config, source, data) = prepare(&args)?;
     let index = config::choose_project(&config, args.project.as_deref())?;
     let project = &mut config.projects[index];
@@ -94,16 +104,19 @@ pub async fn run(args: Args, stop: &Stop) -> Result<()> {
             (suite.answers, unanswered) = (Some(Default::default()), true);
         }
     }
-    let mut session = Session { args: &args, source, data, index, stop, builds: 0, progress: Progress::new() };
+    let worker = worker::Flags { environment: environment(&args, project, &data), ..args.worker.clone() };
+    let mut session = Session { args: &args, worker, source, data, index, stop, builds: 0, progress: Progress::new() };
     let request = RangeRequest {
         good: args.good.clone(),
         bad: args.bad.clone(),
         opcodes: args.opcodes.clone(),
         max_builds: args.max_builds,
     };
+    let mut refusals = Vec::new();
     if unanswered {
         let answers = session.run(config.clone(), &request, true, one::answers).await?;
-        for (suite, key, answer) in answers {
+        for one::Answer { suite, key, answer, refusal } in answers {
+            refusals.extend(refusal);
             let suite = config.projects[index]
                 .suites
                 .iter_mut()
@@ -113,7 +126,8 @@ pub async fn run(args: Args, stop: &Stop) -> Result<()> {
         }
         one::write_answers(&session.source, &config.projects[index], args.one.repo()?.is_some())?;
     }
-    let findings = session.run(config, &request, false, report::gather).await?;
+    let mut findings = session.run(config, &request, false, report::gather).await?;
+    findings.note_refusals(refusals);
     let builds = session.builds;
     drop(session);
     findings.print(builds, args.json)

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use opwatch_model::config::{DriverName, Project, Sandbox, Source, Suite, is_url};
 use opwatch_model::encoding::Encoding;
 use opwatch_model::{Difference, Kind};
-use opwatch_server::store::projects::Range;
+use opwatch_server::store::{self, projects::Range};
 use opwatch_server::views::{Reader, case};
 
 use crate::print::one_of;
@@ -103,27 +103,40 @@ impl Flags {
     }
 }
 
-/// What the good end made of each row that has no answer, as (suite, key, answer).
-pub async fn answers(reader: &mut Reader<'_>, range: &Range) -> Result<Vec<(String, String, String)>> {
-    super::report::check_ran(reader, range.good).await?;
+/// What the good end made of a row that has no answer.
+pub struct Answer {
+    pub suite: String,
+    pub key: String,
+    /// Empty where it refused.
+    pub answer: String,
+    /// The input and the tool's words, where it refused.
+    pub refusal: Option<String>,
+}
+
+pub async fn answers(reader: &mut Reader<'_>, range: &Range) -> Result<Vec<Answer>> {
     let mut answers = Vec::new();
-    for result in reader.results(Some(&[range.good])).await?.into_iter().filter(|result| result.is_current) {
-        let good = reader.snapshot(result).await?;
-        let failing: Vec<_> = good
-            .cells
+    for setup in reader.current_setups() {
+        let Some(state) = store::results::state(&mut reader.db, setup.id, range.good).await? else {
+            bail!("{}", super::report::why_not(reader, setup.id, range.good).await?);
+        };
+        let cells = reader.app.states.load(&mut reader.db, state).await?;
+        let failing: Vec<_> = cells
             .iter()
             .zip(0..)
             .filter(|(cell, _)| cell.failing())
             .map(|(&cell, id)| case::standing(id, cell))
             .collect();
-        for row in case::rows(&mut reader.db, &good.setup, &failing).await? {
+        for row in case::rows(&mut reader.db, &setup, &failing).await? {
             let Some(outcome) = row.outcome.filter(|outcome| outcome.expected == Suite::UNANSWERED) else { continue };
-            let answer = match outcome.difference {
-                Some(Difference::OtherBytes | Difference::OtherText) => outcome.observed,
-                Some(Difference::Rejected) => String::new(),
+            let (answer, refusal) = match outcome.difference {
+                Some(Difference::OtherBytes | Difference::OtherText) => (outcome.observed, None),
+                Some(Difference::Rejected) => {
+                    (String::new(), Some(format!("`{}`: {}", row.case.input, outcome.observed)))
+                }
                 _ => bail!("the good end has no answer for `{}`: {}", row.case.input, outcome.observed),
             };
-            answers.push((row.suite, Suite::answer_key(&row.case.variant, &row.case.input), answer));
+            let key = Suite::answer_key(&row.case.variant, &row.case.input);
+            answers.push(Answer { suite: row.suite, key, answer, refusal });
         }
     }
     Ok(answers)

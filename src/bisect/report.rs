@@ -1,17 +1,19 @@
 //! What `opwatch bisect` found, for people and as JSON.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::{Result, bail, ensure};
 use opwatch_model::instruction::family;
 use opwatch_model::text::{count, short, some_of};
-use opwatch_model::{Change, Commit, Difference, Shift};
+use opwatch_model::{CaseId, Change, Commit, Difference, Shift};
 use opwatch_server::store::projects::Range;
+use opwatch_server::store::setups::Setup;
 use opwatch_server::store::{self, runs, states};
 use opwatch_server::views::commit::{self, CommitRow};
 use opwatch_server::views::verdict::{self, Verdict, plain};
-use opwatch_server::views::{Reader, opcodes};
+use opwatch_server::views::{Reader, case, opcodes};
 use serde::Serialize;
 
 use crate::print::indented;
@@ -31,10 +33,15 @@ pub struct Findings {
     followed: Vec<CommitRow>,
     flaky: Vec<FlakyCase>,
     notes: Vec<String>,
+    /// Some suite has no result at an end.
+    incomplete: bool,
 }
 
+/// How many cases a note spells out.
+const NOTED: usize = 5;
+
 /// Why a suite has no result at a commit, with the end of its log.
-async fn why_not(reader: &mut Reader<'_>, setup: i32, commit: Commit) -> Result<String> {
+pub async fn why_not(reader: &mut Reader<'_>, setup: i32, commit: Commit) -> Result<String> {
     let failed = runs::list(
         &mut reader.db,
         reader.project.id,
@@ -49,16 +56,6 @@ async fn why_not(reader: &mut Reader<'_>, setup: i32, commit: Commit) -> Result<
     Ok(format!("suite {} did not run at {}: {}\n{tail}", run.suite, short(&run.commit), run.reason)
         .trim_end()
         .to_owned())
-}
-
-/// Fails unless every suite has a result at the commit.
-pub async fn check_ran(reader: &mut Reader<'_>, commit: Commit) -> Result<()> {
-    for setup in reader.current_setups() {
-        if store::results::state(&mut reader.db, setup.id, commit).await?.is_none() {
-            bail!("{}", why_not(reader, setup.id, commit).await?);
-        }
-    }
-    Ok(())
 }
 
 fn is_chosen(range: &Range, opcode: &str) -> bool {
@@ -83,6 +80,18 @@ async fn followed(reader: &mut Reader<'_>, within: &[Commit]) -> Result<Vec<Comm
     Ok(rows)
 }
 
+/// What the tool gave for the first few cases that fail at both ends.
+async fn failing_at_both(reader: &mut Reader<'_>, setup: &Setup, shifts: &[Shift]) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for row in case::rows(&mut reader.db, setup, &shifts[..shifts.len().min(NOTED)]).await? {
+        let before = row.before.iter().map(|before| format!("\ngood end  {}", before.observed));
+        notes.push(format!("This fails at both ends:\n{}", indented(&(plain(&row) + &before.collect::<String>()))));
+    }
+    let more = shifts.len().saturating_sub(NOTED);
+    notes.extend((more > 0).then(|| format!("So do {} more of suite {}.", count(more, "case"), setup.suite)));
+    Ok(notes)
+}
+
 pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> {
     let (project, graph) = (reader.project.id, reader.project.graph(&mut reader.db).await?);
     let (within, base) =
@@ -105,27 +114,31 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
         followed: followed(reader, &within).await?,
         flaky: Vec::new(),
         notes: Vec::new(),
+        incomplete: false,
     };
     for regression in &stored {
         findings.regressions.push(verdict::view(reader, regression.id).await?);
     }
 
-    let (mut compared, mut names) = (false, Vec::new());
+    let (mut compared, mut differs, mut names) = (false, false, Vec::new());
     for setup in current {
         let results = store::results::of_setup(&mut reader.db, setup.id).await?;
         for end in [range.good, range.bad].into_iter().filter(|end| !results.contains_key(end)) {
             findings.notes.push(why_not(reader, setup.id, end).await?);
+            findings.incomplete = true;
         }
         let tested = results.keys().filter(|commit| in_range(commit) || **commit == base).count();
         compared |= tested > 1 || tested == 1 && within.is_empty();
         let catalog = reader.app.catalogs.get(&mut reader.db, setup.suite_id).await?;
         names.extend(catalog.opcodes.keys().cloned());
 
-        let flaky = store::results::flaky(&mut reader.db, setup.id).await?;
+        let rows = store::flaky::all(&mut reader.db, setup.id).await?.into_iter();
+        let rows = rows.filter(|row| row.ruling.aside && (in_range(&row.commit) || row.commit == base));
+        let flaky: BTreeMap<CaseId, Option<Commit>> = rows.map(|row| (row.case, row.made_by)).collect();
         for case in
             store::cases::get(&mut reader.db, setup.suite_id, &flaky.keys().copied().collect::<Vec<_>>()).await?
         {
-            let since = reader.commits(flaky[&case.id].made_by).await?.into_values().next().map(|commit| commit.sha);
+            let since = reader.commits(flaky[&case.id]).await?.into_values().next().map(|commit| commit.sha);
             findings.flaky.push(FlakyCase {
                 suite: setup.suite.clone(),
                 opcode: case.opcode,
@@ -143,12 +156,21 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             states.load(&mut reader.db, fork.state).await?,
             states.load(&mut reader.db, bad.state).await?,
         );
-        let mut broke = Shift::between(&good, &bad);
-        broke.retain(|shift| {
-            shift.change() == Some(Change::Broke)
-                && !flaky.contains_key(&shift.case)
-                && is_chosen(range, catalog.opcode(shift.case))
-        });
+        let chosen = |case: CaseId| !flaky.contains_key(&case) && is_chosen(range, catalog.opcode(case));
+        let mut shifts = Shift::between(&good, &bad);
+        shifts.retain(|shift| chosen(shift.case));
+        let broke: Vec<Shift> = shifts.extract_if(.., |shift| shift.change() == Some(Change::Broke)).collect();
+        differs |= !broke.is_empty() || shifts.iter().any(|shift| shift.change().is_some());
+        if findings.regressions.is_empty() {
+            let ends = (0..bad.len() as CaseId).map(|case| Shift {
+                case,
+                before: states::get(&good, case),
+                after: bad[case as usize],
+            });
+            let both: Vec<Shift> =
+                ends.filter(|ends| ends.before.failing() && ends.after.failing() && chosen(ends.case)).collect();
+            findings.notes.extend(failing_at_both(reader, &setup, &both).await?);
+        }
         let counted = reader.project.config.rules(&setup.spec.suite).counted;
         let uncounted = broke
             .iter()
@@ -179,11 +201,12 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
     }
     if findings.regressions.is_empty() && findings.followed.is_empty() {
         let (good, bad) = (reader.commit(range.good).await?, reader.commit(range.bad).await?);
-        findings.notes.push(format!(
-            "No change to bisect: no case that passes at {} is broken at {}.",
-            short(&good.sha),
-            short(&bad.sha)
-        ));
+        let (good, bad) = (short(&good.sha), short(&bad.sha));
+        findings.notes.push(match (findings.incomplete, differs) {
+            (true, _) => format!("It is not known whether anything broke between {good} and {bad}."),
+            (false, true) => format!("Some cases differ between {good} and {bad}, but none makes a regression."),
+            (false, false) => format!("No change to bisect: no case that passes at {good} is broken at {bad}."),
+        });
     }
     Ok(findings)
 }
@@ -241,7 +264,19 @@ fn describe(verdict: &Verdict) -> String {
 }
 
 impl Findings {
-    pub fn print(&self, builds: u32, json: bool) -> Result<()> {
+    /// Says what the good end refused, which a search that found nothing would otherwise hide.
+    pub fn note_refusals(&mut self, refusals: Vec<String>) {
+        let shown = refusals.iter().take(NOTED).filter(|_| self.regressions.is_empty());
+        self.notes.splice(0..0, shown.map(|refusal| format!("The tool refuses {refusal}")).collect::<Vec<_>>());
+    }
+
+    /// Returns the exit code.
+    pub fn print(&self, builds: u32, json: bool) -> Result<u8> {
+        self.write(builds, json)?;
+        Ok(if self.incomplete && self.regressions.is_empty() { crate::COULD_NOT_RUN } else { crate::SUCCESS })
+    }
+
+    fn write(&self, builds: u32, json: bool) -> Result<()> {
         let mut out = std::io::stdout().lock();
         if json {
             self.notes.iter().for_each(|note| eprintln!("{note}"));

@@ -21,6 +21,7 @@ const MAX_ATTEMPTS: i32 = 5;
 
 pub struct Session<'a> {
     pub args: &'a Args,
+    pub worker: crate::worker::Flags,
     pub source: Source,
     pub data: PathBuf,
     /// The project's place in the config.
@@ -56,13 +57,9 @@ impl Session<'_> {
         let mut worker = None;
         let work = async {
             self.progress.tick("fetching".into());
-            let range = server.bisect(&project, request, good_only, &self.args.worker.environment).await?;
-            let worker = worker.insert(LocalWorker::start(
-                &server,
-                &self.data,
-                &self.args.worker,
-                Some(project.name().to_owned()),
-            )?);
+            let range = server.bisect(&project, request, good_only, &self.worker.environment).await?;
+            let worker =
+                worker.insert(LocalWorker::start(&server, &self.data, &self.worker, Some(project.name().to_owned()))?);
             let mut reader = Reader::open(&server.app, &project).await?;
             self.wait(&mut reader, worker).await?;
             read(&mut reader, &range).await
@@ -87,6 +84,7 @@ impl Session<'_> {
                 return Ok(());
             }
             ensure!(!worker.has_ended(), "the worker stopped");
+            reader.app.check_tasks()?;
             if let Some(job) = jobs.iter().find(|job| job.attempts >= MAX_ATTEMPTS) {
                 bail!(
                     "can't test {} on this machine: {}",

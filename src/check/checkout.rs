@@ -45,7 +45,9 @@ impl Checkout {
     /// Runs `prebuilt`, or else `build`, unless another suite already has. Their output goes to standard error.
     pub fn build(&mut self, recipe: &Recipe) -> Result<()> {
         let mut succeeded = true;
-        for script in recipe.prebuilt.iter().chain(&recipe.build) {
+        // A download is of the last commit, and lacks what has been edited since.
+        let prebuilt = recipe.prebuilt.iter().filter(|_| recipe.build.is_none() || !Repo::open(&self.dir).is_edited());
+        for script in prebuilt.chain(&recipe.build).collect::<Vec<_>>() {
             if !self.built.contains_key(script) {
                 eprintln!("$ {script}");
                 let mut command = Command::new("sh");

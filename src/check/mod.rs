@@ -2,6 +2,7 @@
 
 mod baseline;
 pub mod checkout;
+mod comparison;
 pub mod report;
 
 use std::collections::BTreeMap;
@@ -11,14 +12,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use opwatch_corpus::files::{self, File};
 use opwatch_corpus::{Request, Summary};
+use opwatch_model::Verdict;
 use opwatch_model::config::{CorpusSource, Format, Project, Suite};
 use opwatch_model::gate::{GateState, Judgement};
-use opwatch_model::plan::CONFIRM_RUNS;
+use opwatch_model::instruction::identity;
+use opwatch_model::plan::{CONFIRM_RUNS, Rules};
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
-use self::baseline::{Baseline, Runner};
+use self::baseline::{Baseline, Rerun};
 use self::checkout::Checkout;
+use self::comparison::Runner;
 use self::report::Report;
 use crate::config;
 use crate::gate::outputs::Outputs;
@@ -98,11 +102,20 @@ impl Args {
         Request::new(suite, root)
     }
 
-    /// Runs a suite into the report, and judges it against the baseline if there is one.
-    fn perform(&self, request: &Request, checkout: &Path, run: Runner, report: &mut Report) -> Result<Summary> {
-        let summary = run(request, &mut |verdicts| report.add(verdicts))?;
+    /// Runs a suite into the report, and judges it against the baseline if there is one. `alone`
+    /// says that a baseline which names no suites can only be of this one.
+    fn perform(&self, rerun: &Rerun, rules: &Rules, alone: bool, report: &mut Report) -> Result<Summary> {
+        report.baseline.iter_mut().try_for_each(|baseline| baseline.begin_suite(&report.suite))?;
+        let summary = (rerun.run)(rerun.request, &mut |verdicts| report.add(verdicts))?;
         if let Some(baseline) = &mut report.baseline {
-            baseline.end_suite(&report.suite, request, checkout, run, self.reruns)?;
+            let (own, input) = (alone || !baseline.unnamed, self.input.as_deref().map(identity));
+            let expected = |verdict: &Verdict| {
+                let named =
+                    |path: &PathBuf| verdict.locations.iter().any(|place| Path::new(&*place.file).starts_with(path));
+                own && input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input))
+                    && (self.paths.is_empty() || self.paths.iter().any(named))
+            };
+            baseline.end_suite(&report.suite, rerun, rules, expected)?;
         }
         Ok(summary)
     }
@@ -159,7 +172,6 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
     let mut checkout = Checkout::choose(&config, &project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
         report.suite.clone_from(&suite.name);
-        report.baseline.iter_mut().for_each(|baseline| baseline.begin_suite(project.rules(suite)));
         let ran = run_suite(args, &project, suite, &mut checkout, report, stop);
         report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
         ensure!(!stop.requested(), "interrupted");
@@ -185,7 +197,8 @@ fn run_files(args: &Args, format: Format, report: &mut Report, stop: &Stop) -> R
     }
     let machine = args.machine(&std::env::current_dir()?, args.tools.as_deref(), BTreeMap::new(), stop)?;
     let run: Runner = &|request, sink| opwatch_corpus::run_files(request, all.clone(), &machine, sink);
-    args.perform(&args.request(suite, PathBuf::new()), &std::env::current_dir()?, run, report)
+    let (request, checkout) = (&args.request(suite, PathBuf::new()), &std::env::current_dir()?);
+    args.perform(&Rerun { request, checkout, run, times: args.reruns }, &Rules::default(), true, report)
 }
 
 fn run_suite(
@@ -200,9 +213,13 @@ fn run_suite(
     if !args.no_build {
         report.progress.aside(|| checkout.build(&recipe))?;
     }
+    let built_in = recipe.makes_tool_of(suite).then(|| checkout.dir.clone());
     let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
     let mut machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
     machine.secrets.clone_from(&checkout.secrets);
-    let request = args.request(suite.clone(), checkout.corpus(&suite.corpus)?);
-    args.perform(&request, &checkout.dir, &|request, sink| opwatch_corpus::run(request, &machine, sink), report)
+    let request = &Request { built_in, ..args.request(suite.clone(), checkout.corpus(&suite.corpus)?) };
+    let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
+    let (rerun, alone) =
+        (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
+    args.perform(&rerun, &project.rules(suite), alone && args.suites.is_empty(), report)
 }

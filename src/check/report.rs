@@ -96,7 +96,7 @@ impl Report {
             self.cases += 1;
             self.failed |= status.failing() || status == Status::Xpass;
             if let Some(baseline) = &mut self.baseline {
-                baseline.add(&self.suite, verdict);
+                baseline.add(verdict);
             } else if !self.json
                 && (status.failing() || status == Status::Xpass || verdict.outcome.suspect || self.input.is_some())
             {
@@ -126,9 +126,12 @@ impl Report {
                 statuses.iter().map(|(status, cases)| format!("{} {status}", thousands(*cases))).collect();
             lines.push(format!("{name}: {}: {}", count(statuses.values().sum::<u64>(), "case"), parts.join(", ")));
         }
-        let Summary { notes, problems } =
+        let Summary { notes, mut problems } =
             ran.unwrap_or_else(|error| Summary { notes: Vec::new(), problems: vec![format!("{error:#}")] });
         lines.extend(notes);
+        if problems.is_empty() && statuses.keys().eq([&Status::Unsupported]) && self.input.is_none() {
+            problems.push(format!("no case of {name} ran: all are unsupported"));
+        }
         self.problem = self.problem.take().or(problems.first().cloned());
         self.progress.aside(|| {
             let mut out: Box<dyn Write> =

@@ -38,6 +38,9 @@ fn plain(judgement: &Judgement) -> String {
     let mut parts: Vec<String> = judgement.broken.iter().take(SHOWN).map(|case| case.describe() + "\n").collect();
     let unlisted = judgement.counts.broke.saturating_sub(parts.len() as u64);
     parts.extend((unlisted > 0).then(|| format!("Not listed: {}.", count(unlisted, "broken case"))));
+    let changed = judgement.counts.answers_changed;
+    parts.extend((changed > 0).then(|| format!("{} changed without failing the gate:\n", count(changed, "answer"))));
+    parts.extend(judgement.changed.iter().take(SHOWN).map(|case| case.describe() + "\n"));
     parts.push(match judgement.state {
         GateState::NoVerdict => format!("No verdict: {}", judgement.reason),
         _ => judgement.headline(),

@@ -1,5 +1,6 @@
 // @ts-check
-// Every page works without this file. It adds copy buttons, and refreshes what is still changing.
+// Every page works without this file. It adds copy buttons, refreshes what is still changing, and
+// keeps a double click from sending a form twice.
 
 const REFRESH_MS = 3000;
 
@@ -40,6 +41,16 @@ async function refresh() {
   setTimeout(refresh, REFRESH_MS);
 }
 
+/** @param {SubmitEvent} event */
+function sendOnce(event) {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
+  if (form.hasAttribute("data-sent")) event.preventDefault();
+  form.setAttribute("data-sent", "");
+  setTimeout(() => form.removeAttribute("data-sent"), REFRESH_MS);
+}
+
 document.addEventListener("click", copy);
+document.addEventListener("submit", sendOnce);
 showCopyButtons(document);
 setTimeout(refresh, REFRESH_MS);

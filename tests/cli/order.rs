@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use opwatch_model::wire::{Ending, Entry, Hello, Job, PROTOCOL, Receipt, Report, Work};
+use opwatch_model::wire::{Ending, Entry, Hello, Job, OlderRun, PROTOCOL, Receipt, Report, Work};
 use opwatch_model::{Case, Cell, Difference, Kind, Outcome, Status, Verdict};
 use opwatch_server::Database;
 use opwatch_server::store::states::States;
@@ -82,21 +82,28 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
             let now = failing[&job.commit];
             let base =
                 rng.choice(earlier.iter().filter(|(setup, ..)| *setup == job.setup).cloned().collect::<Vec<_>>());
+            let mut older = None;
             let entries: Vec<Entry> = match &job.work {
-                Work::Repeat { times, .. } => (0..CASES)
-                    .map(|index| Entry::Tally {
-                        key: verdict(index, now).case.key(),
-                        failures: times * (now >> index & 1) as u32,
-                        unsteady: false,
-                    })
-                    .collect(),
+                Work::Repeat { times, beside, .. } => {
+                    older = beside.as_ref().map(|_| OlderRun { clean: true, built: false, entries: CASES });
+                    let tally = |(fails, index): (u64, usize)| {
+                        let (key, answer) = (verdict(index, fails).case.key(), fails >> index & 1);
+                        Entry::Tally { key, failures: times * answer as u32, unsteady: false, answer }
+                    };
+                    let sides = beside.iter().map(|older| failing[&older.commit]).chain([now]);
+                    sides.flat_map(|fails| (0..CASES).map(move |index| (fails, index))).map(tally).collect()
+                }
                 _ => (0..CASES)
                     .filter(|index| base.as_ref().is_none_or(|base| (base.2 ^ now) >> index & 1 == 1))
                     .map(|index| Entry::Verdict(verdict(index, now)))
                     .collect(),
             };
-            let report =
-                Report { base: base.map(|base| base.1), clean: true, ..Report::not_run(Ending::Done, String::new()) };
+            let report = Report {
+                base: base.map(|base| base.1),
+                clean: true,
+                older,
+                ..Report::not_run(Ending::Done, String::new())
+            };
             let run = upload(server, token, &job, &report, &entries);
             assert_eq!(upload(server, token, &job, &report, &entries), run);
             earlier.extend(matches!(job.work, Work::All).then_some((job.setup, run, now)));

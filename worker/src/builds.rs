@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_corpus::Exit;
-use opwatch_model::wire::{BuildMode, Job, LOG_BYTES};
+use opwatch_model::wire::{BuildMode, Job, LOG_BYTES, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Excess, Limits};
@@ -17,7 +17,7 @@ use crate::source::{LeadsOutside, entry_inside};
 use crate::{Stop, Worker};
 
 /// A build that only says it was killed or out of space is believed this many times.
-const EXCUSED_ATTEMPTS: u32 = 3;
+pub const EXCUSED_ATTEMPTS: u32 = 3;
 
 /// Written last, so an entry without one is incomplete.
 const RECORD: &str = "record.json";
@@ -28,6 +28,9 @@ pub struct Record {
     pub failure: Option<String>,
     pub log: String,
     pub clean: bool,
+    /// The [`Worker::toolchain`] under which it was built.
+    #[serde(default)]
+    toolchain: String,
     bytes: u64,
 }
 
@@ -54,6 +57,12 @@ pub fn remove_tree(dir: &Path) -> Result<()> {
 }
 
 impl Worker {
+    /// The fingerprint of what a job's build and some more commands may use of this machine.
+    pub(crate) fn toolchain(&self, job: &Job, commands: &[&str]) -> String {
+        let hidden: Vec<PathBuf> = self.options.hidden.iter().chain([&self.options.dir]).cloned().collect();
+        crate::fingerprint(&job.recipe, commands, &hidden)
+    }
+
     /// The job's build, from the cache or made now. An error is the worker's fault, not the commit's.
     pub(crate) fn build(&self, job: &Job, scratch: &Path, stop: &Stop) -> Result<Build> {
         let name =
@@ -62,20 +71,26 @@ impl Worker {
         let _deciding = self.lock(&format!("make-{name}"))?;
         let in_use = self.lock_file(&format!("use-{name}"))?;
         in_use.lock_shared()?;
+        let compiles = job.recipe.build.is_some() || job.recipe.prebuilt.is_some();
+        let toolchain = std::cell::LazyCell::new(|| if compiles { self.toolchain(job, &[]) } else { String::new() });
         let usable = |record: &Record| {
-            matches!(job.build, BuildMode::Any | BuildMode::Cached) || job.build == BuildMode::Clean && record.clean
+            // Any build may steer a search, but blame needs both commits built alike.
+            let must_match = record.failure.is_some() || matches!(job.work, Work::Repeat { beside: Some(_), .. });
+            let fits = job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
+            job.build == BuildMode::Cached || fits && (!must_match || record.toolchain == *toolchain)
         };
         if let Some(record) = read_record(&place).filter(usable) {
             File::open(place.join(RECORD))?.set_modified(SystemTime::now())?;
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
-        if job.build == BuildMode::Cached && (job.recipe.build.is_some() || job.recipe.prebuilt.is_some()) {
+        if job.build == BuildMode::Cached && compiles {
             let record = Record { failure: Some("its build is no longer cached".into()), ..Record::default() };
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
 
         in_use.lock()?;
         remove_tree(&place)?;
+        let toolchain = toolchain.clone();
         let mut record = match self.make(job, &place, scratch, stop) {
             Err(error) if error.is::<LeadsOutside>() => {
                 Record { failure: Some(error.to_string()), clean: true, ..Record::default() }
@@ -88,6 +103,7 @@ impl Worker {
         }
         let sizes =
             walkdir::WalkDir::new(&place).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()));
+        record.toolchain = toolchain;
         record.bytes = sizes.sum::<u64>() + record.log.len() as u64;
         fs::write(place.join(RECORD), serde_json::to_vec(&record)?)?;
         in_use.lock_shared()?;

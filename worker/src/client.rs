@@ -93,7 +93,7 @@ impl Client {
     }
 
     pub fn submodules(&self, job: &Job) -> Result<Vec<Submodule>> {
-        Ok(self.send(self.on_job(job, "submodules"))?.json()?)
+        Ok(self.send(self.on_job(job, "submodules").json(&job.commit))?.json()?)
     }
 
     pub fn corpus(&self, job: &Job) -> Result<Response> {

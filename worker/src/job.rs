@@ -1,15 +1,17 @@
 //! One job, from its lease to its upload.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
-use opwatch_model::wire::{BuildMode, Corpus, Ending, Errand, Job, LOG_BYTES, Report, Work};
+use opwatch_model::wire::{Beside, BuildMode, Corpus, Ending, Errand, Job, LOG_BYTES, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
-use crate::builds::{Build, remove_tree};
+use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};
 use crate::client::Refused;
 use crate::process::{Excess, Interrupted, Limits};
 use crate::sandbox::{Jail, Step};
@@ -67,8 +69,11 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
                 (report, None) => (Report { reason: format!("at {good}, {}", report.reason), ..report }, None),
             }
         }
+        Work::Repeat { beside: Some(older), .. } => side_by_side(worker, job, older, &baseline, scratch, stop)?,
         _ => build_and_test(worker, job, &baseline, None, scratch, stop)?,
     };
+    // A stall may be over in a moment, or another worker may take the job.
+    ensure!(report.ending != Ending::CouldNotRun || job.attempt > 0, "{}", report.reason);
     report.seconds = started.elapsed().as_secs_f32();
     // A tool that can't write its files fails its cases, though the suite ends well.
     worker.ensure_room()?;
@@ -76,6 +81,43 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
     worker.upload(job, report, entries.as_deref(), baseline, stop)?;
     tracing::debug!(ending, seconds, "finished a job");
     Ok(())
+}
+
+/// Builds two commits under one toolchain, and then runs one straight after the other.
+fn side_by_side(
+    worker: &Worker,
+    job: &Job,
+    older: &Beside,
+    baseline: &Baseline,
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<(Report, Option<PathBuf>)> {
+    let commands: Vec<&str> = job.suite.commands().collect();
+    let (toolchain, first) = (worker.toolchain(job, &commands), scratch.join("older"));
+    std::fs::create_dir(&first)?;
+    let earlier = Job { commit: older.commit.clone(), corpus: older.corpus.clone(), ..job.clone() };
+    let builds = [worker.build(&earlier, &first, stop)?, worker.build(job, scratch, stop)?];
+    let (old, old_entries) = match test_build(worker, &earlier, &builds[0], (baseline, None), &first, stop)? {
+        (report, Some(entries)) => (report, entries),
+        (report, None) => {
+            let (reason, clean) = (format!("at {}, {}", older.commit, report.reason), builds[1].record.clean);
+            return Ok((Report { reason, clean, ..report }, None));
+        }
+    };
+    let (report, entries) = test_build(worker, job, &builds[1], (baseline, None), scratch, stop)?;
+    let Some(entries) = entries else { return Ok((report, None)) };
+    let unchanged = || worker.toolchain(job, &commands) == toolchain;
+    ensure!(job.attempt >= EXCUSED_ATTEMPTS || unchanged(), "the toolchain changed between the two commits' runs");
+
+    let (path, mut count) = (scratch.join("both"), 0);
+    let mut both = std::io::BufWriter::new(File::create(&path)?);
+    for line in BufReader::new(File::open(old_entries)?).lines() {
+        writeln!(both, "{}", line?)?;
+        count += 1;
+    }
+    std::io::copy(&mut File::open(entries)?, &mut both)?;
+    both.flush()?;
+    Ok((Report { older: Some(OlderRun { clean: old.clean, built: old.built, entries: count }), ..report }, Some(path)))
 }
 
 fn build_and_test(
@@ -86,7 +128,17 @@ fn build_and_test(
     scratch: &Path,
     stop: &Stop,
 ) -> Result<(Report, Option<PathBuf>)> {
-    let build = worker.build(job, scratch, stop)?;
+    test_build(worker, job, &worker.build(job, scratch, stop)?, (baseline, explored), scratch, stop)
+}
+
+fn test_build(
+    worker: &Worker,
+    job: &Job,
+    build: &Build,
+    earlier: (&Baseline, Option<PathBuf>),
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<(Report, Option<PathBuf>)> {
     let mut report = Report {
         clean: build.record.clean,
         built: build.built,
@@ -99,7 +151,7 @@ fn build_and_test(
     };
     let entries = match build.record.failure {
         Some(_) => None,
-        None => test(worker, job, &build, (baseline, explored), scratch, &mut report, stop)?,
+        None => test(worker, job, build, earlier, scratch, &mut report, stop)?,
     };
     Ok((report, entries))
 }
@@ -137,14 +189,12 @@ fn test(
     }
     jail.readable.extend(explored.clone());
     let (only, times) = match &job.work {
-        Work::All | Work::Errand { .. } => (None, None),
+        Work::All | Work::Explain { .. } | Work::Errand { .. } => (None, None),
         Work::Only(selection) => (Some(selection.clone()), None),
-        Work::Repeat { selection, times } => (Some(selection.clone()), Some(*times)),
+        Work::Repeat { selection, times, .. } => (Some(selection.clone()), Some(*times)),
     };
     let root = folder.join(path).components().collect();
-    let has_own_path = job.recipe.env.contains_key("PATH") || job.suite.env.contains_key("PATH");
-    let built_in =
-        (!has_own_path && (job.recipe.build.is_some() || job.recipe.prebuilt.is_some())).then(|| jail.checkout());
+    let built_in = job.recipe.makes_tool_of(&job.suite).then(|| jail.checkout());
     let request = Request {
         only,
         shard: job.shard,
@@ -157,6 +207,7 @@ fn test(
     let order = Order {
         request,
         times,
+        explain: if let Work::Explain { verdicts } = &job.work { Some(verdicts.clone()) } else { None },
         errand: if let Work::Errand { errand } = &job.work { Some(errand.clone()) } else { None },
         explored,
         jobs: cores.div_ceil(worker.options.slots as usize),
@@ -172,7 +223,8 @@ fn test(
         report.ending = Ending::Done;
         return Ok(entries);
     }
-    report.ending = Ending::SuiteFailed;
+    let unable = finished.exit == Exit::Code(suite::COULD_NOT_RUN.into());
+    report.ending = if unable { Ending::CouldNotRun } else { Ending::SuiteFailed };
     if let Some(overrun) = overrun {
         report.reason = format!("the suite {overrun}");
         return Ok(None);

@@ -11,6 +11,7 @@ mod sandbox;
 mod source;
 mod spool;
 pub mod suite;
+mod toolchain;
 mod upkeep;
 mod upload;
 
@@ -26,6 +27,7 @@ use secrecy::SecretString;
 pub use self::bubblewrap::{check_bubblewrap, forbids_nesting};
 use self::client::{Client, Refused};
 pub use self::sandbox::sees_program;
+pub use self::toolchain::fingerprint;
 pub use self::upkeep::free_bytes;
 
 /// Asks running work to stop.

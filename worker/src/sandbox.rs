@@ -194,7 +194,7 @@ pub fn sees_program(recipe: &Recipe, name: &str) -> bool {
     std::env::split_paths(&search_path(recipe)).any(|dir| reachable(dir.join(name)))
 }
 
-fn search_path(recipe: &Recipe) -> String {
+pub(crate) fn search_path(recipe: &Recipe) -> String {
     let inherited = || std::env::var("PATH").ok().filter(|_| recipe.sandbox == Sandbox::None);
     recipe.env.get("PATH").cloned().or_else(inherited).unwrap_or(PATH.into())
 }

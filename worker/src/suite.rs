@@ -22,6 +22,9 @@ use crate::spool::Spool;
 /// The name of the hidden command that calls [`perform`].
 pub const COMMAND: &str = "run-suite";
 
+/// How that command ends when the tool can't work at all just now.
+pub const COULD_NOT_RUN: u8 = 75;
+
 /// The most that one run of a tool may print.
 const OUTPUT_BYTES: usize = 512 << 20;
 
@@ -102,6 +105,8 @@ pub struct Order {
     pub request: Request,
     /// Run this many times and count failures, in place of giving outcomes.
     pub times: Option<u32>,
+    /// Say how these differ from the right answers, in place of running the suite.
+    pub explain: Option<Vec<Verdict>>,
     /// Do this in place of running the suite.
     pub errand: Option<Errand>,
     /// What the first step of an exploration left.
@@ -125,9 +130,13 @@ pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
         serde_json::to_writer(&mut output, &entry)?;
         Ok(output.write_all(b"\n")?)
     };
-    match order.times {
-        None => run_once(&order.request, &machine, |verdict| write(Entry::Verdict(storable(verdict))))?,
-        Some(times) => repeat(&order.request, &mut machine, times)?.try_for_each(write)?,
+    match (order.times, order.explain.clone()) {
+        (Some(times), _) => repeat(&order.request, &mut machine, times)?.try_for_each(write)?,
+        (None, Some(mut verdicts)) => {
+            opwatch_corpus::explain_again(&order.request, &machine, &mut verdicts)?;
+            verdicts.into_iter().map(storable).map(Entry::Verdict).try_for_each(write)?
+        }
+        (None, None) => run_once(&order.request, &machine, |verdict| write(Entry::Verdict(storable(verdict))))?,
     }
     Ok(output.flush()?)
 }
@@ -188,5 +197,10 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
             }
         }
     }
-    Ok(tallies.into_iter().map(|(key, (failures, unsteady, _))| Entry::Tally { key, failures, unsteady }))
+    Ok(tallies.into_iter().map(|(key, (failures, unsteady, answer))| Entry::Tally {
+        key,
+        failures,
+        unsteady,
+        answer: u128::from_le_bytes(answer) as u64,
+    }))
 }

@@ -1,11 +1,11 @@
 //! Driver `exec`: a command for each case, for tools with no batch mode.
 
-use anyhow::anyhow;
 use regex::Regex;
 
-use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, read_answer};
+use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, missing_program, read_answer};
+use crate::CouldNotRun;
 use crate::formats::Row;
-use crate::host::{Exit, parallel};
+use crate::host::{Exit, Finished, until_error};
 use crate::scrub::gist;
 
 /// A line of Capstone's `cstool`: an address, bytes, then the instruction.
@@ -25,12 +25,23 @@ impl Exec {
         Ok(Self { commands, answer: answer.map(|regex| (direction, regex)) })
     }
 
-    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, Trouble> {
+    fn run(&self, batch: Batch, row: &Row) -> Result<Finished, Trouble> {
         let values = [("asm", row.asm.clone()), ("bytes", hex::encode(bytes_of(row)))];
-        let finished =
-            batch.run_with(self.commands.get(batch.direction).unwrap_or_default(), &[], String::new(), &values)?;
-        if matches!(finished.exit, Exit::Code(126 | 127)) {
-            return Err(Trouble::Fatal(anyhow!("the tool can't be run: {}", gist(&finished.err()))));
+        batch.run_with(self.commands.get(batch.direction).unwrap_or_default(), &[], String::new(), &values)
+    }
+
+    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, Trouble> {
+        let finished = self.run(batch, row)?;
+        if finished.exit == Exit::TimedOut && self.run(batch, &Row::default())?.exit == Exit::TimedOut {
+            return Err(CouldNotRun::Hangs.into());
+        }
+        // A tool may say much the same of a file that the instruction names.
+        if let Some(said) = missing_program(&finished)
+            && (matches!(finished.exit, Exit::Code(126 | 127))
+                || finished.stdout.trim_ascii().is_empty()
+                    && missing_program(&self.run(batch, &Row::default())?).is_some())
+        {
+            return Err(CouldNotRun::Missing(said).into());
         }
         if let Trouble::Batch { verdict, .. } = Trouble::of(&finished, None)
             && !ended(&finished)
@@ -68,10 +79,8 @@ impl Driver for Exec {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
-        parallel(batch.host.jobs(), batch.rows, |row| {
+        until_error(batch.host.jobs(), batch.rows, |row| {
             self.ask_one(Batch { rows: std::slice::from_ref(row), ..batch }, row)
         })
-        .into_iter()
-        .collect()
     }
 }

@@ -11,12 +11,14 @@ mod positions;
 mod simulator;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use opwatch_model::Kind;
 use opwatch_model::config::{DriverName, Suite};
 use opwatch_model::encoding::Encoding;
+use regex::Regex;
 
 use crate::formats::Row;
 use crate::host::{Call, Exit, Finished, Host};
@@ -64,10 +66,32 @@ impl<E: Into<anyhow::Error>> From<E> for Trouble {
     }
 }
 
+/// How a shell ends when it can't find a program.
+pub const NOT_FOUND: Exit = Exit::Code(127);
+
+/// What a shell says of a missing program, and an interpreter of a missing script.
+static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+    crate::regex(
+        r"(?im)^\S+: (line )?\d+: .+: (command not found|not found|No such file or directory)$|^.*can(no|')t open .*No such file.*$",
+    )
+});
+
+/// What a run said of a program that it lacks. A pipeline ends well even then.
+pub fn missing_program(finished: &Finished) -> Option<String> {
+    let said = finished.err();
+    let named = MISSING.find(&said).filter(|_| ended(finished)).map(|line| gist(line.as_str()));
+    named.or_else(|| {
+        matches!(finished.exit, Exit::Code(126 | 127)).then(|| format!("{}: {}", finished.exit, gist(&said)))
+    })
+}
+
 impl Trouble {
     /// For a tool that ended without giving the answers asked for.
     pub fn of(finished: &Finished, hint: Option<usize>) -> Self {
         let said = gist(&finished.err());
+        if let Some(said) = missing_program(finished) {
+            return Self::Batch { verdict: Answer::Crashed(said), hint, exit: NOT_FOUND };
+        }
         let verdict = match finished.exit {
             Exit::TimedOut => Answer::TimedOut,
             Exit::Code(0) => Answer::Nonsense(crate::scrub::scrub(&finished.out().trim().replace('\n', " ⏎ "))),

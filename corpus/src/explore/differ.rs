@@ -184,12 +184,20 @@ impl<'a> Comparison<'a> {
         let observed =
             differing.iter().map(|(probe, answer)| (*probe, probe.text.as_ref().and(text_of(answer)))).collect();
         let before = self.encode(self.good.as_ref().unwrap_or(&self.other), expected)?;
-        let trips = before.into_iter().zip(self.encode(&self.other, observed)?);
-        Ok(differing
-            .iter()
-            .zip(trips)
-            .map(|((probe, answer), (before, after))| self.judge(probe, answer, before, after))
-            .collect())
+        let trips = differing.iter().zip(&before).zip(self.encode(&self.other, observed)?);
+        let mut cases: Vec<(bool, Verdict)> =
+            trips.map(|(((probe, answer), before), after)| self.judge(probe, answer, before.clone(), after)).collect();
+        // A build that lost an operand both ways takes its own text for equivalent.
+        let Some(good) = &self.good else { return Ok(cases) };
+        let equivalent = |&at: &usize| cases[at].1.outcome.difference == Some(Difference::EquivalentText);
+        let doubted: Vec<usize> = (0..cases.len()).filter(equivalent).collect();
+        let texts = doubted.iter().map(|&at| (differing[at].0, text_of(&differing[at].1))).collect();
+        for (at, after) in doubted.into_iter().zip(self.encode(good, texts)?) {
+            // What the good build refuses may be a spelling newer than it.
+            let after = after.filter(|after| matches!(after, Answer::Bytes(_)));
+            cases[at] = self.judge(differing[at].0, &differing[at].1, before[at].clone(), after);
+        }
+        Ok(cases)
     }
 
     /// `before` and `after` are what the expected and the observed text assemble to.

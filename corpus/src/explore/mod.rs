@@ -233,7 +233,7 @@ pub fn between(good: Build, bad: Build, files: &[File], options: Options) -> Res
     let mut findings = Vec::new();
     for part in parts {
         findings.extend(part.findings);
-        summary.notes.extend(part.notes);
+        if part.ran { &mut summary.notes } else { &mut summary.problems }.extend(part.notes);
     }
     differ::rank(&mut findings);
     Ok((findings, summary))

@@ -2,7 +2,7 @@
 
 use opwatch_model::encoding::Encoding;
 use opwatch_model::instruction::{identity, without_comment};
-use opwatch_model::{Difference, Kind, Outcome, Status};
+use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 
 use super::split::{Split, Subject};
 use crate::judge::{Tool, explain};
@@ -28,36 +28,35 @@ fn text_in(text: &str) -> Option<&str> {
     lines.next().filter(|line| !line.contains("{{") && lines.next().is_none())
 }
 
+/// The bytes that a failing case's instruction should have, and its failure as bytes alone or as text alone.
+pub fn question(case: &Case, outcome: &Outcome, decoding: bool) -> Option<(Vec<u8>, Outcome)> {
+    let input = if decoding { hex::decode(&case.input).ok() } else { None };
+    let (wanted, given) = (bytes_in(&outcome.expected), bytes_in(&outcome.observed));
+    let (wanted_text, given_text) = (text_in(&outcome.expected), text_in(&outcome.observed));
+    let text_differs =
+        wanted_text.is_none_or(|wanted| given_text.is_none_or(|given| !identity(given).contains(&identity(wanted))));
+    match (wanted, given) {
+        (Some(wanted), Some(given)) if wanted != given && (input.is_none() || !text_differs) => {
+            Some((wanted.clone(), Outcome::failed(Difference::OtherBytes, hex::encode(wanted), hex::encode(given))))
+        }
+        (wanted, _) => {
+            let right_text = if input.is_some() { wanted_text.unwrap_or_default() } else { &case.input };
+            let failure = Outcome::failed(Difference::OtherText, right_text, given_text?);
+            Some((input.or(wanted).unwrap_or_default(), failure))
+        }
+    }
+}
+
 /// Refines the failures that so far only say that the output differs.
 pub fn classify(tool: Tool, split: &Split, outcomes: &mut [Outcome]) {
     let mut questions: Vec<(usize, Vec<u8>, Outcome)> = Vec::new();
     for (at, (Subject { case, .. }, outcome)) in split.subjects.iter().zip(outcomes.iter_mut()).enumerate() {
-        if outcome.difference != Some(Difference::OtherText) {
-            continue;
-        }
-        let input = if split.chain.target.decoding { hex::decode(&case.input).ok() } else { None };
-        let (wanted, given) = (bytes_in(&outcome.expected), bytes_in(&outcome.observed));
-        let (wanted_text, given_text) = (text_in(&outcome.expected), text_in(&outcome.observed));
-        let text_differs = wanted_text
-            .is_none_or(|wanted| given_text.is_none_or(|given| !identity(given).contains(&identity(wanted))));
-        match (wanted, given) {
-            (Some(wanted), Some(given)) if wanted != given && (input.is_none() || !text_differs) => {
-                outcome.difference = Some(Difference::OtherBytes);
-                questions.push((
-                    at,
-                    wanted.clone(),
-                    Outcome::failed(Difference::OtherBytes, hex::encode(wanted), hex::encode(given)),
-                ));
-            }
-            (wanted, _) => {
-                let right_text = if input.is_some() { wanted_text.unwrap_or_default() } else { &case.input };
-                let question = given_text.map(|given| Outcome::failed(Difference::OtherText, right_text, given));
-                questions.extend(
-                    question
-                        .filter(|_| !split.chain.all_or_nothing)
-                        .map(|question| (at, input.or(wanted).unwrap_or_default(), question)),
-                );
-            }
+        if outcome.difference == Some(Difference::OtherText)
+            && let Some((right, asked)) = question(case, outcome, split.chain.target.decoding)
+            && (asked.difference == Some(Difference::OtherBytes) || !split.chain.all_or_nothing)
+        {
+            outcome.difference = asked.difference;
+            questions.push((at, right, asked));
         }
     }
     // Outside its file, an instruction that needs its context would be misread.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use opwatch_model::instruction::normalise;
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 
@@ -248,6 +248,10 @@ pub fn run(context: &Context, file: &File) -> Result<(Vec<Verdict>, Tally)> {
                 _ if skipping => {}
                 (None, _) => {
                     let own = shell.run(stage, &mut pipe)?;
+                    if own.exit == Exit::TimedOut && stage.program().starts_with("llvm-") {
+                        let emptied = shell.without_lines(&bytes, |_| true)?.run(stage, &mut Vec::new())?;
+                        ensure!(emptied.exit != Exit::TimedOut, crate::CouldNotRun::Hangs);
+                    }
                     if !own.as_expected && !covered.contains(&(at, index)) {
                         ending.get_or_insert_with(|| failure(&own));
                     }

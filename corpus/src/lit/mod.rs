@@ -26,9 +26,10 @@ use opwatch_model::text::{count, thousands};
 use opwatch_model::{Status, Verdict};
 
 use self::conditions::Features;
+pub use self::explain::question;
 pub use self::output::rejections;
 use crate::files::File;
-use crate::host::{Host, parallel};
+use crate::host::{Host, until_error};
 use crate::{Request, Sink, Summary};
 
 struct Context<'a> {
@@ -89,7 +90,7 @@ pub fn run(request: &Request, mut files: Vec<File>, host: &dyn Host, sink: Sink)
     // Chosen cases are looked for in other files only when they have moved.
     for files in [likely, others] {
         let shared = Mutex::new((&mut *sink, &mut tally, &mut wanted, &mut ran));
-        let results = parallel(host.jobs(), &files, |file| {
+        until_error(host.jobs(), &files, |file| {
             let (verdicts, own): (Vec<Verdict>, Tally) = file::run(&context, file)?;
             let (sink, tally, wanted, ran) = &mut *shared.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
             tally.split += own.split;
@@ -99,8 +100,7 @@ pub fn run(request: &Request, mut files: Vec<File>, host: &dyn Host, sink: Sink)
             verdicts.iter().for_each(|verdict| crate::selection::strike(wanted, verdict));
             sink(verdicts);
             anyhow::Ok(())
-        });
-        results.into_iter().collect::<Result<()>>()?;
+        })?;
         if wanted.is_empty() {
             break;
         }

@@ -91,6 +91,17 @@ impl Case {
         }
     }
 
+    /// Whether it is no test, but a harness's word that some tests could not be loaded.
+    fn stands_for_others(&self) -> bool {
+        let Some((_, Some(Status::Fail), Child { message, text, .. })) = &self.worst else { return false };
+        let (name, said) =
+            (&self.test.name, |words| message.starts_with(words) || text.trim_start().starts_with(words));
+        said("collection failure")
+            || [name, message].iter().any(|text| text.contains("Test suite failed to run"))
+            || name.contains("loader._FailedTest")
+            || ["initializationError", "[build failed]", "[setup failed]"].iter().any(|end| name.ends_with(end))
+    }
+
     fn finish(self) -> Test {
         let (native, status, cause) = match (self.worst, &*self.status) {
             (Some((_, status, Child { tag, message, text, .. })), _) => {
@@ -120,7 +131,7 @@ fn start(element: &BytesStart, open: &[Open], line: u32) -> Result<Open, String>
         ("Site", None, _) => return Err("this is ctest's Test.xml, not JUnit; use `ctest --output-junit`".into()),
         (root, None, _) => return Err(format!("the root of JUnit XML is <testsuites> or <testsuite>, not <{root}>")),
         ("testcase", ..) => Open::Case(Case::new(element, &suite().cloned().unwrap_or_default(), line)?),
-        (_, Some(Open::Case(_)), Some(tag)) => {
+        (_, Some(Open::Case(_)), Some(tag)) | (_, Some(Open::Suite(_)), Some(tag @ "error")) => {
             let [kind, message] = attributes(element, ["type", "message"])?;
             Open::Result(Child { tag, kind, message, text: String::new() })
         }
@@ -162,7 +173,16 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
                 rooted = true;
             }
             Event::End(_) => match (open.pop(), open.last_mut()) {
-                (Some(Open::Case(case)), _) => results.push(line, Entry::Test(case.finish()))?,
+                (Some(Open::Case(case)), _) => {
+                    if case.stands_for_others() {
+                        results.incomplete =
+                            Some(format!("{} could not be loaded", kept(&case.test.name, LABEL_BYTES)));
+                    }
+                    results.push(line, Entry::Test(case.finish()))?
+                }
+                (Some(Open::Result(_)), Some(Open::Suite(suite))) => {
+                    results.incomplete = Some(format!("the suite {:?} has an error outside its tests", suite.context));
+                }
                 (Some(Open::Result(child)), Some(Open::Case(case))) => {
                     if child.tag == "skipped" && child.message == "User interrupt" {
                         results.incomplete = Some("the run was interrupted".into());
@@ -213,6 +233,21 @@ mod tests {
                 "<testsuite><testcase classname='c' name='a&lt;' {attributes}>{children}</testcase></testsuite>"
             );
             assert_eq!(outline(&text).0, [format!("{status} c :: a<")], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_whose_tests_could_not_be_loaded_is_incomplete() {
+        for (inside, incomplete) in [
+            ("<testcase name='test_isa'><error message='collection failure'/></testcase>", true),
+            ("<testcase classname='unittest.loader._FailedTest' name='isa'><error/></testcase>", true),
+            ("<testcase classname='IsaTest' name='initializationError'><error/></testcase>", true),
+            ("<testcase classname='isa' name='[build failed]'><error/></testcase>", true),
+            ("<testcase name='Test suite failed to run'><failure/></testcase>", true),
+            ("<error message='no fixture'/><testcase name='add'/>", true),
+            ("<testcase name='add'><error message='failed on setup'/></testcase>", false),
+        ] {
+            assert_eq!(!outline(&format!("<testsuite>{inside}</testsuite>")).1.is_empty(), incomplete, "{inside}");
         }
     }
 

@@ -37,6 +37,9 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
         Some(name) => bail!("{ended}, and did not write {name}"),
         None => super::read(&finished.stdout, "standard output"),
     };
+    if let (Err(_), Some(said)) = (&results, crate::drivers::missing_program(&finished)) {
+        bail!(crate::CouldNotRun::Missing(said));
+    }
     let mut results = results.with_context(|| ended.clone())?;
     let summary = Summary {
         notes: std::mem::take(&mut results.notes),

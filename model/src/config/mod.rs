@@ -96,9 +96,7 @@ pub struct Project {
     pub poll: Duration,
     /// The repository's web page, where `repo` doesn't give it.
     pub web_url: Option<String>,
-    /// Reading needs a sign-in too.
-    #[serde(default)]
-    pub private: bool,
+    private: Option<bool>,
 
     pub sandbox: Option<Sandbox>,
     #[serde(default)]
@@ -318,6 +316,15 @@ impl Project {
         }
     }
 
+    /// Whether reading needs a sign-in too. Unless the config says, it does where fetching needs an
+    /// account, since pages show diffs and logs.
+    pub fn is_private(&self) -> bool {
+        let address = self.repo.split_once("://");
+        let has_user = address.is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
+        let by_ssh = is_url(&self.repo) && address.is_none_or(|(scheme, _)| scheme.contains("ssh"));
+        self.private.unwrap_or(has_user || by_ssh || self.credentials.token_env.is_some())
+    }
+
     /// How a commit is made ready for one of the project's suites.
     pub fn recipe(&self, suite: &Suite) -> Recipe {
         Recipe {
@@ -358,6 +365,12 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// Whether a suite's tool must be one that this made, and not the machine's own.
+    pub fn makes_tool_of(&self, suite: &Suite) -> bool {
+        let has_own_path = self.env.contains_key("PATH") || suite.env.contains_key("PATH");
+        !has_own_path && (self.build.is_some() || self.prebuilt.is_some())
+    }
+
     pub fn digest(&self) -> String {
         crate::digest_hex([serde_json::json!(self).to_string()])
     }

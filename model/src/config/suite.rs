@@ -223,7 +223,18 @@ impl Suite {
 
     /// Whether its results only come from uploads, so that nothing can run it.
     pub fn is_imported(&self) -> bool {
-        self.format == Format::Report && self.command.is_none()
+        self.is_report() && self.command.is_none()
+    }
+
+    /// Whether its tests are judged by a harness of their own.
+    pub fn is_report(&self) -> bool {
+        self.format == Format::Report
+    }
+
+    /// Its texts that may name a program.
+    pub fn commands(&self) -> impl Iterator<Item = &str> {
+        let commands = self.command.iter().chain(&self.inverse).chain(&self.args);
+        commands.chain(self.substitutions.values()).chain(self.env.values()).map(String::as_str)
     }
 
     /// The kind of the cases, for the formats that a driver runs.

@@ -1,6 +1,6 @@
 //! A gate's verdict in words.
 
-use super::{BrokenCase, GateState, Judgement};
+use super::{AnswerChange, BrokenCase, GateState, Judgement};
 use crate::Difference;
 use crate::instruction::normalise;
 use crate::text::{clip, count, fenced, printable, short, some_of, thousands};
@@ -35,11 +35,22 @@ impl BrokenCase {
             ("kind", self.difference.map_or(self.status.name(), Difference::describe)),
             ("at", &place),
         ];
-        let line = |(name, text): (&str, &str)| {
-            format!("{name:9} {}", printable(&clip(text, FIELD_BYTES)).replace('\n', "\n          "))
-        };
-        fields.into_iter().filter(|(_, text)| !text.is_empty()).map(line).collect::<Vec<_>>().join("\n")
+        aligned(&fields)
     }
+}
+
+impl AnswerChange {
+    /// In the form of [`BrokenCase::describe`].
+    pub fn describe(&self) -> String {
+        aligned(&[(self.kind.name(), &self.input), ("variant", &self.variant), ("old", &self.old), ("new", &self.new)])
+    }
+}
+
+fn aligned(fields: &[(&str, &str)]) -> String {
+    let line = |(name, text): &(&str, &str)| {
+        format!("{name:9} {}", printable(&clip(text, FIELD_BYTES)).replace('\n', "\n          "))
+    };
+    fields.iter().filter(|(_, text)| !text.is_empty()).map(line).collect::<Vec<_>>().join("\n")
 }
 
 impl Judgement {
@@ -47,6 +58,10 @@ impl Judgement {
     fn title(&self) -> String {
         match self.state {
             GateState::Pending => "Testing".into(),
+            GateState::Pass if self.overridden.is_some() => "Passed by a maintainer's override".into(),
+            GateState::Pass if self.counts.cases == 0 => {
+                "Not tested, since it changes none of the watched paths".into()
+            }
             GateState::Pass => format!("Nothing broke in {}", count(self.counts.cases, "case")),
             GateState::Fail => format!("{} broke", count(self.counts.broke, "case")),
             GateState::NoVerdict => "No verdict".into(),
@@ -56,12 +71,23 @@ impl Judgement {
     /// One line of plain text, of at most 140 characters.
     pub fn headline(&self) -> String {
         let detail = match self.state {
-            GateState::Pass => String::new(),
+            GateState::Pass => self.overridden.as_ref().map_or_else(|| self.caveats(), |own| own.reason.clone()),
             GateState::Fail => some_of(&self.opcodes, 5),
             GateState::Pending | GateState::NoVerdict => self.reason.clone(),
         };
         let title = self.title();
         one_line(&if detail.is_empty() { title } else { format!("{title}: {detail}") }, HEADLINE_BYTES)
+    }
+
+    /// What a reviewer should know of a pass.
+    fn caveats(&self) -> String {
+        let counts = self.counts;
+        let changed =
+            (counts.answers_changed > 0).then(|| format!("{} changed", count(counts.answers_changed, "answer")));
+        let parts = [(counts.flaky, "set aside as flaky"), (counts.untested, "not tested")];
+        let parts =
+            parts.iter().filter(|(cases, _)| *cases > 0).map(|(cases, what)| format!("{} {what}", thousands(*cases)));
+        changed.into_iter().chain(parts).collect::<Vec<_>>().join(", ")
     }
 
     /// A sentence on what differs or fails, and doesn't fail the gate.
@@ -71,6 +97,8 @@ impl Judgement {
             (counts.fixed, "fixed"),
             (counts.known, "failing before"),
             (counts.flaky, "flaky"),
+            (counts.environment, "failing at the base too since the environment changed"),
+            (counts.untested, "missing or skipped"),
             (counts.intended, "changed as intended or allowed"),
             (counts.added_failing, "new and failing"),
             (counts.expectation_changed, "with an edited expectation"),
@@ -92,6 +120,12 @@ impl Judgement {
         parts.extend(self.inherited_from.as_ref().map(|ancestor| {
             format!("It changes none of the watched paths, so {} was tested in its place.", commit(ancestor))
         }));
+        parts.extend(self.unbuilt_base.as_ref().map(|unbuilt| {
+            format!("Its merge base {} does not build, so the last commit that does stands for it.", commit(unbuilt))
+        }));
+        parts.extend(
+            self.overridden.as_ref().map(|own| format!("{} let it pass: {}", span(&own.by), span(&own.reason))),
+        );
         if !self.opcodes.is_empty() {
             let opcodes = self.opcodes.iter().map(|opcode| span(&clip(opcode, 100)));
             parts.push(format!("Opcodes: {}.", some_of(&opcodes.collect::<Vec<_>>(), MARKDOWN_OPCODES)));
@@ -104,19 +138,29 @@ impl Judgement {
         };
         parts.extend(self.url.as_ref().filter(fits_a_link).map(|url| format!("[All that changed](<{url}>)")));
 
-        let (mut text, mut listed) = (parts.join("\n\n") + "\n", 0);
-        for case in self.broken.iter().take(MARKDOWN_CASES) {
-            let block = format!("\n{}\n", fenced(&case.describe(), Some("text")));
-            if text.len() + block.len() > MARKDOWN_BYTES {
-                break;
-            }
-            text += &block;
-            listed += 1;
-        }
-        if self.counts.broke > listed {
-            text += &format!("\nNot listed: {}.\n", count(self.counts.broke - listed, "broken case"));
+        let mut text = parts.join("\n\n") + "\n";
+        list(&mut text, self.broken.iter().map(BrokenCase::describe), self.counts.broke, "broken case");
+        if self.counts.answers_changed > 0 {
+            text += &format!("\n#### {} changed\n", count(self.counts.answers_changed, "answer"));
+            let changed = self.changed.iter().map(AnswerChange::describe);
+            list(&mut text, changed, self.counts.answers_changed, "changed answer");
         }
         text
+    }
+}
+
+/// Adds as many cases as there is room for, and says how many of `total` that leaves out.
+fn list(text: &mut String, cases: impl Iterator<Item = String>, total: u64, noun: &str) {
+    let mut listed = 0;
+    for block in cases.take(MARKDOWN_CASES).map(|case| format!("\n{}\n", fenced(&case, Some("text")))) {
+        if text.len() + block.len() > MARKDOWN_BYTES {
+            break;
+        }
+        *text += &block;
+        listed += 1;
+    }
+    if total > listed {
+        *text += &format!("\nNot listed: {}.\n", count(total - listed, noun));
     }
 }
 
@@ -143,13 +187,23 @@ mod tests {
             difference,
             wrong_bits,
         };
+        let [suite, variant, opcode, input, old, new] = [text; 6].map(String::from);
         Judgement {
             state: GateState::Fail,
+            unbuilt_base: None,
+            overridden: None,
+            changed: vec![AnswerChange { suite, kind, variant, opcode, input, old, new }; cases],
             reason: text.into(),
             commit: Some("1234567890".into()),
             base: Some("abcdef0123".into()),
             inherited_from: None,
-            counts: GateCounts { cases: 5000, broke: cases as u64, flaky: 2, ..GateCounts::default() },
+            counts: GateCounts {
+                cases: 5000,
+                broke: cases as u64,
+                flaky: 2,
+                answers_changed: 1,
+                ..GateCounts::default()
+            },
             opcodes: vec![text.into(); cases],
             broken: vec![case; cases],
             url: Some(format!("http://x/{text}")),
@@ -166,7 +220,10 @@ mod tests {
         {
             assert!(text.contains(part), "{text}");
         }
-        assert_eq!(Judgement { state: GateState::Pass, ..judgement }.headline(), "Nothing broke in 5,000 cases");
+        assert_eq!(
+            Judgement { state: GateState::Pass, ..judgement }.headline(),
+            "Nothing broke in 5,000 cases: 1 answer changed, 2 set aside as flaky"
+        );
     }
 
     /// What is left of Markdown when its code spans and fences are taken out.

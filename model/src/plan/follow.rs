@@ -30,7 +30,7 @@ impl Planner<'_> {
         if single && !aspect.blames() {
             return Vec::new();
         }
-        let cases = self.screen(good, bad, cases, single);
+        let cases = self.screen(good, bad, cases, aspect);
         let mut span = Span { good, bad, candidates: path.clone(), stage: Stage::Narrowing, cases };
         if span.cases.is_empty() {
             return Vec::new();
@@ -53,13 +53,14 @@ impl Planner<'_> {
         if !cases.is_empty() {
             candidates.sort_unstable();
             candidates.dedup();
-            let stage = match waiting {
-                true => self.open_stage(bad),
-                false if aspect.blames() => self.confirm(good, bad, &cases, candidates.len()),
-                false => Stage::Found,
-            };
-            let candidates = if waiting { self.graph.range(good, bad) } else { candidates };
-            spans.push(Span { good, bad, candidates, stage, cases });
+            let span = Span { good, bad, candidates, stage: Stage::Found, cases };
+            match waiting {
+                true => {
+                    spans.push(Span { stage: self.open_stage(bad), candidates: self.graph.range(good, bad), ..span })
+                }
+                false if aspect.blames() => spans.extend(self.confirm(span)),
+                false => spans.push(span),
+            }
         }
         spans
     }

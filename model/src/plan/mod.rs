@@ -5,7 +5,6 @@
 
 mod fixes;
 mod follow;
-mod gate;
 mod newcomers;
 mod probe;
 mod repeat;
@@ -16,14 +15,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-pub use self::gate::{Sifted, sift};
 pub use self::newcomers::MOST_NEWCOMERS;
 pub use self::repeat::{CONFIRM_RUNS, FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
 use crate::case::named;
 use crate::history::History;
-use crate::{CaseId, CaseSet, Commit, Difference, Graph};
+use crate::{CaseId, CaseSet, Cell, Commit, Difference, Graph};
 
 /// A range that someone asked to have bisected.
 #[derive(Clone, Debug)]
@@ -63,11 +61,38 @@ pub enum Task {
     /// Run the whole suite, on a build from a fresh checkout.
     CleanRun,
     /// Run some cases several times. They may be borrowed from another commit.
-    Repeat { cases: CaseSet, times: u32, from: Option<Commit> },
+    Repeat {
+        cases: CaseSet,
+        times: u32,
+        from: Option<Commit>,
+        /// Run them on this commit too, in the same job.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        before: Option<Earlier>,
+    },
+    /// Say whether some cells of later commits, as numbers, are equivalent to the right answers.
+    Explain { cells: Vec<(CaseId, u32)> },
     /// Run cases that this commit lacks, taking them from one that has them.
     Borrow { cases: CaseSet, from: Commit },
     /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
     Errand { errand: crate::wire::Errand },
+}
+
+/// The most cells that one job explains.
+const EXPLAINED: usize = 20_000;
+
+impl Task {
+    /// Explains as many of the cells as one job takes.
+    pub(crate) fn explain(cells: Vec<(CaseId, Cell)>) -> Self {
+        Self::Explain { cells: cells.into_iter().take(EXPLAINED).map(|(case, cell)| (case, cell.as_own().0)).collect() }
+    }
+}
+
+/// The older of two commits that are run side by side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Earlier {
+    pub commit: Commit,
+    /// The commit that lends it the cases.
+    pub from: Option<Commit>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,8 +112,10 @@ named! {
         Paused,
         /// The range can't get smaller, and its ends are being run again.
         Confirming,
-        /// The ends could not be run again.
+        /// The ends could not be run again, or the older one did not do the same every time.
         Unconfirmed,
+        /// Run side by side, the ends do the same. The machine changed, and no commit is to blame.
+        Environment,
         /// Commits that don't build hide the culprit.
         Hidden,
         Found,
@@ -104,6 +131,13 @@ pub struct Span {
     pub candidates: Vec<Commit>,
     pub stage: Stage,
     pub cases: CaseSet,
+}
+
+impl Span {
+    /// Spans with one key are one regression.
+    pub(crate) fn key(&self) -> (Vec<Commit>, bool) {
+        (self.candidates.clone(), self.stage == Stage::Environment)
+    }
 }
 
 /// Cases that broke together, and what became of them.
@@ -180,6 +214,7 @@ pub fn plan(inputs: &Inputs) -> Plan {
     let older_breaks = planner.follow_newcomers();
     let mut spans = Vec::new();
     for &(good, bad) in &links {
+        planner.ask_opinions(good, bad);
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
     }
     let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
@@ -278,6 +313,19 @@ impl Planner<'_> {
         spans
     }
 
+    /// A build can't judge its own change, so one at which the case passed says whether a new
+    /// answer is equivalent.
+    fn ask_opinions(&mut self, old: Commit, new: Commit) {
+        let mut by_judge: BTreeMap<Commit, Vec<(CaseId, Cell)>> = BTreeMap::new();
+        for &shift in self.history.between(old, new).iter() {
+            if let Some(judge) = self.history.judge_for(old, new, shift) {
+                by_judge.entry(judge).or_default().push((shift.case, shift.after));
+            }
+        }
+        self.focus(new, 0);
+        by_judge.into_iter().for_each(|(judge, cells)| self.want(judge, Task::explain(cells)));
+    }
+
     /// Runs the cases that a commit deleted once more, since a test is sometimes deleted because
     /// it fails. Between such a commit and a later failure they are run at every probe.
     fn borrow_deleted(&mut self, old: Commit, new: Commit) {
@@ -289,9 +337,9 @@ impl Planner<'_> {
             if self.newcomers.get(&shift.case).is_some_and(|&arrival| new < arrival) {
                 continue;
             }
-            let commit = if shift.after == crate::Cell::ABSENT && shift.before.passing() && !shift.before.borrowed() {
+            let commit = if shift.after == Cell::ABSENT && shift.before.passing() && !shift.before.borrowed() {
                 new
-            } else if shift.before == crate::Cell::ABSENT && shift.after.borrowed() && shift.after.failing() {
+            } else if shift.before == Cell::ABSENT && shift.after.borrowed() && shift.after.failing() {
                 old
             } else {
                 continue;
@@ -317,15 +365,14 @@ impl Planner<'_> {
         }
         for want in self.wants.iter_mut().rev().filter(|want| want.commit == commit) {
             match (&mut want.task, &task) {
-                (Task::Repeat { cases, times, from }, Task::Repeat { cases: more, times: again, from: source })
-                    if times == again && from == source =>
-                {
-                    *cases |= more
-                }
+                (
+                    Task::Repeat { cases, times, from, before },
+                    Task::Repeat { cases: more, times: again, from: source, before: beside },
+                ) if (*times, *from, *before) == (*again, *source, *beside) => *cases |= more,
                 (Task::Borrow { cases, from }, Task::Borrow { cases: more, from: source }) if from == source => {
                     *cases |= more
                 }
-                (Task::Run, Task::Run) | (Task::CleanRun, Task::CleanRun) => {}
+                (known, _) if *known == task => {}
                 _ => continue,
             }
             want.rank = want.rank.min(self.rank);
@@ -337,13 +384,13 @@ impl Planner<'_> {
 
 /// Joins the spans that have the same candidates. Oldest first.
 fn group(spans: Vec<Span>) -> Vec<Span> {
-    let mut groups: BTreeMap<Vec<Commit>, Span> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Span> = BTreeMap::new();
     for span in spans {
-        if let Some(group) = groups.get_mut(&span.candidates) {
+        if let Some(group) = groups.get_mut(&span.key()) {
             group.cases |= span.cases;
             group.stage = group.stage.min(span.stage);
         } else {
-            groups.insert(span.candidates.clone(), span);
+            groups.insert(span.key(), span);
         }
     }
     groups.into_values().collect()

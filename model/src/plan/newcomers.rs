@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Break, Follow, Inputs, Planner, Rules, Stage, Task, plan};
+use super::{Break, Earlier, Follow, Inputs, Planner, Rules, Stage, Task, plan};
 use crate::history::{Evidence, History, Tested, Trial, neighbours};
 use crate::{CaseId, CaseSet, Cell, Commit, Difference, Shift, Status};
 
@@ -110,7 +110,7 @@ impl Planner<'_> {
 
         let mut looks: BTreeMap<Commit, CaseSet> = BTreeMap::new();
         let mut worked: BTreeMap<Vec<Commit>, (CaseSet, bool)> = BTreeMap::new();
-        for case in cases.iter().filter(|case| !history.flaky.contains_key(case)) {
+        for case in cases {
             let own = places.iter().filter(|(at, commit)| *at == 0 || asked[commit].contains(case));
             let tried: Vec<(usize, Cell)> = own.map(|&(at, commit)| (at, history.cell(commit, case))).collect();
             let next = rules.next_look(line.len(), &tried);
@@ -146,10 +146,10 @@ impl Planner<'_> {
         let mut planned = plan(&Inputs { history: own, rules, watched, ranges: &[], slots: 1, ..*inputs });
 
         let (scope, mut spent) = (self.scope_of(from), false);
+        let lacks_them = |commit| inputs.rules.corpus_in_tree && !later.contains(commit);
         for want in planned.wants {
-            let lacks_them = inputs.rules.corpus_in_tree && !later.contains(want.commit);
             let task = match want.task {
-                Task::Run if looking && lacks_them => continue,
+                Task::Run if looking && lacks_them(want.commit) => continue,
                 Task::Run if history.is_tested(want.commit) => Task::Borrow { cases: cases.clone(), from },
                 Task::Run if scope.is_some_and(|at| self.scopes[at].budget == 0) => {
                     spent = true;
@@ -159,7 +159,11 @@ impl Planner<'_> {
                     scope.into_iter().for_each(|at| self.scopes[at].budget -= 1);
                     Task::Run
                 }
-                Task::Repeat { cases, times, .. } if lacks_them => Task::Repeat { cases, times, from: Some(from) },
+                Task::Repeat { cases, times, from: own, before } => {
+                    let lender = |commit, own| if lacks_them(commit) { Some(from) } else { own };
+                    let before = before.map(|old| Earlier { from: lender(old.commit, old.from), ..old });
+                    Task::Repeat { cases, times, from: lender(want.commit, own), before }
+                }
                 task => task,
             };
             (self.active, self.rank) = (true, want.rank);
@@ -179,7 +183,7 @@ impl Planner<'_> {
             let cell = history.cell(commit, case);
             let cell = if later.contains(commit) { cell } else { cell.as_own() };
             let (now, expectation) = (history.cell(from, case), cell.expectation() as usize);
-            let as_lent = |new: Cell| if cell.borrowed() { new.as_borrowed() } else { new };
+            let as_lent = |new: Cell| new.lent_like(cell);
             match cell {
                 _ if !now.suspect() || cell.expectation() != now.expectation() => cell,
                 _ if cell.outdoes_expectation() => as_lent(Cell::new(Status::Pass, None, false, expectation, 0)),
@@ -189,7 +193,8 @@ impl Planner<'_> {
                 _ => cell,
             }
         };
-        let mut evidence = Evidence { tested: BTreeMap::new(), trials: Vec::new(), ..real.clone() };
+        let mut evidence =
+            Evidence { tested: BTreeMap::new(), trials: Vec::new(), split: BTreeMap::new(), ..real.clone() };
         let mut known = BTreeSet::new();
         for &commit in real.tested.keys() {
             let lacks = |case: CaseId| history.cell(commit, case) == Cell::ABSENT;
@@ -231,10 +236,10 @@ impl Planner<'_> {
 
 /// Adds the new cases' breaks to the others, joining those that have the same candidates. Oldest first.
 pub(super) fn join(breaks: Vec<Break>, more: Vec<Break>) -> Vec<Break> {
-    let mut joined: BTreeMap<Vec<Commit>, Break> = BTreeMap::new();
+    let mut joined: BTreeMap<_, Break> = BTreeMap::new();
     for found in breaks.into_iter().chain(more) {
-        let Some(same) = joined.get_mut(&found.span.candidates) else {
-            joined.insert(found.span.candidates.clone(), found);
+        let Some(same) = joined.get_mut(&found.span.key()) else {
+            joined.insert(found.span.key(), found);
             continue;
         };
         same.span.cases |= found.span.cases;

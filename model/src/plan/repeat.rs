@@ -1,49 +1,53 @@
-//! Reruns, which keep flaky cases from steering a probe or blaming a commit.
+//! Reruns, which keep a flaky case or a changed machine from steering a probe or blaming a commit.
 
 use std::collections::BTreeMap;
 
 use super::rules::Aspect;
-use super::{Planner, Stage, Task};
-use crate::history::History;
+use super::{Earlier, Planner, Span, Stage, Task};
+use crate::history::{History, Proof};
 use crate::{CaseId, CaseSet, Commit};
 
-/// A case steers probes once it has run this often, alike, on each side of its change.
-pub const SCREEN_RUNS: u32 = 5;
+/// A case steers probes once it has run this often, alike, on the newer side of its change.
+pub const SCREEN_RUNS: u32 = 10;
 /// Blame needs this many alike on each side.
 pub const CONFIRM_RUNS: u32 = 20;
 /// A commit made a case flaky when, of this many runs, none fails at its parent...
 pub const FLAKY_RUNS: u32 = 200;
 /// ...and at least this many fail at the commit.
 pub const FLAKY_FAILURES: u32 = 5;
+/// The most cases of one commit for which that is measured.
+const FLAKY_CASES: usize = 100;
 
 /// What reruns have shown so far, on any commit.
+#[derive(Default)]
 pub(super) struct Screened {
     failing: CaseSet,
     not_failing: CaseSet,
     unsteady: CaseSet,
-    flaky: CaseSet,
 }
 
 impl Screened {
+    /// A case that has varied somewhere is left out, and so is screened at each commit anew.
     pub fn new(history: &History) -> Self {
-        let flaky = history.flaky.keys().collect();
-        let mut screened =
-            Self { failing: CaseSet::new(), not_failing: CaseSet::new(), unsteady: CaseSet::new(), flaky };
-        let trials = history.evidence.trials.iter().filter(|trial| !history.evidence.proposals.contains(trial.commit));
+        let (mut screened, proposals) = (Self::default(), &history.evidence.proposals);
+        let trials = history.evidence.trials.iter().filter(|trial| !proposals.contains(trial.commit));
         for trial in trials.filter(|trial| trial.times + 1 >= SCREEN_RUNS) {
             screened.failing |= &trial.failed;
             screened.not_failing |= &trial.cases - &trial.failed;
             screened.unsteady |= &trial.unsteady;
+        }
+        for varied in history.rulings.keys().filter(|&&commit| !proposals.contains(commit)).map(|&at| history.aside(at))
+        {
+            screened.failing -= &varied;
+            screened.not_failing -= &varied;
         }
         screened
     }
 }
 
 impl Planner<'_> {
-    /// Leaves out the cases that are known to vary in the way that is being followed, or whose
-    /// breaks a plan of their own finds.
+    /// Leaves out the cases whose exact output varies, or whose breaks a plan of their own finds.
     pub(super) fn steady(&self, cases: CaseSet, aspect: Aspect) -> CaseSet {
-        let cases = cases - &self.screened.flaky;
         match aspect {
             Aspect::Exact => cases - &self.screened.unsteady,
             Aspect::Break => cases - &self.taken,
@@ -51,79 +55,109 @@ impl Planner<'_> {
         }
     }
 
-    /// Returns the cases that have been rerun on each side of their change, and asks for the rest.
-    /// Where one commit is already the only candidate, one rerun also serves to confirm it.
-    pub(super) fn screen(&mut self, good: Commit, bad: Commit, cases: CaseSet, single: bool) -> CaseSet {
+    /// Returns the cases that have been rerun, and asks for the rest. A change that is to be blamed
+    /// on a commit has its older side rerun later, beside the newer one.
+    pub(super) fn screen(&mut self, good: Commit, bad: Commit, cases: CaseSet, aspect: Aspect) -> CaseSet {
         let history = self.history;
         let mut ready = cases.clone();
-        for commit in [good, bad].into_iter().filter(|commit| !history.evidence.not_repeatable.contains(commit)) {
+        let sides = [bad].into_iter().chain((!aspect.blames()).then_some(good));
+        for commit in sides.filter(|commit| !history.evidence.not_repeatable.contains(commit)) {
             let unscreened = |&case: &CaseId| {
                 let cell = history.cell(commit, case);
                 let screened = if cell.failing() { &self.screened.failing } else { &self.screened.not_failing };
-                cell.status().is_some() && !screened.contains(case)
+                cell.status().is_some() && !screened.contains(case) && history.reruns(commit, case) + 1 < SCREEN_RUNS
             };
-            let waiting: CaseSet = cases.iter().filter(unscreened).collect();
+            // Reruns that were enough to confirm the change are never asked for again.
+            let settled = |&case: &CaseId| history.pair(good, bad, case, CONFIRM_RUNS - 1).is_some();
+            let waiting: CaseSet = cases.iter().filter(unscreened).filter(|case| !settled(case)).collect();
             ready -= &waiting;
-            let confirms = single && history.evidence.tested[&commit].clean;
-            self.repeat(commit, &waiting, if confirms { CONFIRM_RUNS } else { SCREEN_RUNS });
+            self.repeat(None, commit, &waiting, SCREEN_RUNS - 1);
         }
         ready
     }
 
-    /// Asks for what is missing to bring each case to `runs` runs. Returns whether nothing is.
-    fn repeat(&mut self, commit: Commit, cases: &CaseSet, runs: u32) -> bool {
-        let history = self.history;
-        let missing = |case| runs.saturating_sub(history.tally(commit, case).runs);
-        let short = |&case: &CaseId| missing(case) > 0 && history.cell(commit, case).status().is_some();
-        let cases: CaseSet = cases.iter().filter(short).collect();
-        let Some(times) = cases.iter().map(missing).max() else { return true };
-        let mut by_source: BTreeMap<Option<Commit>, CaseSet> = BTreeMap::new();
+    /// Asks for reruns on a commit, beside an older one if that is given.
+    fn repeat(&mut self, older: Option<Commit>, commit: Commit, cases: &CaseSet, times: u32) {
+        let (history, mut by_source) = (self.history, BTreeMap::<_, CaseSet>::new());
         for case in cases.iter().filter(|_| !history.evidence.not_repeatable.contains(&commit)) {
             // A case that was borrowed from a later commit is repeated only by its own plan.
-            if let Some(owner) = history.owner(commit, case) {
-                by_source.entry(Some(owner).filter(|&owner| owner != commit)).or_default().insert(case);
+            let source = |commit| history.owner(commit, case).map(|owner| Some(owner).filter(|&owner| owner != commit));
+            let before = older.map(|commit| Some(Earlier { commit, from: source(commit)? }));
+            if let Some(from) = source(commit).filter(|_| before != Some(None)) {
+                by_source.entry((from, before.flatten())).or_default().insert(case);
             }
         }
-        for (from, cases) in by_source {
-            self.want(commit, Task::Repeat { cases, times, from });
+        for ((from, before), cases) in by_source {
+            self.want(commit, Task::Repeat { cases, times, from, before });
         }
-        false
     }
 
-    /// Checks a change against both its ends, on clean builds.
-    pub(super) fn confirm(&mut self, good: Commit, bad: Commit, cases: &CaseSet, candidates: usize) -> Stage {
-        let evidence = &self.history.evidence;
-        let mut stage = if candidates == 1 { Stage::Found } else { Stage::Hidden };
-        for commit in [good, bad] {
-            let (clean, stuck) = (evidence.tested[&commit].clean, evidence.not_repeatable.contains(&commit));
-            if !clean && !stuck {
-                self.want(commit, Task::CleanRun);
+    /// Checks a change on clean builds of both its ends, side by side, and sorts its cases by what that shows.
+    pub(super) fn confirm(&mut self, span: Span) -> Vec<Span> {
+        let (history, evidence, good, bad) = (self.history, &self.history.evidence, span.good, span.bad);
+        let unclean: Vec<Commit> = [good, bad].into_iter().filter(|commit| !evidence.tested[commit].clean).collect();
+        let stuck = unclean.iter().chain([&bad]).any(|commit| evidence.not_repeatable.contains(commit));
+        let sure = if span.candidates.len() == 1 { Stage::Found } else { Stage::Hidden };
+        let mut groups: BTreeMap<(Stage, Commit), CaseSet> = BTreeMap::new();
+        for case in &span.cases {
+            let pair = history.pair(good, bad, case, CONFIRM_RUNS - 1).filter(|_| unclean.is_empty());
+            let stage = match pair.map(|pair| pair.proof) {
+                Some(Proof::Differs) => sure,
+                Some(Proof::Alike) => Stage::Environment,
+                None if !stuck => Stage::Confirming,
+                _ => Stage::Unconfirmed,
+            };
+            // Where the case varied, it may already have changed.
+            let mut since = good;
+            while let Some(earlier) = history.neighbour(since).filter(|_| history.is_aside(since, case))
+                && stage == Stage::Unconfirmed
+            {
+                since = earlier;
             }
-            if !clean || !self.repeat(commit, cases, CONFIRM_RUNS) {
-                stage = stage.min(if stuck { Stage::Unconfirmed } else { Stage::Confirming });
+            groups.entry((stage, since)).or_default().insert(case);
+        }
+        if let Some(waiting) = groups.get(&(Stage::Confirming, good)) {
+            unclean.iter().for_each(|&commit| self.want(commit, Task::CleanRun));
+            if unclean.is_empty() {
+                self.repeat(Some(good), bad, waiting, CONFIRM_RUNS - 1);
             }
         }
-        if stage == Stage::Confirming && !self.active { Stage::Paused } else { stage }
+        // A culprit that some cases have confirmed stays named.
+        if groups.contains_key(&(sure, good)) {
+            groups.remove(&(Stage::Confirming, good));
+            let others = groups.remove(&(Stage::Unconfirmed, good)).unwrap_or_default();
+            *groups.entry((sure, good)).or_default() |= others;
+        }
+        let part = |((stage, since), cases): ((Stage, Commit), CaseSet)| {
+            let mut candidates: Vec<Commit> = if since == good { Vec::new() } else { self.graph.range(since, good) };
+            candidates.extend(&span.candidates);
+            candidates.sort_unstable();
+            let stage = if stage == Stage::Confirming && !self.active { Stage::Paused } else { stage };
+            Span { good: since, bad, candidates, stage, cases }
+        };
+        groups.into_iter().map(part).collect()
     }
 
-    /// Where a case first varied at a commit whose parent is tested, finds out whether that commit
-    /// is to blame. This uses only builds that were made for other reasons.
+    /// Where a case began to vary at a commit whose parent is tested, finds out whether that commit
+    /// is to blame. This uses only commits that were built for other reasons.
     pub(super) fn made_flaky(&mut self) -> BTreeMap<CaseId, Commit> {
         let history = self.history;
         let mut made = BTreeMap::new();
-        for (&case, &commit) in &history.flaky {
+        for &commit in history.rulings.keys().filter(|&&commit| !history.evidence.proposals.contains(commit)) {
             let &[parent] = self.graph.parents(commit) else { continue };
-            if !history.is_tested(parent) || !history.cell(parent, case).passing() {
-                continue;
+            let began = history.aside(commit) - history.flaky_at(parent);
+            let mut unmeasured = CaseSet::new();
+            for case in began.iter().filter(|&case| history.cell(parent, case).passing()).take(FLAKY_CASES) {
+                match history.pair(parent, commit, case, FLAKY_RUNS) {
+                    Some(pair) if pair.older.failures == 0 && pair.newer.failures >= FLAKY_FAILURES => {
+                        made.insert(case, commit);
+                    }
+                    Some(_) => {}
+                    None => unmeasured.extend([case]),
+                }
             }
             self.focus(commit, u8::MAX);
-            let cases = CaseSet::from([case]);
-            let measured = self.repeat(parent, &cases, FLAKY_RUNS)
-                && history.tally(parent, case).failures == 0
-                && self.repeat(commit, &cases, FLAKY_RUNS);
-            if measured && history.tally(commit, case).failures >= FLAKY_FAILURES {
-                made.insert(case, commit);
-            }
+            self.repeat(Some(parent), commit, &unmeasured, FLAKY_RUNS);
         }
         made
     }

@@ -95,16 +95,16 @@ pub(super) enum Side {
 }
 
 impl Rules {
-    fn counts(&self, cell: Cell) -> bool {
+    pub(crate) fn counts(&self, cell: Cell) -> bool {
         self.counted.contains(&cell.difference().unwrap_or(Difference::Other))
     }
 
     /// Passing, or different only in a way that is harmless and that the project doesn't count.
-    pub(super) fn is_good(&self, cell: Cell) -> bool {
+    pub(crate) fn is_good(&self, cell: Cell) -> bool {
         cell.passing() || cell.failing() && cell.difference().is_some_and(Difference::equivalent) && !self.counts(cell)
     }
 
-    pub(super) fn is_bad(&self, cell: Cell) -> bool {
+    pub(crate) fn is_bad(&self, cell: Cell) -> bool {
         cell.failing() && self.counts(cell)
     }
 

@@ -75,17 +75,22 @@ fn track(world: &World, rng: &mut Rng, tests: &[Test], tested: &[Commit], follow
                 }
                 *evidence.borrowed.entry(want.commit).or_default() |= cases;
             }
-            Task::Repeat { cases, times, from } => {
-                assert!(cases.iter().all(|case| has(from.unwrap_or(want.commit), case)), "{want:?}");
-                let failed =
-                    cases.iter().filter(|&case| cell(world, rng, tests, want.commit, case).failing()).collect();
-                evidence.trials.push(Trial {
-                    commit: want.commit,
-                    times: *times,
-                    cases: cases.clone(),
-                    failed,
-                    ..Trial::default()
-                });
+            Task::Repeat { cases, times, from, before } => {
+                let job = evidence.trials.len() as i64 + 1;
+                for (commit, from) in before.iter().map(|old| (old.commit, old.from)).chain([(want.commit, *from)]) {
+                    assert!(cases.iter().all(|case| has(from.unwrap_or(commit), case)), "{want:?}");
+                    let failed = cases.iter().filter(|&case| cell(world, rng, tests, commit, case).failing()).collect();
+                    let (older, cases) = (commit != want.commit, cases.clone());
+                    evidence.trials.push(Trial {
+                        commit,
+                        times: *times,
+                        cases,
+                        failed,
+                        job,
+                        older,
+                        ..Trial::default()
+                    });
+                }
             }
             other => panic!("nothing here calls for {other:?}"),
         }

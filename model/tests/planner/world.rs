@@ -120,16 +120,19 @@ impl World {
                         )
                         .is_none()
                 ),
-                Task::Repeat { cases, times, .. } => {
-                    let mut trial =
-                        Trial { commit: want.commit, times: *times, cases: cases.clone(), ..Trial::default() };
-                    for case in cases {
-                        let runs = if self.cases[case as usize].flaky.is_some() { *times } else { 1 };
-                        let failures = (0..runs).filter(|_| self.cell(rng, want.commit, case).failing()).count() as u32;
-                        trial.failed.extend((failures == runs).then_some(case));
-                        trial.mixed.extend((1..runs).contains(&failures).then_some((case, failures)));
+                Task::Repeat { cases, times, before, .. } => {
+                    let job = evidence.trials.len() as i64 + 1;
+                    for commit in before.iter().map(|before| before.commit).chain([want.commit]) {
+                        let (older, cases) = (commit != want.commit, cases.clone());
+                        let mut trial = Trial { commit, times: *times, cases, job, older, ..Trial::default() };
+                        for case in &trial.cases {
+                            let runs = if self.cases[case as usize].flaky.is_some() { *times } else { 1 };
+                            let failures = (0..runs).filter(|_| self.cell(rng, commit, case).failing()).count() as u32;
+                            trial.failed.extend((failures == runs).then_some(case));
+                            trial.mixed.extend((1..runs).contains(&failures).then_some((case, failures)));
+                        }
+                        evidence.trials.push(trial);
                     }
-                    evidence.trials.push(trial);
                 }
                 other => panic!("nothing here calls for {other:?}"),
             }

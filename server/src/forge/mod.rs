@@ -27,6 +27,7 @@ pub use self::culprits::culprit_found;
 use self::event::{Event, Hook};
 use self::message::{Channel, Place, Status};
 pub use self::outbox::retry;
+use crate::supervisor::Duty;
 use crate::{App, access};
 
 /// How one forge speaks.
@@ -114,15 +115,17 @@ impl Outside {
 pub fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) {
     for project in &app.projects {
         if project.config.webhook.is_some() {
-            tasks.spawn(requests::keep_following(app.clone(), project.clone()));
+            app.spawn(tasks, project, Duty::Requests, requests::keep_following);
         }
         for channel in Channel::ALL.into_iter().filter(|&channel| project.outside.sends(channel)) {
-            tasks.spawn(outbox::keep_sending(app.clone(), project.clone(), channel));
+            app.spawn(tasks, project, Duty::Deliveries, move |app, project| {
+                outbox::keep_sending(app, project, channel)
+            });
         }
     }
 }
 
 /// The address of one of a project's pages, if the server knows its own.
-fn page(app: &App, project: &crate::Project, rest: &str) -> Option<String> {
+pub fn page(app: &App, project: &crate::Project, rest: &str) -> Option<String> {
     Some(format!("{}/projects/{}{rest}", app.config.public_url.as_ref()?.trim_end_matches('/'), project.name()))
 }

@@ -11,6 +11,7 @@ use super::fault::{Fault, Next};
 use super::message::{Channel, Message, Place};
 use crate::store::deliveries::{self, Due, Ending};
 use crate::store::turn::Turn;
+use crate::supervisor::rest;
 use crate::views::Missing;
 use crate::{App, Project};
 
@@ -40,7 +41,7 @@ pub async fn keep_sending(app: Arc<App>, project: Arc<Project>, channel: Channel
         if let Err(error) = drain(&app, &project, channel).await {
             tracing::error!("can't send for {}: {error:#}", project.name());
         }
-        tokio::time::sleep(LOOK).await;
+        rest(tokio::time::sleep(LOOK)).await;
     }
 }
 
@@ -66,6 +67,7 @@ async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()> {
         };
         deliveries::pause(turn.db(), account, pause).await?;
         deliveries::end(turn.db(), &due, ending).await?;
+        rest(async {}).await;
     }
     turn.end().await
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use opwatch_model::gate::{GateState, Judgement};
-use opwatch_model::text::{short, some_of};
+use opwatch_model::text::{count, short, some_of};
 
 use super::message::{Channel, Light, Message, Status};
 use crate::store::projects::Ref;
@@ -47,7 +47,8 @@ pub(super) async fn request(app: &App, db: &mut Db, project: &Project, request: 
 
     // A head that was left behind must not stay pending for ever.
     for earlier in deliveries::pending_statuses(db, request.id).await? {
-        if earlier.commit != *head || light == Light::Cancelled {
+        let left = earlier.commit != *head || light == Light::Cancelled;
+        if left && !self::head(app, db, project, &earlier.commit).await? {
             let description =
                 if earlier.commit == *head { description.clone() } else { "A newer head replaced it".into() };
             put(db, Message::Status(Status { light: Light::Cancelled, description, ..earlier })).await?;
@@ -64,20 +65,50 @@ pub(super) async fn request(app: &App, db: &mut Db, project: &Project, request: 
             put(db, comment).await?;
         }
     }
-    if light == Light::Cancelled {
-        return Ok(());
+    if !self::head(app, db, project, head).await? && light != Light::Cancelled {
+        put(db, status(app, project, request, head, (light, description))).await?;
     }
+    Ok(())
+}
+
+fn status(
+    app: &App,
+    project: &Project,
+    request: &Request,
+    head: &str,
+    (light, description): (Light, String),
+) -> Message {
     let page = request.gate_id.map_or("/requests".into(), |gate| format!("/gates/{gate}"));
-    let status = Status {
-        commit: head.clone(),
+    Message::Status(Status {
+        commit: head.into(),
         context: project.config.forge.context.clone(),
         light,
         description,
         url: super::page(app, project, &page),
         // A fork's branch may have the name of one of ours.
         branch: Some(if request.fork { &request.head_ref } else { &request.source }.clone()),
-    };
-    put(db, Message::Status(status)).await
+    })
+}
+
+/// A status belongs to a commit, so it shows the worst of the open requests that have this head.
+/// Returns whether there is one.
+pub(super) async fn head(app: &App, db: &mut Db, project: &Project, head: &str) -> Result<bool> {
+    let mut assessed = Vec::new();
+    for request in store::requests::with_head(db, project.id, head).await? {
+        assessed.push((assess(&request, request.judgement(db).await?.as_ref()), request));
+    }
+    let order = [Light::Failure, Light::Error, Light::Pending, Light::Success];
+    let worst = assessed.into_iter().min_by_key(|((light, _), _)| order.iter().position(|other| other == light));
+    let Some((assessment, request)) = worst.filter(|_| project.outside.sends(Channel::Forge)) else { return Ok(false) };
+    deliveries::put(
+        db,
+        project.id,
+        Channel::Forge,
+        Some(request.id),
+        &status(app, project, &request, head, assessment),
+    )
+    .await?;
+    Ok(true)
 }
 
 /// Call it at the end of a plan. A branch's head gets no pending status, since a head that is soon
@@ -99,6 +130,10 @@ pub async fn branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -
                 (Light::Failure, format!("{}: {}", standing.words(), some_of(&standing.opcodes, 5)))
             }
             Head::NotRun => (Light::Error, "A build or a suite did not run".into()),
+            Head::NonePass => (Light::Error, "No case of some suite passes".into()),
+            Head::Tested if standing.flaky > 0 => {
+                (Light::Success, format!("No regression is open; {} set aside as flaky", count(standing.flaky, "case")))
+            }
             Head::Tested => (Light::Success, "No regression is open".into()),
         };
         let commit = commits[&branch.commit].sha.clone();

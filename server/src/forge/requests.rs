@@ -14,6 +14,7 @@ use crate::gates::{self, Ask};
 use crate::store::requests::{Followed, Request};
 use crate::store::turn::Turn;
 use crate::store::{self, Lock};
+use crate::supervisor::rest;
 use crate::views::Missing;
 use crate::{App, Project, mirror};
 
@@ -82,7 +83,7 @@ pub async fn keep_following(app: Arc<App>, project: Arc<Project>) {
         }
         let wait = Duration::from_secs(if error.is_some() { 5 } else { 1 });
         last_error = error;
-        let _ = tokio::time::timeout(wait, project.outside.requested.notified()).await;
+        let _ = rest(tokio::time::timeout(wait, project.outside.requested.notified())).await;
     }
 }
 
@@ -158,6 +159,9 @@ async fn record(app: &App, project: &Project, request: &Request, followed: &Foll
     store::lock(&mut transaction, Lock::Plan, project.id).await?;
     if let Some(request) = store::requests::mark_followed(&mut transaction, request, followed).await? {
         report::request(app, &mut transaction, project, &request).await?;
+    }
+    if let Some(left) = request.head.as_ref().filter(|_| request.head != followed.head) {
+        report::head(app, &mut transaction, project, left).await?;
     }
     Ok(transaction.commit().await?)
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use opwatch_model::history::Evidence;
+use opwatch_model::history::{Evidence, Split};
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{Ending, Shard};
-use opwatch_model::{Cell, Commit};
+use opwatch_model::{CaseId, Cell, Commit};
 
 use crate::store::Db;
 use crate::store::runs::Run;
@@ -18,6 +18,8 @@ pub struct Sources {
     whole: BTreeMap<Shard, BTreeSet<i64>>,
     borrowed: BTreeSet<i64>,
     pub clean: bool,
+    /// How many cells a good build had judged otherwise, of those that it may hold.
+    pub corrections: usize,
 }
 
 /// Whether every shard of a run in `of` parts is among these.
@@ -33,7 +35,8 @@ impl Sources {
             |run: &&Run| run.clean && (run.task == Task::CleanRun || run.task == Task::Run && run.state.is_some());
         let cleaned: BTreeSet<Shard> = runs.iter().filter(overrules).map(|run| run.shard).collect();
         let clean = cleaned.iter().any(|shard| covered(cleaned.iter(), shard.of));
-        let mut sources = Self { whole: BTreeMap::new(), borrowed: BTreeSet::new(), clean };
+        let mut sources = Self { whole: BTreeMap::new(), borrowed: BTreeSet::new(), clean, corrections: 0 };
+        let first_trial = evidence.trials.len();
         let (mut repeatable, mut tried) = (true, BTreeSet::new());
         for run in runs {
             let counts = run.clean || !clean;
@@ -46,6 +49,9 @@ impl Sources {
                     if run.task == Task::Run {
                         // A person's rerun gives the commit another chance.
                         repeatable |= run.state.is_some();
+                        evidence.trials[first_trial..]
+                            .iter_mut()
+                            .for_each(|trial| trial.superseded |= run.state.is_some());
                     } else {
                         repeatable &= run.ending != Ending::Cancelled;
                     }
@@ -55,6 +61,14 @@ impl Sources {
                     *evidence.borrowed.entry(commit).or_default() |= cases;
                 }
                 Task::Errand { .. } => {}
+                Task::Explain { cells } => {
+                    // A job that was cancelled leaves the cells as they are.
+                    let mut judged = run.opinions.into_iter().flatten();
+                    for (case, asked) in cells.into_iter().map(|(case, cell)| (case, Cell(cell))) {
+                        let judged = judged.next().unwrap_or(asked);
+                        evidence.opinions.entry((case, asked)).or_default().push((commit, judged));
+                    }
+                }
                 Task::Repeat { .. } => {
                     evidence.trials.extend(run.trial.filter(|_| counts));
                     repeatable &= run.ending == Ending::Done;
@@ -75,12 +89,50 @@ impl Sources {
         Some(sources)
     }
 
+    /// All that the commit's state depends on: its states, and the corrections as a negative number.
     pub fn ids(&self) -> Vec<i64> {
-        self.whole.values().flatten().chain(&self.borrowed).copied().collect()
+        self.whole
+            .values()
+            .flatten()
+            .chain(&self.borrowed)
+            .copied()
+            .chain((self.corrections > 0).then_some(-(self.corrections as i64)))
+            .collect()
     }
 
-    /// The commit's state. `near` is a whole state that it is likely to resemble.
-    pub async fn fold(&self, states: &States, db: &mut Db, suite: i32, near: Option<i64>) -> Result<i64> {
+    /// Whether some cases may have run twice.
+    pub fn may_disagree(&self) -> bool {
+        let ways: BTreeSet<u16> = self.whole.keys().map(|shard| shard.of).collect();
+        self.whole.values().chain([&self.borrowed]).any(|states| states.len() > 1) || ways.len() > 1
+    }
+
+    /// The runs' own cells for the cases that their fold, `state`, shows to disagree.
+    pub async fn split(&self, states: &States, db: &mut Db, state: i64) -> Result<Split> {
+        let folded = states.load(db, state).await?;
+        let flaky = folded.iter().zip(0..).filter(|(cell, _)| **cell == Cell::FLAKY);
+        let mut split: Split = flaky.map(|(_, case)| (case, [Cell::ABSENT; 2])).collect();
+        let own = self.whole.values().flatten().map(|&id| (id, false));
+        for (id, lent) in own.chain(self.borrowed.iter().map(|&id| (id, true))).collect::<Vec<_>>() {
+            let cells = if split.is_empty() { break } else { states.load(db, id).await? };
+            for (&case, sides) in &mut split {
+                let cell = states::get(&cells, case);
+                if cell != Cell::ABSENT && sides[usize::from(cell.failing())] == Cell::ABSENT {
+                    sides[usize::from(cell.failing())] = if lent { cell.as_borrowed() } else { cell };
+                }
+            }
+        }
+        Ok(split)
+    }
+
+    /// The commit's state. `near` is a whole state that it is likely to resemble, and `judged`
+    /// gives what a good build made of a cell.
+    pub async fn fold(
+        &self,
+        states: &States,
+        db: &mut Db,
+        (suite, near): (i32, Option<i64>),
+        judged: impl Fn(CaseId, Cell) -> Option<Cell>,
+    ) -> Result<i64> {
         let ids = self.ids();
         if let [only] = ids[..] {
             return Ok(only);
@@ -100,6 +152,9 @@ impl Sources {
                 _ if so_far == Cell::ABSENT || so_far.borrowed() => so_far.fold(cell.as_borrowed()),
                 own => own,
             });
+        }
+        for (cell, case) in cells.iter_mut().zip(0..).filter(|(cell, _)| cell.failing()) {
+            *cell = judged(case, *cell).unwrap_or(*cell);
         }
         states.save(db, suite, &ids.first().copied().into_iter().chain(near).collect::<Vec<_>>(), cells).await
     }

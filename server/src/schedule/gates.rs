@@ -1,30 +1,32 @@
 //! Judging gates from what is stored, and asking for the runs that they lack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use opwatch_model::gate::{BrokenCase, GateCounts, GateState, Judgement, LISTED_CASES};
+use opwatch_model::gate::{Assembly, BaseTest, Described, GateState, Judgement, Sides, sift};
 use opwatch_model::history::History;
-use opwatch_model::plan::{Rules, Task, sift};
+use opwatch_model::plan::{Rules, Task};
 use opwatch_model::regression::Triage;
 use opwatch_model::text::short;
-use opwatch_model::{CaseSet, Commit, Shift};
+use opwatch_model::wire::Ending;
+use opwatch_model::{CaseId, CaseSet, Cell, Commit, Location, Shift};
 
 use super::Scene;
 use crate::store::gates::{BySuite, Gate};
 use crate::store::jobs::{Purpose, Wanted};
 use crate::store::setups::Setup;
+use crate::store::states::{self, State};
 use crate::store::{self, Db, runs};
-use crate::views::case;
+
+/// How many commits before a base that doesn't build are tried in its place.
+const STEPS_BACK: usize = 32;
 
 /// What the suites have said of one gate so far.
-#[derive(Default)]
-struct Hearing {
-    waiting: Option<String>,
-    missing: Option<String>,
-    counts: GateCounts,
-    opcodes: BTreeSet<String>,
-    broken: Vec<BrokenCase>,
+struct Hearing<'a> {
+    scene: &'a Scene<'a>,
+    verdict: Assembly,
+    /// The oldest commit that stands for the base.
+    base: Commit,
     broke: BySuite,
     wanted: Vec<Wanted>,
 }
@@ -34,17 +36,17 @@ pub async fn judge(scene: &Scene<'_>, db: &mut Db, tracks: &[(&Setup, Rules, His
     let run_at: Vec<Commit> = scene.jobs.iter().filter(|job| job.done).map(|job| job.seq as Commit).collect();
     let mut wanted = Vec::new();
     for mut gate in store::gates::due(db, scene.project.id, &run_at).await? {
-        let mut hearing = Hearing::default();
+        let (verdict, broke) = Default::default();
+        let mut hearing = Hearing { scene, verdict, base: gate.commits.base, broke, wanted: Vec::new() };
         let suites = scene.project.config.suites.iter().filter(|suite| suite.gate != Some(false));
         for suite in suites.filter(|_| gate.commits.tested != gate.commits.base) {
             match tracks.iter().find(|(setup, _, _)| setup.suite == suite.name) {
-                Some((setup, rules, history)) => hearing.hear(scene, db, &gate, setup, rules, history).await?,
-                None => hearing.waiting = Some(format!("waiting for the corpus of suite {}", suite.name)),
+                Some((setup, rules, history)) => hearing.hear(db, &gate, setup, rules, history).await?,
+                None => hearing.verdict.waiting = Some(format!("waiting for the corpus of suite {}", suite.name)),
             }
         }
-        wanted.append(&mut hearing.wanted);
         let before = gate.judgement.clone();
-        hearing.conclude(scene, &mut gate);
+        wanted.extend(hearing.conclude(db, &mut gate).await?);
         store::gates::save(db, &gate).await?;
         if gate.judgement != before {
             crate::forge::report::gate(scene.app, db, scene.project, gate.id).await?;
@@ -54,114 +56,183 @@ pub async fn judge(scene: &Scene<'_>, db: &mut Db, tracks: &[(&Setup, Rules, His
     Ok(wanted)
 }
 
-impl Hearing {
+impl Hearing<'_> {
     fn want(&mut self, setup: &Setup, commit: Commit, task: Task) {
         let rank = u16::from(task == Task::Run);
         self.wanted.push(Wanted { setup: setup.id, commit, task, purpose: Purpose::Gate, rank });
     }
 
-    /// Whether the commit has a result. If not, notes why.
-    async fn has_result(
-        &mut self,
-        scene: &Scene<'_>,
+    async fn sha(&self, db: &mut Db, commit: Commit) -> Result<String> {
+        Ok(store::commits::summary(db, self.scene.project.id, commit).await?.sha)
+    }
+
+    /// The latest run of the whole suite at a commit, of those that `wanted` picks.
+    async fn latest_run(
+        &self,
         db: &mut Db,
         setup: &Setup,
-        history: &History,
         commit: Commit,
-    ) -> Result<bool> {
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Option<runs::Listed>> {
+        let filter = runs::Filter { commit: Some(commit), ..Default::default() };
+        let mut listed = runs::list(db, self.scene.project.id, filter, 1000).await?.into_iter();
+        Ok(listed.find(|run| run.setup_id == setup.id && run.task.ends_with("run") && wanted(&run.ending)))
+    }
+
+    fn is_retried(&self, setup: &Setup, commit: Commit) -> bool {
+        self.scene.jobs.iter().any(|job| job.setup_id == setup.id && job.seq as Commit == commit && !job.done)
+    }
+
+    /// Whether the commit has a result. If not, notes why.
+    async fn has_result(&mut self, db: &mut Db, setup: &Setup, history: &History, commit: Commit) -> Result<bool> {
         if history.is_tested(commit) {
             return Ok(true);
         }
-        let sha = store::commits::summary(db, scene.project.id, commit).await?.sha;
-        let place = format!("suite {} at {}", setup.suite, short(&sha));
-        let retried = |job: &store::jobs::Queued| job.setup_id == setup.id && job.seq as Commit == commit && !job.done;
+        let place = format!("suite {} at {}", setup.suite, short(&self.sha(db, commit).await?));
         if history.is_untried(commit) && setup.spec.suite.is_imported() {
-            self.waiting = Some(format!("waiting for the results of {place} to be uploaded"));
+            self.verdict.waiting = Some(format!("waiting for the results of {place} to be uploaded"));
         } else if history.is_untried(commit) {
-            self.waiting = Some(format!("waiting for {place}"));
+            self.verdict.waiting = Some(format!("waiting for {place}"));
             self.want(setup, commit, Task::Run);
-        } else if scene.jobs.iter().any(retried) {
-            self.waiting = Some(format!("waiting for {place}"));
+        } else if self.is_retried(setup, commit) {
+            self.verdict.waiting = Some(format!("waiting for {place}"));
         } else {
-            let filter = runs::Filter { commit: Some(commit), only_failed: true, id: None };
-            let failed = runs::list(db, scene.project.id, filter, 100).await?;
-            let reason = failed.iter().find(|run| run.setup_id == setup.id).map_or("", |run| &run.reason);
-            self.missing.get_or_insert(format!("{place} did not run: {reason}"));
+            let failed = self.latest_run(db, setup, commit, |ending| ending != Ending::Done.name()).await?;
+            let reason = failed.map(|run| run.reason).unwrap_or_default();
+            self.verdict.missing.get_or_insert(format!("{place} did not run: {reason}"));
         }
         Ok(false)
     }
 
-    async fn hear(
-        &mut self,
-        scene: &Scene<'_>,
+    /// The base, or where that doesn't build and the commit does, the last commit before it that may.
+    async fn base(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, history: &History) -> Result<Commit> {
+        let (base, unbuilt) = (gate.commits.base, &history.evidence.not_run);
+        if !unbuilt.contains(&base) || !history.is_tested(gate.commits.tested) || setup.spec.suite.is_imported() {
+            return Ok(base);
+        }
+        let own_fault = |ending: &str| [Ending::BuildFailed, Ending::SuiteFailed].map(Ending::name).contains(&ending);
+        let failed = self.latest_run(db, setup, base, |ending| ending != Ending::Done.name()).await?;
+        let mut earlier = self.scene.graph.first_parents(base).take(1 + STEPS_BACK);
+        let Some(older) = earlier.find(|commit| !unbuilt.contains(commit)) else { return Ok(base) };
+        if !failed.is_some_and(|run| own_fault(&run.ending)) || self.is_retried(setup, base) {
+            return Ok(base);
+        }
+        store::gates::add_proposals(db, self.scene.project.id, &(CaseSet::from([older]) - &self.scene.watched)).await?;
+        self.base = self.base.min(older);
+        Ok(older)
+    }
+
+    async fn cells(&self, db: &mut Db, setup: &Setup, commit: Commit) -> Result<State> {
+        match store::results::state(db, setup.id, commit).await? {
+            Some(state) => self.scene.app.states.load(db, state).await,
+            None => Ok(State::default()),
+        }
+    }
+
+    /// What the base's tests have given with the commit's build.
+    async fn base_tests(
+        &self,
         db: &mut Db,
-        gate: &Gate,
         setup: &Setup,
-        rules: &Rules,
-        history: &History,
-    ) -> Result<()> {
-        let (base, commit) = (gate.commits.base, gate.commits.tested);
-        let ready = [
-            self.has_result(scene, db, setup, history, base).await?,
-            self.has_result(scene, db, setup, history, commit).await?,
-        ];
+        base: Commit,
+        commit: Commit,
+    ) -> Result<HashMap<CaseId, Cell>> {
+        let mut cells = HashMap::new();
+        for run in runs::of_setup(db, setup.id, Some(commit)).await? {
+            let Task::Borrow { cases, from } = run.task else { continue };
+            let state = match run.state {
+                Some(state) => self.scene.app.states.load(db, state).await?,
+                None => State::default(),
+            };
+            cells.extend(cases.iter().filter(|_| from == base).map(|case| (case, states::get(&state, case))));
+        }
+        Ok(cells)
+    }
+
+    async fn hear(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, rules: &Rules, history: &History) -> Result<()> {
+        let (base, commit) = (self.base(db, gate, setup, history).await?, gate.commits.tested);
+        let ready =
+            [self.has_result(db, setup, history, base).await?, self.has_result(db, setup, history, commit).await?];
         if ready.contains(&false) {
             return Ok(());
         }
-        let accepted = gate.accepted.get(&setup.suite_id);
-        let meant = intended_breaks(scene, db, setup).await?;
-        let intended = |shift: Shift| {
-            let as_meant = |(at, cases): &(Commit, CaseSet)| {
-                cases.contains(shift.case) && history.cell(*at, shift.case) == shift.after
-            };
-            accepted.is_some_and(|cases| cases.contains(shift.case)) || meant.iter().any(as_meant)
-        };
-        let mut sifted = sift(history, rules, base, commit, intended);
+        if setup.spec.suite.is_imported()
+            && let Some(last) = self.latest_run(db, setup, commit, |ending| ending != Ending::Withdrawn.name()).await?
+            && last.ending != Ending::Done.name()
+        {
+            self.verdict.missing.get_or_insert(format!("in the last upload of suite {}, {}", setup.suite, last.reason));
+        }
+        let (base_cells, cells) = (self.cells(db, setup, base).await?, self.cells(db, setup, commit).await?);
+        let base_tests = self.base_tests(db, setup, base, commit).await?;
+        let (accepted, meant) = (gate.accepted.get(&setup.suite_id), intended_breaks(self.scene, db, setup).await?);
+        let mut sifted = sift(&Sides {
+            history,
+            rules,
+            base,
+            commit,
+            reported: setup.spec.suite.is_report(),
+            base_cells: &base_cells,
+            cells: &cells,
+            base_test: &|case| match base_tests.get(&case) {
+                _ if !rules.corpus_in_tree => BaseTest::Unavailable,
+                Some(&cell) => BaseTest::Ran(cell),
+                None => BaseTest::Unasked,
+            },
+            intended: &|shift| {
+                let as_meant = |(at, cases): &(Commit, CaseSet)| {
+                    cases.contains(shift.case) && history.cell(*at, shift.case) == shift.after
+                };
+                accepted.is_some_and(|cases| cases.contains(shift.case)) || meant.iter().any(as_meant)
+            },
+        });
         if !sifted.wants.is_empty() {
-            self.waiting = Some(format!("running the cases of suite {} that changed again", setup.suite));
-            sifted.wants.into_iter().for_each(|(commit, task)| self.want(setup, commit, task));
+            self.verdict.waiting = Some(format!("running the cases of suite {} that changed again", setup.suite));
+            sifted.wants.drain(..).for_each(|(commit, task)| self.want(setup, commit, task));
             return Ok(());
         }
 
-        let totals = store::results::totals(db, setup.id, commit).await?;
-        let (sum, own) = (&mut self.counts, sifted.counts);
-        sum.cases += u64::from(totals.all());
-        sum.known += u64::from(totals.failing).saturating_sub(sifted.newly_failing);
-        sum.broke += own.broke;
-        sum.fixed += own.fixed;
-        sum.flaky += own.flaky;
-        sum.intended += own.intended;
-        sum.added_failing += own.added_failing;
-        sum.expectation_changed += own.expectation_changed;
-
-        let catalog = scene.app.catalogs.get(db, setup.suite_id).await?;
-        let opcodes: BTreeSet<&str> = sifted.broke.iter().map(|shift| catalog.opcode(shift.case)).collect();
-        self.opcodes.extend(opcodes.into_iter().map(str::to_owned));
-        let mut cases: CaseSet = sifted.broke.iter().map(|shift| shift.case).collect();
-        cases.optimize();
-        self.broke.insert(setup.suite_id, cases);
-        sifted.broke.sort_by_key(|shift| shift.after.difference());
-        sifted.broke.truncate(LISTED_CASES);
-        let rows = case::rows(db, setup, &sifted.broke).await?;
-        self.broken.extend(rows.into_iter().filter_map(|row| broken_case(setup, row)));
+        let mut broke: CaseSet = sifted.broke.iter().map(|shift| shift.case).collect();
+        broke.optimize();
+        self.broke.insert(setup.suite_id, broke);
+        let listed: Vec<CaseId> = sifted.listed().iter().map(|shift| shift.case).collect();
+        let stored = store::cases::get(db, setup.suite_id, &listed).await?;
+        let stored: BTreeMap<CaseId, _> = stored.iter().map(|case| (case.id, case)).collect();
+        let outcomes = store::outcomes::load(db, setup.suite_id, &listed).await?;
+        let describe = |shift: Shift| {
+            let case = stored.get(&shift.case)?;
+            let file = setup.spec.corpus.path_in_repo(&case.file).unwrap_or(case.file.clone());
+            Some(Described {
+                case: case.case(),
+                place: Location { file: file.into(), line: case.line },
+                before: outcomes.of(shift.case, shift.before).cloned(),
+                after: outcomes.of(shift.case, shift.after)?.clone(),
+            })
+        };
+        let catalog = self.scene.app.catalogs.get(db, setup.suite_id).await?;
+        self.verdict.add(&setup.suite, &sifted, |shift| catalog.opcode(shift.case), describe);
         Ok(())
     }
 
-    fn conclude(mut self, scene: &Scene, gate: &mut Gate) {
-        let page =
-            |url: &str| format!("{}/projects/{}/gates/{}", url.trim_end_matches('/'), scene.project.name(), gate.id);
-        gate.judgement.url = scene.app.config.public_url.as_deref().map(page);
-        let (state, reason) = match (self.waiting, self.missing) {
-            (Some(reason), _) => (GateState::Pending, reason),
-            (None, reason) if self.counts.broke > 0 => (GateState::Fail, reason.unwrap_or_default()),
-            (None, Some(reason)) => (GateState::NoVerdict, reason),
-            (None, None) => (GateState::Pass, String::new()),
+    /// Gives the gate its verdict, and returns the jobs that it still waits for.
+    async fn conclude(self, db: &mut Db, gate: &mut Gate) -> Result<Vec<Wanted>> {
+        let (scene, commits) = (self.scene, gate.commits);
+        let about = Judgement {
+            url: crate::forge::page(scene.app, scene.project, &format!("/gates/{}", gate.id)),
+            base: Some(self.sha(db, self.base).await?),
+            unbuilt_base: Some(self.sha(db, commits.base).await?).filter(|_| self.base != commits.base),
+            ..gate.judgement.clone()
         };
-        self.broken.sort_by_key(|case| case.difference);
-        self.broken.truncate(LISTED_CASES);
-        let (counts, opcodes, broken) = (self.counts, self.opcodes.into_iter().collect(), self.broken);
-        gate.judgement = Judgement { state, reason, counts, opcodes, broken, ..gate.judgement.clone() };
+        gate.judgement = if commits.tested == commits.base {
+            Judgement { state: GateState::Pass, reason: String::new(), ..about }
+        } else {
+            self.verdict.conclude(about)
+        };
         gate.broke = self.broke;
+        if gate.judgement.overridden.is_some() {
+            gate.judgement.state = GateState::Pass;
+            return Ok(Vec::new());
+        }
+        Ok(self.wanted)
     }
 }
 
@@ -169,22 +240,4 @@ impl Hearing {
 async fn intended_breaks(scene: &Scene<'_>, db: &mut Db, setup: &Setup) -> Result<Vec<(Commit, CaseSet)>> {
     let parts = store::regressions::parts_marked(db, scene.project.id, Triage::Intended).await?;
     Ok(parts.into_iter().filter(|part| part.setup == setup.id).map(|part| (part.bad, part.cases)).collect())
-}
-
-fn broken_case(setup: &Setup, row: case::CaseRow) -> Option<BrokenCase> {
-    let (case, outcome) = (row.case, row.outcome?);
-    Some(BrokenCase {
-        suite: row.suite,
-        file: setup.spec.corpus.path_in_repo(&case.file).unwrap_or(case.file),
-        line: case.line,
-        kind: case.kind,
-        variant: case.variant,
-        opcode: case.opcode,
-        input: case.input,
-        expected: outcome.expected,
-        observed: outcome.observed,
-        status: outcome.status,
-        difference: outcome.difference,
-        wrong_bits: row.wrong_bits,
-    })
 }

@@ -22,16 +22,13 @@ use opwatch_model::{CaseSet, Commit, Graph};
 
 use crate::store::jobs::{Purpose, Queued, Wanted};
 use crate::store::projects::{Range, Ref};
-use crate::store::results::Flaky;
 use crate::store::setups::Setup;
 use crate::store::{self, Db, Lock};
+use crate::supervisor::rest;
 use crate::{App, Project, locked};
 
 /// Plans whenever asked, and looks every second for what other processes have stored.
 pub async fn keep_planning(app: Arc<App>, project: Arc<Project>) {
-    // It ends when this does.
-    let mut counting = tokio::task::JoinSet::new();
-    counting.spawn(crate::coverage::keep_counting(app.clone(), project.clone()));
     let (mut memory, mut seen) = (Memory::default(), None);
     loop {
         let caught_up = crate::peers::catch_up(&app, &project, &mut seen).await;
@@ -41,14 +38,14 @@ pub async fn keep_planning(app: Arc<App>, project: Arc<Project>) {
             app.states.forget();
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        let _ = tokio::time::timeout(Duration::from_secs(1), project.replan.notified()).await;
+        let _ = rest(tokio::time::timeout(Duration::from_secs(1), project.replan.notified())).await;
     }
 }
 
 /// What is kept between plans only to save working it out again.
 #[derive(Default)]
 struct Memory {
-    shifts: HashMap<i32, derive::ShiftCache>,
+    derived: HashMap<i32, derive::Cache>,
     patches: kin::Patches,
     /// The commits that have been checked against the project's `paths`, and those that miss them.
     checked: BTreeSet<Commit>,
@@ -85,12 +82,12 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
     let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
     for setup in setups.iter().filter(|setup| setup.is_current) {
         let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
-        let history = derive::history(&scene, db, setup, memory.shifts.entry(setup.id).or_default()).await?;
+        let history = derive::history(&scene, db, setup, memory.derived.entry(setup.id).or_default()).await?;
         wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
         tracks.push((setup, project.config.rules(suite), history));
     }
     wanted.extend(gates::judge(&scene, db, &tracks).await?);
-    memory.shifts.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
+    memory.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
 
     let workers = store::workers::list(db, project.name()).await?;
     let slots: i32 = workers
@@ -102,14 +99,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
     let mut breaks = Vec::new();
     for (setup, rules, history) in &tracks {
         let plan = scene.plan(db, setup, rules, history, share, memory).await?;
-        let flaky = history
-            .flaky
-            .iter()
-            .map(|(&case, &seen_at)| (case, Flaky { seen_at, made_by: plan.made_flaky.get(&case).copied() }))
-            .collect();
-        if flaky != store::results::flaky(db, setup.id).await? {
-            store::results::replace_flaky(db, setup.id, &flaky).await?;
-        }
+        derive::flaky(&scene, db, setup, history, &plan.made_flaky).await?;
         // A rerun is cheap, and may save a probe, so it goes first.
         let rank = |want: &plan::Want| 2 * u16::from(want.rank) + u16::from(want.task == Task::Run);
         wanted.extend(plan.wants.into_iter().map(|want| Wanted {
@@ -133,12 +123,14 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
         || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
     let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
     let histories = histories.chain(followed.histories()).collect();
-    let settled = !urgent && !scene.watched.is_empty();
-    let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), settled).await?;
+    let rerunning = |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. });
+    let progress =
+        record::Progress { settled: !urgent && !scene.watched.is_empty(), rerunning: wanted.iter().any(rerunning) };
+    let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), progress).await?;
     kin::link(&scene, db, &mut memory.patches, &changed).await?;
-    crate::forge::report::branches(app, db, project, &scene.refs).await?;
     let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
+    crate::forge::report::branches(app, db, project, &scene.refs).await?;
     store::projects::mark_planned(db, project.id, status.version).await?;
     transaction.commit().await?;
     app.work.notify_waiters();

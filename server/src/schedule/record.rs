@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use opwatch_model::CaseSet;
 use opwatch_model::history::History;
+use opwatch_model::plan::Stage;
 use opwatch_model::regression::{Extent, Finding, Identity, State, reconcile};
 use opwatch_model::text::{short, some_of};
 
@@ -18,7 +19,14 @@ use crate::views::causes::{self, Cause};
 /// Each suite's current setup, and its history.
 pub type Histories<'a> = BTreeMap<i32, (i32, &'a History)>;
 
-/// `settled` says that the current setups have had their chance to show what earlier ones did.
+/// How far the work has come that might show a regression again.
+pub struct Progress {
+    /// The current setups have had their chance to show what earlier ones did.
+    pub settled: bool,
+    /// Some cases wait for reruns, and are in no finding meanwhile.
+    pub rerunning: bool,
+}
+
 /// Returns the regressions that changed.
 pub async fn regressions(
     scene: &Scene<'_>,
@@ -26,7 +34,7 @@ pub async fn regressions(
     setups: &[Setup],
     histories: &Histories<'_>,
     findings: Vec<Finding>,
-    settled: bool,
+    Progress { settled, rerunning }: Progress,
 ) -> Result<BTreeSet<i64>> {
     let project = scene.project.id;
     let mut stored = store::regressions::list(db, project, None).await?;
@@ -76,7 +84,7 @@ pub async fn regressions(
         log(db, id, BISECTOR, "merged", &format!("into #{}", ids[index])).await?;
         changed.insert(id);
     }
-    for id in matched.vanished.into_iter().filter(|id| stored[id].stands()) {
+    for id in matched.vanished.into_iter().filter(|id| stored[id].stands() && !rerunning) {
         let why = if parts_of(id).all(|(setup, _)| setup.is_current) {
             "its cases are flaky, or later runs did not show the break"
         } else if stored[&id].state == State::Open
@@ -166,6 +174,9 @@ async fn announce(scene: &Scene<'_>, db: &mut Db, id: i64, old: Option<&Found>, 
     let (name, opcodes) = (scene.project.name(), some_of(&new.opcodes, 5));
     if old.is_none_or(|old| !old.stands()) {
         log(db, id, BISECTOR, "opened", "").await?;
+    }
+    if new.stage == Stage::Environment && old.is_none_or(|old| old.stage != new.stage) {
+        log(db, id, BISECTOR, "blamed the environment", "both ends fail when they are run side by side").await?;
     }
     let steps = [("broken by", Found::culprit as fn(&Found) -> _), ("fixed by", Found::fixed_by)];
     for (action, commit_of) in steps {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use opwatch_model::text::{clip, printable};
 use opwatch_model::wire::{Selection, TEXT_BYTES};
-use opwatch_model::{CaseId, CaseKey, CaseSet, Commit, Kind, Verdict};
+use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Commit, Kind, Verdict};
 use serde::Serialize;
 
 use super::{Db, signed};
@@ -25,6 +25,14 @@ pub struct StoredCase {
     /// The commit at which the file and line hold.
     #[serde(skip)]
     pub seen_at: Commit,
+}
+
+impl StoredCase {
+    /// The case, less what tells it from a twin.
+    pub fn case(&self) -> Case {
+        let Self { kind, variant, opcode, input, context, .. } = self.clone();
+        Case { kind, variant, input, context, twin: String::new(), opcode }
+    }
 }
 
 pub async fn ids(db: &mut Db, suite: i32, keys: &[CaseKey]) -> Result<HashMap<CaseKey, CaseId>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::gate::{GateState, Judgement};
+use opwatch_model::gate::{GateState, Judgement, Override};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
 
@@ -126,6 +126,30 @@ pub async fn accept(db: &mut Db, id: i64, accepted: &BySuite, actor: &str) -> Re
         .execute(db)
         .await?;
     Ok(())
+}
+
+/// Stores an override, and has the gate judged again.
+pub async fn set_override(db: &mut Db, id: i64, decision: &Override) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET judgement = judgement || jsonb_build_object('overridden', $2::jsonb), due = true WHERE id = $1",
+        id,
+        serde_json::to_value(decision)?
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// The override of an earlier gate on the same commit and base.
+pub async fn earlier_override(db: &mut Db, project: i32, commits: Commits) -> Result<Option<Override>> {
+    let query = sqlx::query_scalar!(
+        r#"SELECT judgement->'overridden' AS "decision!: Json<Override>" FROM gates
+           WHERE project_id = $1 AND seq = $2 AND base = $3 AND judgement->>'overridden' IS NOT NULL ORDER BY id DESC LIMIT 1"#,
+        project,
+        commits.asked as i32,
+        commits.base as i32
+    );
+    Ok(query.fetch_optional(db).await?.map(|decision| decision.0))
 }
 
 /// Has the open gates that fail judged again.

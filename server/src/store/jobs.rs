@@ -20,7 +20,7 @@ pub enum Purpose {
     /// A person asked for a new build and run.
     Rerun,
     Gate,
-    /// An open regression's ends, under a new setup.
+    /// An open regression's ends under a new setup, or a commit that could not run.
     Recheck,
     /// A typed instruction, on a build that is cached.
     Inquiry,
@@ -59,7 +59,7 @@ pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
               coalesce((SELECT (spec->'suite'->>'shards')::int FROM setups WHERE id = setup AND task->>'do' LIKE '%run'), 1) AS parts,
               generate_series(0, parts - 1) AS n
          WHERE NOT EXISTS (SELECT FROM jobs j WHERE j.key = new.key AND j.shard = n AND j.lease IS NOT NULL)
-           AND (parts = 1 OR purpose = 'rerun' OR NOT EXISTS (
+           AND (parts = 1 OR purpose IN ('rerun', 'recheck') OR NOT EXISTS (
                SELECT FROM runs r WHERE r.setup_id = setup AND r.seq = new.seq AND r.shard = n
                   AND (r.task = new.task OR r.clean AND r.task->>'do' = 'run' AND r.state_id IS NOT NULL)))
          ORDER BY key, n, priority

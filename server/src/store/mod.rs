@@ -8,6 +8,7 @@ pub mod deliveries;
 pub mod errands;
 pub mod fields;
 pub mod first_heads;
+pub mod flaky;
 pub mod gates;
 pub mod inquiries;
 pub mod jobs;

@@ -88,22 +88,15 @@ pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -
     let mut cells = Vec::new();
     for (case, outcome) in outcomes {
         let list = known.entry(case).or_default();
-        let index = list.iter().position(|stored| *stored == outcome).unwrap_or(list.len());
-        let index = u16::try_from(index)
-            .context("a case has had over 65,536 different outcomes; is there a timestamp in its output?")?;
-        let mut expectations: Vec<&str> = Vec::new();
-        for earlier in
-            list.iter().map(|stored| stored.expected.as_str()).take_while(|expected| *expected != outcome.expected)
-        {
-            if !expectations.contains(&earlier) {
-                expectations.push(earlier);
-            }
-        }
-        cells.push(Cell::new(outcome.status, outcome.difference, outcome.suspect, expectations.len(), index));
-        if usize::from(index) == list.len() {
-            let Outcome { status, expected, observed, difference, note, suspect } = outcome.clone();
+        let stored = list.len();
+        let cell = Cell::of(list, outcome)
+            .context("a case has had over 65,535 different outcomes; is there a timestamp in its output?")?;
+        cells.push(cell);
+        if let Some(new) = list.get(stored) {
+            let (index, Outcome { status, expected, observed, difference, note, suspect }) =
+                (stored as u16, new.clone());
             let observed = Some(observed).filter(|observed| *observed != expected);
-            let like = list.iter().position(|earlier| earlier.expected == expected);
+            let like = list[..stored].iter().position(|earlier| earlier.expected == expected);
             let (expected, like) = (like.is_none().then_some(expected), like.filter(|&like| like > 0));
             blocks.entry(block_slot(case)).or_default().push(Packed {
                 case,
@@ -116,7 +109,6 @@ pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -
                 note,
                 suspect,
             });
-            list.push(outcome);
         }
     }
     let (mut slots, mut packs) = (Vec::new(), Vec::new());

@@ -157,6 +157,17 @@ pub async fn of_gate(db: &mut Db, project: i32, gate: i64) -> Result<Option<Requ
     Ok(query.fetch_optional(db).await?)
 }
 
+/// The open requests whose head is this commit, oldest first.
+pub async fn with_head(db: &mut Db, project: i32, head: &str) -> Result<Vec<Request>> {
+    let query = sqlx::query_as!(
+        Request,
+        "SELECT * FROM requests WHERE project_id = $1 AND head = $2 AND closed_at IS NULL ORDER BY id",
+        project,
+        head
+    );
+    Ok(query.fetch_all(db).await?)
+}
+
 /// Open ones first, and then the newest. `closed` picks those that are, or those that are not.
 pub async fn list(db: &mut Db, project: i32, closed: Option<bool>) -> Result<Vec<Request>> {
     let query = sqlx::query_as!(

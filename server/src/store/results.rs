@@ -203,41 +203,6 @@ pub async fn state(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<i64
         .await?)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Flaky {
-    pub seen_at: Commit,
-    pub made_by: Option<Commit>,
-}
-
-pub async fn flaky(db: &mut Db, setup: i32) -> Result<BTreeMap<CaseId, Flaky>> {
-    let rows = sqlx::query!("SELECT case_id, seen_at, made_by FROM flaky_cases WHERE setup_id = $1", setup)
-        .fetch_all(db)
-        .await?;
-    Ok(rows
-        .into_iter()
-        .map(|row| {
-            (
-                row.case_id as CaseId,
-                Flaky { seen_at: row.seen_at as Commit, made_by: row.made_by.map(i32::cast_unsigned) },
-            )
-        })
-        .collect())
-}
-
-pub async fn replace_flaky(db: &mut Db, setup: i32, flaky: &BTreeMap<CaseId, Flaky>) -> Result<()> {
-    sqlx::query!("DELETE FROM flaky_cases WHERE setup_id = $1", setup).execute(&mut *db).await?;
-    sqlx::query!(
-        "INSERT INTO flaky_cases SELECT $1, id, seen, nullif(made, -1) FROM unnest($2::int[], $3::int[], $4::int[]) AS new (id, seen, made)",
-        setup,
-        &signed(flaky.keys().copied()),
-        &signed(flaky.values().map(|case| case.seen_at)),
-        &flaky.values().map(|case| case.made_by.map_or(-1, u32::cast_signed)).collect::<Vec<_>>()
-    )
-    .execute(db)
-    .await?;
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::Commit;
 use opwatch_model::history::Trial;
 use opwatch_model::plan::Task;
 use opwatch_model::text::{clip, printable};
 use opwatch_model::wire::{Ending, LOG_BYTES, Report, Shard};
+use opwatch_model::{Cell, Commit};
 use serde::Serialize;
 use sqlx::types::Json;
 
@@ -22,33 +22,38 @@ pub struct Run {
     pub ending: Ending,
     pub state: Option<i64>,
     pub trial: Option<Trial>,
+    pub opinions: Option<Vec<Cell>>,
     pub clean: bool,
 }
 
-pub async fn insert(
-    db: &mut Db,
-    job: &Leased,
-    report: &Report,
-    state: Option<i64>,
-    trial: Option<&Trial>,
-) -> Result<i64> {
+/// What a run brought, by its task.
+#[derive(Default)]
+pub struct Yield {
+    pub state: Option<i64>,
+    pub trial: Option<Trial>,
+    pub opinions: Option<Vec<Cell>>,
+}
+
+pub async fn insert(db: &mut Db, job: &Leased, report: &Report, brought: Yield) -> Result<i64> {
+    let opinions = brought.opinions.map(|cells| super::signed(cells.iter().map(|cell| cell.0)));
     let query = sqlx::query_scalar!(
-        "INSERT INTO runs (setup_id, seq, task, ending, reason, state_id, trial, clean, built, seconds, worker, lease, shard, shards)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id",
+        "INSERT INTO runs (setup_id, seq, task, ending, reason, state_id, trial, clean, built, seconds, worker, lease, shard, shards, opinions)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) RETURNING id",
         job.setup_id,
         job.seq,
         serde_json::to_value(&job.task)?,
         report.ending.name(),
         printable(&clip(&report.reason, 2000)),
-        state,
-        trial.map(serde_json::to_value).transpose()?,
+        brought.state,
+        brought.trial.map(serde_json::to_value).transpose()?,
         report.clean,
         report.built,
         report.seconds,
         job.worker.as_deref().unwrap_or_default(),
         job.lease,
         job.shard,
-        job.shards
+        job.shards,
+        opinions.as_deref()
     );
     let id = query.fetch_one(&mut *db).await?;
     if !report.build_log.is_empty() || !report.tool_log.is_empty() {
@@ -103,11 +108,17 @@ pub async fn has_clean(db: &mut Db, setup: i32, commit: i32) -> Result<bool> {
     Ok(query.fetch_one(db).await?)
 }
 
-/// Oldest first.
-pub async fn of_setup(db: &mut Db, setup: i32) -> Result<Vec<Run>> {
+/// A setup's runs, or those at one commit. Oldest first. One that could not run is forgotten once
+/// the commit has run again.
+pub async fn of_setup(db: &mut Db, setup: i32, commit: Option<Commit>) -> Result<Vec<Run>> {
     let query = sqlx::query!(
-        r#"SELECT seq, task AS "task: Json<Task>", shard, shards, ending, state_id, trial AS "trial: Json<Trial>", clean FROM runs WHERE setup_id = $1 ORDER BY id"#,
-        setup
+        r#"SELECT seq, task AS "task: Json<Task>", shard, shards, ending, state_id, trial AS "trial: Json<Trial>", opinions, clean
+           FROM runs r WHERE setup_id = $1 AND ($2::int IS NULL OR seq = $2) AND (ending <> 'could-not-run' OR NOT EXISTS (
+               SELECT FROM runs l WHERE l.setup_id = $1 AND l.seq = r.seq AND l.id > r.id AND l.shard = r.shard
+                  AND l.task->>'do' = 'run' AND l.ending = 'done'))
+           ORDER BY id"#,
+        setup,
+        commit.map(u32::cast_signed)
     );
     let rows = query.fetch_all(db).await?.into_iter();
     rows.map(|row| {
@@ -118,6 +129,7 @@ pub async fn of_setup(db: &mut Db, setup: i32) -> Result<Vec<Run>> {
             ending: row.ending.parse()?,
             state: row.state_id,
             trial: row.trial.map(|trial| trial.0),
+            opinions: row.opinions.map(|cells| cells.into_iter().map(|cell| Cell(cell as u32)).collect()),
             clean: row.clean,
         })
     })
@@ -183,4 +195,40 @@ pub async fn not_run(db: &mut Db, project: i32) -> Result<Vec<Commit>> {
         project
     );
     Ok(super::unsigned(query.fetch_all(db).await?))
+}
+
+/// The setups and commits that are due another try after a run that could not run. The wait is 15 s
+/// and grows fourfold, for six tries. With `at_once` there is neither wait nor limit.
+pub async fn to_retry(db: &mut Db, project: i32, at_once: bool) -> Result<Vec<(i32, Commit)>> {
+    let query = sqlx::query!(
+        "SELECT setup_id, seq FROM (
+             SELECT setup_id, seq, count(DISTINCT r.id) / max(shards) AS tries, max(r.id) AS last, max(created_at) AS at,
+                    (array_agg(shard ORDER BY r.id DESC))[1] AS shard
+             FROM runs r JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
+             WHERE project_id = $1 AND is_current AND ending <> 'done' AND ending = 'could-not-run' AND task->>'do' <> 'errand'
+             GROUP BY 1, 2) f
+         WHERE ($2 OR tries <= 6 AND at + interval '15 s' * 4 ^ (least(tries, 6) - 1) <= now())
+           AND NOT EXISTS (SELECT FROM runs l WHERE l.setup_id = f.setup_id AND l.seq = f.seq AND l.id > last
+                              AND l.shard = f.shard AND l.task->>'do' = 'run')
+           AND NOT EXISTS (SELECT FROM jobs j WHERE j.setup_id = f.setup_id AND j.seq = f.seq)",
+        project,
+        at_once
+    );
+    Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.setup_id, row.seq as Commit)).collect())
+}
+
+/// Makes an upload a run that did not happen, and lets its file be sent again. Returns its commit.
+pub async fn withdraw(db: &mut Db, run: i64, reason: &str) -> Result<Commit> {
+    let query = sqlx::query_scalar!(
+        "WITH withdrawn AS (
+             UPDATE runs SET ending = 'withdrawn', reason = $2, state_id = NULL WHERE id = $1 RETURNING setup_id, seq, shard),
+         forgotten AS (
+             DELETE FROM uploads f USING withdrawn w, setups u, suites s, commits c
+             WHERE u.id = w.setup_id AND s.id = u.suite_id AND c.project_id = s.project_id AND c.seq = w.seq
+               AND f.suite_id = s.id AND f.sha = c.sha AND f.shard = w.shard AND f.body IS NULL)
+         SELECT seq FROM withdrawn",
+        run,
+        printable(reason)
+    );
+    Ok(query.fetch_one(db).await? as Commit)
 }

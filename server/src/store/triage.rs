@@ -12,6 +12,8 @@ pub const BISECTOR: &str = "opwatch";
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Event {
+    #[serde(skip)]
+    pub id: i64,
     pub actor: String,
     pub action: String,
     pub detail: String,
@@ -36,7 +38,7 @@ pub async fn log(db: &mut Db, regression: i64, actor: &str, action: &str, detail
 pub async fn events(db: &mut Db, regression: i64) -> Result<Vec<Event>> {
     let query = sqlx::query_as!(
         Event,
-        "SELECT actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 ORDER BY created_at, id",
+        "SELECT id, actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 ORDER BY created_at, id",
         regression
     );
     Ok(query.fetch_all(db).await?)

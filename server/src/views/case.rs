@@ -27,6 +27,7 @@ pub struct CaseRow {
     pub change: Option<Change>,
     /// The outcome before the change.
     pub before: Option<Outcome>,
+    /// Its runs have disagreed lately.
     pub flaky: bool,
 }
 
@@ -47,7 +48,7 @@ pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<Ca
     let cases: HashMap<CaseId, StoredCase> =
         store::cases::get(db, setup.suite_id, &ids).await?.into_iter().map(|case| (case.id, case)).collect();
     let (outcomes, flaky) =
-        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::results::flaky(db, setup.id).await?);
+        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::flaky::recent(db, setup.id).await?);
     let row = |shift: &Shift| {
         let outcome = outcomes.of(shift.case, shift.after).cloned();
         let failed = outcome.as_ref().filter(|outcome| outcome.status.failing());
@@ -62,7 +63,7 @@ pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<Ca
             outcome,
             change: shift.change().filter(|_| moved),
             before: outcomes.of(shift.case, shift.before).filter(|_| moved).cloned(),
-            flaky: flaky.contains_key(&shift.case),
+            flaky: flaky.contains_key(&shift.case) || shift.after == Cell::FLAKY,
         })
     };
     let mut rows: Vec<CaseRow> = shifts.iter().filter_map(row).collect();
@@ -146,10 +147,8 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         .collect();
     let mut steps: Vec<(Commit, bool, (i32, Shift))> = Vec::new();
     for change in changes.iter().take(HISTORY_COMMITS) {
-        let shifts = store::results::shifts(&mut reader.db, change.setup, &[change.commit])
-            .await?
-            .remove(&change.commit)
-            .unwrap_or_default();
+        let shifts =
+            store::flaky::counted_shifts(&mut reader.db, change.setup, change.neighbour, change.commit).await?;
         let own = shifts
             .binary_search_by_key(&id, |shift| shift.case)
             .ok()
@@ -165,11 +164,10 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         .map(|(step, row)| Step { commit: commits[&step.0].clone(), first: step.1, row })
         .collect();
 
-    let made_flaky_by =
-        match store::results::flaky(&mut reader.db, now.setup.id).await?.get(&id).and_then(|flaky| flaky.made_by) {
-            Some(commit) => Some(reader.commit(commit).await?),
-            None => None,
-        };
+    let made_flaky_by = match store::flaky::recent(&mut reader.db, now.setup.id).await?.remove(&id).flatten() {
+        Some(commit) => Some(reader.commit(commit).await?),
+        None => None,
+    };
     let mut seen_at = reader.commit(row.case.seen_at).await?;
     let path = now.setup.spec.corpus.path_in_repo(&row.case.file);
     if let opwatch_model::wire::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {

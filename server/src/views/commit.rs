@@ -4,23 +4,44 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use opwatch_model::Commit;
+use opwatch_model::plan::Stage;
 use serde::Serialize;
 
-use super::compare::{self, Comparison};
+use super::compare::{self, Comparison, Earlier};
 use super::regression::RegressionView;
-use super::{Filter, Page, Reader, Window};
+use super::{Filter, Page, Reader, Window, admits};
 use crate::store::changes::AtCommit;
 use crate::store::commits::Summary;
 use crate::store::results::Totals;
 use crate::store::{self, runs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, utoipa::ToSchema)]
+/// How much is known of a commit. Over several suites, the first of these that holds for any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum CommitState {
     Pending,
-    Done,
     NotRun,
+    /// Only of a list of changes: no earlier commit has a result to compare with.
+    NotCompared,
+    Done,
+}
+
+/// A list, and how much is known of the commit that it is about.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Stated<T> {
+    /// Unless it is `done`, the list may lack items, or be that of an earlier commit.
+    pub state: CommitState,
+    pub items: Vec<T>,
+    /// The `cursor` of the next page.
+    pub next: Option<String>,
+    pub total: usize,
+}
+
+impl<T> Stated<T> {
+    pub fn new(state: CommitState, Page { items, next, total, .. }: Page<T>) -> Self {
+        Self { state, items, next, total }
+    }
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -33,6 +54,8 @@ pub struct SuiteAtCommit {
     #[serde(flatten)]
     #[schema(value_type = Object)]
     pub totals: Option<Totals>,
+    /// How many cases are set aside here because their runs disagree.
+    pub flaky: u32,
     /// The commit that its changes are counted from.
     pub neighbour: Option<String>,
     /// The run whose logs say most.
@@ -52,6 +75,8 @@ pub struct CommitView {
     pub changes: Vec<AtCommit>,
     /// Those that it may have caused, or fixed.
     pub regressions: Vec<RegressionView>,
+    /// The regressions that first showed here, and that the environment caused.
+    pub environment: Vec<i64>,
     pub runs: Vec<runs::Listed>,
 }
 
@@ -62,7 +87,8 @@ impl CommitView {
     }
 }
 
-pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView> {
+/// Where each suite stands at a commit, and the commit's runs.
+async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(Vec<SuiteAtCommit>, Vec<runs::Listed>)> {
     let project = reader.project.id;
     // Read in the order in which a plan makes them stale, so that work in hand never looks absent.
     let status = store::projects::status(&mut reader.db, project).await?;
@@ -70,12 +96,7 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
     let results = reader.results(Some(&[commit])).await?;
     let runs =
         runs::list(&mut reader.db, project, runs::Filter { commit: Some(commit), ..Default::default() }, 200).await?;
-    let parents = reader.project.graph(&mut reader.db).await?.parents(commit).to_vec();
-    let named = reader
-        .commits(
-            results.iter().filter_map(|result| result.neighbour).chain(parents.iter().copied()).collect::<Vec<_>>(),
-        )
-        .await?;
+    let named = reader.commits(results.iter().filter_map(|result| result.neighbour).collect::<Vec<_>>()).await?;
 
     let mut suites = Vec::new();
     for setup in reader.current_setups() {
@@ -93,30 +114,58 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
         } else {
             CommitState::NotRun
         };
-        let reason = run.map_or("not tested: no head, backfill or bisection has needed it", |run| &run.reason);
+        let untried = match setup.spec.suite.is_imported() {
+            true => "no results were uploaded",
+            false => "not tested: no head, backfill or bisection has needed it",
+        };
+        let reason = run.map_or(untried, |run| &run.reason);
         suites.push(SuiteAtCommit {
             suite: setup.suite,
             state,
             reason: (state == CommitState::NotRun).then(|| reason.to_owned()),
+            flaky: store::flaky::count_aside(&mut reader.db, of_setup, commit).await?,
             totals: result.map(|result| result.totals),
             neighbour: result.and_then(|result| result.neighbour).map(|neighbour| named[&neighbour].sha.clone()),
             run: run.map(|run| run.id),
             earlier_setup: result.is_some_and(|result| !result.is_current),
         });
     }
-    let any = |state| suites.iter().any(|suite| suite.state == state);
-    let state = [CommitState::Pending, CommitState::Done, CommitState::NotRun]
-        .into_iter()
-        .find(|&state| any(state))
-        .unwrap_or(CommitState::Pending);
+    Ok((suites, runs))
+}
+
+/// Over every suite, or the one that is named.
+fn state_of(suites: &[SuiteAtCommit], only: &str) -> CommitState {
+    suites.iter().filter(|own| admits(only, &own.suite)).map(|own| own.state).min().unwrap_or(CommitState::Pending)
+}
+
+pub async fn state(reader: &mut Reader<'_>, commit: Commit, suite: &str) -> Result<CommitState> {
+    Ok(state_of(&suites(reader, commit).await?.0, suite))
+}
+
+/// The state of the commit that a filter names, or else of the first branch's head.
+pub async fn state_at(reader: &mut Reader<'_>, filter: &Filter) -> Result<CommitState> {
+    match reader.head(&filter.at).await? {
+        Some(head) => state(reader, head, &filter.suite).await,
+        None => Ok(CommitState::Pending),
+    }
+}
+
+pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView> {
+    let (project, (suites, runs)) = (reader.project.id, suites(reader, commit).await?);
+    let parents = reader.project.graph(&mut reader.db).await?.parents(commit).to_vec();
+    let named = reader.commits(parents.clone()).await?;
     let mut involved = store::regressions::naming(&mut reader.db, project, commit).await?;
     involved.retain(|regression| {
         regression.found.stands()
             && (regression.found.candidates.contains(&commit) || regression.found.fixed_by() == Some(commit))
     });
+    let blameless =
+        involved.extract_if(.., |own| own.found.stage == Stage::Environment && own.found.fixed_by() != Some(commit));
+    let environment = blameless.map(|regression| regression.id).collect();
     Ok(CommitView {
         commit: reader.commit(commit).await?,
-        state,
+        environment,
+        state: state_of(&suites, ""),
         parents: parents.iter().map(|parent| named[parent].sha.clone()).collect(),
         refs: ref_names(reader, commit),
         suites,
@@ -132,13 +181,19 @@ fn ref_names(reader: &Reader, commit: Commit) -> Vec<String> {
 
 /// How a commit differs from its neighbour.
 pub async fn changes(reader: &mut Reader<'_>, commit: Commit, filter: &Filter, window: Window) -> Result<Comparison> {
-    let mut pairs = Vec::new();
+    let (mut pairs, mut known) = (Vec::new(), state(reader, commit, &filter.suite).await?);
     for result in reader.results(Some(&[commit])).await? {
-        let Some(neighbour) = result.neighbour else { continue };
-        pairs
-            .extend(store::results::state(&mut reader.db, result.setup, neighbour).await?.map(|state| (state, result)));
+        let setup = result.setup;
+        match result.neighbour {
+            Some(commit) => {
+                let state = store::results::state(&mut reader.db, setup, commit).await?;
+                pairs.extend(state.map(|state| (Earlier { setup, commit, state }, result)));
+            }
+            None if admits(&filter.suite, &reader.setup(setup)?.suite) => known = known.min(CommitState::NotCompared),
+            None => {}
+        }
     }
-    compare::of_results(reader, pairs, Vec::new(), filter, window).await
+    compare::of_results(reader, pairs, (known, Vec::new()), filter, window).await
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -177,6 +232,7 @@ pub async fn rows(reader: &mut Reader<'_>, commits: &[Commit]) -> Result<Vec<Com
 /// The commits that `filter.at` reaches, newest first. With `filter.change`, those that made such
 /// a change, or any at all for `any`.
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<CommitRow>> {
+    reader.check(filter).await?;
     let head = reader.head(&filter.at).await?;
     let reached = reader.project.graph(&mut reader.db).await?.reachable(head);
     let commits: Vec<Commit> = match filter.change.as_str() {

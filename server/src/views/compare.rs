@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
+use opwatch_model::history::overrule;
 use opwatch_model::instruction::identity;
 use opwatch_model::{CaseId, Cell, Change, Commit, Difference, Shift};
 use serde::Serialize;
 
 use super::case::CaseRow;
+use super::commit::{self, CommitState};
 use super::{Filter, Page, Reader, Snapshot, Window, admits};
 use crate::store::results::Shown;
 use crate::store::{self, states};
@@ -22,6 +24,8 @@ pub struct OpcodeChanges {
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Comparison {
+    /// Unless it is `done`, the counts and lists may lack changes.
+    pub state: CommitState,
     pub counts: BTreeMap<Change, u32>,
     /// The first few of `opcode_count`, those with breaks first. A `limit` over 50 gives that many.
     pub opcodes: Vec<OpcodeChanges>,
@@ -83,7 +87,7 @@ impl Collector {
         }
     }
 
-    async fn finish(self, reader: &mut Reader<'_>) -> Result<Comparison> {
+    async fn finish(self, reader: &mut Reader<'_>, state: CommitState) -> Result<Comparison> {
         let total = self.opcodes.values().flatten().map(|&cases| cases as usize).sum();
         let page = self.window.cut_of(self.kept.into_iter().flatten(), total);
         let mut rows =
@@ -95,6 +99,7 @@ impl Collector {
         });
         let listed = opcodes.iter().take(if self.window.size > 50 { self.window.size } else { LISTED_OPCODES });
         Ok(Comparison {
+            state,
             counts: named(self.counts),
             opcodes: listed
                 .map(|(name, counts)| OpcodeChanges { opcode: name.to_string(), counts: named(*counts) })
@@ -106,30 +111,36 @@ impl Collector {
     }
 }
 
-/// Compares each result with an earlier state of its suite.
+/// The earlier side of a comparison, in one suite.
+pub struct Earlier {
+    pub setup: i32,
+    pub commit: Commit,
+    pub state: i64,
+}
+
+/// Compares each result with an earlier one of its suite.
 pub async fn of_results(
     reader: &mut Reader<'_>,
-    pairs: Vec<(i64, Shown)>,
-    notes: Vec<String>,
+    pairs: Vec<(Earlier, Shown)>,
+    (state, notes): (CommitState, Vec<String>),
     filter: &Filter,
     window: Window,
 ) -> Result<Comparison> {
+    reader.check(filter).await?;
     let mut collector = Collector::new(window, notes);
     for (earlier, result) in pairs {
-        let (before, after) = (reader.app.states.load(&mut reader.db, earlier).await?, reader.snapshot(result).await?);
-        let flaky = store::results::flaky(&mut reader.db, after.setup.id).await?;
-        let mut shifts = Shift::between(&before, &after.cells);
-        let varying = shifts.extract_if(.., |shift| flaky.contains_key(&shift.case)).count();
+        let (before, after) =
+            (reader.app.states.load(&mut reader.db, earlier.state).await?, reader.snapshot(result).await?);
+        let then = store::flaky::rulings(&mut reader.db, earlier.setup, Some(earlier.commit)).await?;
+        let now = store::flaky::rulings(&mut reader.db, after.setup.id, Some(after.result.commit)).await?;
+        let shifts = overrule(&Shift::between(&before, &after.cells), &then, &now);
         collector.add(filter, &after, shifts.into_iter().filter_map(|shift| Some((shift.change()?, shift))));
-        if varying > 0 {
-            collector.notes.push(format!(
-                "{} of suite {} also differ, and are left out.",
-                opwatch_model::text::count(varying, "flaky case"),
-                after.setup.suite
-            ));
+        if let aside @ 1.. = now.values().filter(|ruling| ruling.aside).count() {
+            let (cases, suite) = (opwatch_model::text::count(aside, "case"), &after.setup.suite);
+            collector.notes.push(format!("Set aside as flaky, and counted as unchanged: {cases} of suite {suite}."));
         }
     }
-    collector.finish(reader).await
+    collector.finish(reader, state).await
 }
 
 pub async fn commits(
@@ -156,13 +167,16 @@ pub async fn commits(
         if same_setup.is_none() {
             notes.push(format!("The config, corpus or environment of suite {} differs between the two, so a change may be no commit's doing.", setup.suite));
         }
-        pairs.push((same_setup.unwrap_or(old.state), new.clone()));
+        let (setup, state) = same_setup.map_or((old.setup, old.state), |state| (new.setup, state));
+        pairs.push((Earlier { setup, commit: from, state }, new.clone()));
     }
-    of_results(reader, pairs, notes, filter, window).await
+    let states = [commit::state(reader, from, &filter.suite).await?, commit::state(reader, to, &filter.suite).await?];
+    of_results(reader, pairs, (states[0].min(states[1]), notes), filter, window).await
 }
 
 /// The same inputs under the variants `filter.from` and `filter.to`, at one commit.
 pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Comparison> {
+    reader.check(filter).await?;
     let mut collector = Collector::new(window, Vec::new());
     let mut counterparts = HashMap::new();
     for now in reader.latest(&filter.at).await? {
@@ -204,7 +218,8 @@ pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) 
         }
         collector.add(filter, &now, changes.into_iter());
     }
-    let mut comparison = collector.finish(reader).await?;
+    let state = commit::state_at(reader, filter).await?;
+    let mut comparison = collector.finish(reader, state).await?;
     for row in &mut comparison.cases.items {
         row.before = counterparts.remove(&(row.suite.clone(), row.case.id));
     }

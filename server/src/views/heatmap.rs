@@ -203,6 +203,7 @@ async fn squares(
 }
 
 pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Heatmap> {
+    reader.check(filter).await?;
     let (mut folded, results, older) = columns(reader, filter).await?;
     folded.reverse();
     let shown: Vec<Commit> = folded.iter().map(|column| column.1).collect();

@@ -19,15 +19,15 @@ pub mod search;
 pub mod standing;
 pub mod verdict;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use opwatch_model::Commit;
+use anyhow::{Context, Result, ensure};
+use opwatch_model::{Change, Commit};
 use serde::{Deserialize, Serialize};
 use sqlx::pool::PoolConnection;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Series};
 use crate::store::commits::Summary;
 use crate::store::projects::Ref;
 use crate::store::results::Shown;
@@ -117,6 +117,13 @@ pub struct Filter {
     pub tried: String,
 }
 
+impl Filter {
+    pub const KEYS: [&str; 15] = [
+        "q", "at", "from", "to", "suite", "variant", "opcode", "form", "flags", "status", "change", "state", "columns",
+        "level", "tried",
+    ];
+}
+
 fn admits(filter: &str, value: &str) -> bool {
     filter.is_empty() || filter == value
 }
@@ -152,6 +159,30 @@ impl<'a> Reader<'a> {
 
     pub fn current_setups(&self) -> Vec<Setup> {
         self.setups.iter().filter(|setup| setup.is_current).cloned().collect()
+    }
+
+    /// Refuses a filter that names what the project lacks, which would look like an empty list.
+    pub async fn check(&mut self, filter: &Filter) -> Result<()> {
+        let lacks = |what: &str, name: &str| Missing::new(format!("{} has no {what} {name:?}.", self.project.name()));
+        let Filter { suite, variant, opcode, change, status, .. } = filter;
+        ensure!(
+            suite.is_empty() || self.project.config.suites.iter().any(|own| own.name == *suite),
+            lacks("suite", suite)
+        );
+        ensure!(["", "any"].contains(&&**change) || change.parse::<Change>().is_ok(), lacks("kind of change", change));
+        ensure!(["", "pass", "fail"].contains(&&**status), lacks("status", status));
+        let (mut has_variant, mut has_opcode) = (variant.is_empty(), opcode.is_empty());
+        for id in self.setups.iter().map(|setup| setup.suite_id).collect::<BTreeSet<_>>() {
+            if !has_variant || !has_opcode {
+                let catalog = self.app.catalogs.get(&mut self.db, id).await?;
+                let fits = |series: &Series| series.variant == *variant || opcodes::target(&series.variant) == variant;
+                has_variant |= catalog.series.iter().any(fits);
+                has_opcode |= catalog.opcodes.contains_key(&**opcode);
+            }
+        }
+        ensure!(has_variant, lacks("variant or target", variant));
+        ensure!(has_opcode, lacks("opcode", opcode));
+        Ok(())
     }
 
     pub async fn commit(&mut self, commit: Commit) -> Result<Summary> {

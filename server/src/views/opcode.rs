@@ -123,6 +123,7 @@ pub async fn history(
     filter: &Filter,
     window: Window,
 ) -> Result<Page<HistoryItem>> {
+    reader.check(filter).await?;
     let names = names(reader, opcode, false).await?;
     let changes = changes(reader, &names, filter).await?;
     history_of(reader, changes, window).await
@@ -219,30 +220,23 @@ async fn moments(
     names: &[String],
     changes: &[store::changes::Counted],
 ) -> Result<HashMap<SeriesKey, Vec<Moment>>> {
-    let mut steps: Vec<(Commit, i32, bool)> =
-        changes.iter().map(|change| (change.commit, change.setup, change.neighbour.is_none())).collect();
+    let mut steps: Vec<(Commit, i32, Option<Commit>)> =
+        changes.iter().map(|change| (change.commit, change.setup, change.neighbour)).collect();
     steps.dedup();
     steps.truncate(TIMELINE_COMMITS);
     let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
     let mut moments: HashMap<SeriesKey, Vec<Moment>> = HashMap::new();
-    for (commit, setup, first) in steps.into_iter().rev() {
-        let suite = reader.setup(setup)?.suite_id;
-        let (catalog, flaky) = (
-            reader.app.catalogs.get(&mut reader.db, suite).await?,
-            store::results::flaky(&mut reader.db, setup).await?,
-        );
-        let shifts =
-            store::results::shifts(&mut reader.db, setup, &[commit]).await?.remove(&commit).unwrap_or_default();
+    for (commit, setup, neighbour) in steps.into_iter().rev() {
+        let (suite, first) = (reader.setup(setup)?.suite_id, neighbour.is_none());
+        let catalog = reader.app.catalogs.get(&mut reader.db, suite).await?;
+        let shifts = store::flaky::counted_shifts(&mut reader.db, setup, neighbour, commit).await?;
         for series in names.iter().flat_map(|name| catalog.series_named(name)) {
             let mut counts: BTreeMap<Change, (u32, bool, bool)> = BTreeMap::new();
             let own = series
                 .cases
                 .iter()
                 .filter_map(|case| Some(shifts[shifts.binary_search_by_key(case, |shift| shift.case).ok()?]));
-            for (change, shift) in own
-                .filter(|shift| first || !flaky.contains_key(&shift.case))
-                .filter_map(|shift| Some((shift.change()?, shift)))
-            {
+            for (change, shift) in own.filter_map(|shift| Some((shift.change()?, shift))) {
                 let count = counts.entry(change).or_default();
                 let fails_now = snapshots
                     .iter()
@@ -300,6 +294,7 @@ async fn shaped_cases(
 }
 
 pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window: Window) -> Result<OpcodeView> {
+    reader.check(filter).await?;
     let names = names(reader, opcode, true).await?;
     let (snapshots, changes) = (reader.latest(&filter.at).await?, changes(reader, &names, filter).await?);
     let mut moments = moments(reader, &snapshots, &names, &changes).await?;

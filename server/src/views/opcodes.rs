@@ -72,6 +72,7 @@ pub fn rows(snapshots: &[Snapshot], filter: &Filter) -> Vec<OpcodeRow> {
 }
 
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<OpcodeRow>> {
+    reader.check(filter).await?;
     Ok(window.cut(rows(&reader.latest(&filter.at).await?, filter)))
 }
 

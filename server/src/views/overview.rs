@@ -20,8 +20,12 @@ const TREND_POINTS: usize = 120;
 pub struct Health {
     pub name: String,
     pub head: Option<Summary>,
+    /// The head's. Unless it is `done`, the rest may be about an earlier commit.
+    pub state: commit::CommitState,
     #[serde(flatten)]
     pub totals: Totals,
+    /// How many cases are set aside because their runs disagree.
+    pub flaky: u32,
     pub open: Page<RegressionView>,
     pub jobs: usize,
     /// What stands between the project and its first result.
@@ -36,8 +40,11 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
     let (status, jobs) =
         (store::projects::status(&mut reader.db, project).await?, store::jobs::list(&mut reader.db, project).await?);
     let (head, snapshots) = (reader.head(at).await?, reader.latest(at).await?);
-    let mut totals = Totals::default();
-    snapshots.iter().for_each(|now| totals += now.result.totals);
+    let (mut totals, mut flaky) = (Totals::default(), 0);
+    for now in &snapshots {
+        totals += now.result.totals;
+        flaky += store::flaky::count_aside(&mut reader.db, now.setup.id, now.result.commit).await?;
+    }
     let failed = store::runs::list(
         &mut reader.db,
         project,
@@ -62,7 +69,9 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
     Ok(Health {
         name: reader.project.name().to_owned(),
         head: reader.commits(head).await?.into_values().next(),
+        state: commit::state_at(reader, &Filter { at: at.into(), ..Filter::default() }).await?,
         totals,
+        flaky,
         open: reader.regressions_where(regressions, |regression| regression.found.state == State::Open).await?,
         jobs: jobs.len(),
         waiting: waiting.map(str::to_owned),
@@ -76,6 +85,7 @@ pub struct Trend {
     pub suite: String,
     #[serde(flatten)]
     pub totals: Totals,
+    /// How many cases have varied lately, on any branch.
     pub flaky: usize,
     /// At the branch's newest tested commits, oldest first.
     pub points: Vec<Totals>,
@@ -175,7 +185,7 @@ pub async fn view(reader: &mut Reader<'_>, at: &str) -> Result<Overview> {
         let own = results.iter().filter(|result| result.suite == setup.suite_id && line.contains(result.commit));
         let mut points: Vec<Totals> = own.map(|result| result.totals).take(TREND_POINTS).collect();
         points.reverse();
-        let flaky = store::results::flaky(&mut reader.db, setup.id).await?.len();
+        let flaky = store::flaky::recent(&mut reader.db, setup.id).await?.len();
         trends.extend(points.last().copied().map(|totals| Trend { suite: setup.suite, totals, flaky, points }));
     }
     let changed = |change: &str| Filter { at: at.to_owned(), change: change.to_owned(), ..Filter::default() };

@@ -60,6 +60,8 @@ pub async fn view(reader: &mut Reader<'_>, window: Window) -> Result<Queue> {
 pub struct RunView {
     #[serde(flatten)]
     pub run: runs::Listed,
+    /// It is a results file from other CI, which can be withdrawn.
+    pub upload: bool,
     pub build_log: String,
     pub tool_log: String,
 }
@@ -70,5 +72,6 @@ pub async fn run(reader: &mut Reader<'_>, id: i64) -> Result<RunView> {
         .pop();
     let run = found.ok_or_else(|| Missing::new(format!("There is no run {id}.")))?;
     let (build_log, tool_log) = runs::logs(&mut reader.db, id).await?;
-    Ok(RunView { run, build_log, tool_log })
+    let upload = reader.setup(run.setup_id)?.spec.suite.is_imported();
+    Ok(RunView { run, upload, build_log, tool_log })
 }

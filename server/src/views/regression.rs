@@ -1,6 +1,6 @@
 //! Regressions, as lists show them.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use opwatch_model::kinship::Relation;
 use opwatch_model::plan::Stage;
@@ -10,7 +10,7 @@ use opwatch_model::{Commit, Difference};
 use serde::Serialize;
 
 use super::causes::Cause;
-use super::{Filter, Page, Reader, Window, admits};
+use super::{Filter, Missing, Page, Reader, Window, admits};
 use crate::store;
 use crate::store::commits::Summary;
 use crate::store::regressions::Regression;
@@ -26,7 +26,7 @@ pub struct RegressionView {
     pub id: i64,
     /// `None` until one commit is left, and confirmed.
     pub culprit: Option<String>,
-    /// Oldest first.
+    /// Oldest first. There are none where the environment is to blame.
     pub candidates: Vec<String>,
     pub opcodes: Vec<String>,
     pub cases: u32,
@@ -81,7 +81,8 @@ impl RegressionView {
             }
             Stage::Paused => format!("{candidates}; a limit stopped the bisection here, or no worker runs the suite"),
             Stage::Confirming => format!("{candidates}; rerunning to confirm"),
-            Stage::Unconfirmed => format!("{candidates}, not confirmed: the reruns could not be done"),
+            Stage::Unconfirmed => format!("{candidates}, not confirmed: the reruns could not be done, or varied"),
+            Stage::Environment => "the environment changed; no commit is to blame".into(),
             Stage::Hidden => format!("{candidates}, which can't be told apart: all but the last did not build or run"),
         }
     }
@@ -93,7 +94,12 @@ impl Reader<'_> {
             .iter()
             .flat_map(|regression| regression.found.candidates.iter().chain(&regression.found.fix_candidates));
         let commits = self.commits(named.copied().collect::<Vec<_>>()).await?;
-        let shas = |list: &[Commit]| list.iter().map(|commit| commits[commit].sha.clone()).collect();
+        let shas = |list: &[Commit], stage| {
+            list.iter()
+                .filter(|_| stage != Some(Stage::Environment))
+                .map(|commit| commits[commit].sha.clone())
+                .collect()
+        };
         let view = |regression: &Regression| {
             let found = &regression.found;
             let [culprit_commit, fix_commit] =
@@ -101,7 +107,7 @@ impl Reader<'_> {
             RegressionView {
                 id: regression.id,
                 culprit: culprit_commit.as_ref().map(|commit| commit.sha.clone()),
-                candidates: shas(&found.candidates),
+                candidates: shas(&found.candidates, Some(found.stage)),
                 opcodes: found.opcodes.clone(),
                 cases: found.cases,
                 fixed_by: fix_commit.as_ref().map(|commit| commit.sha.clone()),
@@ -110,7 +116,7 @@ impl Reader<'_> {
                 difference: found.worst,
                 causes: found.causes.clone(),
                 open_on: found.open_on.clone(),
-                fix_candidates: shas(&found.fix_candidates),
+                fix_candidates: shas(&found.fix_candidates, found.fix_stage),
                 split_from: regression.split_from,
                 merged_into: regression.merged_into,
                 related: regression.related.map(|(id, relation)| Related { id, relation }),
@@ -145,6 +151,9 @@ impl Reader<'_> {
 
 /// Without a `state`, the open and the fixed ones.
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<RegressionView>> {
+    reader.check(filter).await?;
+    let known = ["", "all"].contains(&&*filter.state) || filter.state.parse::<State>().is_ok();
+    ensure!(known, Missing::new(format!("No regression can be in the state {:?}.", filter.state)));
     let wanted = |Regression { found, .. }: &Regression| {
         let state = match filter.state.as_str() {
             "" => matches!(found.state, State::Open | State::Fixed),

@@ -6,15 +6,18 @@ use anyhow::Result;
 use opwatch_model::regression::{State, Triage};
 use opwatch_model::text::count;
 
+use crate::store::jobs::Queued;
 use crate::store::projects::Ref;
 use crate::store::{self, Db};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Head {
-    /// Some suite has yet to try it.
+    /// Some suite has yet to try it, or cases that changed are still being run again.
     Untested,
     /// A build or a suite failed there.
     NotRun,
+    /// Some suite ran, and none of its cases passes.
+    NonePass,
     Tested,
 }
 
@@ -23,6 +26,8 @@ pub struct Standing {
     /// Those that the branch still has, less the intended ones.
     pub regressions: usize,
     pub opcodes: Vec<String>,
+    /// How many cases are set aside at the head.
+    pub flaky: u32,
 }
 
 impl Standing {
@@ -31,29 +36,38 @@ impl Standing {
             _ if self.regressions > 0 => count(self.regressions, "regression"),
             Head::Untested => "testing".into(),
             Head::NotRun => "not run".into(),
+            Head::NonePass => "no case passes".into(),
+            Head::Tested if self.flaky > 0 => format!("no regressions, {} flaky", self.flaky),
             Head::Tested => "no regressions".into(),
         }
     }
 }
 
 pub async fn of(db: &mut Db, project: i32, branches: &[&Ref]) -> Result<Vec<Standing>> {
-    let heads: Vec<_> = branches.iter().map(|branch| branch.commit).collect();
-    let suites = store::setups::current(db, project).await?.len().max(1);
-    let results = store::results::shown(db, project, Some(&heads)).await?;
-    let tested = |head| results.iter().filter(|result| result.commit == head).count() >= suites;
-    let not_run =
-        if heads.iter().all(|&head| tested(head)) { Vec::new() } else { store::runs::not_run(db, project).await? };
+    let setups = store::setups::current(db, project).await?;
     let mut regressions = store::regressions::list(db, project, None).await?;
     regressions.retain(|regression| regression.found.state == State::Open && regression.triage != Triage::Intended);
-    let standing = |branch: &&Ref| {
+    // A break is no regression until it has been run again, or a good build has judged it.
+    let undecided = |job: &Queued| !job.done && job.purpose == "bisect" && job.task != "run";
+    let (deciding, mut standings) = (store::jobs::list(db, project).await?.iter().any(undecided), Vec::new());
+    for branch in branches {
         let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));
         let opcodes: BTreeSet<&String> = open.clone().flat_map(|regression| &regression.found.opcodes).collect();
-        let head = match branch.commit {
-            head if tested(head) => Head::Tested,
-            head if not_run.contains(&head) => Head::NotRun,
-            _ => Head::Untested,
+        let (regressions, mut flaky, mut passing) = (open.count(), 0, Vec::new());
+        for setup in &setups {
+            if store::results::state(db, setup.id, branch.commit).await?.is_some() {
+                passing.push(store::results::totals(db, setup.id, branch.commit).await?.passing);
+                flaky += store::flaky::count_aside(db, setup.id, branch.commit).await?;
+            }
+        }
+        let tested = passing.len() >= setups.len().max(1);
+        let head = match () {
+            () if !tested && store::runs::not_run(db, project).await?.contains(&branch.commit) => Head::NotRun,
+            () if !tested || deciding && regressions == 0 => Head::Untested,
+            () if passing.contains(&0) => Head::NonePass,
+            () => Head::Tested,
         };
-        Standing { head, regressions: open.count(), opcodes: opcodes.into_iter().cloned().collect() }
-    };
-    Ok(branches.iter().map(standing).collect())
+        standings.push(Standing { head, regressions, opcodes: opcodes.into_iter().cloned().collect(), flaky });
+    }
+    Ok(standings)
 }

@@ -169,7 +169,14 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
         }
         releases.push(Release { tag, failing });
     }
-    let newest: Vec<_> = stored[0].found.candidates.iter().rev().take(LISTED_CANDIDATES).copied().collect();
+    let newest: Vec<_> = stored[0]
+        .found
+        .candidates
+        .iter()
+        .rev()
+        .take(LISTED_CANDIDATES.min(regression.candidates.len()))
+        .copied()
+        .collect();
     let mut suspects = reader.commits(newest.clone()).await?;
     let commit = match regression.culprit_commit.clone() {
         Some(commit) => Some(culprit(reader, commit, regression.opcodes.clone()).await?),
@@ -201,7 +208,9 @@ pub async fn cases(reader: &mut Reader<'_>, id: i64, window: Window) -> Result<P
     for part in store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await? {
         if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
             let cells = reader.app.states.load(&mut reader.db, state).await?;
-            shifts.extend(part.cases.iter().map(|case| (part.setup, standing(case, states::get(&cells, case)))));
+            let rulings = store::flaky::rulings(&mut reader.db, part.setup, Some(part.bad)).await?;
+            let cell = |case| rulings.get(&case).map_or(states::get(&cells, case), |ruling| ruling.counts_as);
+            shifts.extend(part.cases.iter().map(|case| (part.setup, standing(case, cell(case)))));
         }
     }
     shifts.sort_by_key(|(_, shift)| shift.after.difference());
@@ -231,6 +240,10 @@ pub fn plain(row: &CaseRow) -> String {
 }
 
 impl Verdict {
+    pub fn newest_event(&self) -> i64 {
+        self.events.iter().map(|event| event.id).max().unwrap_or(0)
+    }
+
     /// A bug report. All that came from the repository or the tool stands in code spans and fences.
     pub fn markdown(&self) -> String {
         let regression = &self.regression;

@@ -27,7 +27,7 @@ impl Caller {
     }
 
     pub fn may_read(&self, project: &Project) -> bool {
-        !project.config.private || self.may(Scope::Read, project)
+        !project.config.is_private() || self.may(Scope::Read, project)
     }
 
     /// The caller's name, if they have the scope.

@@ -10,9 +10,9 @@ use axum::{Json, Router};
 
 use super::error::Result;
 use super::request::InProject;
-use crate::App;
 use crate::views::Missing;
 use crate::views::standing::{self, Head};
+use crate::{App, store};
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/projects/{project}/badge.svg", get(svg)).route("/projects/{project}/badge.json", get(json))
@@ -29,19 +29,23 @@ struct Badge {
 
 impl Badge {
     async fn of(at: &InProject) -> Result<Self> {
+        at.allow_only(&["at"])?;
         let (mut reader, name) = (at.reader().await?, at.filter.at.as_str());
         let branch = reader.refs.iter().find(|watched| !watched.is_tag && (name.is_empty() || watched.name == name));
         if branch.is_none() && !name.is_empty() {
             return Err(Missing::new(format!("{} has no watched branch {name:?}.", at.project.name())).into());
         }
         let standing = standing::of(&mut reader.db, at.project.id, branch.as_slice()).await?.pop();
-        let color = match standing.as_ref().map(|standing| (standing.regressions, standing.head)) {
-            Some((1.., _)) => "c62828",
-            Some((_, Head::Tested)) => "2e7d32",
-            Some((_, Head::NotRun)) => "9a6700",
-            Some((_, Head::Untested)) | None => "6e7781",
+        let stale = store::projects::status(&mut reader.db, at.project.id).await?.error.is_some();
+        let (color, message) = match standing.map(|standing| (standing.regressions, standing.head, standing.words())) {
+            Some((1.., _, words)) => ("c62828", words),
+            // The branch may have moved on since it was last fetched.
+            Some((_, Head::Tested, _)) if stale => ("9a6700", "out of date".into()),
+            Some((_, Head::Tested, words)) => ("2e7d32", words),
+            Some((_, Head::NotRun | Head::NonePass, words)) => ("9a6700", words),
+            Some((_, Head::Untested, words)) => ("6e7781", words),
+            None => ("6e7781", "no results".into()),
         };
-        let message = standing.map_or("no results".into(), |standing| standing.words());
         Ok(Self { label: at.project.name().to_owned(), message, color })
     }
 

@@ -66,6 +66,7 @@ impl<E: Into<anyhow::Error>> From<E> for Error {
             Some(UploadError::UnknownBase) => StatusCode::CONFLICT,
             Some(UploadError::Malformed(..)) => StatusCode::BAD_REQUEST,
             None if error.is::<crate::inquiries::TooMany>() => StatusCode::TOO_MANY_REQUESTS,
+            None if error.is::<crate::actions::Conflict>() => StatusCode::CONFLICT,
             None if error.is::<Missing>() => StatusCode::NOT_FOUND,
             None if error.is::<Invalid>() || error.is::<RangeError>() => StatusCode::UNPROCESSABLE_ENTITY,
             None if error.is::<ConfigError>() => StatusCode::SERVICE_UNAVAILABLE,

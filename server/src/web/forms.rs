@@ -15,7 +15,8 @@ use super::auth::{self, COOKIE};
 use super::error::Result;
 use super::links::Links;
 use super::request::{InProject, Visit};
-use crate::actions::{self, TriageRequest};
+use crate::actions::{self, Shown, TriageRequest};
+use crate::gates::OverrideRequest;
 use crate::{App, RangeRequest};
 
 pub fn routes() -> Router<Arc<App>> {
@@ -29,6 +30,8 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/projects/{project}/regressions/{regression}/triage", post(triage))
         .route("/projects/{project}/commits/{commit}/rerun", post(rerun))
         .route("/projects/{project}/gates/{gate}/accept", post(accept))
+        .route("/projects/{project}/gates/{gate}/override", post(overrule))
+        .route("/projects/{project}/runs/{run}/withdraw", post(withdraw))
         .route("/projects/{project}/bisections", post(bisect))
         .route("/projects/{project}/jobs/{job}/cancel", post(cancel))
         .route("/projects/{project}/jobs/{job}/retry", post(retry))
@@ -81,11 +84,17 @@ struct TriageForm {
     bug: Option<String>,
     comment: Option<String>,
     rerun: Option<String>,
+    shown_triage: Option<Triage>,
+    #[serde(default)]
+    shown_bug: String,
+    #[serde(default)]
+    shown_event: i64,
 }
 
 async fn triage(at: InProject, Form(form): Form<TriageForm>) -> Result<Redirect> {
+    let shown = form.shown_triage.map(|triage| Shown { triage, bug: form.shown_bug, event: form.shown_event });
     let request =
-        TriageRequest { triage: form.triage, bug: form.bug, comment: form.comment, rerun: form.rerun.is_some() };
+        TriageRequest { triage: form.triage, bug: form.bug, comment: form.comment, rerun: form.rerun.is_some(), shown };
     let id = actions::triage(&at.app, &at.project, at.actor()?, at.number("regression")?, request).await?;
     Ok(Redirect::to(&format!("{}#triage", at.links.regression(id))))
 }
@@ -100,6 +109,17 @@ async fn rerun(at: InProject) -> Result<Redirect> {
 async fn accept(at: InProject) -> Result<Redirect> {
     crate::gates::accept(&at.app, &at.project, at.actor()?, at.number("gate")?).await?;
     Ok(Redirect::to(&at.links.gate(at.param("gate"))))
+}
+
+async fn overrule(at: InProject, Form(request): Form<OverrideRequest>) -> Result<Redirect> {
+    crate::gates::overrule(&at.app, &at.project, at.actor()?, at.number("gate")?, &request).await?;
+    Ok(Redirect::to(&at.links.gate(at.param("gate"))))
+}
+
+async fn withdraw(at: InProject) -> Result<Redirect> {
+    let run = at.number("run")?;
+    crate::uploads::withdraw(&at.app, &at.project, at.actor()?, run).await?;
+    Ok(Redirect::to(&at.links.run(run)))
 }
 
 async fn bisect(at: InProject, Form(request): Form<RangeRequest>) -> Result<Redirect> {

@@ -28,7 +28,7 @@ pub async fn receive(
     // To a sender who lacks its secret, a private project looks like none at all.
     let refuse = |detail: String| {
         tracing::debug!(project = project.name(), "refused a webhook: {detail}");
-        if project.config.private { unknown() } else { Error::new(StatusCode::UNAUTHORIZED, detail) }
+        if project.config.is_private() { unknown() } else { Error::new(StatusCode::UNAUTHORIZED, detail) }
     };
     let Some((webhook, secret)) = project.config.webhook.as_ref().zip(project.outside.webhook_secret.as_ref()) else {
         return Err(refuse("the project has no `webhook` in its config, so no signature can be checked".into()));

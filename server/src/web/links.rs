@@ -40,7 +40,7 @@ pub struct Links {
     pub base: String,
     /// This page's path, without the prefix.
     pub path: String,
-    query: String,
+    pub query: String,
     pub host: String,
     public_url: Option<String>,
     pub user: Option<String>,

@@ -18,6 +18,7 @@ use prometheus_client::registry::Registry;
 use super::auth::{Caller, Credentials};
 use super::error::Result;
 use crate::store::metrics::Figures;
+use crate::supervisor::Supervisor;
 use crate::{App, Project, store};
 
 type Labels = Vec<(&'static str, String)>;
@@ -28,13 +29,14 @@ pub struct Metrics {
     seconds: Family<Labels, Histogram>,
     pub leases_lost: Counter,
     pub reload_failed: Gauge,
+    pub supervisor: Supervisor,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
         let buckets: fn() -> Histogram = || Histogram::new([0.005, 0.02, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
-        let (requests, leases_lost, reload_failed) = Default::default();
-        Self { requests, seconds: Family::new_with_constructor(buckets), leases_lost, reload_failed }
+        let (requests, leases_lost, reload_failed, supervisor) = Default::default();
+        Self { requests, seconds: Family::new_with_constructor(buckets), leases_lost, reload_failed, supervisor }
     }
 }
 
@@ -104,6 +106,12 @@ pub async fn scrape(State(app): State<Arc<App>>, request: Request) -> Result<Res
     registry.register("database_up", "1 when the database answered this scrape", ConstGauge::new(i64::from(up)));
     registry.register("reload_failed", "1 when the last reload of the config was refused", own.reload_failed.clone());
     registry.register("leases_lost", "Jobs whose worker vanished", own.leases_lost.clone());
+    registry.register("task_restarts", "Background tasks that died or stalled", own.supervisor.restarts.clone());
+    registry.register(
+        "tasks_failing",
+        "Those of them that have yet to get going again",
+        own.supervisor.failing.clone(),
+    );
     registry.register("http_requests", "Requests answered", own.requests.clone());
     registry.register("http_request_seconds", "Time until a reply began", own.seconds.clone());
     registry.register("build", "The release", Info::new([("version", env!("CARGO_PKG_VERSION"))]));

@@ -19,7 +19,7 @@ pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/livez", get(async || "ok\n")).route("/healthz", get(health)).route("/readyz", get(ready))
 }
 
-async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {
+async fn ping(app: &App) -> Result<&'static str> {
     let ping = async { store::ping(&mut *app.db().await?).await };
     match tokio::time::timeout(PATIENCE, ping).await {
         Ok(Ok(())) => Ok("ok\n"),
@@ -27,9 +27,15 @@ async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {
     }
 }
 
-async fn ready(app: State<Arc<App>>) -> Result<&'static str> {
+async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {
+    app.check_tasks().map_err(|fault| Error::new(StatusCode::SERVICE_UNAVAILABLE, fault.to_string()))?;
+    ping(&app).await
+}
+
+/// Pages are served whatever becomes of the background tasks.
+async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
     if app.dismissing.load(Ordering::Relaxed) {
         return Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping."));
     }
-    health(app).await
+    ping(&app).await
 }

@@ -20,6 +20,9 @@ pub const MOST_ITEMS: usize = 50_000;
 /// The longest query string.
 const QUERY_BYTES: usize = 8192;
 
+/// The keys of a query that are no filter.
+const OTHER_KEYS: [&str; 6] = ["cursor", "limit", "format", "next", "token", "shard"];
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Export {
@@ -61,11 +64,23 @@ impl FromRequestParts<Arc<App>> for Visit {
             Links::new(app, parts.extensions.get::<OriginalUri>().map_or(&parts.uri, |original| &original.0));
         links.enter(&caller, None);
         links.host = parts.headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default().to_owned();
-        Ok(Self { app: app.clone(), caller, filter, links, paging, params })
+        let visit = Self { app: app.clone(), caller, filter, links, paging, params };
+        visit.allow_only(&[&Filter::KEYS[..], &OTHER_KEYS].concat())?;
+        Ok(visit)
     }
 }
 
 impl Visit {
+    /// Refuses any other key in the query, since a misspelt filter would look like an answer. What
+    /// other sites add to a link is let through.
+    pub fn allow_only(&self, keys: &[&str]) -> Result<()> {
+        let mut given = form_urlencoded::parse(self.links.query.as_bytes()).map(|(key, _)| key);
+        match given.find(|key| !keys.contains(&&**key) && !key.starts_with("utm_") && !key.ends_with("clid")) {
+            Some(key) => Err(Error::new(StatusCode::BAD_REQUEST, format!("This address takes no query key {key:?}."))),
+            None => Ok(()),
+        }
+    }
+
     pub fn export(&self) -> Option<Export> {
         self.paging.format
     }

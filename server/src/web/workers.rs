@@ -14,9 +14,10 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
+use opwatch_model::Commit;
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{
-    BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
+    Beside, BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
 };
 use tempfile::SpooledTempFile;
 use tokio::io::AsyncWriteExt;
@@ -146,23 +147,33 @@ async fn context<'a>(app: &'a App, db: &mut Db, job: &Leased) -> anyhow::Result<
 async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
     let (project, setup) = context(app, db, job).await?;
     let spec = setup.spec.0;
+    let corpus = async |db: &mut Db, from: Option<Commit>| match (spec.corpus.clone(), from) {
+        (Corpus::Checkout { path }, Some(from)) => {
+            anyhow::Ok(Corpus::Commit { commit: store::commits::summary(db, project.id, from).await?.sha, path })
+        }
+        (corpus, _) => Ok(corpus),
+    };
+    let mut clean = store::runs::has_clean(db, setup.id, job.seq).await?;
     let (work, from) = match &job.task.0 {
         Task::Run | Task::CleanRun => (Work::All, None),
         Task::Errand { errand } => (Work::Errand { errand: errand.clone() }, None),
-        Task::Repeat { cases, times, from } => (
-            Work::Repeat { selection: store::cases::selection(db, setup.suite_id, cases).await?, times: *times },
-            *from,
-        ),
+        Task::Explain { cells } => {
+            (Work::Explain { verdicts: crate::opinions::questions(db, setup.suite_id, cells).await? }, None)
+        }
+        Task::Repeat { cases, times, from, before } => {
+            let (selection, mut beside) = (store::cases::selection(db, setup.suite_id, cases).await?, None);
+            if let Some(before) = before {
+                let commit = store::commits::summary(db, project.id, before.commit).await?.sha;
+                beside = Some(Beside { commit, corpus: corpus(db, before.from).await? });
+                clean |= store::runs::has_clean(db, setup.id, before.commit as i32).await?;
+            }
+            (Work::Repeat { selection, times: *times, beside }, *from)
+        }
         Task::Borrow { cases, from } => {
             (Work::Only(store::cases::selection(db, setup.suite_id, cases).await?), Some(*from))
         }
     };
-    let corpus = match (spec.corpus, from) {
-        (Corpus::Checkout { path }, Some(from)) => {
-            Corpus::Commit { commit: store::commits::summary(db, project.id, from).await?.sha, path }
-        }
-        (corpus, _) => corpus,
-    };
+    let corpus = corpus(db, from).await?;
     let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
     let build = match job.task.0 {
         Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
@@ -171,7 +182,7 @@ async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
         _ if isolated => BuildMode::Clean,
         Task::Run | Task::Errand { .. } => BuildMode::Any,
         Task::CleanRun => BuildMode::Clean,
-        _ if store::runs::has_clean(db, setup.id, job.seq).await? => BuildMode::Clean,
+        _ if clean => BuildMode::Clean,
         _ => BuildMode::Any,
     };
     Ok(Job {
@@ -222,10 +233,13 @@ async fn submodules(
     State(app): State<Arc<App>>,
     Worker(caller): Worker,
     Path(lease): Path<String>,
+    Json(commit): Json<String>,
 ) -> Result<Json<Vec<Submodule>>> {
     let mut db = app.db().await?;
     let (job, project, _) = held(&app, &mut db, &caller, &lease).await?;
-    let commit = store::commits::summary(&mut db, project.id, job.seq as u32).await?;
+    let commit = store::commits::find(&mut db, project.id, &commit).await?;
+    let commit = commit.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "the project has no such commit"))?;
+    let commit = store::commits::summary(&mut db, project.id, commit).await?;
     drop(db);
     // A first failure may be the network's. One that lasts is the commit's.
     let status = if job.attempts < 2 { StatusCode::BAD_GATEWAY } else { StatusCode::UNPROCESSABLE_ENTITY };

@@ -10,7 +10,7 @@ use super::params::{At, Changing, OfChange, OfOpcode, OfSuite, Paged, TwoCommits
 use super::{PAGE, Routes};
 use crate::actions;
 use crate::views::case::CaseRow;
-use crate::views::commit::{CommitRow, CommitState, CommitView};
+use crate::views::commit::{CommitRow, CommitState, CommitView, Stated};
 use crate::views::compare::Comparison;
 use crate::views::{self, Page};
 use crate::web::error::Result;
@@ -49,12 +49,13 @@ async fn get_commit(at: InProject) -> Result<Json<CommitView>> {
     get,
     path = "/projects/{project}/commits/{commit}/changes",
     params(OfSuite, OfOpcode, OfChange, Paged),
-    responses((status = OK, body = Page<CaseRow>))
+    responses((status = OK, body = Stated<CaseRow>))
 )]
-async fn list_commit_changes(at: InProject) -> Result<Json<Page<CaseRow>>> {
+async fn list_commit_changes(at: InProject) -> Result<Json<Stated<CaseRow>>> {
     let mut reader = at.reader().await?;
     let commit = reader.find(at.param("commit")).await?;
-    Ok(Json(views::commit::changes(&mut reader, commit, &at.filter, at.window(PAGE)).await?.cases))
+    let changes = views::commit::changes(&mut reader, commit, &at.filter, at.window(PAGE)).await?;
+    Ok(Json(Stated::new(changes.state, changes.cases)))
 }
 
 #[derive(Serialize, ToSchema)]

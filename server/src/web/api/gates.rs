@@ -8,13 +8,17 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Routes, Sent, body};
-use crate::gates::{self, Ask};
+use crate::gates::{self, Ask, OverrideRequest};
 use crate::views::gate::{GateView, view};
 use crate::web::error::Result;
 use crate::web::request::InProject;
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(open_gate)).routes(routes!(get_gate)).routes(routes!(accept_gate))
+    Routes::default()
+        .routes(routes!(open_gate))
+        .routes(routes!(get_gate))
+        .routes(routes!(accept_gate))
+        .routes(routes!(override_gate))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -55,5 +59,19 @@ async fn get_gate(at: InProject) -> Result<Json<GateView>> {
 #[utoipa::path(post, path = "/projects/{project}/gates/{gate}/accept", responses((status = NO_CONTENT)))]
 async fn accept_gate(at: InProject) -> Result<StatusCode> {
     gates::accept(&at.app, &at.project, at.actor()?, at.number("gate")?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Lets a gate's commit pass whatever its runs show, and records who did so and why.
+///
+/// Needs the scope `triage`.
+#[utoipa::path(
+    post,
+    path = "/projects/{project}/gates/{gate}/override",
+    request_body = OverrideRequest,
+    responses((status = NO_CONTENT))
+)]
+async fn override_gate(at: InProject, request: Sent<OverrideRequest>) -> Result<StatusCode> {
+    gates::overrule(&at.app, &at.project, at.actor()?, at.number("gate")?, &body(request)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -9,6 +9,7 @@ use super::params::{
 };
 use super::{PAGE, Routes};
 use crate::views::case::{CaseRow, CaseView};
+use crate::views::commit::{Stated, state_at};
 use crate::views::compare::Comparison;
 use crate::views::opcode::{HistoryItem, OpcodeView};
 use crate::views::opcodes::OpcodeRow;
@@ -32,10 +33,12 @@ pub fn routes() -> Routes {
     get,
     path = "/projects/{project}/opcodes",
     params(At, OfSuite, OfVariant, WhichOpcodes, Paged),
-    responses((status = OK, body = Page<OpcodeRow>))
+    responses((status = OK, body = Stated<OpcodeRow>))
 )]
-async fn list_opcodes(at: InProject) -> Result<Json<Page<OpcodeRow>>> {
-    Ok(Json(views::opcodes::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+async fn list_opcodes(at: InProject) -> Result<Json<Stated<OpcodeRow>>> {
+    let mut reader = at.reader().await?;
+    let state = state_at(&mut reader, &at.filter).await?;
+    Ok(Json(Stated::new(state, views::opcodes::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// An opcode and its other encodings, under each variant and at each release.
@@ -56,10 +59,15 @@ async fn get_opcode(at: InProject) -> Result<Json<OpcodeView>> {
     get,
     path = "/projects/{project}/opcodes/{opcode}/history",
     params(Reaching, OfSuite, OfChange, Paged),
-    responses((status = OK, body = Page<HistoryItem>))
+    responses((status = OK, body = Stated<HistoryItem>))
 )]
-async fn list_opcode_history(at: InProject) -> Result<Json<Page<HistoryItem>>> {
-    Ok(Json(views::opcode::history(&mut at.reader().await?, at.param("opcode"), &at.filter, at.window(PAGE)).await?))
+async fn list_opcode_history(at: InProject) -> Result<Json<Stated<HistoryItem>>> {
+    let mut reader = at.reader().await?;
+    let state = state_at(&mut reader, &at.filter).await?;
+    Ok(Json(Stated::new(
+        state,
+        views::opcode::history(&mut reader, at.param("opcode"), &at.filter, at.window(PAGE)).await?,
+    )))
 }
 
 /// A case with its history.
@@ -74,9 +82,11 @@ async fn get_case(at: InProject) -> Result<Json<CaseView>> {
 }
 
 /// The passing cases whose expectation looks wrong.
-#[utoipa::path(get, path = "/projects/{project}/suspects", params(At, Paged), responses((status = OK, body = Page<CaseRow>)))]
-async fn list_suspects(at: InProject) -> Result<Json<Page<CaseRow>>> {
-    Ok(Json(views::overview::suspects(&mut at.reader().await?, &at.filter.at, at.window(PAGE)).await?))
+#[utoipa::path(get, path = "/projects/{project}/suspects", params(At, Paged), responses((status = OK, body = Stated<CaseRow>)))]
+async fn list_suspects(at: InProject) -> Result<Json<Stated<CaseRow>>> {
+    let mut reader = at.reader().await?;
+    let state = state_at(&mut reader, &at.filter).await?;
+    Ok(Json(Stated::new(state, views::overview::suspects(&mut reader, &at.filter.at, at.window(PAGE)).await?)))
 }
 
 /// Every variant that the project's cases have.

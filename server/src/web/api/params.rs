@@ -108,7 +108,13 @@ parameters! {
 
 /// What is wrong with a query, given its route's parameters. An empty value counts as none.
 fn fault(parameters: &[Value], query: &str) -> Option<String> {
-    parameters.iter().filter(|parameter| parameter["in"] == "query").find_map(|parameter| {
+    let mut parameters = parameters.iter().filter(|parameter| parameter["in"] == "query");
+    let names: Vec<&str> = parameters.clone().filter_map(|parameter| parameter["name"].as_str()).collect();
+    if let Some((key, _)) = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| !names.contains(&&**key)) {
+        let known = if names.is_empty() { "none".into() } else { names.join(", ") };
+        return Some(format!("The query key {key:?} is unknown. This route takes: {known}."));
+    }
+    parameters.find_map(|parameter| {
         let name = parameter["name"].as_str()?;
         let given = form_urlencoded::parse(query.as_bytes()).find(|(key, value)| key == name && !value.is_empty());
         let Some((_, value)) = given else {
@@ -123,7 +129,7 @@ fn fault(parameters: &[Value], query: &str) -> Option<String> {
 pub async fn check(route: MatchedPath, request: Request, next: Next) -> Result<Response> {
     let path = route.as_str().rsplit(super::ROOT).next().unwrap_or_default();
     let parameters = DOCUMENT["paths"][path][request.method().as_str().to_lowercase()]["parameters"].as_array();
-    match parameters.and_then(|parameters| fault(parameters, request.uri().query().unwrap_or_default())) {
+    match fault(parameters.map_or(&[], Vec::as_slice), request.uri().query().unwrap_or_default()) {
         Some(fault) => Err(Error::new(StatusCode::BAD_REQUEST, fault)),
         None => Ok(next.run(request).await),
     }

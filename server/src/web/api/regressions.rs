@@ -11,6 +11,7 @@ use super::params::{OfOpcode, OfState, Paged};
 use super::{PAGE, Routes, Sent, body};
 use crate::actions::{self, TriageRequest};
 use crate::views::case::CaseRow;
+use crate::views::commit::{Stated, state_at};
 use crate::views::regression::RegressionView;
 use crate::views::verdict::Verdict;
 use crate::views::{self, Missing, Page};
@@ -33,10 +34,12 @@ pub fn routes() -> Routes {
     get,
     path = "/projects/{project}/regressions",
     params(OfState, OfOpcode, Paged),
-    responses((status = OK, body = Page<RegressionView>))
+    responses((status = OK, body = Stated<RegressionView>))
 )]
-async fn list_regressions(at: InProject) -> Result<Json<Page<RegressionView>>> {
-    Ok(Json(views::regression::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+async fn list_regressions(at: InProject) -> Result<Json<Stated<RegressionView>>> {
+    let mut reader = at.reader().await?;
+    let state = state_at(&mut reader, &at.filter).await?;
+    Ok(Json(Stated::new(state, views::regression::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// A regression in full, with its culprit's diff and its triage log.

@@ -19,7 +19,11 @@ use crate::web::request::InProject;
 pub fn routes() -> Routes {
     // The limit applies to the body once it is unpacked.
     let limit = DefaultBodyLimit::max(opwatch_corpus::files::FILE_BYTES as usize);
-    Routes::default().routes(routes!(upload_results)).layer(limit).layer(RequestDecompressionLayer::new())
+    Routes::default()
+        .routes(routes!(upload_results))
+        .routes(routes!(withdraw_upload))
+        .layer(limit)
+        .layer(RequestDecompressionLayer::new())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -58,4 +62,13 @@ async fn upload_results(
     let uploaded = uploads::receive(&at.app, &at.project, upload).await?;
     let waits = matches!(uploaded.state, UploadState::Waiting);
     Ok((if waits { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(uploaded)))
+}
+
+/// Takes an upload back, so that it counts for nothing. A commit's `runs` list its uploads.
+///
+/// Needs the scope `triage`.
+#[utoipa::path(post, path = "/projects/{project}/runs/{run}/withdraw", responses((status = NO_CONTENT)))]
+async fn withdraw_upload(at: InProject) -> Result<StatusCode> {
+    uploads::withdraw(&at.app, &at.project, at.actor()?, at.number("run")?).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

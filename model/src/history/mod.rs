@@ -1,8 +1,15 @@
 //! Everything that the runs of one suite, under one setup, have shown.
 
+mod flaky;
+mod opinions;
+mod reruns;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use self::flaky::{Ruling, Rulings, STEADY_COMMITS, overrule};
+pub use self::opinions::Opinions;
+pub use self::reruns::{Pair, Proof, Tally, Trial};
 use crate::{CaseId, CaseSet, Cell, Commit, Graph, Shift};
 
 /// A commit that has outcomes.
@@ -16,26 +23,9 @@ pub struct Tested {
     pub clean: bool,
 }
 
-/// Some cases, run again and again on one build.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Trial {
-    pub commit: Commit,
-    pub times: u32,
-    pub cases: CaseSet,
-    /// The cases that failed every time.
-    pub failed: CaseSet,
-    /// The cases that failed only some of the time, and how often.
-    pub mixed: BTreeMap<CaseId, u32>,
-    /// The cases whose output was not the same every time.
-    pub unsteady: CaseSet,
-}
-
-/// How often a case ran on one commit, and how often it failed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub runs: u32,
-    pub failures: u32,
-}
+/// The cases on which one commit's runs of the whole suite disagree, each with a cell that does not
+/// fail and one that does.
+pub type Split = BTreeMap<CaseId, [Cell; 2]>;
 
 /// The facts that a [`History`] is made from.
 #[derive(Clone, Debug, Default)]
@@ -44,11 +34,13 @@ pub struct Evidence {
     /// Commits whose run did not happen, mostly because they don't build.
     pub not_run: BTreeSet<Commit>,
     pub trials: Vec<Trial>,
+    pub split: BTreeMap<Commit, Arc<Split>>,
+    pub opinions: Opinions,
     /// Commits on which a rerun, or a clean build, could not be done.
     pub not_repeatable: BTreeSet<Commit>,
     /// Cases already asked for from an earlier commit's corpus.
     pub borrowed: BTreeMap<Commit, CaseSet>,
-    /// Commits that only a request holds. What they show makes no regression and no case flaky.
+    /// Commits that only a request holds. What they show says nothing of any branch.
     pub proposals: roaring::RoaringBitmap,
 }
 
@@ -81,8 +73,8 @@ pub struct History {
     /// Where each case's shifts start. They end where the next case's do.
     starts: Vec<u32>,
     trials: HashMap<Commit, Vec<usize>>,
-    /// The cases that varied on one build, and the oldest commit at which each did.
-    pub flaky: BTreeMap<CaseId, Commit>,
+    /// The cells and shifts are those that count under these.
+    pub rulings: BTreeMap<Commit, Rulings>,
 }
 
 fn walk(tested: &BTreeMap<Commit, Tested>) -> (Vec<Place>, Vec<u32>) {
@@ -129,29 +121,23 @@ impl History {
     pub fn new(evidence: Evidence) -> Self {
         let (places, numbers) = walk(&evidence.tested);
         let (shifts, starts) = index(&evidence.tested, &places);
-        let mut flaky = BTreeMap::new();
-        for (&commit, tested) in evidence.tested.iter().filter(|(commit, _)| !evidence.proposals.contains(**commit)) {
-            for shift in tested.shifts.iter().filter(|shift| shift.after == Cell::FLAKY) {
-                flaky.entry(shift.case).or_insert(commit);
-            }
-        }
         let mut trials: HashMap<Commit, Vec<usize>> = HashMap::new();
         for (index, trial) in evidence.trials.iter().enumerate() {
             trials.entry(trial.commit).or_default().push(index);
         }
-        let mut history = Self { evidence, places, numbers, shifts, starts, trials, flaky: BTreeMap::new() };
-        let counts = |commit| history.is_tested(commit) && !history.evidence.proposals.contains(commit);
-        for trial in history.evidence.trials.iter().filter(|trial| counts(trial.commit)) {
-            let disagrees = |&case: &CaseId| {
-                trial.mixed.contains_key(&case)
-                    || trial.failed.contains(case) != history.cell(trial.commit, case).failing()
-            };
-            for case in trial.cases.iter().filter(disagrees) {
-                let oldest = flaky.entry(case).or_insert(trial.commit);
-                *oldest = trial.commit.min(*oldest);
+        let mut history = Self { evidence, places, numbers, shifts, starts, trials, rulings: BTreeMap::new() };
+        history.rulings = history.rule();
+        if !history.rulings.is_empty() {
+            let none = Rulings::new();
+            let at = |commit: Option<Commit>| commit.and_then(|commit| history.rulings.get(&commit)).unwrap_or(&none);
+            for (&commit, tested) in &mut history.evidence.tested {
+                let (before, after) = (at(tested.neighbour), at(Some(commit)));
+                if !before.is_empty() || !after.is_empty() {
+                    tested.shifts = overrule(&tested.shifts, before, after).into();
+                }
             }
+            (history.shifts, history.starts) = index(&history.evidence.tested, &history.places);
         }
-        history.flaky = flaky;
         history
     }
 
@@ -224,20 +210,5 @@ impl History {
     pub fn inherited(&self, graph: &Graph, commit: Commit, shift: Shift) -> bool {
         let mut others = graph.parents(commit).iter().skip(1);
         others.any(|&parent| self.is_tested(parent) && self.cell(parent, shift.case) == shift.after)
-    }
-
-    /// All runs of a case on a tested commit, the first included.
-    pub fn tally(&self, commit: Commit, case: CaseId) -> Tally {
-        let mut tally = Tally { runs: 1, failures: self.cell(commit, case).failing().into() };
-        let trials = self.trials.get(&commit).into_iter().flatten().map(|&index| &self.evidence.trials[index]);
-        for trial in trials.filter(|trial| trial.cases.contains(case)) {
-            tally.runs += trial.times;
-            tally.failures += match trial.mixed.get(&case) {
-                Some(failures) => *failures,
-                None if trial.failed.contains(case) => trial.times,
-                None => 0,
-            };
-        }
-        tally
     }
 }
