@@ -145,7 +145,7 @@ class Fleet:
         self._ready: dict[int, tuple[bytes, int]] = {}
 
     def lease(self, worker: int) -> Json | None:
-        hello = {"protocol": 1, "instance": "1", "slots": 1, "environment": ""}
+        hello = {"protocol": 2, "instance": "1", "slots": 1, "environment": ""}
         job = self.site.call("/worker/v1/lease", {"name": f"w{worker}", **hello})
         return dict(job) if job else None
 
@@ -165,8 +165,10 @@ class Fleet:
         commit, work = self.numbers[job["commit"]], job["work"]
         if work["do"] == "repeat":
             keys, times = work["selection"]["keys"], work["times"]
-            tallies = (self.world.tally(key, commit, times) for key in keys)
-            body, entries = _pack(None, tallies)
+            older = [self.numbers[work["beside"]["commit"]]] if work["beside"] else []
+            sides = [*older, commit]
+            tallies = (self.world.tally(key, at, times) for at in sides for key in keys)
+            body, entries = _pack(None, tallies, len(keys) * len(older))
         else:
             body, entries = self._ready.get(commit) or self._differences(commit, whole)
         path = f"/worker/v1/jobs/{job['lease']}/result"
@@ -196,9 +198,11 @@ class Fleet:
         return sum(count > 1 for count in runs.values())
 
 
-def _pack(base: int | None, lines: Iterable[str]) -> tuple[bytes, int]:
-    report = {"ending": "done", "reason": "", "base": base, "clean": True}
+def _pack(base: int | None, lines: Iterable[str], older: int = 0) -> tuple[bytes, int]:
+    """The first `older` lines are the older commit's, in a job that has two."""
+    report: Json = {"ending": "done", "reason": "", "base": base, "clean": True}
     report |= {"built": False, "seconds": 1, "build_log": "", "tool_log": ""}
+    report["older"] = {"clean": True, "built": False, "entries": older}
     packed, entries = io.BytesIO(), -1
     with zstandard.ZstdCompressor().stream_writer(packed, closefd=False) as writer:
         for line in itertools.chain([json.dumps(report)], lines):

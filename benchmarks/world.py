@@ -105,5 +105,5 @@ class World:
         case, fails = self._breakable.get(key), commit >= self.disaster
         if case is not None:
             fails = len(set(self.outcome(case, commit))) == 2
-        failures = times * fails
-        return f'{{"tally":{{"key":"{key}","failures":{failures},"unsteady":false}}}}'
+        tally = f'"failures":{times * fails},"unsteady":false,"answer":{int(fails)}'
+        return f'{{"tally":{{"key":"{key}",{tally}}}}}'

@@ -222,7 +222,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     }
     let (mut examples, mut incomplete) = (Vec::new(), false);
     for (suite, files) in &suites {
-        let (findings, Summary { notes, problems }) = match args.explore(suite, files, stop) {
+        let (findings, Summary { notes, problems, .. }) = match args.explore(suite, files, stop) {
             Ok(explored) => explored,
             Err(error) if suites.len() == 1 || stop.requested() => return Err(error),
             Err(error) => {

@@ -133,6 +133,8 @@ pub struct Summary {
     pub notes: Vec<String>,
     /// Files that could not be run, with their line and the cause. Their cases are `unsupported`.
     pub problems: Vec<String>,
+    /// How many tests were started, and ended with no result.
+    pub unresolved: usize,
 }
 
 /// Reads a corpus without running it, to find its faults early.

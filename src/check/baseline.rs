@@ -1,15 +1,18 @@
 //! `opwatch check --baseline`: a gate's verdict against an earlier `check --json`, with no server.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use opwatch_corpus::results::{Line, Lines};
+use opwatch_corpus::results::{Line, Lines, Standing};
 use opwatch_corpus::{Request, fold};
 use opwatch_model::gate::{Assembly, Judgement};
 use opwatch_model::instruction::identity;
 use opwatch_model::plan::Rules;
 use opwatch_model::{Status, Verdict, digest};
+use tempfile::NamedTempFile;
 
 use super::comparison::{Comparison, Runner};
 
@@ -22,7 +25,8 @@ pub fn id(verdict: &Verdict) -> Digest {
 
 pub struct Baseline {
     file: PathBuf,
-    text: Vec<u8>,
+    /// Its lines, which are read twice for each suite. The file itself may be a pipe.
+    copy: NamedTempFile,
     /// The file names no suites, so its cases stand for those of any.
     pub unnamed: bool,
     /// Of the suite in hand: a digest of the answer of each case that passed at the base, or `None`
@@ -40,34 +44,33 @@ fn passing_answer(verdict: &Verdict) -> Option<Digest> {
     (verdict.outcome.status == Status::Pass).then(|| digest([identity(&verdict.outcome.observed)]))
 }
 
+fn each_line(file: File, name: &Path, mut take: impl FnMut(Line) -> Result<()>) -> Result<()> {
+    let mut lines = Lines::new(BufReader::new(file));
+    while let Some(line) = lines.read().map_err(|cause| anyhow!("{}:{}: {cause}", name.display(), lines.number))? {
+        take(line)?;
+    }
+    Ok(())
+}
+
 impl Baseline {
     pub fn load(file: &Path) -> Result<Self> {
-        let text = std::fs::read(file).with_context(|| format!("can't read the baseline {}", file.display()))?;
-        let (passed, unchanged, others, verdict) = Default::default();
-        let baseline =
-            Self { file: file.into(), text, unnamed: true, passed, unchanged, others, compared: false, verdict };
-        let (mut any, mut unnamed) = (false, true);
-        baseline.each_line(|line| {
+        let opened = File::open(file).with_context(|| format!("can't read the baseline {}", file.display()))?;
+        let (mut copy, mut any, mut unnamed) = (BufWriter::new(NamedTempFile::new()?), false, true);
+        each_line(opened, file, |line| {
+            writeln!(copy, "{}", serde_json::to_string(&line)?)?;
             unnamed &= line.suite.is_empty();
-            any |= line.verdict().is_some();
+            any |= line.status != Standing::NotRun;
+            Ok(())
         })?;
         ensure!(any, "the baseline {} has no cases", file.display());
-        Ok(Self { unnamed, ..baseline })
-    }
-
-    fn each_line(&self, mut take: impl FnMut(Line)) -> Result<()> {
-        let mut lines = Lines::new(&self.text[..]);
-        while let Some(line) =
-            lines.read().map_err(|cause| anyhow!("{}:{}: {cause}", self.file.display(), lines.number))?
-        {
-            take(line);
-        }
-        Ok(())
+        let (copy, (passed, unchanged, others, verdict)) = (copy.into_inner()?, Default::default());
+        Ok(Self { file: file.into(), copy, unnamed, passed, unchanged, others, compared: false, verdict })
     }
 
     fn each_case(&self, suite: &str, mut take: impl FnMut(Verdict)) -> Result<()> {
-        self.each_line(|line| {
-            (self.unnamed || line.suite == suite).then(|| line.verdict()).flatten().map_or((), &mut take)
+        each_line(self.copy.reopen()?, &self.file, |line| {
+            Some(line).filter(|line| self.unnamed || line.suite == suite).and_then(Line::verdict).map(&mut take);
+            Ok(())
         })
     }
 

@@ -168,6 +168,7 @@ impl Comparison {
                 base_cells: &self.cells[0],
                 cells: &self.cells[1],
                 base_test: &|case| self.base_tests.get(&case).copied().unwrap_or(BaseTest::Unasked),
+                doubted: &CaseSet::new(),
                 intended: &|_| false,
             });
             match sifted.wants.first().map(|(_, task)| task.clone()) {

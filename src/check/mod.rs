@@ -213,7 +213,7 @@ fn run_suite(
     if !args.no_build {
         report.progress.aside(|| checkout.build(&recipe))?;
     }
-    let built_in = recipe.makes_tool_of(suite).then(|| checkout.dir.clone());
+    let built_in = (!args.no_build && recipe.makes_tool_of(suite)).then(|| checkout.dir.clone());
     let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
     let mut machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
     machine.secrets.clone_from(&checkout.secrets);

@@ -126,11 +126,15 @@ impl Report {
                 statuses.iter().map(|(status, cases)| format!("{} {status}", thousands(*cases))).collect();
             lines.push(format!("{name}: {}: {}", count(statuses.values().sum::<u64>(), "case"), parts.join(", ")));
         }
-        let Summary { notes, mut problems } =
-            ran.unwrap_or_else(|error| Summary { notes: Vec::new(), problems: vec![format!("{error:#}")] });
+        let Summary { notes, mut problems, unresolved } =
+            ran.unwrap_or_else(|error| Summary { problems: vec![format!("{error:#}")], ..Summary::default() });
         lines.extend(notes);
         if problems.is_empty() && statuses.keys().eq([&Status::Unsupported]) && self.input.is_none() {
             problems.push(format!("no case of {name} ran: all are unsupported"));
+        }
+        // A verdict counts those of them that the base ran.
+        if unresolved > 0 && self.baseline.is_none() {
+            problems.push(format!("in {name}, {} ended with no result", count(unresolved, "test")));
         }
         self.problem = self.problem.take().or(problems.first().cloned());
         self.progress.aside(|| {

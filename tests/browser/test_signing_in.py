@@ -72,6 +72,38 @@ def test_sign_in_by_form_and_triage_need_no_scripts(
     )
 
 
+def test_an_old_form_overwrites_nothing_and_a_form_sent_twice_posts_once(
+    operator: Page, site: Site
+) -> None:
+    address = site.regression("say")
+    first, stale, staler = operator, *(operator.context.new_page() for _ in range(2))
+    for page in (first, stale, staler):
+        page.goto(address)
+    before = first.get_by_label("Bug").input_value()
+    first.get_by_label("Bug").fill("#71")
+    comment(first, "I have it")
+    expect(first.get_by_label("Bug")).to_have_value("#71")
+
+    # A browser sends the same fields again on a double click, scripts or none.
+    stale.get_by_label("Comment").fill("Me too")
+    stale.get_by_label("Comment").evaluate(
+        """({ form }) => Promise.all([1, 2].map(() => fetch(form.action,
+            { method: "POST", body: new URLSearchParams(new FormData(form)) })))"""
+    )
+    staler.get_by_label("Bug").fill("#72")
+    with staler.expect_response(f"{address}/triage") as reply:
+        comment(staler, "It is another bug")
+    assert reply.value.status == 409
+    expect(staler.locator("main")).to_contain_text('changed its bug to "#71"')
+
+    first.reload()
+    expect(first.get_by_label("Bug")).to_have_value("#71")
+    for said in ("Me too", "It is another bug"):
+        expect(first.locator(".events li", has_text=said)).to_have_count(1)
+    first.get_by_label("Bug").fill(before)
+    comment(first, "")
+
+
 def test_a_bug_is_a_web_address_or_a_number(operator: Page, site: Site) -> None:
     operator.goto(site.regression("sub"))
     operator.get_by_label("Bug").fill("javascript:alert(1)")

@@ -16,6 +16,7 @@ PROXY_SECRET = "known only to the proxy"
 def through_proxy(user: str) -> dict[str, str]:
     return {USER_HEADER: user, "Opwatch-Proxy-Secret": PROXY_SECRET}
 
+
 VARIANTS = ["narrow", "wide"]
 
 # An instruction is two bytes: its operation's code, then its first register's number.

@@ -29,10 +29,14 @@ fn only_what_passed_before_and_fails_every_time_is_broken() {
     toy.set("sub", "ff");
     record(&toy, &[]);
     toy.set("sub", "02");
+    toy.set("mul", "33");
     toy.write("corpus/cases.tsv", &(Toy::table().replace("03", "33") + "nop\t00\n"));
     toy.write("repo/first-time", "");
     let (ran, verdict) = judge(&toy, &[]);
-    let counts = json!({"cases": 7, "broke": 0, "fixed": 1, "known": 1, "flaky": 1, "intended": 0, "added_failing": 1, "expectation_changed": 1});
+    let counts = json!({
+        "cases": 7, "broke": 0, "fixed": 1, "known": 1, "flaky": 1, "intended": 0, "added_failing": 1,
+        "expectation_changed": 1, "answers_changed": 2, "environment": 0, "untested": 0,
+    });
     assert_eq!((ran.code, text(&verdict["state"]), &verdict["counts"]), (0, "pass", &counts), "{}", ran.stderr);
 
     toy.set("xor", "07");

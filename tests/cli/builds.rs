@@ -38,7 +38,7 @@ fn a_full_disk_is_retried_and_a_small_cache_only_costs_builds() {
     let culprit = toy.set("add", "11");
     toy.idle(1);
     assert_eq!(blame(&toy.bisect(&["--cache-size", "0"]).json()["regressions"]), [pair("add", &culprit)]);
-    assert_eq!(toy.path("data/worker/builds").read_dir().unwrap().count(), 1);
+    assert_eq!(toy.path("data/worker/builds").read_dir().unwrap().count(), 2, "only the last job's two builds");
 }
 
 #[test]

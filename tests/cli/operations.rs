@@ -53,7 +53,7 @@ fn a_reload_takes_a_good_config_keeps_the_old_one_otherwise_and_applies_retentio
     eventually("the worker serves the new project", || {
         scrape(&reader).text().unwrap().contains("opwatch_runs_total{project=\"hidden\",ending=\"done\"}").then_some(())
     });
-    assert_eq!(up.get(&format!("/api/v1/projects/hidden?token={reader}")).0, 404);
+    assert_eq!(up.get(&format!("/api/v1/projects/hidden?token={reader}")).0, 400);
     assert!(!up.get("/metrics").1.contains("hidden"));
     assert_eq!(scrape("wrong").status(), 401);
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Service, Toy, eventually, text};
+use crate::harness::{Ci, Service, Toy, eventually, text};
 
 #[test]
 fn uploads_come_in_shards_twice_or_before_the_push_and_a_cut_one_is_never_green() {
@@ -49,4 +49,53 @@ fn uploads_come_in_shards_twice_or_before_the_push_and_a_cut_one_is_never_green(
         (&server.api("/opcodes/sub/history")["total"], &server.api("/queue")["jobs"]["total"]),
         (&json!(2), &json!(0))
     );
+}
+
+#[test]
+fn a_retry_makes_a_test_flaky_at_one_commit_and_a_bad_upload_can_be_withdrawn() {
+    let toy = Toy::new("");
+    toy.configure("poll = '200ms'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
+    let server = Service::start(&toy, "server", &[]);
+    let ci = Ci::new(&toy, &server);
+    let client = |more: &[&str]| {
+        let ran = toy.run(&[&more[..1], &["--server", &server.url, "--token", &ci.token], &more[1..]].concat());
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+    };
+    // The first `tests` of twenty, of which the first may fail.
+    let upload = |sha: &str, tests: usize, first: &str| {
+        let lines = (0..tests).map(|at| format!("{} - op{at} r1\n", if at == 0 { first } else { "ok" }));
+        toy.write("results", &format!("1..{tests}\n{}", lines.collect::<String>()));
+        client(&["import", "--commit", sha, "results"]);
+    };
+    let push = |tests, first| {
+        let sha = toy.idle(1).remove(0);
+        upload(&sha, tests, first);
+        sha
+    };
+    let state = |sha: &str| text(&ci.judge(sha)["state"]).to_owned();
+    push(20, "ok");
+    let retried = push(20, "not ok");
+    upload(&retried, 20, "ok");
+    assert_eq!((state(&retried), &ci.judge(&retried)["counts"]["flaky"]), ("pass".into(), &json!(1)));
+    assert_eq!((state(&push(18, "ok")), state(&push(20, "ok"))), ("pass".into(), "pass".into()));
+    let short = push(17, "ok");
+    assert_eq!(ci.judge(&short)["reason"], "in suite tap, it lacks 3 of the base's 20 cases");
+
+    let culprit = push(20, "not ok");
+    assert_eq!((state(&culprit), &server.regressions()[0]["candidates"]), ("fail".into(), &json!([culprit])));
+    let withdraw = || {
+        let run = server.api(&format!("/commits/{culprit}"))["runs"][0]["id"].to_string();
+        client(&["triage", "withdraw", &run]);
+    };
+    withdraw();
+    assert_eq!((state(&culprit), &server.regressions()), ("no-verdict".into(), &json!([])));
+    upload(&culprit, 20, "ok");
+    toy.write(
+        "results",
+        "<testsuite><testcase name='isa'><error message='collection failure'/></testcase></testsuite>",
+    );
+    client(&["import", "--commit", &culprit, "results"]);
+    assert_eq!(state(&culprit), "no-verdict");
+    withdraw();
+    assert_eq!(state(&culprit), "pass");
 }

@@ -72,7 +72,7 @@ impl Tally {
             reasons.into_iter().map(|(reason, commands)| format!("{:>7}  {reason}", thousands(commands as u64))),
         );
         self.problems.sort();
-        Summary { notes, problems: self.problems }
+        Summary { notes, problems: self.problems, unresolved: 0 }
     }
 }
 

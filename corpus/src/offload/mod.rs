@@ -208,5 +208,5 @@ pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> 
     });
     let problems: Vec<String> = results.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     ensure!(problems.len() < files.len(), "{}", problems.join("\n"));
-    Ok(Summary { notes: vec![format!("Run by {}.", device.name)], problems })
+    Ok(Summary { notes: vec![format!("Run by {}.", device.name)], problems, unresolved: 0 })
 }

@@ -156,6 +156,13 @@ impl Results {
         })
     }
 
+    /// How many tests were meant to run, and neither passed nor failed.
+    fn unresolved(&self) -> usize {
+        let unresolved =
+            |entry: &&Entry| matches!(entry, Entry::Test(Test { status: None, native: "UNRESOLVED" | "error", .. }));
+        self.entries.iter().filter(unresolved).count()
+    }
+
     /// One for each occurrence of each test that ran.
     fn occurrences(mut self) -> Vec<Verdict> {
         self.unreported = 0;

@@ -42,6 +42,7 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     }
     let mut results = results.with_context(|| ended.clone())?;
     let summary = Summary {
+        unresolved: results.unresolved(),
         notes: std::mem::take(&mut results.notes),
         problems: Vec::from_iter(results.incomplete.take().map(|cause| format!("the results are incomplete: {cause}"))),
     };

@@ -395,6 +395,22 @@ driver = "lines"
 command = "./asm"
 "#;
 
+    #[test]
+    fn a_repository_that_needs_an_account_is_private_unless_the_config_says() {
+        for (keys, private) in [
+            ("repo = 'https://example.org/a@b.git'", false),
+            ("repo = 'toy.git'", false),
+            ("repo = 'https://example.org/a.git'\ncredentials.token_env = 'T'", true),
+            ("repo = 'https://token@example.org/a.git'", true),
+            ("repo = 'ssh://example.org/a.git'", true),
+            ("repo = 'git@example.org:a.git'", true),
+            ("repo = 'git@example.org:a.git'\nprivate = false", false),
+        ] {
+            let config: Config = toml::from_str(&GOOD.replace("repo = \"toy.git\"", keys)).unwrap();
+            assert_eq!(config.projects[0].is_private(), private, "{keys}");
+        }
+    }
+
     fn parse(text: &str) -> Result<Config, String> {
         Source { file: "o.toml".into(), text: text.into() }
             .parse(Path::new("/etc/o"))

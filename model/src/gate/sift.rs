@@ -33,6 +33,8 @@ pub struct Sides<'a> {
     pub base_cells: &'a [Cell],
     pub cells: &'a [Cell],
     pub base_test: &'a dyn Fn(CaseId) -> BaseTest,
+    /// Cases whose failure at the base may be the machine's doing.
+    pub doubted: &'a CaseSet,
     /// Whether someone has accepted a break.
     pub intended: &'a dyn Fn(Shift) -> bool,
 }
@@ -68,6 +70,8 @@ struct Sieve<'a> {
     flaky: CaseSet,
     /// The cases that the base ran, and that the commit's build can't.
     lost: u64,
+    /// The cases that vary at the base, fail at the commit, and can't be run again.
+    unsure: u64,
 }
 
 fn ran(cell: Cell) -> bool {
@@ -77,11 +81,18 @@ fn ran(cell: Cell) -> bool {
 pub fn sift(sides: &Sides) -> Sifted {
     let &Sides { history, base, commit, .. } = sides;
     let (flaky, aside) = (history.flaky_at(base) | history.flaky_at(commit), history.aside(commit));
-    let mut sieve = Sieve { sides, sifted: Sifted::default(), needs: Needs::default(), flaky, lost: 0 };
-    let shifts = history.between(base, commit);
+    let mut sieve = Sieve { sides, sifted: Sifted::default(), needs: Needs::default(), flaky, lost: 0, unsure: 0 };
+    let mut shifts = history.between(base, commit).to_vec();
+    let doubted = sides.doubted.iter().map(|case| Shift {
+        case,
+        before: history.cell(base, case),
+        after: history.cell(commit, case),
+    });
+    shifts.extend(doubted.filter(|shift| shift.before == shift.after && shift.after.failing()));
+    shifts.sort_by_key(|shift| shift.case);
     shifts.iter().filter(|shift| !aside.contains(shift.case)).for_each(|&shift| sieve.judge(shift));
 
-    let Sieve { mut sifted, needs, lost, .. } = sieve;
+    let Sieve { mut sifted, needs, lost, unsure, .. } = sieve;
     let counts = &mut sifted.counts;
     for (&cell, case) in sides.cells.iter().zip(0..).filter(|(cell, _)| **cell != Cell::ABSENT && !cell.borrowed()) {
         let unmoved = || shifts.binary_search_by_key(&case, |shift| shift.case).is_err();
@@ -91,13 +102,19 @@ pub fn sift(sides: &Sides) -> Sifted {
     counts.flaky += aside.len();
     counts.broke = sifted.broke.len() as u64;
     sifted.broke.sort_by_key(|shift| shift.after.difference());
-    let base_cases = sides.base_cells.iter().filter(|cell| ran(**cell)).count() as u64;
+    let was_run = |cell: &Cell| ran(*cell) || *cell == Cell::FLAKY;
+    let base_cases = sides.base_cells.iter().filter(|cell| was_run(cell)).count() as u64;
     sifted.unknown = if lost > 0 {
         Some(format!("{} that the base ran could not be run", count(lost, "case")))
+    } else if unsure > 0 {
+        Some(format!(
+            "{} that varied at the base failed; a run in which they pass would settle it",
+            count(unsure, "case")
+        ))
     } else if counts.untested * MISSING_SHARE > base_cases {
         Some(format!("it lacks {} of the base's {}", thousands(counts.untested), count(base_cases, "case")))
     } else {
-        (!sides.cells.iter().any(|cell| ran(*cell) || *cell == Cell::FLAKY)).then(|| "no case ran".into())
+        (!sides.cells.iter().any(was_run)).then(|| "no case ran".into())
     };
 
     sifted.wants.extend(needs.opinions.into_iter().map(|(judge, cells)| (judge, Task::explain(cells))));
@@ -131,7 +148,8 @@ impl Sieve<'_> {
         let worked = rules.is_good(before) || before.status() == Some(Status::Xpass);
         let edited = before.expectation() != after.expectation();
         // A timeout at the base may have been a stall, which the reruns will show.
-        let doubtful = before.difference() == Some(Difference::Timeout) && !reported;
+        let doubtful =
+            !reported && (before.difference() == Some(Difference::Timeout) || self.sides.doubted.contains(shift.case));
         if !ran(after) {
             self.withdrawn(shift, worked);
         } else if rules.is_bad(after) && (worked || edited || doubtful) {
@@ -223,7 +241,7 @@ impl Sieve<'_> {
                 () if !history.evidence.not_repeatable.contains(&commit) => {
                     self.needs.reruns.entry((times, after.borrowed())).or_default().insert(case);
                 }
-                () if history.is_aside(base, case) => counts.flaky += 1,
+                () if history.is_aside(base, case) => self.unsure += 1,
                 () if failed_before => counts.known += 1,
                 () if after.difference() == Some(Difference::Timeout) && !self.sides.reported => self.lost += 1,
                 () => self.fail(shift),

@@ -75,23 +75,24 @@ impl History {
                 })
             };
             let settles = |sample: &Sample| {
-                let failed = sample.tally.always_failed().filter(|_| sample.tally.runs + 1 >= CONFIRM_RUNS)?;
-                let stands = proved(sample) || !sample.superseded && !sample.older;
-                cells.into_iter().find(|cell| stands && cell.failing() == failed)
+                let stands = proved(sample) || sample.job == 0 && !sample.superseded;
+                sample.tally.always_failed().filter(|_| stands && sample.tally.runs + 1 >= CONFIRM_RUNS)
             };
-            // An older commit that is steadily other than it was shows that the machine has changed.
+            let settled = samples.iter().find_map(settles);
+            // Where both commits of a job do alike, the older one only shows that the machine has changed.
             let varies = |sample: &Sample| match sample.tally.always_failed() {
                 _ if sample.superseded => false,
-                Some(failed) => !sample.older && failed != ran.failing(),
+                Some(failed) => failed != ran.failing() && (!sample.older || proved(sample)),
                 None => true,
             };
-            let ruling = match samples.iter().find_map(settles) {
+            let ruling = match cells.into_iter().find(|cell| Some(cell.failing()) == settled) {
                 Some(cell) if cell != ran => Ruling { ran, counts_as: cell, aside: false },
                 None if ran == Cell::FLAKY || ran != Cell::ABSENT && samples.iter().any(varies) => {
                     let earlier = self.neighbour(commit).map_or(Cell::ABSENT, |neighbour| {
                         let ruled = rulings.get(&neighbour).and_then(|rulings| rulings.get(&case));
                         ruled.map_or_else(|| self.cell(neighbour, case), |ruling| ruling.counts_as)
                     });
+                    let earlier = if settled == Some(false) && earlier.failing() { Cell::ABSENT } else { earlier };
                     Ruling { ran, counts_as: cells[0].assumed_from(earlier), aside: true }
                 }
                 _ => continue,

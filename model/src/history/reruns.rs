@@ -101,12 +101,13 @@ impl History {
     }
 
     /// The job that ran a case at least `times` times on both commits: the one that proved them
-    /// to differ, or else the latest.
+    /// to differ, or else the latest. One that found them alike no longer counts once the older
+    /// commit does again as it did at first.
     pub fn pair(&self, older: Commit, newer: Commit, case: CaseId, times: u32) -> Option<Pair> {
         let at_first = [older, newer].map(|commit| Some(self.cell(commit, case).failing()));
         let [olds, news] = [older, newer].map(|commit| self.samples(commit, case));
         let mut latest = None;
-        for (old, new) in olds.iter().flat_map(|old| news.iter().map(move |new| (old, new))) {
+        for ((at, old), new) in olds.iter().enumerate().flat_map(|old| news.iter().map(move |new| (old, new))) {
             if old.job != new.job || old.tally.runs.min(new.tally.runs) < times {
                 continue;
             }
@@ -120,7 +121,9 @@ impl History {
             if proof == Proof::Differs && (new.job != 0 || !stale) {
                 return Some(pair);
             }
-            latest = latest.filter(|_| stale).or((!stale).then_some(pair));
+            let changed_back = |later: &Sample| later.tally.always_failed() == at_first[0] && failed[0] != at_first[0];
+            let stands = !stale && (proof != Proof::Alike || !olds[at..].iter().any(changed_back));
+            latest = stands.then_some(pair);
         }
         latest
     }

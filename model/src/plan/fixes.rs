@@ -1,7 +1,7 @@
 //! Following a break forwards, to the commits that fix it.
 
 use super::rules::Aspect;
-use super::{Break, Planner, Span, Stage, group};
+use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
 use crate::{CaseSet, Commit, Difference};
 
 impl Planner<'_> {
@@ -13,6 +13,9 @@ impl Planner<'_> {
         for &head in self.inputs.heads {
             if let Some(path) = self.graph.path(span.bad, head) {
                 let (failing, found) = self.heal_along(&span, &path);
+                if span.stage == Stage::Environment {
+                    self.look_again(span.good, &path, &failing);
+                }
                 open.push((head, failing));
                 fixes.get_or_insert(found);
             }
@@ -20,6 +23,18 @@ impl Planner<'_> {
         let mut fixes = fixes.unwrap_or_default();
         fixes.sort_by_key(|fix| fix.bad);
         Break { span, worst, open, fixes }
+    }
+
+    /// The machine may have been put right since it broke some cases, and a commit may have broken
+    /// them meanwhile. So each new head that still fails them is run beside the last that passed.
+    fn look_again(&mut self, good: Commit, path: &[Commit], failing: &CaseSet) {
+        let history = self.history;
+        let Some(&last) = path.iter().rfind(|&&commit| history.is_tested(commit)) else { return };
+        let unseen = |&case: &u32| {
+            history.cell(last, case).failing() && history.pair(good, last, case, SCREEN_RUNS - 1).is_none()
+        };
+        self.focus(last, Aspect::Heal.rank(None));
+        self.repeat(Some(good), last, &failing.iter().filter(unseen).collect(), SCREEN_RUNS - 1);
     }
 
     /// Returns the cases that never pass again along `path`, and where the others do.

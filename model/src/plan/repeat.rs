@@ -77,7 +77,7 @@ impl Planner<'_> {
     }
 
     /// Asks for reruns on a commit, beside an older one if that is given.
-    fn repeat(&mut self, older: Option<Commit>, commit: Commit, cases: &CaseSet, times: u32) {
+    pub(super) fn repeat(&mut self, older: Option<Commit>, commit: Commit, cases: &CaseSet, times: u32) {
         let (history, mut by_source) = (self.history, BTreeMap::<_, CaseSet>::new());
         for case in cases.iter().filter(|_| !history.evidence.not_repeatable.contains(&commit)) {
             // A case that was borrowed from a later commit is repeated only by its own plan.

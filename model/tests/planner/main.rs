@@ -1,5 +1,6 @@
 //! The planner, on histories whose answers are known.
 
+mod machines;
 mod newcomers;
 mod world;
 

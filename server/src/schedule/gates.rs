@@ -165,6 +165,7 @@ impl Hearing<'_> {
         let (base_cells, cells) = (self.cells(db, setup, base).await?, self.cells(db, setup, commit).await?);
         let base_tests = self.base_tests(db, setup, base, commit).await?;
         let (accepted, meant) = (gate.accepted.get(&setup.suite_id), intended_breaks(self.scene, db, setup).await?);
+        let doubted = store::regressions::unproven(db, setup.id).await?;
         let mut sifted = sift(&Sides {
             history,
             rules,
@@ -178,6 +179,7 @@ impl Hearing<'_> {
                 Some(&cell) => BaseTest::Ran(cell),
                 None => BaseTest::Unasked,
             },
+            doubted: &doubted,
             intended: &|shift| {
                 let as_meant = |(at, cases): &(Commit, CaseSet)| {
                     cases.contains(shift.case) && history.cell(*at, shift.case) == shift.after

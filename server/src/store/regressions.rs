@@ -125,6 +125,20 @@ pub async fn parts_marked(db: &mut Db, project: i32, triage: Triage) -> Result<V
     select_parts(db, project, None, Some(triage)).await
 }
 
+/// The cases of a setup's open regressions that no commit has been proven to break.
+pub async fn unproven(db: &mut Db, setup: i32) -> Result<CaseSet> {
+    let query = sqlx::query_scalar!(
+        "SELECT p.cases FROM regression_parts p JOIN regressions r ON r.id = regression_id
+         WHERE setup_id = $1 AND state = 'open' AND stage NOT IN ('found', 'hidden')",
+        setup
+    );
+    query
+        .fetch_all(db)
+        .await?
+        .iter()
+        .try_fold(CaseSet::new(), |all, cases| Ok(all | CaseSet::deserialize_from(&cases[..])?))
+}
+
 async fn select_parts(db: &mut Db, project: i32, id: Option<i64>, triage: Option<Triage>) -> Result<Vec<Part>> {
     let query = sqlx::query!(
         "SELECT p.* FROM regression_parts p JOIN regressions r ON r.id = regression_id

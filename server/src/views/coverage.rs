@@ -1,6 +1,6 @@
 //! Coverage: each variant's totals, the items that lack a case, and the trend.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use opwatch_model::coverage::{Level, Row};
 
 use super::opcodes::target;
@@ -25,20 +25,25 @@ fn chosen<'a>(variants: &'a [VariantCoverage], filter: &Filter) -> Option<&'a Va
 }
 
 /// The variants that a filter names, or those of a target.
-fn matching(mut variants: Vec<VariantCoverage>, filter: &Filter) -> Vec<VariantCoverage> {
+fn matching(mut variants: Vec<VariantCoverage>, filter: &Filter) -> Result<Vec<VariantCoverage>> {
     variants.retain(|own| admits(&filter.variant, label(&own.variant)) || filter.variant == target(&own.variant));
-    variants
+    ensure!(filter.variant.is_empty() || !variants.is_empty(), uncounted(&filter.variant));
+    Ok(variants)
+}
+
+fn uncounted(variant: &str) -> Missing {
+    Missing::new(format!("No coverage was counted for the variant {variant:?}."))
 }
 
 pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<VariantCoverage>> {
-    Ok(window.cut(matching(store::coverage::variants(&mut reader.db, reader.project.id).await?, filter)))
+    Ok(window.cut(matching(store::coverage::variants(&mut reader.db, reader.project.id).await?, filter)?))
 }
 
 async fn one(reader: &mut Reader<'_>, filter: &Filter) -> Result<String> {
     let variants = store::coverage::variants(&mut reader.db, reader.project.id).await?;
     let missing = || match filter.variant.as_str() {
         "" => Missing::new("Name a `variant`. The list of coverage gives them, once a commit is tested."),
-        variant => Missing::new(format!("No coverage was counted for the variant {variant:?}.")),
+        variant => uncounted(variant),
     };
     Ok(chosen(&variants, filter).ok_or_else(missing)?.variant.clone())
 }
@@ -104,7 +109,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
             Some(own) => Some((own.variant, gaps(reader, filter, window).await?)),
             None => None,
         },
-        variants: window.cut(matching(all, filter)),
+        variants: window.cut(matching(all, filter)?),
         trend,
     })
 }

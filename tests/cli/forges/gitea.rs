@@ -132,7 +132,7 @@ fn make_key(place: &Place, name: &str) -> String {
 /// Gives the toy this `repo` and these keys. Its build fails if it can see a credential.
 fn configure(toy: &Toy, repo: &str, keys: &str) {
     let hidden = format!("! env | grep -e TOKEN -e OPWATCH_SSH && test ! -e \"{}\"", toy.path("my key").display());
-    toy.configure(&format!("build = '{hidden} && cat ops/* >built'\npoll = '1h'\n{keys}"), SUITE);
+    toy.configure(&format!("build = '{hidden} && cat ops/* >built'\npoll = '1h'\nprivate = false\n{keys}"), SUITE);
     toy.edit_config("'repo'", &format!("'{repo}'"));
     toy.edit_config("'github'", "'gitea'");
 }

@@ -239,3 +239,24 @@ fn retention_deletes_a_closed_request_with_its_gate_and_keeps_an_open_one() {
     assert_eq!(up.api("/requests")["total"], 1);
     up.pull_request(&open, "fail");
 }
+
+#[test]
+fn two_requests_with_one_head_show_the_worse_verdict() {
+    let forge = FakeForge::start();
+    let toy = toy_on(&forge, "github", "", "poll = '1h'");
+    let up = Service::start(&toy, "up", &[]);
+    // The break is new to `main`, and known on `next`.
+    let known = toy.propose("main", "refs/heads/next", "mul", "13");
+    let head = toy.propose(&known, "refs/pull/7/head", "add", "01");
+    toy.git(&["update-ref", "refs/pull/8/head", &head]);
+    up.github("pull_request", &pull_event("opened", 7, &head, 1));
+    forge.shows(&head, "opwatch", "failure");
+    let mut event = pull_event("opened", 8, &head, 2);
+    event["pull_request"]["base"]["ref"] = json!("next");
+    up.github("pull_request", &event);
+    up.pull_request(&head, "pass");
+    up.sends_all();
+    assert_eq!(forge.states(&head, "opwatch").last().unwrap(), "failure");
+    up.github("pull_request", &pull_event("closed", 7, &head, 3));
+    forge.shows(&head, "opwatch", "success");
+}

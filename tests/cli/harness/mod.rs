@@ -1,5 +1,6 @@
 //! A toy assembler in a real git repository, and the real binary run on it.
 
+mod ci;
 mod service;
 
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+pub use self::ci::Ci;
 pub use self::service::{Service, eventually};
 
 /// Looks each instruction up in the table that the build copied. Some entries misbehave on demand.
