@@ -13,3 +13,6 @@ ALTER TABLE flaky_cases
 
 -- For each cell of an `explain` task, in order, the cell that the run made of it.
 ALTER TABLE runs ADD COLUMN opinions integer[];
+
+-- Open requests are judged again, under the stricter rules.
+UPDATE gates SET due = true WHERE closed_at IS NULL;

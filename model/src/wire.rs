@@ -238,6 +238,9 @@ pub enum Entry {
         unsteady: bool,
         /// A digest of its first answer.
         answer: u64,
+        /// Its first run timed out.
+        #[serde(default)]
+        hung: bool,
     },
     /// What an errand found to exist.
     Inventory(Inventory),

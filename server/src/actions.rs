@@ -5,7 +5,6 @@ use opwatch_model::Commit;
 use opwatch_model::plan::Task;
 use opwatch_model::regression::Triage;
 use opwatch_model::text::{printable, short};
-use opwatch_model::wire::{Ending, Report};
 use serde::Deserialize;
 
 use crate::store::jobs::{Purpose, Wanted};
@@ -205,8 +204,7 @@ pub async fn cancel(app: &App, project: &Project, actor: &str, job: i64) -> Resu
     let Some(job) = store::jobs::finish(&mut transaction, project.id, job).await? else {
         bail!(Missing::new("That job has already ended."))
     };
-    let report = Report::not_run(Ending::Cancelled, format!("cancelled by {actor}"));
-    store::runs::insert(&mut transaction, &job, &report, Default::default()).await?;
+    crate::ingest::abandon(&mut transaction, &job, format!("cancelled by {actor}")).await?;
     project.commit(transaction).await
 }
 

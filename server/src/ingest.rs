@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use opwatch_model::history::Trial;
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{Ending, Entry, Report, Shard};
@@ -143,6 +143,17 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl
     store::runs::insert(db, job, &report, brought).await
 }
 
+/// Stores the run of a job that was called off.
+pub async fn abandon(db: &mut Db, job: &Leased, reason: String) -> Result<()> {
+    let mut brought = Yield::default();
+    if let Task::Explain { cells } = &job.task.0 {
+        let setups = store::setups::all(db, job.project_id).await?;
+        let setup = setups.iter().find(|setup| setup.id == job.setup_id).context("the job's setup is missing")?;
+        brought.opinions = Some(crate::opinions::store(db, setup.suite_id, cells, Vec::new()).await?);
+    }
+    store::runs::insert(db, job, &Report::not_run(Ending::Cancelled, reason), brought).await.map(drop)
+}
+
 async fn read_cells(
     db: &mut Db,
     suite: i32,
@@ -193,11 +204,12 @@ async fn read_trial(
         let key = |entry: &Entry| if let Entry::Tally { key, .. } = entry { Some(*key) } else { None };
         let ids = store::cases::ids(db, suite, &chunk.iter().filter_map(key).collect::<Vec<_>>()).await?;
         for entry in chunk {
-            let Entry::Tally { key, failures, unsteady, answer } = entry else { continue };
+            let Entry::Tally { key, failures, unsteady, answer, hung } = entry else { continue };
             let Some(&case) = ids.get(&key) else { continue };
             let add_if = |set: &mut CaseSet, wanted: bool| set.extend(wanted.then_some(case));
             add_if(&mut trial.cases, true);
             add_if(&mut trial.unsteady, unsteady);
+            add_if(&mut trial.hung, hung);
             add_if(&mut trial.failed, failures >= trial.times);
             trial.mixed.extend((1..trial.times).contains(&failures).then_some((case, failures)));
             answers.insert((case, answer));

@@ -1,7 +1,7 @@
 //! Jobs whose worker vanished.
 
 use anyhow::Result;
-use opwatch_model::wire::{Ending, Hello, Report};
+use opwatch_model::wire::Hello;
 
 use crate::App;
 use crate::store::{self, Db};
@@ -22,13 +22,7 @@ pub async fn recover(app: &App, db: &mut Db, hello: &Hello) -> Result<()> {
         } else if let Some(ended) = store::jobs::finish(&mut transaction, loss.project_id, job).await? {
             tracing::error!(job, losses, worker, "a job is given up, since it seems to kill its workers");
             let reason = format!("given up after its worker was lost {losses} times; the job may be what kills them");
-            store::runs::insert(
-                &mut transaction,
-                &ended,
-                &Report::not_run(Ending::Cancelled, reason),
-                Default::default(),
-            )
-            .await?;
+            crate::ingest::abandon(&mut transaction, &ended, reason).await?;
             store::projects::touch(&mut transaction, loss.project_id).await?;
         }
         transaction.commit().await?;

@@ -88,7 +88,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
                     older = beside.as_ref().map(|_| OlderRun { clean: true, built: false, entries: CASES });
                     let tally = |(fails, index): (u64, usize)| {
                         let (key, answer) = (verdict(index, fails).case.key(), fails >> index & 1);
-                        Entry::Tally { key, failures: times * answer as u32, unsteady: false, answer }
+                        Entry::Tally { key, failures: times * answer as u32, unsteady: false, answer, hung: false }
                     };
                     let sides = beside.iter().map(|older| failing[&older.commit]).chain([now]);
                     sides.flat_map(|fails| (0..CASES).map(move |index| (fails, index))).map(tally).collect()

@@ -72,7 +72,8 @@ impl Worker {
         let in_use = self.lock_file(&format!("use-{name}"))?;
         in_use.lock_shared()?;
         let compiles = job.recipe.build.is_some() || job.recipe.prebuilt.is_some();
-        let toolchain = std::cell::LazyCell::new(|| if compiles { self.toolchain(job, &[]) } else { String::new() });
+        let fingerprint = || if compiles { self.toolchain(job, &[]) } else { String::new() };
+        let toolchain = std::cell::LazyCell::new(fingerprint);
         let usable = |record: &Record| {
             // Any build may steer a search, but blame needs both commits built alike.
             let must_match = record.failure.is_some() || matches!(job.work, Work::Repeat { beside: Some(_), .. });
@@ -103,7 +104,7 @@ impl Worker {
         }
         let sizes =
             walkdir::WalkDir::new(&place).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()));
-        record.toolchain = toolchain;
+        record.toolchain = if fingerprint() == toolchain { toolchain } else { "changed during the build".into() };
         record.bytes = sizes.sum::<u64>() + record.log.len() as u64;
         fs::write(place.join(RECORD), serde_json::to_vec(&record)?)?;
         in_use.lock_shared()?;

@@ -1,6 +1,6 @@
 //! Running a suite's tools: inside the sandbox for a job, and directly for `opwatch check`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -178,6 +178,7 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.
     let at_once = if with_status(Status::Timeout).count() == first.len() { 10 } else { 1 };
 
+    let hung: HashSet<CaseKey> = with_status(Status::Timeout).collect();
     let mut tallies: HashMap<CaseKey, (u32, bool, [u8; 16])> =
         first.into_iter().map(|(key, status, answer)| (key, (status.failing().into(), false, answer))).collect();
     for wave in (1..times).collect::<Vec<_>>().chunks(at_once) {
@@ -197,10 +198,11 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
             }
         }
     }
-    Ok(tallies.into_iter().map(|(key, (failures, unsteady, answer))| Entry::Tally {
+    Ok(tallies.into_iter().map(move |(key, (failures, unsteady, answer))| Entry::Tally {
         key,
         failures,
         unsteady,
         answer: u128::from_le_bytes(answer) as u64,
+        hung: hung.contains(&key),
     }))
 }

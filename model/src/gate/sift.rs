@@ -68,7 +68,9 @@ struct Sieve<'a> {
     needs: Needs,
     /// The cases that have varied lately.
     flaky: CaseSet,
-    /// The cases that the base ran, and that the commit's build can't.
+    /// Those whose failure at the base may have been chance, or the machine's doing.
+    doubted: CaseSet,
+    /// The cases that the base ran, and of which the commit's runs say nothing.
     lost: u64,
     /// The cases that vary at the base, fail at the commit, and can't be run again.
     unsure: u64,
@@ -81,14 +83,16 @@ fn ran(cell: Cell) -> bool {
 pub fn sift(sides: &Sides) -> Sifted {
     let &Sides { history, base, commit, .. } = sides;
     let (flaky, aside) = (history.flaky_at(base) | history.flaky_at(commit), history.aside(commit));
-    let mut sieve = Sieve { sides, sifted: Sifted::default(), needs: Needs::default(), flaky, lost: 0, unsure: 0 };
+    let at_base = &history.evidence.tested[&base].shifts;
+    let begun = at_base.iter().filter(|shift| shift.before.passing() && shift.after.failing()).map(|shift| shift.case);
+    let single = begun.chain(&flaky).filter(|&case| history.reruns(base, case) == 0);
+    let doubted = if sides.reported { CaseSet::new() } else { single.collect::<CaseSet>() | sides.doubted };
+    let mut sieve =
+        Sieve { sides, doubted, sifted: Sifted::default(), needs: Needs::default(), flaky, lost: 0, unsure: 0 };
     let mut shifts = history.between(base, commit).to_vec();
-    let doubted = sides.doubted.iter().map(|case| Shift {
-        case,
-        before: history.cell(base, case),
-        after: history.cell(commit, case),
-    });
-    shifts.extend(doubted.filter(|shift| shift.before == shift.after && shift.after.failing()));
+    let unmoved = |case| Shift { case, before: history.cell(base, case), after: history.cell(commit, case) };
+    let failing = sieve.doubted.iter().map(unmoved);
+    shifts.extend(failing.filter(|shift| shift.before == shift.after && shift.after.failing()));
     shifts.sort_by_key(|shift| shift.case);
     shifts.iter().filter(|shift| !aside.contains(shift.case)).for_each(|&shift| sieve.judge(shift));
 
@@ -105,7 +109,7 @@ pub fn sift(sides: &Sides) -> Sifted {
     let was_run = |cell: &Cell| ran(*cell) || *cell == Cell::FLAKY;
     let base_cases = sides.base_cells.iter().filter(|cell| was_run(cell)).count() as u64;
     sifted.unknown = if lost > 0 {
-        Some(format!("{} that the base ran could not be run", count(lost, "case")))
+        Some(format!("{} that the base ran could not be run, or not compared with it", count(lost, "case")))
     } else if unsure > 0 {
         Some(format!(
             "{} that varied at the base failed; a run in which they pass would settle it",
@@ -136,6 +140,10 @@ impl Sieve<'_> {
             shift.before = history.owner(base, shift.case).map_or(Cell::ABSENT, |at| history.cell(at, shift.case));
         }
         if let Some(judge) = history.judge_for(base, commit, shift) {
+            // No build of an uploaded suite can be asked.
+            if reported && history.evidence.not_repeatable.contains(&judge) {
+                return self.fail(shift);
+            }
             return self.needs.opinions.entry(judge).or_default().push((shift.case, shift.after));
         }
         let Shift { before, after, .. } = shift;
@@ -149,7 +157,7 @@ impl Sieve<'_> {
         let edited = before.expectation() != after.expectation();
         // A timeout at the base may have been a stall, which the reruns will show.
         let doubtful =
-            !reported && (before.difference() == Some(Difference::Timeout) || self.sides.doubted.contains(shift.case));
+            !reported && (before.difference() == Some(Difference::Timeout) || self.doubted.contains(shift.case));
         if !ran(after) {
             self.withdrawn(shift, worked);
         } else if rules.is_bad(after) && (worked || edited || doubtful) {
@@ -242,8 +250,9 @@ impl Sieve<'_> {
                     self.needs.reruns.entry((times, after.borrowed())).or_default().insert(case);
                 }
                 () if history.is_aside(base, case) => self.unsure += 1,
-                () if failed_before => counts.known += 1,
-                () if after.difference() == Some(Difference::Timeout) && !self.sides.reported => self.lost += 1,
+                () if failed_before || after.difference() == Some(Difference::Timeout) && !self.sides.reported => {
+                    self.lost += 1
+                }
                 () => self.fail(shift),
             };
         };
@@ -256,6 +265,7 @@ impl Sieve<'_> {
                 self.note_answer(shift);
             }
             Proof::Differs => self.fail(shift),
+            Proof::Alike if pair.masks => self.lost += 1,
             Proof::Alike => counts.environment += 1,
             Proof::Varies => counts.flaky += 1,
         }

@@ -29,6 +29,9 @@ pub struct Trial {
     /// The cases to which the job's older commit gave the same answer.
     #[serde(default)]
     pub alike: CaseSet,
+    /// The cases that timed out at first.
+    #[serde(default)]
+    pub hung: CaseSet,
     /// The whole suite has been run on the commit again since.
     #[serde(skip)]
     pub superseded: bool,
@@ -55,6 +58,7 @@ pub(super) struct Sample {
     pub tally: Tally,
     pub older: bool,
     pub alike: bool,
+    pub hung: bool,
     pub superseded: bool,
 }
 
@@ -64,6 +68,8 @@ pub struct Pair {
     pub older: Tally,
     pub newer: Tally,
     pub proof: Proof,
+    /// The two gave different answers, or none in time. If both fail, a break may hide behind that.
+    pub masks: bool,
 }
 
 /// What a [`Pair`] says of the difference between its commits' first runs.
@@ -89,7 +95,14 @@ impl History {
                 Some(Sample { tally: sum, .. }) => {
                     *sum = Tally { runs: sum.runs + tally.runs, failures: sum.failures + tally.failures }
                 }
-                None => samples.push(Sample { job, tally, older, alike: trial.alike.contains(case), superseded }),
+                None => samples.push(Sample {
+                    job,
+                    tally,
+                    older,
+                    alike: trial.alike.contains(case),
+                    hung: trial.hung.contains(case),
+                    superseded,
+                }),
             }
         }
         samples
@@ -117,7 +130,10 @@ impl History {
                 [Some(old), Some(new)] if old == new => Proof::Alike,
                 _ => Proof::Varies,
             };
-            let (pair, stale) = (Pair { older: old.tally, newer: new.tally, proof }, old.superseded || new.superseded);
+            let (pair, stale) = (
+                Pair { older: old.tally, newer: new.tally, proof, masks: !new.alike || new.hung },
+                old.superseded || new.superseded,
+            );
             if proof == Proof::Differs && (new.job != 0 || !stale) {
                 return Some(pair);
             }

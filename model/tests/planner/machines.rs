@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use opwatch_model::gate::{BaseTest, Sides, sift};
 use opwatch_model::history::{Evidence, History, STEADY_COMMITS, Trial};
 use opwatch_model::plan::{Inputs, Plan, Rules, Stage, Task, plan};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Status};
@@ -38,9 +39,14 @@ impl<'a> Branch<'a> {
         self.states.insert(commit, cells);
     }
 
-    fn repeat(&mut self, trial: Trial) {
-        let failed = trial.cases.iter().filter(|&case| self.cell(trial.commit, case).failing()).collect();
-        self.evidence.trials.push(Trial { failed, ..trial });
+    fn perform(&mut self, newer: Commit, task: Task) {
+        let Task::Repeat { cases, times, before, .. } = task else { return self.run(newer, &CaseSet::new()) };
+        let job = self.evidence.trials.len() as i64 + 1;
+        for commit in before.iter().map(|before| before.commit).chain([newer]) {
+            let failed = cases.iter().filter(|&case| self.cell(commit, case).failing()).collect();
+            let (cases, older) = (cases.clone(), commit != newer);
+            self.evidence.trials.push(Trial { commit, times, cases, failed, job, older, ..Trial::default() });
+        }
     }
 
     fn history(&self) -> History {
@@ -64,21 +70,7 @@ impl<'a> Branch<'a> {
                 slots: 1,
             });
             let Some(want) = plan.wants.first().cloned() else { return plan };
-            let Task::Repeat { cases, times, before, .. } = want.task else {
-                self.run(want.commit, &CaseSet::new());
-                continue;
-            };
-            let job = self.evidence.trials.len() as i64 + 1;
-            for commit in before.iter().map(|before| before.commit).chain([want.commit]) {
-                self.repeat(Trial {
-                    commit,
-                    times,
-                    cases: cases.clone(),
-                    job,
-                    older: commit != want.commit,
-                    ..Trial::default()
-                });
-            }
+            self.perform(want.commit, want.task);
         }
         panic!("the planner does not end")
     }
@@ -161,4 +153,35 @@ fn a_later_run_that_disagrees_withdraws_no_confirmed_regression() {
     }
     branch.evidence.trials.iter_mut().for_each(|trial| trial.superseded = true);
     assert_eq!((confirmed[0].span.stage, &branch.settle(1).breaks), (Stage::Found, &confirmed));
+}
+
+#[test]
+fn a_gate_trusts_no_failure_of_its_base_that_was_seen_only_once() {
+    let world = World { cases: vec![Life { faults: vec![(2, None)], ..Life::default() }], ..World::line(3) };
+    let mut branch = Branch::new(&world, 0);
+    for commit in 0..3 {
+        branch.spoilt = (commit == 1).then_some(0).into_iter().collect();
+        branch.run(commit, &CaseSet::new());
+    }
+    let counts = loop {
+        let (history, rules, doubted) = (&branch.history(), &Rules::default(), &CaseSet::new());
+        let (base_cells, cells) = (&branch.states[&1], &branch.states[&2]);
+        let (base_test, intended) = (&|_| BaseTest::Unavailable, &|_| false);
+        let sides = Sides {
+            history,
+            rules,
+            base: 1,
+            commit: 2,
+            reported: false,
+            base_cells,
+            cells,
+            base_test,
+            doubted,
+            intended,
+        };
+        let mut sifted = sift(&sides);
+        let Some((commit, task)) = sifted.wants.pop() else { break sifted.counts };
+        branch.perform(commit, task);
+    };
+    assert_eq!((counts.broke, counts.known), (1, 0));
 }

@@ -62,11 +62,8 @@ impl Sources {
                 }
                 Task::Errand { .. } => {}
                 Task::Explain { cells } => {
-                    // A job that was cancelled leaves the cells as they are.
-                    let mut judged = run.opinions.into_iter().flatten();
-                    for (case, asked) in cells.into_iter().map(|(case, cell)| (case, Cell(cell))) {
-                        let judged = judged.next().unwrap_or(asked);
-                        evidence.opinions.entry((case, asked)).or_default().push((commit, judged));
+                    for ((case, asked), judged) in cells.into_iter().zip(run.opinions.into_iter().flatten()) {
+                        evidence.opinions.entry((case, Cell(asked))).or_default().push((commit, judged));
                     }
                 }
                 Task::Repeat { .. } => {

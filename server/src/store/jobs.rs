@@ -61,7 +61,7 @@ pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
          WHERE NOT EXISTS (SELECT FROM jobs j WHERE j.key = new.key AND j.shard = n AND j.lease IS NOT NULL)
            AND (parts = 1 OR purpose IN ('rerun', 'recheck') OR NOT EXISTS (
                SELECT FROM runs r WHERE r.setup_id = setup AND r.seq = new.seq AND r.shard = n
-                  AND (r.task = new.task OR r.clean AND r.task->>'do' = 'run' AND r.state_id IS NOT NULL)))
+                  AND r.ending <> 'could-not-run' AND (r.task = new.task OR r.clean AND r.task->>'do' = 'run' AND r.state_id IS NOT NULL)))
          ORDER BY key, n, priority
          ON CONFLICT (key, shard) DO UPDATE SET purpose = excluded.purpose, priority = excluded.priority
          WHERE jobs.priority <> excluded.priority AND jobs.lease IS NULL AND NOT jobs.manual",

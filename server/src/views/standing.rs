@@ -48,7 +48,7 @@ pub async fn of(db: &mut Db, project: i32, branches: &[&Ref]) -> Result<Vec<Stan
     let mut regressions = store::regressions::list(db, project, None).await?;
     regressions.retain(|regression| regression.found.state == State::Open && regression.triage != Triage::Intended);
     // A break is no regression until it has been run again, or a good build has judged it.
-    let undecided = |job: &Queued| !job.done && job.purpose == "bisect" && job.task != "run";
+    let undecided = |job: &Queued| job.purpose == "bisect" && job.task != "run";
     let (deciding, mut standings) = (store::jobs::list(db, project).await?.iter().any(undecided), Vec::new());
     for branch in branches {
         let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));
