@@ -148,6 +148,8 @@ def _check_transitions(
         (commit, _key(row["input"], row["outcome"]["expected"]), *_grades(row))
         for commit, rows in changes.items()
         for row in rows
+        # The table has changes of verdict, and not one wrong answer for another.
+        if len(set(_grades(row))) == 2
     }
     wrong = [
         f"{'missed' if change in truth else 'extra'}: {change}"

@@ -131,10 +131,14 @@ impl Cell {
         self.status().is_some_and(Status::failing)
     }
 
-    /// Combines two runs of one commit. The order of runs makes no difference.
+    /// Combines two runs of one commit. The order of runs makes no difference, and a run that
+    /// skipped the case says nothing against one that ran it.
     pub fn fold(self, other: Self) -> Self {
+        let skipped = |cell: Self| cell.status() == Some(Status::Unsupported);
         if self == Self::ABSENT || other == Self::ABSENT {
             self.max(other)
+        } else if skipped(self) != skipped(other) {
+            if skipped(self) { other } else { self }
         } else if self == Self::FLAKY || other == Self::FLAKY || self.failing() != other.failing() {
             Self::FLAKY
         } else {
@@ -256,6 +260,12 @@ mod tests {
         assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::Broke));
         let after = cell(Outcome::new(Status::Pass, "add a, c", "add a, c"));
         assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::ExpectationChanged));
+    }
+
+    #[test]
+    fn a_skip_clears_no_failure() {
+        let fail = cell(Status::Fail, 0, 1);
+        assert_eq!(fail.fold(cell(Status::Unsupported, 0, 0)), fail);
     }
 
     #[test]

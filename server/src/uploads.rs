@@ -30,6 +30,8 @@ pub enum UploadState {
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Uploaded {
     pub state: UploadState,
+    /// The run that it became, by which it can be withdrawn.
+    pub run: Option<i64>,
     pub cases: usize,
     /// Why the file may lack tests. Such a file counts as a run that did not happen.
     pub incomplete: Option<String>,
@@ -49,7 +51,7 @@ fn translate(file: &[u8]) -> Result<(Vec<u8>, Uploaded)> {
         Some(cause) => Report::not_run(Ending::SuiteFailed, format!("the results are incomplete: {cause}")),
         None => Report::not_run(Ending::Done, String::new()),
     };
-    let uploaded = Uploaded { state: UploadState::Waiting, cases: verdicts.len(), incomplete };
+    let uploaded = Uploaded { state: UploadState::Waiting, run: None, cases: verdicts.len(), incomplete };
     let mut body = std::io::BufWriter::new(zstd::Encoder::new(Vec::new(), 3)?);
     writeln!(body, "{}", serde_json::to_string(&Report { clean: true, tool_log, ..report })?)?;
     for verdict in verdicts {
@@ -95,7 +97,9 @@ pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result
     };
     match store::uploads::insert(db, &new).await? {
         None => uploaded.state = UploadState::Duplicate,
-        Some(id) if make_run(app, db, project, Some(id)).await? => uploaded.state = UploadState::Stored,
+        Some(id) if let Some(run) = make_run(app, db, project, Some(id)).await? => {
+            (uploaded.state, uploaded.run) = (UploadState::Stored, Some(run))
+        }
         Some(_) => {
             let room = store::uploads::waiting(db, suite.suite_id).await? <= WAITING;
             ensure!(room, Invalid(format!("{WAITING} uploads of the suite already wait for their commits")));
@@ -124,19 +128,19 @@ pub async fn withdraw(app: &App, project: &Project, actor: &str, id: i64) -> Res
     project.commit(transaction).await
 }
 
-/// Returns whether there was an upload to make a run of.
-async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<bool> {
-    let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(false) };
-    ingest::ingest(app, db, &ready.job, ready.suite, &ready.body[..]).await?;
+/// Returns the run, if there was an upload to make one of.
+async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<Option<i64>> {
+    let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(None) };
+    let run = ingest::ingest(app, db, &ready.job, ready.suite, &ready.body[..]).await?;
     store::gates::review_at(db, project.id, ready.job.seq as Commit).await?;
-    Ok(true)
+    Ok(Some(run))
 }
 
 /// Makes runs of the uploads whose commits have arrived.
 pub async fn catch_up(app: &App, project: &Project) -> Result<()> {
     loop {
         let mut transaction = app.pool.begin().await?;
-        if !make_run(app, &mut transaction, project, None).await? {
+        if make_run(app, &mut transaction, project, None).await?.is_none() {
             return Ok(());
         }
         project.commit(transaction).await?;

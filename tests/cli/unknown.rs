@@ -23,7 +23,15 @@ fn lists_say_how_much_is_known_and_refuse_what_they_do_not_know() {
     ] {
         assert_eq!(up.api(&path)["state"], state, "{path}");
     }
-    for path in ["", "/opcodes?status=fail", "/suspects", "/regressions?state=open", "/opcodes/add/history"] {
+    for path in [
+        "",
+        "/opcodes?status=fail",
+        "/suspects",
+        "/regressions?state=open",
+        "/opcodes/add",
+        "/commits?change=broke",
+        "/heatmap",
+    ] {
         assert_eq!(up.api(path)["state"], "not-run", "{path}");
     }
     assert!(!up.get("/projects/toy").1.contains("None is open"));
@@ -32,6 +40,7 @@ fn lists_say_how_much_is_known_and_refuse_what_they_do_not_know() {
         ("/opcodes?suite=encodr", 404, "encodr"),
         ("/opcodes?variant=sm_99", 404, "sm_99"),
         ("/opcodes/add?suite=encodr", 404, "encodr"),
+        ("/opcodes/add?form=zz", 404, "zz"),
         ("/coverage?variant=sm_99", 404, "sm_99"),
         ("/regressions?opcode=adx", 404, "adx"),
         ("/commits/main?opcod=add", 400, "opcod"),

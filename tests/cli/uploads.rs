@@ -80,6 +80,7 @@ fn a_retry_makes_a_test_flaky_at_one_commit_and_a_bad_upload_can_be_withdrawn() 
     assert_eq!((state(&push(18, "ok")), state(&push(20, "ok"))), ("pass".into(), "pass".into()));
     let short = push(17, "ok");
     assert_eq!(ci.judge(&short)["reason"], "in suite tap, it lacks 3 of the base's 20 cases");
+    assert!(server.get("/projects/toy/badge.json").1.contains("tests missing"));
 
     let culprit = push(20, "not ok");
     assert_eq!((state(&culprit), &server.regressions()[0]["candidates"]), ("fail".into(), &json!([culprit])));

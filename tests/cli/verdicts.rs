@@ -207,3 +207,33 @@ fn a_repair_is_judged_against_the_last_base_that_built_and_a_maintainer_has_the_
     assert!(up.get(&format!("/projects/toy/gates/{}", gate["id"])).1.contains("&#60;b&#62;Urgent"));
     assert_eq!(ci.judge(&repair(3, "23"))["state"], "fail", "it covers no other commit");
 }
+
+#[test]
+fn the_bases_version_of_a_test_reaches_the_requests_own_files() {
+    let toy = Toy::new("");
+    toy.configure("backfill = 1", "[[project.suite]]\nname = 'whole'\nformat = 'lit'\ncorpus = { tree = 'test/mc' }");
+    for opcode in ["add", "sub"] {
+        toy.write(&format!("repo/test/mc/{opcode}.s"), &format!("# RUN: grep 0 %S/../../ops/{opcode}\n"));
+    }
+    toy.commit("Add tests");
+    let up = Service::start(&toy, "up", &[]);
+    for ((answer, state), number) in [("01", "pass"), ("ff", "fail")].into_iter().zip(1..) {
+        let request = toy.request(number, || {
+            std::fs::remove_file(toy.path("repo/test/mc/add.s")).unwrap();
+            toy.set("add", answer);
+        });
+        assert_eq!(Ci::new(&toy, &up).judge(&request)["state"], state);
+    }
+}
+
+#[test]
+fn a_sharded_suite_that_does_not_build_gives_no_verdict() {
+    let toy = Toy::new("");
+    toy.configure("backfill = 1", &format!("{SUITE}shards = 3"));
+    let up = Service::start(&toy, "up", &[]);
+    let request = toy.request(1, || {
+        toy.write("repo/BROKEN", "");
+        toy.commit("Break the build");
+    });
+    assert_eq!(Ci::new(&toy, &up).judge(&request)["state"], "no-verdict");
+}

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
+use opwatch_model::config::CorpusSource;
 use opwatch_model::wire::{Beside, BuildMode, Corpus, Ending, Errand, Job, LOG_BYTES, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
@@ -184,6 +185,9 @@ fn test(
         Corpus::Commit { commit, path } => (worker.corpus_of_commit(job, commit, path, scratch)?, path.as_str()),
         Corpus::Archive { digest, path } => (worker.corpus_of_archive(job, digest)?, path.as_str()),
     };
+    if matches!((&job.corpus, &job.suite.corpus), (Corpus::Commit { .. }, CorpusSource::Tree { pin: None, .. })) {
+        Worker::surround(&folder, path, jail.tree, &jail.checkout())?;
+    }
     if !matches!(job.corpus, Corpus::Checkout { .. }) {
         jail.readable.push(folder.clone());
     }

@@ -43,6 +43,25 @@ impl Worker {
         Ok(dir)
     }
 
+    /// Surrounds a corpus that another commit lends with links to the rest of the job's own `tree`,
+    /// which a step sees as `seen`. A test's `%S/../tool` is then this commit's.
+    pub(crate) fn surround(dir: &Path, path: &str, tree: &Path, seen: &Path) -> Result<()> {
+        let levels = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
+        for (level, own, lent) in
+            levels.filter_map(|level| Some((level, inside(tree, level).ok()?, inside(dir, level).ok()?)))
+        {
+            for name in own.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()) {
+                if lent.is_dir()
+                    && lent.join(&name).symlink_metadata().is_err()
+                    && Path::new(level).join(&name) != Path::new(path)
+                {
+                    std::os::unix::fs::symlink(seen.join(level).join(&name), lent.join(&name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// A folder that holds the server's snapshot of an outside corpus.
     pub(crate) fn corpus_of_archive(&self, job: &Job, digest: &str) -> Result<PathBuf> {
         let _lock = self.lock(&format!("corpus-{digest}"))?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::assemble::{Assembly, Described};
-pub use self::sift::{BaseTest, Sides, Sifted, sift};
+pub use self::sift::{BaseTest, Sides, Sifted, lacks_too_many, sift};
 use crate::case::named;
 use crate::{Difference, Kind, Status};
 

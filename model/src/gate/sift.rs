@@ -8,8 +8,10 @@ use crate::plan::{CONFIRM_RUNS, Earlier, Rules, SCREEN_RUNS, Task};
 use crate::text::{count, thousands};
 use crate::{CaseId, CaseSet, Cell, Change, Commit, Difference, Shift, Status};
 
-/// There is no verdict when over one in this many of the base's cases went untested.
-const MISSING_SHARE: u64 = 10;
+/// Whether so many of the base's cases went untested that the run says too little: over a tenth.
+pub fn lacks_too_many(untested: u64, base_cases: u64) -> bool {
+    10 * untested > base_cases
+}
 
 /// What the base's version of a test gives with the commit's build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +74,7 @@ struct Sieve<'a> {
     doubted: CaseSet,
     /// The cases that the base ran, and of which the commit's runs say nothing.
     lost: u64,
-    /// The cases that vary at the base, fail at the commit, and can't be run again.
+    /// The cases that vary at the base, and have always failed at the commit.
     unsure: u64,
 }
 
@@ -111,11 +113,8 @@ pub fn sift(sides: &Sides) -> Sifted {
     sifted.unknown = if lost > 0 {
         Some(format!("{} that the base ran could not be run, or not compared with it", count(lost, "case")))
     } else if unsure > 0 {
-        Some(format!(
-            "{} that varied at the base failed; a run in which they pass would settle it",
-            count(unsure, "case")
-        ))
-    } else if counts.untested * MISSING_SHARE > base_cases {
+        Some(format!("{} that varied at the base failed every time", count(unsure, "case")))
+    } else if lacks_too_many(counts.untested, base_cases) {
         Some(format!("it lacks {} of the base's {}", thousands(counts.untested), count(base_cases, "case")))
     } else {
         (!sides.cells.iter().any(was_run)).then(|| "no case ran".into())
@@ -256,18 +255,19 @@ impl Sieve<'_> {
                 () => self.fail(shift),
             };
         };
-        let base_mostly_fails = 2 * pair.older.failures > pair.older.runs;
+        // Where the base varies, a case that fails there three times in four fails 20 times running by a chance of 0.3%.
+        let base_mostly_fails = 4 * pair.older.failures > 3 * pair.older.runs;
         match pair.proof {
             _ if pair.newer.always_failed() != Some(true) => counts.flaky += 1,
             _ if edited || !base_mostly_fails => self.fail(shift),
-            _ if failed_before => {
+            _ if failed_before && pair.older.always_failed().is_some() => {
                 counts.known += 1;
                 self.note_answer(shift);
             }
             Proof::Differs => self.fail(shift),
             Proof::Alike if pair.masks => self.lost += 1,
             Proof::Alike => counts.environment += 1,
-            Proof::Varies => counts.flaky += 1,
+            Proof::Varies => self.unsure += 1,
         }
     }
 }

@@ -35,6 +35,9 @@ pub struct Trial {
     /// The whole suite has been run on the commit again since.
     #[serde(skip)]
     pub superseded: bool,
+    /// Its worker has not run the whole suite on the commit.
+    #[serde(skip)]
+    pub elsewhere: bool,
 }
 
 /// How often a case ran on one commit, and how often it failed.
@@ -59,6 +62,7 @@ pub(super) struct Sample {
     pub older: bool,
     pub alike: bool,
     pub hung: bool,
+    pub elsewhere: bool,
     pub superseded: bool,
 }
 
@@ -68,7 +72,8 @@ pub struct Pair {
     pub older: Tally,
     pub newer: Tally,
     pub proof: Proof,
-    /// The two gave different answers, or none in time. If both fail, a break may hide behind that.
+    /// The two gave different answers, or none in time, or the older had its first run on another
+    /// worker. If both fail, a break may hide behind that.
     pub masks: bool,
 }
 
@@ -90,7 +95,7 @@ impl History {
         for trial in trials.filter(|trial| trial.cases.contains(case)) {
             let all = if trial.failed.contains(case) { trial.times } else { 0 };
             let tally = Tally { runs: trial.times, failures: trial.mixed.get(&case).copied().unwrap_or(all) };
-            let &Trial { job, older, superseded, .. } = trial;
+            let &Trial { job, older, superseded, elsewhere, .. } = trial;
             match samples.last_mut().filter(|last| (last.job, last.superseded) == (job, superseded)) {
                 Some(Sample { tally: sum, .. }) => {
                     *sum = Tally { runs: sum.runs + tally.runs, failures: sum.failures + tally.failures }
@@ -101,6 +106,7 @@ impl History {
                     older,
                     alike: trial.alike.contains(case),
                     hung: trial.hung.contains(case),
+                    elsewhere,
                     superseded,
                 }),
             }
@@ -131,7 +137,7 @@ impl History {
                 _ => Proof::Varies,
             };
             let (pair, stale) = (
-                Pair { older: old.tally, newer: new.tally, proof, masks: !new.alike || new.hung },
+                Pair { older: old.tally, newer: new.tally, proof, masks: !new.alike || new.hung || old.elsewhere },
                 old.superseded || new.superseded,
             );
             if proof == Proof::Differs && (new.job != 0 || !stale) {

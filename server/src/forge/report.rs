@@ -130,6 +130,7 @@ pub async fn branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -
                 (Light::Failure, format!("{}: {}", standing.words(), some_of(&standing.opcodes, 5)))
             }
             Head::NotRun => (Light::Error, "A build or a suite did not run".into()),
+            Head::Partial => (Light::Error, "An upload lacks over a tenth of the tests".into()),
             Head::NonePass => (Light::Error, "No case of some suite passes".into()),
             Head::Tested if standing.flaky > 0 => {
                 (Light::Success, format!("No regression is open; {} set aside as flaky", count(standing.flaky, "case")))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use opwatch_model::history::{Evidence, Split};
+use opwatch_model::history::{Evidence, Split, Trial};
 use opwatch_model::plan::Task;
 use opwatch_model::wire::{Ending, Shard};
 use opwatch_model::{CaseId, Cell, Commit};
@@ -36,6 +36,8 @@ impl Sources {
         let cleaned: BTreeSet<Shard> = runs.iter().filter(overrules).map(|run| run.shard).collect();
         let clean = cleaned.iter().any(|shard| covered(cleaned.iter(), shard.of));
         let mut sources = Self { whole: BTreeMap::new(), borrowed: BTreeSet::new(), clean, corrections: 0 };
+        let whole = runs.iter().filter(|run| matches!(run.task, Task::Run | Task::CleanRun) && run.state.is_some());
+        let workers: BTreeSet<String> = whole.map(|run| run.worker.clone()).collect();
         let first_trial = evidence.trials.len();
         let (mut repeatable, mut tried) = (true, BTreeSet::new());
         for run in runs {
@@ -67,7 +69,8 @@ impl Sources {
                     }
                 }
                 Task::Repeat { .. } => {
-                    evidence.trials.extend(run.trial.filter(|_| counts));
+                    let elsewhere = !workers.contains(&run.worker);
+                    evidence.trials.extend(run.trial.filter(|_| counts).map(|trial| Trial { elsewhere, ..trial }));
                     repeatable &= run.ending == Ending::Done;
                 }
                 Task::Borrow { cases, .. } => {

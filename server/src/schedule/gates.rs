@@ -79,8 +79,11 @@ impl Hearing<'_> {
         Ok(listed.find(|run| run.setup_id == setup.id && run.task.ends_with("run") && wanted(&run.ending)))
     }
 
+    /// Other jobs at a commit that did not run, such as its other shards, are about to be dropped.
     fn is_retried(&self, setup: &Setup, commit: Commit) -> bool {
-        self.scene.jobs.iter().any(|job| job.setup_id == setup.id && job.seq as Commit == commit && !job.done)
+        let mut retries =
+            self.scene.jobs.iter().filter(|job| !job.done && ["rerun", "recheck"].contains(&&*job.purpose));
+        retries.any(|job| job.setup_id == setup.id && job.seq as Commit == commit)
     }
 
     /// Whether the commit has a result. If not, notes why.
@@ -231,7 +234,9 @@ impl Hearing<'_> {
         };
         gate.broke = self.broke;
         if gate.judgement.overridden.is_some() {
-            gate.judgement.state = GateState::Pass;
+            if std::mem::replace(&mut gate.judgement.state, GateState::Pass) == GateState::Pending {
+                gate.judgement.reason.clear();
+            }
             return Ok(Vec::new());
         }
         Ok(self.wanted)

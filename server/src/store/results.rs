@@ -196,6 +196,13 @@ pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Res
         .collect())
 }
 
+/// A commit's neighbour under one setup, or `None` if the commit has no result.
+pub async fn neighbour(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<Option<Commit>>> {
+    let query =
+        sqlx::query_scalar!("SELECT neighbour FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32);
+    Ok(query.fetch_optional(db).await?.map(|neighbour| neighbour.map(i32::cast_unsigned)))
+}
+
 /// The state at a commit under one setup.
 pub async fn state(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<i64>> {
     Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32)

@@ -24,6 +24,7 @@ pub struct Run {
     pub trial: Option<Trial>,
     pub opinions: Option<Vec<Cell>>,
     pub clean: bool,
+    pub worker: String,
 }
 
 /// What a run brought, by its task.
@@ -112,7 +113,7 @@ pub async fn has_clean(db: &mut Db, setup: i32, commit: i32) -> Result<bool> {
 /// the commit has run again.
 pub async fn of_setup(db: &mut Db, setup: i32, commit: Option<Commit>) -> Result<Vec<Run>> {
     let query = sqlx::query!(
-        r#"SELECT seq, task AS "task: Json<Task>", shard, shards, ending, state_id, trial AS "trial: Json<Trial>", opinions, clean
+        r#"SELECT seq, task AS "task: Json<Task>", shard, shards, ending, state_id, trial AS "trial: Json<Trial>", opinions, clean, worker
            FROM runs r WHERE setup_id = $1 AND ($2::int IS NULL OR seq = $2) AND (ending <> 'could-not-run' OR NOT EXISTS (
                SELECT FROM runs l WHERE l.setup_id = $1 AND l.seq = r.seq AND l.id > r.id AND l.shard = r.shard
                   AND l.task->>'do' = 'run' AND l.ending = 'done'))
@@ -131,6 +132,7 @@ pub async fn of_setup(db: &mut Db, setup: i32, commit: Option<Commit>) -> Result
             trial: row.trial.map(|trial| trial.0),
             opinions: row.opinions.map(|cells| cells.into_iter().map(|cell| Cell(cell as u32)).collect()),
             clean: row.clean,
+            worker: row.worker,
         })
     })
     .collect()

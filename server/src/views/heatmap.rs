@@ -59,6 +59,8 @@ pub struct Row {
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Heatmap {
+    /// That of the commit asked about. Unless it is `done`, the rest may be about an earlier commit.
+    pub state: super::commit::CommitState,
     /// Oldest first.
     pub columns: Vec<Column>,
     pub rows: Page<Row>,
@@ -204,6 +206,7 @@ async fn squares(
 
 pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Heatmap> {
     reader.check(filter).await?;
+    let state = super::commit::state_at(reader, filter).await?;
     let (mut folded, results, older) = columns(reader, filter).await?;
     folded.reverse();
     let shown: Vec<Commit> = folded.iter().map(|column| column.1).collect();
@@ -251,6 +254,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
         }
     };
     Ok(Heatmap {
+        state,
         columns: folded.into_iter().map(column).collect(),
         rows: page.with(rows),
         older: older.map(|commit| commits[&commit].sha.clone()),

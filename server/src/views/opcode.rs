@@ -187,6 +187,8 @@ pub struct Release {
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct OpcodeView {
+    /// That of the commit asked about. Unless it is `done`, the rest may be about an earlier commit.
+    pub state: super::commit::CommitState,
     pub opcode: String,
     pub encodings: Vec<String>,
     pub targets: Vec<String>,
@@ -351,8 +353,12 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         .collect();
     groups.sort_by_key(|group| std::cmp::Reverse((group.totals.failing, group.totals.all())));
     let group_count = groups.len();
-    groups.truncate(GROUPS);
     let any_shape = filter.flags.is_empty() && filter.form.is_empty();
+    if !any_shape && !groups.iter().any(|group| group.flags == filter.flags && group.form == filter.form) {
+        let shape = format!("the flags {:?} and the form {:?}", filter.flags, filter.form);
+        return Err(Missing::new(format!("No case of {opcode} has {shape}.")).into());
+    }
+    groups.truncate(GROUPS);
     let chosen = shaped.iter().filter(|((flags, form), _, _, cell)| {
         (any_shape || (flags, form) == (&filter.flags, &filter.form)) && (filter.status != "fail" || cell.failing())
     });
@@ -362,6 +368,7 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         regression.found.stands() && regression.found.opcodes.iter().any(|opcode| names.contains(opcode))
     };
     Ok(OpcodeView {
+        state: super::commit::state_at(reader, filter).await?,
         opcode: if names.len() == 1 { names[0].clone() } else { family(&names[0]).to_owned() },
         targets: targets.into_iter().collect(),
         at: match snapshots.iter().map(|now| now.result.commit).max() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use opwatch_model::gate::lacks_too_many;
 use opwatch_model::regression::{State, Triage};
 use opwatch_model::text::count;
 
@@ -16,6 +17,8 @@ pub enum Head {
     Untested,
     /// A build or a suite failed there.
     NotRun,
+    /// An upload lacks over a tenth of the tests of the commit before.
+    Partial,
     /// Some suite ran, and none of its cases passes.
     NonePass,
     Tested,
@@ -36,6 +39,7 @@ impl Standing {
             _ if self.regressions > 0 => count(self.regressions, "regression"),
             Head::Untested => "testing".into(),
             Head::NotRun => "not run".into(),
+            Head::Partial => "tests missing".into(),
             Head::NonePass => "no case passes".into(),
             Head::Tested if self.flaky > 0 => format!("no regressions, {} flaky", self.flaky),
             Head::Tested => "no regressions".into(),
@@ -53,17 +57,22 @@ pub async fn of(db: &mut Db, project: i32, branches: &[&Ref]) -> Result<Vec<Stan
     for branch in branches {
         let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));
         let opcodes: BTreeSet<&String> = open.clone().flat_map(|regression| &regression.found.opcodes).collect();
-        let (regressions, mut flaky, mut passing) = (open.count(), 0, Vec::new());
+        let (regressions, mut flaky, mut passing, mut partial) = (open.count(), 0, Vec::new(), false);
         for setup in &setups {
-            if store::results::state(db, setup.id, branch.commit).await?.is_some() {
-                passing.push(store::results::totals(db, setup.id, branch.commit).await?.passing);
-                flaky += store::flaky::count_aside(db, setup.id, branch.commit).await?;
+            let Some(neighbour) = store::results::neighbour(db, setup.id, branch.commit).await? else { continue };
+            let totals = store::results::totals(db, setup.id, branch.commit).await?;
+            passing.push(totals.passing);
+            flaky += store::flaky::count_aside(db, setup.id, branch.commit).await?;
+            if let Some(earlier) = neighbour.filter(|_| setup.spec.suite.is_imported()) {
+                let before = store::results::totals(db, setup.id, earlier).await?.all();
+                partial |= lacks_too_many(before.saturating_sub(totals.all()).into(), before.into());
             }
         }
         let tested = passing.len() >= setups.len().max(1);
         let head = match () {
             () if !tested && store::runs::not_run(db, project).await?.contains(&branch.commit) => Head::NotRun,
             () if !tested || deciding && regressions == 0 => Head::Untested,
+            () if partial => Head::Partial,
             () if passing.contains(&0) => Head::NonePass,
             () => Head::Tested,
         };

@@ -42,7 +42,7 @@ impl Badge {
             // The branch may have moved on since it was last fetched.
             Some((_, Head::Tested, _)) if stale => ("9a6700", "out of date".into()),
             Some((_, Head::Tested, words)) => ("2e7d32", words),
-            Some((_, Head::NotRun | Head::NonePass, words)) => ("9a6700", words),
+            Some((_, Head::NotRun | Head::Partial | Head::NonePass, words)) => ("9a6700", words),
             Some((_, Head::Untested, words)) => ("6e7781", words),
             None => ("6e7781", "no results".into()),
         };

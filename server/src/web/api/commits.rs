@@ -9,10 +9,10 @@ use utoipa_axum::routes;
 use super::params::{At, Changing, OfChange, OfOpcode, OfSuite, Paged, TwoCommits};
 use super::{PAGE, Routes};
 use crate::actions;
+use crate::views;
 use crate::views::case::CaseRow;
-use crate::views::commit::{CommitRow, CommitState, CommitView, Stated};
+use crate::views::commit::{CommitRow, CommitState, CommitView, Stated, state_at};
 use crate::views::compare::Comparison;
-use crate::views::{self, Page};
 use crate::web::error::Result;
 use crate::web::request::InProject;
 
@@ -30,10 +30,12 @@ pub fn routes() -> Routes {
     get,
     path = "/projects/{project}/commits",
     params(At, Changing, Paged),
-    responses((status = OK, body = Page<CommitRow>))
+    responses((status = OK, body = Stated<CommitRow>))
 )]
-async fn list_commits(at: InProject) -> Result<Json<Page<CommitRow>>> {
-    Ok(Json(views::commit::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+async fn list_commits(at: InProject) -> Result<Json<Stated<CommitRow>>> {
+    let mut reader = at.reader().await?;
+    let state = state_at(&mut reader, &at.filter).await?;
+    Ok(Json(Stated::new(state, views::commit::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// A commit: whether it is tested, what it changed, and its runs.

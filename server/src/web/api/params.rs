@@ -121,7 +121,8 @@ fn fault(parameters: &[Value], query: &str) -> Option<String> {
             return (parameter["required"] == true).then(|| format!("The query needs `{name}`."));
         };
         let allowed: Vec<&str> = parameter["schema"]["enum"].as_array()?.iter().filter_map(Value::as_str).collect();
-        (!allowed.contains(&&*value)).then(|| format!("`{name}` takes one of: {}.", allowed.join(", ")))
+        (!allowed.contains(&&*value))
+            .then(|| format!("`{name}` takes one of: {}. It was given {value:?}.", allowed.join(", ")))
     })
 }
 
