@@ -63,7 +63,7 @@ fn import_uploads_for_the_working_trees_commit_or_any_other() {
     let unpushed = "1".repeat(40);
     let run = |more: &[&str]| toy.run(&[&import[..], &["r.tap"], more].concat());
     let reply = run(&["--commit", &unpushed, "--suite", "tap", "--shard", "2/2", "--json"]).json();
-    assert_eq!(reply, json!({"state": "waiting", "cases": 2, "incomplete": null}));
+    assert_eq!(reply, json!({"state": "waiting", "run": null, "cases": 2, "incomplete": null}));
     run(&["--commit", &unpushed, "--suite", "other"]).refused("other");
     run(&[]).refused("is no revision of this folder");
 }

@@ -59,7 +59,7 @@ fn a_reload_takes_a_good_config_keeps_the_old_one_otherwise_and_applies_retentio
 
     assert_eq!(up.signal(Signal::SIGTERM), Some(0));
     let lines: Vec<Value> = log().lines().map(|line| serde_json::from_str(line).expect(line)).collect();
-    assert!(lines.iter().any(|line| line["route"] == "/api/v1/projects/{project}" && line["status"] == 404));
+    assert!(lines.iter().any(|line| line["route"] == "/api/v1/projects/{project}" && line["status"] == 400));
     assert!(lines.iter().any(|line| line["level"] == "INFO" && line["message"] == "reloaded the config"));
     assert!(!log().contains(&reader));
 }

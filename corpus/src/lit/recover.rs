@@ -91,16 +91,13 @@ impl Recovery<'_> {
     pub fn judge(&self, mut attempt: Attempt) -> Result<Judged> {
         let split = self.split;
         let mut removed: BTreeMap<u32, (Difference, String)> = BTreeMap::new();
-        let (mut crashes, mut rounds, mut stuck) = (0, 0, None);
+        let (mut crashes, mut hangs, mut rounds, mut stuck) = (0, 0, 0, None);
         loop {
             if let Some(crash) = attempt.crash() {
                 let hanging = crash.0 == Difference::Timeout;
-                crashes += 1;
-                match (crashes <= if hanging { MAX_HANGS } else { MAX_CRASHES })
-                    .then(|| self.first_to_crash(&removed, hanging))
-                    .transpose()?
-                    .flatten()
-                {
+                let (seen, most) = if hanging { (&mut hangs, MAX_HANGS) } else { (&mut crashes, MAX_CRASHES) };
+                *seen += 1;
+                match (*seen <= most).then(|| self.first_to_crash(&removed, hanging)).transpose()?.flatten() {
                     Some(line) => drop(removed.insert(line, crash)),
                     None => {
                         stuck = Some(crash);
