@@ -16,7 +16,7 @@ from conformance.harness import ROOT, CannotRun, Json, read_table, write_table
 from .harness import Bench, count, timed
 
 GOAL = 20
-ADAPTERS = {"unicorn": "unicorn_sim.py", "qemu": "qemu_user.py"}
+ADAPTERS = {"unicorn": "cpu.unicorn", "qemu": "cpu.qemu"}
 VARIANTS = ("x86_64", "aarch64", "riscv64")
 ONE_BY_ONE = """while read -r line; do printf '%s\\n' "$line" | {adapter}; done"""
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(bench: Bench, args: argparse.Namespace) -> None:
     for driver in args.driver or ADAPTERS:
-        adapter = shlex.join([sys.executable, f"{ROOT}/adapters/{ADAPTERS[driver]}"])
+        adapter = shlex.join([sys.executable, f"{ROOT}/adapters", ADAPTERS[driver]])
         together = {"driver": driver, "command": shlex.quote(sys.executable)}
         alone = {
             "driver": "lines",

@@ -1,7 +1,7 @@
 """Stands in for `conda create` on a machine with no conda, mamba or micromamba.
 
 It uses rattler, the conda project's library, which pip can install. It takes only the
-arguments that install-deps and adapters/install_offload.sh pass.
+arguments that install-deps and adapters/offload/install.sh pass.
 """
 
 import argparse

@@ -63,11 +63,11 @@ class Adapters:
         self.unicorns = unicorns
 
     def start(self, device, text, python_options=(), **environment):
-        command = [ADAPTERS / "qemu_user.py"]
+        command = [ADAPTERS, "cpu.qemu"]
         if device == "native":
             command.append("--native")
         elif device != "qemu":
-            command = [ADAPTERS / "unicorn_sim.py"]
+            command = [ADAPTERS, "cpu.unicorn"]
             environment.setdefault("PYTHONPATH", str(self.unicorn(device)))
         return subprocess.run(
             [sys.executable, *python_options, *command],

@@ -8,13 +8,10 @@ from pathlib import Path
 
 import pytest
 
-ADAPTERS = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ADAPTERS))
-
-import gpgpu_sim
-import gpgpu_sim_kernel as kernel
 from protocol import Input, Output, Request
+from ptx import gpgpu_sim, kernel
 
+ADAPTERS = Path(__file__).resolve().parents[1]
 CORPUS = ADAPTERS.parent / "examples" / "simulators" / "ptx.tsv"
 
 
@@ -52,7 +49,7 @@ def replies(capsys):
 
 def adapter(folder, *arguments):
     return subprocess.run(
-        [sys.executable, ADAPTERS / "gpgpu_sim.py", *arguments],
+        [sys.executable, ADAPTERS, "ptx.gpgpu_sim", *arguments],
         cwd=folder,
         input="",
         text=True,
@@ -227,7 +224,7 @@ def test_a_launch_without_a_result_reports_the_last_lines(
     tmp_path, monkeypatch, ending, message
 ):
     program = f"import os\nprint('banner\\n' * 99 + 'no such opcode')\n{ending}\n"
-    monkeypatch.setattr(gpgpu_sim.host, "__file__", touch(tmp_path / "h.py", program))
+    monkeypatch.setattr(gpgpu_sim, "HOST_COMMAND", [sys.executable, "-uc", program])
     simulator = gpgpu_sim.Simulator(tmp_path / "lib.so", touch(tmp_path / "a.config"))
     with pytest.raises(gpgpu_sim.SimulatorError, match=message) as raised:
         simulator.launch([case("ret")])
@@ -240,7 +237,7 @@ def test_a_result_after_a_syntax_error_is_not_believed(tmp_path, monkeypatch):
         "print('a.ptx:9 Syntax error:\\n\\n   frob.u32 d;\\n   ^')\n"
         "open('result.bin', 'w').close()\n"
     )
-    monkeypatch.setattr(gpgpu_sim.host, "__file__", touch(tmp_path / "h.py", program))
+    monkeypatch.setattr(gpgpu_sim, "HOST_COMMAND", [sys.executable, "-uc", program])
     simulator = gpgpu_sim.Simulator(tmp_path / "lib.so", touch(tmp_path / "a.config"))
     with pytest.raises(gpgpu_sim.SimulatorError, match="Syntax error: frob"):
         simulator.launch([case("ret")])

@@ -1,4 +1,4 @@
-"""Runs offload.py as opwatch does, through the installed `offload-python`."""
+"""Runs offload.runner as opwatch does, through the installed `offload-python`."""
 
 import json
 import os
@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 ADAPTERS = Path(__file__).resolve().parent.parent
-RUNNER = ADAPTERS / "offload.py"
-INSTALLER = ADAPTERS / "install_offload.sh"
+RUNNER = (ADAPTERS, "offload.runner")
+INSTALLER = ADAPTERS / "offload/install.sh"
 PREFIX = Path(
     os.environ.get("OPWATCH_OFFLOAD") or Path.home() / ".local/share/opwatch/offload"
 )
@@ -39,7 +39,7 @@ def call(*command, stdin="", **env):
 
 
 def answer(text):
-    done = call(PYTHON, RUNNER, stdin=text)
+    done = call(PYTHON, *RUNNER, stdin=text)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
 
@@ -86,7 +86,7 @@ def buffers(*arguments, **keys):
 
 
 def test_features_describe_the_device():
-    done = call(PYTHON, RUNNER, "--features")
+    done = call(PYTHON, *RUNNER, "--features")
     assert done.returncode == 0
     found = json.loads(done.stdout)
     features = set(found["features"])
@@ -276,7 +276,7 @@ def test_a_crashed_worker_is_an_error():
         DispatchParameters={"DispatchGroupCount": ["65535", "1", "1"]},
     )
     with subprocess.Popen(
-        [PYTHON, RUNNER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        [PYTHON, *RUNNER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as runner:
         try:
             runner.stdin.write(json.dumps(sent))
@@ -307,13 +307,13 @@ def worker_with_a_device(pid):
 def test_no_device_says_how_to_install(tmp_path, monkeypatch, variable, arguments):
     monkeypatch.delenv("VK_DRIVER_FILES", raising=False)
     monkeypatch.setenv(variable, str(tmp_path / "none.json"))
-    done = call(PYTHON, RUNNER, *arguments)
+    done = call(PYTHON, *RUNNER, *arguments)
     assert (done.returncode, done.stdout) == (69, "")
     assert "opwatch install offload" in done.stderr
 
 
 def test_no_slangpy_says_how_to_install():
-    done = call(PYTHON, "-S", RUNNER, "--features")
+    done = call(PYTHON, "-S", *RUNNER, "--features")
     assert (done.returncode, done.stdout) == (69, "")
     assert "opwatch install offload" in done.stderr
 
@@ -324,7 +324,7 @@ def test_installing_again_only_restores_the_launcher(tmp_path):
     done = call("sh", INSTALLER, tmp_path)
     assert done.returncode == 0
     assert "already installed" in done.stdout
-    assert call(tmp_path / "bin/offload-python", RUNNER, "--features").returncode == 0
+    assert call(tmp_path / "bin/offload-python", *RUNNER, "--features").returncode == 0
 
 
 def test_installing_without_a_package_manager_says_so(tmp_path):

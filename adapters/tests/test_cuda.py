@@ -4,19 +4,16 @@ import ctypes
 import io
 import json
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-import cuda_gpu
+from ptx import cuda
 
 # Wider than 32 bits, so that a truncated handle or address is noticed.
 MODULE, ENTRY, ADDRESS = 0x7F01_0000_0000, 0x7F02_0000_0000, 0x7F03_0000_0000
 ERROR_NAME = ctypes.create_string_buffer(b"CUDA_ERROR_STAND_IN")
-COMPLAINT = (
+ERROR_LOG = (
     b"ptxas application ptx input, line 12; error   : Unknown symbol 'opw1_d'\n"
     b"ptxas fatal   : Ptx assembly aborted due to errors\0"
 )
@@ -34,14 +31,14 @@ class Driver:
         self.held = 0
 
     def library(self):
-        return SimpleNamespace(**{n: self.function(n) for n in cuda_gpu.PROTOTYPES})
+        return SimpleNamespace(**{n: self.function(n) for n in cuda.PROTOTYPES})
 
     def function(self, name):
         def call(*arguments):
             body = getattr(self, name, lambda *_: 0)
             return self.failures.get(name) or body(*arguments) or 0
 
-        return ctypes.CFUNCTYPE(ctypes.c_int, *cuda_gpu.PROTOTYPES[name])(call)
+        return ctypes.CFUNCTYPE(ctypes.c_int, *cuda.PROTOTYPES[name])(call)
 
     def cuGetErrorName(self, code, text):
         text[0] = ctypes.addressof(ERROR_NAME)
@@ -52,7 +49,7 @@ class Driver:
     def cuModuleLoadDataEx(self, module, ptx, count, keys, values):
         if b"nonsense" in ptx:
             options = dict(zip(keys[:count], values[:count]))
-            ctypes.memmove(options[5], COMPLAINT, min(len(COMPLAINT), options[6]))
+            ctypes.memmove(options[5], ERROR_LOG, min(len(ERROR_LOG), options[6]))
             return 218
         self.modules.append(ptx.decode())
         self.held += 1
@@ -100,8 +97,8 @@ def ask(monkeypatch, capsys):
     def ask(*requests, options=()):
         lines = [json.dumps({"id": n, **r}) for n, r in enumerate(requests)]
         monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(lines)))
-        monkeypatch.setattr(sys, "argv", ["cuda_gpu.py", *options])
-        cuda_gpu.main()
+        monkeypatch.setattr(sys, "argv", ["cuda.py", *options])
+        cuda.main()
         replies = map(json.loads, capsys.readouterr().out.splitlines())
         by_id = sorted(replies, key=lambda reply: reply["id"])
         assert [reply.pop("id") for reply in by_id] == list(range(len(requests)))
@@ -166,7 +163,7 @@ def test_no_usable_gpu_is_unavailable(driver, ask, capsys, call, code, advice):
 
 
 def test_no_driver_is_unavailable(ask, capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(cuda_gpu, "LIBRARY", str(tmp_path / "libcuda.so.1"))
+    monkeypatch.setattr(cuda, "LIBRARY", str(tmp_path / "libcuda.so.1"))
     with pytest.raises(SystemExit, match="^69$"):
         ask()
     assert "apt install" in capsys.readouterr().err

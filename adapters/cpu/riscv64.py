@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from cpu_machine import (
+from .machine import (
     GENERIC_SYSCALLS,
     STATE,
     STORE,

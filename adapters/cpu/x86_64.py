@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from cpu_machine import STATE, Machine, Register
+from .machine import STATE, Machine, Register
 
 # The state block is an XSAVE area in standard form, then rflags and the general
 # registers. The eight bytes below rflags serve as the driver's stack.

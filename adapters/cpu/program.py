@@ -12,9 +12,9 @@ from __future__ import annotations
 import struct
 from typing import IO
 
-from cpu_batch import CPU_SECONDS
-from cpu_case import Case, Snapshot
-from cpu_machine import CODE, DRIVER, REGION_SIZE, STATE, STORE, WINDOW, Machine
+from .batch import CPU_SECONDS
+from .case import Case, Snapshot
+from .machine import CODE, DRIVER, REGION_SIZE, STATE, STORE, WINDOW, Machine
 
 # A serial number, two iovecs to read, two to write, and an itimerval.
 _CONTROL = struct.Struct("<Q4Q4Q4Q")

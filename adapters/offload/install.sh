@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what offload.py needs under PREFIX: Slang (slangpy) and a software
+# Installs what runner.py needs under PREFIX: Slang (slangpy) and a software
 # Vulkan device (Mesa's lavapipe). Leaves PREFIX/bin/offload-python.
 set -eu
 

@@ -11,8 +11,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from cpu_machine import CaseError
 from protocol import exit_unavailable
+
+from .machine import CaseError
 
 # llvm-mc only warns about a feature that its release does not know.
 _OPTIONS = {

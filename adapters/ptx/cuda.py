@@ -9,8 +9,9 @@ import sys
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
-import gpgpu_sim_kernel as kernel
 import protocol
+
+from . import kernel
 
 LIBRARY = "libcuda.so.1"
 LOG_BYTES = 8192
@@ -99,7 +100,7 @@ class Gpu:
         except DriverError as error:
             if error.code != ERROR_INVALID_PTX:
                 raise
-            said = _complaint(log.value.decode(errors="replace"))
+            said = _first_error(log.value.decode(errors="replace"))
             raise Rejected(said or str(error)) from error
         return module
 
@@ -112,7 +113,7 @@ class Gpu:
             )
 
 
-def _complaint(log: str) -> str:
+def _first_error(log: str) -> str:
     """The compiler's first error, less what depends on the case's place in a batch."""
     error = re.search(r"(?:error|fatal)\s*: (.*)", log)
     return re.sub(r"\bopw\d+_", "", error[1] if error else log).strip()

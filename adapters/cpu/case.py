@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cpu_machine import (
+from protocol import Request
+
+from .machine import (
     CODE,
     REGION_SIZE,
     WINDOW,
@@ -15,7 +17,6 @@ from cpu_machine import (
     Register,
     Unsupported,
 )
-from protocol import Request
 
 MAX_CODE_SIZE = REGION_SIZE - 256  # The rest is for the jump out.
 _ADDRESS = re.compile(r"\[(0[xX][0-9a-fA-F]+|[0-9]+)\]")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np  # type: ignore[import-not-found,unused-ignore]
 import slangpy as spy  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-import offload_spirv
-from offload_constants import repack
-from offload_request import (
+from . import spirv
+from .constants import repack
+from .request import (
     TEXTURES,
     TYPED_BUFFERS,
     Buffer,
@@ -190,11 +190,11 @@ def _defines(options: Options) -> dict[str, str]:
     return {f"half{size}": f"float{size}" for size in SIZES} | options.defines
 
 
-def _interface(scratch: Path) -> offload_spirv.Interface:
+def _interface(scratch: Path) -> spirv.Interface:
     dumps = sorted(scratch.glob("shader*.spv"))
     if not dumps:
         raise RuntimeError("Slang produced no SPIR-V")
-    return offload_spirv.interface(dumps[-1].read_bytes())
+    return spirv.interface(dumps[-1].read_bytes())
 
 
 def _check_bindable(variables: Any) -> None:

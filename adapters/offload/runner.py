@@ -1,6 +1,6 @@
 """Run an HLSL compute shader of llvm/offload-test-suite with Slang on Vulkan.
 
-`offload.py --features` prints {"device": NAME, "features": [LIT_FEATURE, ...]}.
+`offload.runner --features` prints {"device": NAME, "features": [LIT_FEATURE, ...]}.
 
 With no argument, stdin holds {"source": HLSL, "flags": [DXC_WORD, ...],
 "pipeline": PIPELINE}. PIPELINE is pipeline.yaml with every scalar a string and
@@ -24,7 +24,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from offload_request import Unsupported, parse_request
+from .request import Unsupported, parse_request
 
 PR_SET_PDEATHSIG = 1
 LOG_TAIL = 2000
@@ -40,13 +40,13 @@ class Unavailable(Exception):
 def open_device(scratch: Path) -> Any:
     """Open the first Vulkan device, and leave a mark in `scratch` once it works."""
     try:
-        import offload_slang
+        from . import slang
     except ImportError as error:
         raise Unavailable(f"cannot import slangpy: {error}") from error
     try:
-        device = offload_slang.open_device()
+        device = slang.open_device()
     except RuntimeError as error:
-        reason = offload_slang.message(error)
+        reason = slang.message(error)
         raise Unavailable(f"no usable Vulkan device: {reason}") from error
     (scratch / "opened").touch()
     return device
@@ -55,22 +55,22 @@ def open_device(scratch: Path) -> Any:
 def describe(scratch: Path) -> Answer:
     """Name the device and the lit features that hold on it."""
     device = open_device(scratch)
-    import offload_features
+    from . import features
 
-    return offload_features.describe(device)
+    return features.describe(device)
 
 
 def execute(text: bytes, scratch: Path) -> Answer:
     """Answer one request."""
     device = open_device(scratch)
-    import offload_slang
+    from . import slang
 
     try:
-        buffers = offload_slang.run(device, parse_request(text), scratch)
+        buffers = slang.run(device, parse_request(text), scratch)
     except Unsupported as lack:
         return {"unsupported": str(lack)}
-    except offload_slang.FAILURES as error:
-        return {"error": offload_slang.message(error)}
+    except slang.FAILURES as error:
+        return {"error": slang.message(error)}
     return {"buffers": {name: data.hex() for name, data in buffers.items()}}
 
 
@@ -126,7 +126,7 @@ def main(arguments: list[str]) -> int:
         text = sys.stdin.buffer.read()
         answer = isolated(lambda scratch: execute(text, scratch))
     else:
-        print("usage: offload.py [--features]", file=sys.stderr)
+        print("usage: offload.runner [--features]", file=sys.stderr)
         return os.EX_USAGE
     if "unavailable" in answer:
         print(answer["unavailable"], file=sys.stderr)

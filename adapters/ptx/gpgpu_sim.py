@@ -15,14 +15,20 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import gpgpu_sim_host as host
-import gpgpu_sim_kernel as kernel
 import protocol
+
+from . import host, kernel
 
 LOG_LINES = 4
 LOG_BYTES = 8192
 CONFIG_NAME = "gpgpusim.config"
 PTX_NAME = "cases.1.sm_60.ptx"
+HOST_COMMAND = [
+    sys.executable,
+    "-u",
+    str(Path(__file__).resolve().parents[1]),
+    "ptx.host",
+]
 
 HOW_TO_POINT = (
     "Build GPGPU-Sim (github.com/gpgpu-sim/gpgpu-sim_distribution), then run in its "
@@ -53,7 +59,7 @@ STAND_INS = {
 
 
 class SimulatorError(Exception):
-    """The simulator ended without a result. The message ends with its last words."""
+    """The simulator ended without a result. The message ends with its log."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Simulator:
             log = folder / "simulator.log"
             with log.open("wb") as output:
                 status = subprocess.run(
-                    [sys.executable, "-u", str(Path(host.__file__).resolve())],
+                    HOST_COMMAND,
                     cwd=folder,
                     env=_environment(folder),
                     stdin=subprocess.DEVNULL,
@@ -83,11 +89,11 @@ class Simulator:
             if status == protocol.EXIT_UNAVAILABLE:
                 protocol.exit_unavailable(f"{_last_lines(log)}\n{HOW_TO_POINT}")
             # After a syntax error the simulator runs whatever it had parsed so far.
-            if complaint := _parser_complaint(log):
-                raise SimulatorError(f"GPGPU-Sim cannot parse the PTX:\n{complaint}")
+            if error := _parser_error(log):
+                raise SimulatorError(f"GPGPU-Sim cannot parse the PTX:\n{error}")
             # The simulator also gives up with exit(0).
             if status != 0 or not result.exists():
-                raise SimulatorError(f"{_ending(status)}:\n{_last_lines(log)}")
+                raise SimulatorError(f"{_describe_exit(status)}:\n{_last_lines(log)}")
             return result.read_bytes()
 
     def _prepare(self, folder: Path, cases: Sequence[kernel.Case]) -> None:
@@ -143,7 +149,7 @@ def _last_lines(log: Path) -> str:
     return "\n".join([line for line in lines if line.strip()][-LOG_LINES:])
 
 
-def _parser_complaint(log: Path) -> str | None:
+def _parser_error(log: Path) -> str | None:
     """The parser's first error, and the line of PTX that it quotes."""
     with log.open(errors="replace") as file:
         lines = (line.strip() for line in file if line.strip())
@@ -153,7 +159,7 @@ def _parser_complaint(log: Path) -> str | None:
     return None
 
 
-def _ending(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status < 0:
         return f"GPGPU-Sim died ({signal.strsignal(-status)})"
     return f"GPGPU-Sim exited with status {status} and no result"

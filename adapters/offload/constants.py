@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from offload_request import Request, Unsupported
+from .request import Request, Unsupported
 
 ROW = 16
 SCALAR_SIZES = {

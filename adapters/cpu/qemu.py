@@ -13,14 +13,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import cpu_program
-from cpu_aarch64 import AArch64
-from cpu_batch import describe_exit, empty_case, serve
-from cpu_case import Case, Snapshot
-from cpu_machine import CaseError, Machine, Unsupported
-from cpu_riscv64 import RiscV
-from cpu_x86_64 import X86
 from protocol import exit_unavailable
+
+from . import program
+from .aarch64 import AArch64
+from .batch import describe_exit, empty_case, serve
+from .case import Case, Snapshot
+from .machine import CaseError, Machine, Unsupported
+from .riscv64 import RiscV
+from .x86_64 import X86
 
 _INSTALL = "Install QEMU user mode: apt install qemu-user"
 _MACHINES = {m.name: m for m in (X86({"AVX"}), AArch64(), RiscV({"V"}))}
@@ -68,18 +69,18 @@ class ProgramDevice:
             log = stack.enter_context((folder / "log").open("wb"))
             frames = stack.enter_context((folder / "frames").open("w+b"))
             for serial, case in enumerate([probe, *cases, stop]):
-                frames.write(cpu_program.frame(self.machine, serial, case))
+                frames.write(program.frame(self.machine, serial, case))
             frames.seek(0)
 
             reader, writer = os.pipe()
             reports = stack.enter_context(open(reader, "rb"))
-            program = folder / "program"
+            executable = folder / "program"
             try:
                 descriptors = (frames.fileno(), writer)
-                program.write_bytes(cpu_program.build(self.machine, *descriptors))
-                program.chmod(0o700)
+                executable.write_bytes(program.build(self.machine, *descriptors))
+                executable.chmod(0o700)
                 process = subprocess.Popen(
-                    [*command, str(program)],
+                    [*command, str(executable)],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=log,
@@ -92,17 +93,17 @@ class ProgramDevice:
             stack.callback(process.wait)
             stack.callback(process.kill)
 
-            def cause_of_death() -> CaseError:
+            def exit_reason() -> CaseError:
                 reports.close()  # Ends a program that is still writing.
                 return describe_exit(process.wait())
 
-            if cpu_program.read_report(reports, 0, probe) is None:
-                cause = cause_of_death()
+            if program.read_report(reports, 0, probe) is None:
+                cause = exit_reason()
                 said = (folder / "log").read_text(errors="replace").strip()
                 raise _NotStarted(said or cause)
             for serial, case in enumerate(cases, start=1):
-                result = cpu_program.read_report(reports, serial, case)
-                yield result or cause_of_death()
+                result = program.read_report(reports, serial, case)
+                yield result or exit_reason()
                 if result is None:
                     return
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cpu_machine import GENERIC_SYSCALLS, STATE, Machine, Register, words
+from .machine import GENERIC_SYSCALLS, STATE, Machine, Register, words
 
 # The state block holds x0 to x30, sp, the system registers, then v0 to v31.
 _SP, _VECTOR = 248, 288

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import protocol
-from cpu_assemble import assemble
-from cpu_case import Case, Snapshot, prepare
-from cpu_machine import CaseError, Machine, Unsupported
+
+from .assemble import assemble
+from .case import Case, Snapshot, prepare
+from .machine import CaseError, Machine, Unsupported
 
 CPU_SECONDS = 1  # For each case. SIGPROF ends the simulator after that.
 

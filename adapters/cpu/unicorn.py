@@ -17,10 +17,12 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from cpu_aarch64 import AArch64
-from cpu_batch import CPU_SECONDS, describe_exit, serve
-from cpu_case import Case, Snapshot
-from cpu_machine import (
+from protocol import exit_unavailable
+
+from .aarch64 import AArch64
+from .batch import CPU_SECONDS, describe_exit, serve
+from .case import Case, Snapshot
+from .machine import (
     CODE,
     DRIVER,
     REGION_SIZE,
@@ -31,9 +33,8 @@ from cpu_machine import (
     Machine,
     Unsupported,
 )
-from cpu_riscv64 import RiscV
-from cpu_x86_64 import X86
-from protocol import exit_unavailable
+from .riscv64 import RiscV
+from .x86_64 import X86
 
 _LOAD = DRIVER + 0x800
 _CR4_OSFXSR_OSXMMEXCPT = 0x600

@@ -1,0 +1,1 @@
+"""The adapter that runs the shaders of llvm/offload-test-suite: `runner`."""

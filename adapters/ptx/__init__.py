@@ -1,0 +1,1 @@
+"""Adapters that run PTX cases: `cuda` and `gpgpu_sim`."""
