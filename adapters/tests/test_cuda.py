@@ -57,7 +57,8 @@ class Driver:
 
     def cuModuleGetFunction(self, entry, module, name):
         entry[0] = ENTRY
-        return 0 if f".entry {name.decode()}(" in self.modules[-1] else 500
+        found = module == MODULE and f".entry {name.decode()}(" in self.modules[-1]
+        return 0 if found else 500
 
     def cuModuleUnload(self, module):
         self.held -= module == MODULE
@@ -71,9 +72,11 @@ class Driver:
 
     def cuMemcpyHtoD_v2(self, address, source, size):
         self.memory = ctypes.string_at(source, size)
+        return 0 if address == ADDRESS else 1
 
     def cuMemcpyDtoH_v2(self, target, address, size):
         ctypes.memmove(target, self.memory, size)
+        return 0 if address == ADDRESS else 1
 
     def cuLaunchKernel(self, *arguments):
         *settings, parameters, _ = arguments

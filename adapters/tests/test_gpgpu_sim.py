@@ -171,7 +171,7 @@ def test_the_corpus_becomes_one_kernel_without_clashing_names():
     ]
     text = kernel.module(cases)
     declared = re.findall(r"\.reg \S+ (\S+);", text)
-    assert len(declared) == len(set(declared))
+    assert len(declared) == len(set(declared)) > len(rows)
     assert text.count(".entry") == 1
 
 

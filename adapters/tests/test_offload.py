@@ -86,17 +86,17 @@ def buffers(*arguments, **keys):
 
 
 def test_features_describe_the_device():
-    done = call(PYTHON, *RUNNER, "--features")
+    # Without these variables, the launcher selects the lavapipe that it came with.
+    done = call(PYTHON, *RUNNER, "--features", VK_DRIVER_FILES="", VK_ICD_FILENAMES="")
     assert done.returncode == 0
     found = json.loads(done.stdout)
     features = set(found["features"])
     assert {"Vulkan", "SM_6_0", "SM_6_9"} <= features
     assert not {"DXC", "Clang", "DirectX"} & features
-    assert ("Lavapipe" in features) == ("llvmpipe" in found["device"])
-    if "Lavapipe" in features:
-        assert "Mesa" in found["device"]
-        assert {"Half", "Int16", "Int64", "Double"} <= features
-        assert {"Int64GroupSharedAtomics", "VulkanInt64BufferAtomics"} <= features
+    assert "llvmpipe" in found["device"]
+    assert "Mesa" in found["device"]
+    assert {"Lavapipe", "Half", "Int16", "Int64", "Double"} <= features
+    assert {"Int64GroupSharedAtomics", "VulkanInt64BufferAtomics"} <= features
 
 
 def test_resources_bind_by_slot_and_not_by_name_or_order():
@@ -309,12 +309,14 @@ def test_no_device_says_how_to_install(tmp_path, monkeypatch, variable, argument
     monkeypatch.setenv(variable, str(tmp_path / "none.json"))
     done = call(PYTHON, *RUNNER, *arguments)
     assert (done.returncode, done.stdout) == (69, "")
+    assert "no usable Vulkan device" in done.stderr
     assert "opwatch install offload" in done.stderr
 
 
 def test_no_slangpy_says_how_to_install():
     done = call(PYTHON, "-S", *RUNNER, "--features")
     assert (done.returncode, done.stdout) == (69, "")
+    assert "cannot import slangpy" in done.stderr
     assert "opwatch install offload" in done.stderr
 
 
