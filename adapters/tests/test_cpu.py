@@ -201,19 +201,37 @@ def test_every_case_starts_at_the_same_address(adapters, variant, device):
 
 
 @every_target
-def test_a_fault_or_endless_loop_fails_alone(adapters, variant, device):
+def test_a_fault_fails_alone(adapters, variant, device):
     fatal = {
-        "x86_64": ["ud2", "mov rax, [rbx]", "div rbx", "hlt", "int3", "x: jmp x"],
-        "aarch64": ["udf #0", "ldr x0, [x1]", "brk #0", "b ."],
-        "riscv64": ["unimp", "ld a0, 0(a1)", "ebreak", "j ."],
+        "x86_64": ["ud2", "mov rax, [rbx]", "div rbx", "hlt", "int3"],
+        "aarch64": ["udf #0", "ldr x0, [x1]", "brk #0"],
+        "riscv64": ["unimp", "ld a0, 0(a1)", "ebreak"],
     }[variant]
     good, answer = addition(variant)
     cases = [case for asm in fatal for case in (request(variant, asm), good)]
     replies = adapters.run(device, *cases)
     assert [list(reply) for reply in replies[::2]] == [["error"]] * len(fatal)
     assert not any("llvm-mc" in reply["error"] for reply in replies[::2])
-    assert "still running" in replies[-2]["error"]
+    assert not any("still running" in reply["error"] for reply in replies[::2])
     assert replies[1::2] == [answer] * len(fatal)
+
+
+# Each of these takes a second. The generated program sets its timer in each variant's
+# own code, and the unicorn adapter sets one timer for all variants.
+@pytest.mark.parametrize(
+    ("variant", "device"),
+    [
+        ("x86_64", "native"),
+        *((variant, "qemu") for variant in DEVICES),
+        *zip(DEVICES, RELEASES),
+    ],
+)
+def test_an_endless_loop_fails_alone(adapters, variant, device):
+    asm = {"x86_64": "x: jmp x", "aarch64": "b .", "riscv64": "j ."}[variant]
+    good, answer = addition(variant)
+    stopped, after = adapters.run(device, request(variant, asm), good)
+    assert "still running" in stopped["error"]
+    assert after == answer
 
 
 @pytest.mark.parametrize("device", ["native", "qemu"])
@@ -358,6 +376,7 @@ def test_a_broken_qemu_is_not_blamed_on_a_case(adapters, tmp_path):
     code, _ = addition("x86_64", as_bytes=True)
     done = adapters.start("qemu", lines(code), PATH=str(tmp_path))
     assert (done.returncode, done.stdout) == (69, "")
+    assert "Cannot run a x86_64 program" in done.stderr
 
 
 def test_only_text_needs_an_assembler(adapters, tmp_path):
