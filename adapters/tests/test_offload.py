@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from offload.request import Invalid, Unsupported, parse_request
+
 ADAPTERS = Path(__file__).resolve().parent.parent
 RUNNER = (ADAPTERS, "offload.runner")
 INSTALLER = ADAPTERS / "offload/install.sh"
@@ -239,33 +241,59 @@ def test_a_compile_error_gives_its_line_without_the_warnings():
     [
         (bound("Out", "RWStructuredBuffer", 1, "00000000"), "nothing for Out"),
         (bound("Out", "RWBuffer", 0, "00000000"), "RWBuffer in the pipeline"),
-        (bound("Out", "RWStructuredBuffer", 0, "xyz"), "bad request"),
-        (bound("Out", "RWStructuredBuffer", 0, ""), "Out is empty"),
-        (bound("Out", "RWStructuredBuffer", -1, "00000000"), "out of range"),
     ],
 )
 def test_a_wrong_pipeline_is_an_error(resource, text):
     assert text in run(OUT, "Out[0] = 1;", resource)["error"]
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"source": ""}'])
-def test_a_malformed_request_is_an_error(text):
-    assert answer(text)["error"].startswith("bad request")
+def test_a_request_that_is_refused_gets_an_answer():
+    assert answer("")["error"].startswith("bad request")
+    assert (
+        "-fvk-invert-y" in run(OUT, "", out(), flags=["-fvk-invert-y"])["unsupported"]
+    )
+
+
+# The next three tests call the parser, because the runner opens a device first, and
+# that takes most of a second.
+@pytest.mark.parametrize("text", [b"[]", b'{"source": ""}'])
+def test_a_malformed_request_is_invalid(text):
+    with pytest.raises(Invalid, match="^bad request"):
+        parse_request(text)
 
 
 @pytest.mark.parametrize(
-    ("declaration", "keys", "text"),
+    ("binding", "content", "text"),
+    [(0, "xyz", "bad request"), (0, "", "Out is empty"), (-1, "00", "out of range")],
+)
+def test_a_malformed_resource_is_invalid(binding, content, text):
+    sent = request(OUT, "", bound("Out", "RWStructuredBuffer", binding, content))
+    with pytest.raises(Invalid, match=text):
+        parse_request(json.dumps(sent).encode())
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
     [
-        ("", {"flags": ["-fvk-invert-y"]}, "-fvk-invert-y"),
-        ("", {"Shaders": [{"Stage": "Pixel", "Entry": "main"}]}, "Pixel"),
-        ("", {"PushConstants": [{"Stage": "Compute"}]}, "PushConstants"),
-        ("RWBuffer<int> A[] : register(u1);", {}, "unbounded"),
-        ("AppendStructuredBuffer<int> A : register(u1);", {}, "counters"),
-        ("struct S { int a; }; ConstantBuffer<S> A[2] : register(b1);", {}, "arrays"),
+        ({"Shaders": [{"Stage": "Pixel", "Entry": "main"}]}, "Pixel"),
+        ({"PushConstants": [{"Stage": "Compute"}]}, "PushConstants"),
     ],
 )
-def test_what_the_runner_lacks_is_unsupported(declaration, keys, text):
-    assert text in run(OUT + declaration, "Out[0] = 1;", out(), **keys)["unsupported"]
+def test_a_pipeline_that_the_runner_lacks_is_unsupported(keys, text):
+    with pytest.raises(Unsupported, match=text):
+        parse_request(json.dumps(request(OUT, "", out(), **keys)).encode())
+
+
+@pytest.mark.parametrize(
+    ("declaration", "text"),
+    [
+        ("RWBuffer<int> A[] : register(u1);", "unbounded"),
+        ("AppendStructuredBuffer<int> A : register(u1);", "counters"),
+        ("struct S { int a; }; ConstantBuffer<S> A[2] : register(b1);", "arrays"),
+    ],
+)
+def test_a_declaration_that_the_runner_lacks_is_unsupported(declaration, text):
+    assert text in run(OUT + declaration, "Out[0] = 1;", out())["unsupported"]
 
 
 def test_a_crashed_worker_is_an_error():
