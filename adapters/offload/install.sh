@@ -8,12 +8,12 @@ slangpy='slangpy==0.43.1'
 packages='python=3.12 pip libvulkan-loader mesa-lavapipe>=26'
 
 fail() {
-    printf 'install_offload.sh: %s\n' "$1" >&2
+    printf '%s: %s\n' "${0##*/}" "$1" >&2
     exit 1
 }
 
 if [ $# -ne 1 ] || [ -z "$1" ]; then
-    echo 'usage: install_offload.sh PREFIX' >&2
+    echo "usage: ${0##*/} PREFIX" >&2
     exit 64
 fi
 case $1 in
