@@ -40,7 +40,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> None:
     head = git(args.clone, "rev-parse", "master")
     start = time.perf_counter()
     with server.up(context, config, "maxas") as running:
-        running.settle(head)
+        running.wait_until_idle(head)
         seconds = time.perf_counter() - start
         megabytes = running.peak_megabytes()
         found = [

@@ -146,7 +146,7 @@ def _wait(bench: Bench, running: server.Server, head: str) -> None:
             queued = tally(job["task"] for job in jobs)
             bench.report.note(f"{seconds:.0f} s, in the queue: {queued}")
         time.sleep(0.5)
-    running.settle(head)
+    running.wait_until_idle(head)
     bench.report.note(
         f"quiet after {busy_at - start:.0f} s; "
         f"jobs seen: {tally(tasks.values())}; "

@@ -40,7 +40,7 @@ class Report:
             print(f"          {line}", flush=True)
 
     def note(self, text: str) -> None:
-        """Prints a figure with no threshold, or says what was not checked."""
+        """Prints a figure with no threshold, or says what was sampled."""
         print(f"  note  {text}", flush=True)
 
 
@@ -118,7 +118,7 @@ class Context:
         if not cases:
             raise CannotRun(f"opwatch check gave no cases: {done.stderr}")
         if done.returncode != any(case.failed for case in cases):
-            raise CannotRun(f"exit status {done.returncode} belies the cases")
+            raise CannotRun(f"exit status {done.returncode} disagrees with the cases")
         return cases
 
     def config(self, project: Json, *suites: Json) -> Path:

@@ -84,7 +84,7 @@ def _check_history(context: Context, config: Path, head: str) -> None:
     line = [row for row in commits if row["first_parent"] == "yes"]
     start = time.monotonic()
     with server.up(context, config, "maxas") as running:
-        running.settle(head)
+        running.wait_until_idle(head)
         seconds, megabytes = time.monotonic() - start, running.peak_megabytes()
         report.expect(
             seconds <= 180 and megabytes <= 200,

@@ -89,7 +89,7 @@ def check(context: Context) -> None:
     context.report.note(f"the history is {', '.join(tags)}")
     spanned = [c for c in CHANGES if any(at in c.old for at in commits)]
     with server.up(context, _config(context, spanned), "llvm") as running:
-        running.settle(commits[max(commits)])
+        running.wait_until_idle(commits[max(commits)])
         changes = {at: running.changes(commit) for at, commit in commits.items()}
         suites = [running.get(f"commits/{c}")["suites"] for c in commits.values()]
     since_16 = [row for at, rows in changes.items() if at > 16 for row in rows]

@@ -10,19 +10,19 @@ from .harness import CannotRun, llvm_bin, run, write_script
 
 RELEASE = 22
 
-# Looks a call up by its arguments and standard input, in each folder of `tapes`
+# Looks a call up by its arguments and standard input, in each folder of `recordings`
 # in turn. Any other call, such as a round trip, reaches the real tool.
 WRAPPER = """\
 input={work}/stdin.$$
 for word; do case $word in /*) [ -f "$word" ] && input=/dev/null ;; esac; done
 [ "$input" = /dev/null ] || cat >"$input"
 key=$(printf '%s\\n' "$@" | cat - "$input" | sha1sum)
-for tape in {tapes}; do
-    tape=$tape/${{key%% *}}
-    if [ -f "$tape.status" ]; then
-        read -r status <"$tape.status"
-        cat "$tape.stderr" >&2
-        cat "$tape.stdout"
+for recording in {recordings}; do
+    recording=$recording/${{key%% *}}
+    if [ -f "$recording.status" ]; then
+        read -r status <"$recording.status"
+        cat "$recording.stderr" >&2
+        cat "$recording.stdout"
         exit "$status"
     fi
 done
@@ -67,14 +67,14 @@ class Call:
         """The real tool's output for other input."""
         return _llvm_mc((*self.options, *more), source)
 
-    def save(self, output: Output, tape: Path) -> None:
-        """Makes a wrapper that reads `tape` answer this call with `output`."""
+    def save(self, output: Output, recording: Path) -> None:
+        """Makes a wrapper that reads `recording` answer this call with `output`."""
         text = "".join(f"{word}\n" for word in self.arguments) + self.stdin
         key = hashlib.sha1(text.encode(errors="surrogateescape")).hexdigest()
-        tape.mkdir(parents=True, exist_ok=True)
+        recording.mkdir(parents=True, exist_ok=True)
         for name, value in vars(output).items():
             content = f"{value}\n" if name == "status" else value
-            (tape / f"{key}.{name}").write_text(content, errors="surrogateescape")
+            (recording / f"{key}.{name}").write_text(content, errors="surrogateescape")
 
     def passes(self, tools: Path) -> bool:
         """The verdict of bash and the real FileCheck, with these tools."""
@@ -90,14 +90,14 @@ def _llvm_mc(arguments: tuple[str, ...], stdin: str) -> Output:
     return Output(done.stdout, done.stderr, done.returncode)
 
 
-def install(tools: Path, *tapes: Path) -> None:
-    """Makes a folder of tools whose llvm-mc replays the tapes."""
+def install(tools: Path, *recordings: Path) -> None:
+    """Makes a folder of tools whose llvm-mc replays the recordings."""
     real = llvm_bin(RELEASE)
     if not (real / "FileCheck").exists():
         raise CannotRun(f"FileCheck is missing: apt install llvm-{RELEASE}-tools")
     wrapper = WRAPPER.format(
         work=shlex.quote(str(tools)),
-        tapes=shlex.join(map(str, tapes)),
+        recordings=shlex.join(map(str, recordings)),
         real=real / "llvm-mc",
     )
     write_script(tools / "llvm-mc", wrapper)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .harness import JOBS, CannotRun, Context, Json
 
-PATIENCE = 240
+TIMEOUT_SECONDS = 240
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Server:
     def changes(self, commit: str) -> list[Json]:
         return self.items(f"commits/{commit}/changes")
 
-    def settle(self, head: str) -> None:
+    def wait_until_idle(self, head: str) -> None:
         """Waits until `head` is known, and nothing is left to run or to confirm."""
 
         def idle() -> bool:
@@ -63,7 +63,7 @@ class Server:
             raise CannotRun(f"a run did not happen: {failure}")
 
     def wait_for(self, condition: Callable[[], object], pause: float = 0.5) -> None:
-        deadline, cause = time.monotonic() + PATIENCE, "still busy"
+        deadline, cause = time.monotonic() + TIMEOUT_SECONDS, "still busy"
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
                 if condition():
@@ -104,7 +104,7 @@ def up(
         )
     try:
         server = Server(process, f"http://{address}", project, log)
-        server.wait_for(lambda: server.page("/healthz") is not None)
+        server.wait_for(lambda: server.page("/healthz") is not None, pause=0.05)
         yield server
     finally:
         process.terminate()

@@ -22,7 +22,7 @@ CORPUS = ROOT / "examples/simulators/x86_64.tsv"
 def check(context: Context) -> None:
     commits = _history(context.scratch / "history")
     with server.up(context, _config(context, _unicorns()), "unicorn") as running:
-        running.settle(commits[RELEASES[-1]])
+        running.wait_until_idle(commits[RELEASES[-1]])
         changes = {at: running.changes(commit) for at, commit in commits.items()}
         regressions = running.items("regressions")
     rows = [line.split("\t") for line in CORPUS.read_text().splitlines()]

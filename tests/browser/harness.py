@@ -17,7 +17,7 @@ import toy
 
 ROOT = Path(__file__).resolve().parents[2]
 OPWATCH = Path(os.environ.get("OPWATCH", ROOT / "target/debug/opwatch")).resolve()
-PATIENCE_SECONDS = 180
+TIMEOUT_SECONDS = 180
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Site:
             command, env=environment(), text=True, timeout=60
         ).strip()
 
-    def is_quiet(self) -> bool:
+    def is_idle(self) -> bool:
         """Whether the toy's three culprits are found, and nothing is left to run."""
         regressions = self.api("/projects/toy/regressions")["items"]
         projects = self.api("/projects")["items"]
@@ -92,7 +92,7 @@ def free_address() -> str:
 
 
 def wait_for(what: str, probe: Callable[[], T | None]) -> T:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise RuntimeError(f"gave up waiting for {what}")
@@ -131,7 +131,7 @@ def serve(folder: Path, config: str, address: str = "127.0.0.1:0") -> Iterator[S
             lambda: re.search(r"(http\S+)/sign-in\?token=\w+(?=\n)", log.read_text()),
         )
         site = Site(link[1], link[0], folder / "opwatch-data")
-        wait("the history to be tested", site.is_quiet)
+        wait("the history to be tested", site.is_idle)
         yield site
     finally:
         process.terminate()
