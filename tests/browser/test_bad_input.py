@@ -94,6 +94,9 @@ def test_markup_in_an_address_stays_text(reader: Page, site: Site) -> None:
         f"/compare?from={text}",
     ]:
         reader.goto(site.toy(path))
+        fields = reader.locator("input").evaluate_all("all => all.map(i => i.value)")
+        shown = [reader.locator("main").inner_text(), *fields]
+        assert any(MARKUP in each for each in shown), path
         expect(reader.locator('img[src="x"], body script')).to_have_count(0)
 
 

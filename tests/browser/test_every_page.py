@@ -20,12 +20,19 @@ ADDRESSES = "all => all.map(element => element.href ?? element.src)"
 KINDS = [*harness.PAGES, "empty"]
 
 
+def visit(page: Page, kind: str, address: str) -> None:
+    """Opens a page, and makes sure that no error page stands in its place."""
+    response = page.goto(address)
+    assert response
+    assert response.status == (404 if kind == "error" else 200), kind
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_axe_finds_no_serious_fault(
+def test_axe_finds_no_serious_fault_and_a_narrow_screen_needs_no_sideways_scroll(
     operator: Page, pages: dict[str, str], kind: str
 ) -> None:
     operator.set_viewport_size({"width": 1280, "height": 800})
-    operator.goto(pages[kind])
+    visit(operator, kind, pages[kind])
     operator.locator("details").evaluate_all(
         "all => all.forEach(details => { details.open = true })"
     )
@@ -38,6 +45,8 @@ def test_axe_finds_no_serious_fault(
     for scheme, options in schemes.items():
         operator.emulate_media(color_scheme=scheme)
         assert operator.evaluate(SERIOUS_FAULTS, options) == [], scheme
+    operator.set_viewport_size({"width": 400, "height": 800})
+    assert operator.evaluate("document.documentElement.scrollWidth") <= 400
 
 
 def test_the_dark_scheme_is_dark(reader: Page, site: Site) -> None:
@@ -50,18 +59,6 @@ def test_the_dark_scheme_is_dark(reader: Page, site: Site) -> None:
     assert reader.evaluate(brightest) < 50
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_narrow_screen_needs_no_sideways_scroll(
-    operator: Page, pages: dict[str, str], kind: str
-) -> None:
-    operator.set_viewport_size({"width": 400, "height": 800})
-    operator.goto(pages[kind])
-    operator.locator("details").evaluate_all(
-        "all => all.forEach(details => { details.open = true })"
-    )
-    assert operator.evaluate("document.documentElement.scrollWidth") <= 400
-
-
 @pytest.mark.parametrize("server", ["site", "prefixed"])
 def test_every_link_answers(
     request: pytest.FixtureRequest, reader: Page, history: History, server: str
@@ -69,7 +66,7 @@ def test_every_link_answers(
     site: Site = request.getfixturevalue(server)
     found_on: dict[str, str] = {}
     for kind, address in harness.addresses(site, history).items():
-        reader.goto(address)
+        visit(reader, kind, address)
         links = reader.locator("[href], [src]").evaluate_all(ADDRESSES)
         found_on |= {
             urldefrag(link).url: kind
@@ -84,6 +81,7 @@ def test_every_link_answers(
             for link in [*found_on, *actions]
             if not link.startswith(f"{site.url}/")
         ] == [], kind
+    assert len(found_on) > len(harness.PAGES)
     answers = {link: reader.request.get(link).status for link in found_on}
     assert [
         (found_on[link], link, status)

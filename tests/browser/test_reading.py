@@ -223,6 +223,8 @@ def test_the_feed_is_atom(reader: Page, site: Site) -> None:
 
 
 def test_a_live_page_follows_the_server(page: Page, site: Site) -> None:
+    page.clock.install()
     page.goto(site.toy("/queue"))
     page.locator("h1").evaluate("heading => { heading.textContent = 'Stale' }")
+    page.clock.fast_forward(3000)
     expect(page.locator("h1")).to_have_text("Queue")

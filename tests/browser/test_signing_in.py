@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from harness import Site
 from playwright.sync_api import Page, expect
-from toy import FORGE, MARKUP, USER_HEADER, History, through_proxy
+from toy import FORGE, MARKUP, PROXY_SECRET, USER_HEADER, History, through_proxy
 
 
 def sign_in(page: Page, token: str) -> None:
@@ -33,7 +33,7 @@ def other_site(html: str) -> Iterator[int]:
             self.wfile.write(html.encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server.server_port
         finally:
@@ -123,14 +123,17 @@ def test_a_proxy_names_the_user(page: Page, site: Site) -> None:
     )
 
 
-@pytest.mark.parametrize("secret", [None, "", "a guess"])
-def test_a_name_without_the_proxys_secret_is_nobody(
-    page: Page, site: Site, secret: str | None
+@pytest.mark.parametrize(
+    ("secret", "status"),
+    [(None, 404), ("", 404), ("a guess", 404), (PROXY_SECRET, 200)],
+)
+def test_a_name_counts_only_with_the_proxys_secret(
+    reader: Page, site: Site, secret: str | None, status: int
 ) -> None:
     headers = {USER_HEADER: "edsger"}
     headers |= {} if secret is None else {"Opwatch-Proxy-Secret": secret}
-    private = page.request.get(f"{site.url}/projects/secret", headers=headers)
-    assert private.status == 404
+    private = reader.request.get(f"{site.url}/projects/secret", headers=headers)
+    assert private.status == status
 
 
 def test_back_shows_no_private_page_after_signing_out(page: Page, site: Site) -> None:
@@ -177,30 +180,40 @@ def test_a_post_from_another_site_is_refused(
 
 
 @pytest.mark.parametrize(
-    "onward", ["https://forge.invalid/", "//forge.invalid/", "/\\forge.invalid/"]
+    ("onward", "location"),
+    [
+        ("/projects/toy", "/projects/toy"),
+        ("https://forge.invalid/", "/"),
+        ("//forge.invalid/", "/"),
+        ("/\\forge.invalid/", "/"),
+    ],
 )
 def test_signing_in_never_leads_to_another_site(
-    page: Page, site: Site, onward: str
+    page: Page, site: Site, onward: str, location: str
 ) -> None:
     response = page.request.get(f"{site.sign_in_link}&next={onward}", max_redirects=0)
-    assert response.headers["location"] == "/"
+    assert response.headers["location"] == location
 
 
 def test_a_private_project_needs_a_sign_in(page: Page, site: Site) -> None:
-    for path in ["/", "/search?q=add", "/api/v1/projects"]:
-        assert "secret" not in page.request.get(site.url + path).text(), path
-    for path in [
-        "",
-        "/opcodes/add",
-        "/opcodes?format=csv",
-        "/regressions.atom",
-        "/queue",
-    ]:
-        assert page.request.get(f"{site.url}/projects/secret{path}").status == 404, path
-    assert (
-        page.request.get(f"{site.url}/api/v1/projects/secret/regressions").status == 404
-    )
+    def expect_shown(shown: bool) -> None:
+        for path in ["/", "/search?q=add", "/api/v1/projects"]:
+            text = page.request.get(site.url + path).text()
+            assert ("toy" in text, "secret" in text) == (True, shown), path
+        for path in [
+            "/projects/secret",
+            "/projects/secret/opcodes/add",
+            "/projects/secret/opcodes?format=csv",
+            "/projects/secret/regressions.atom",
+            "/projects/secret/queue",
+            "/api/v1/projects/secret/regressions",
+        ]:
+            status = page.request.get(site.url + path).status
+            assert status == (200 if shown else 404), path
+
+    expect_shown(False)
     page.goto(site.sign_in_link)
+    expect_shown(True)
     page.get_by_role("link", name="secret").click()
     expect(page.locator("h1")).to_have_text("secret")
 
