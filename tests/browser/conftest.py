@@ -64,10 +64,10 @@ def site(folder: Path, history: toy.History) -> Iterator[Site]:
 
 @pytest.fixture(scope="session")
 def prefixed(folder: Path, history: toy.History) -> Iterator[Site]:
+    """Under a path prefix, and with the sandbox that inquiries need."""
     address = harness.free_address()
-    config = (
-        f'public_url = "http://{address}/ci/opwatch"\n{toy.tracked(folder / "toy")}'
-    )
+    project = toy.tracked(folder / "toy", 'sandbox = "bubblewrap"')
+    config = f'public_url = "http://{address}/ci/opwatch"\n{project}'
     with harness.serve(folder / "prefixed", config, address) as running:
         yield running
 

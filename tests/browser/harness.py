@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ import toy
 ROOT = Path(__file__).resolve().parents[2]
 OPWATCH = Path(os.environ.get("OPWATCH", ROOT / "target/debug/opwatch")).resolve()
 TIMEOUT_SECONDS = 180
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 T = TypeVar("T")
 
@@ -33,9 +35,7 @@ class Site:
         request = urllib.request.Request(
             f"{self.url}/api/v1{path}", headers=toy.through_proxy("harness")
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-            request, timeout=60
-        ) as response:
+        with DIRECT.open(request, timeout=60) as response:
             return json.load(response)
 
     def toy(self, path: str = "") -> str:
@@ -83,6 +83,16 @@ def environment() -> dict[str, str]:
     """Ours, without the variable that would point opwatch at a real database."""
     ours = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
     return {**ours, "PROXY_SECRET": toy.PROXY_SECRET}
+
+
+def status_of(address: str) -> int:
+    """Asks as a visitor who is signed out, at less cost than the browser would."""
+    try:
+        with DIRECT.open(address, timeout=60) as response:
+            response.read()
+            return int(response.status)
+    except urllib.error.HTTPError as error:
+        return error.code
 
 
 def free_address() -> str:

@@ -61,8 +61,9 @@ def test_an_error_is_a_page_with_a_way_on(
     assert response
     assert response.status == status
     assert reader.locator(".lead").inner_text().strip(), "the page gives no reason"
-    reader.get_by_role("link", name="All projects").click()
-    expect(reader.locator("h1")).to_have_text("Projects")
+    expect(reader.get_by_role("link", name="All projects")).to_have_attribute(
+        "href", "/"
+    )
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_every_link_answers(
             if not link.startswith(f"{site.url}/")
         ] == [], kind
     assert len(found_on) > len(harness.PAGES)
-    answers = {link: reader.request.get(link).status for link in found_on}
+    answers = {link: harness.status_of(link) for link in found_on}
     assert [
         (found_on[link], link, status)
         for link, status in answers.items()

@@ -1,25 +1,12 @@
 """Trying an instruction from its page."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 import harness
-import pytest
 import toy
 from harness import Site
 from playwright.sync_api import Page, expect
 from test_every_page import AXE, SERIOUS_FAULTS
 
 INQUIRY = "/projects/toy/inquiries/1"
-
-
-@pytest.fixture(scope="module")
-def spare(folder: Path, history: toy.History) -> Iterator[Site]:
-    """A server of its own, since an inquiry adds to a regression."""
-    keys = 'backfill = "all"\nsandbox = "bubblewrap"\nbranches = ["main", "release/*"]'
-    config = toy.project("toy", folder / "toy", keys)
-    with harness.serve(folder / "inquiring", config) as running:
-        yield running
 
 
 def test_text_is_not_assembled_outside_a_sandbox(operator: Page, site: Site) -> None:
@@ -30,21 +17,21 @@ def test_text_is_not_assembled_outside_a_sandbox(operator: Page, site: Site) -> 
 
 
 def test_a_typed_instruction_leads_to_its_culprit(
-    page: Page, spare: Site, history: toy.History
+    page: Page, prefixed: Site, history: toy.History
 ) -> None:
-    page.goto(f"{spare.url}/projects/toy/inquiries")
+    page.goto(prefixed.toy("/inquiries"))
     expect(page.get_by_role("button", name="Try")).to_have_count(0)
-    page.goto(spare.sign_in_link)
-    page.goto(f"{spare.url}/projects/toy/inquiries")
+    page.goto(prefixed.sign_in_link)
+    page.goto(prefixed.toy("/inquiries"))
     page.get_by_label("Instruction to assemble").fill("say r9, <b>x</b>")
     page.get_by_label("Variant").fill("wide")
     page.get_by_role("button", name="Try").click()
     expect(page.locator("h1")).to_have_text("say r9, <b>x</b>")
-    harness.wait_for("the answers", lambda: not spare.api(INQUIRY)["busy"])
+    harness.wait_for("the answers", lambda: not prefixed.api(INQUIRY)["busy"])
 
     page.reload()
     page.get_by_role("button", name="Bisect this change").first.click()
-    harness.wait_for("the culprit", lambda: not spare.api(INQUIRY)["busy"])
+    harness.wait_for("the culprit", lambda: not prefixed.api(INQUIRY)["busy"])
     page.reload()
     expect(page.locator(".regressions")).to_contain_text(history.broke_say[:7])
     page.evaluate(AXE.read_text())

@@ -145,7 +145,7 @@ command = "./asm {{variant}}"
 """
 
 
-def tracked(repo: Path) -> str:
+def tracked(repo: Path, more_keys: str = "") -> str:
     """The project `toy`, with all of its history."""
     keys = f"""
 branches = ["main", "release/*"]
@@ -153,4 +153,4 @@ tags = ["v*"]
 backfill = "all"
 web_url = "{FORGE}"
 """
-    return project("toy", repo, keys)
+    return project("toy", repo, keys + more_keys)
