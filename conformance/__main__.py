@@ -43,9 +43,15 @@ CHECKS: dict[str, Callable[[Context], None]] = {
     "unicorn": unicorn.check,
     "webhooks": webhooks.check,
 }
+# These need what scripts/install-deps can't install, and run only when asked for.
+OPTIONAL_CHECKS: dict[str, Callable[[Context], None]] = {
+    "maxas-clone": maxas.check_clone,
+    "releases-21": releases.check_21,
+}
 
 
 def main() -> int:
+    checks = CHECKS | OPTIONAL_CHECKS
     parser = argparse.ArgumentParser(
         prog="python -m conformance",
         description="Checks the binary $OPWATCH (default: target/debug/opwatch).",
@@ -57,13 +63,20 @@ def main() -> int:
         help="the folder that holds llvm-mc, maxas, nasm, offload and results",
     )
     parser.add_argument(
-        "--only", action="append", choices=CHECKS, help="run this check; may repeat"
+        "--only",
+        action="append",
+        choices=checks,
+        help="run this check; may repeat. "
+        f"These are not run by default: {', '.join(OPTIONAL_CHECKS)}",
     )
     parser.add_argument(
         "--full", action="store_true", help="take every input where a check samples"
     )
     parser.add_argument(
-        "--maxas", type=Path, metavar="CLONE", help="a clone of NervanaSystems/maxas"
+        "--maxas",
+        type=Path,
+        metavar="CLONE",
+        help="a clone of NervanaSystems/maxas; adds the check maxas-clone",
     )
     args = parser.parse_args()
     binary = os.environ.get("OPWATCH", str(ROOT / "target/debug/opwatch"))
@@ -79,9 +92,12 @@ def main() -> int:
     # Each history gets a database of its own.
     os.environ.pop("DATABASE_URL", None)
     report = Report()
-    for name in args.only or CHECKS:
+    names = args.only or list(CHECKS)
+    if args.maxas and "maxas-clone" not in names:
+        names.append("maxas-clone")
+    for name in names:
         print(name, flush=True)
-        start = time.monotonic()
+        start, verdicts = time.monotonic(), report.passed + report.failed
         with tempfile.TemporaryDirectory(prefix="opwatch-") as scratch:
             # Under root, PostgreSQL runs as another user, who must get through.
             os.chmod(scratch, 0o755)
@@ -94,12 +110,14 @@ def main() -> int:
                 full=args.full,
             )
             try:
-                CHECKS[name](context)
+                checks[name](context)
             except (CannotRun, OSError) as error:
                 report.expect(False, f"could not run: {error}")
             except (LookupError, ValueError):
                 lines = traceback.format_exc().splitlines()
                 report.expect(False, "could not read an answer", lines)
+        if report.passed + report.failed == verdicts:
+            report.expect(False, "found nothing to check")
         print(f"  time  {time.monotonic() - start:.1f} s", flush=True)
     print(f"{report.passed} passed, {report.failed} failed")
     return 1 if report.failed else 0

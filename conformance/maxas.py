@@ -1,15 +1,21 @@
-"""maxas's real history, against the verdicts of its own test mode."""
+"""maxas's history, against the verdicts of its own test mode.
+
+`check` replays the recorded verdicts, and `check_clone` runs maxas itself.
+"""
 
 import json
 import time
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import server
+from . import maxas_replay, server
 from .git import git
-from .harness import JOBS, Case, Context, Json, read_table, run, tally
+from .harness import JOBS, CannotRun, Case, Context, Json, read_table, run, tally
 
 LISTING = "corpus.raw.sass"
+# The same, with the aborting lines respelt.
+RESPELT_LISTING = "corpus.sass"
 GOOD, BAD, CULPRIT, FIX = "4df2399", "0a38c4e", "b744f88", "ca43bda"
 LOST_BIT = "0x0010000000000000"
 ABORTING_LINES = 4
@@ -18,34 +24,60 @@ ABORTING_LINES = 4
 Key = tuple[str, int]
 
 
+@dataclass(frozen=True)
+class History:
+    """A repository, and its commit for each of those in commits.tsv."""
+
+    repo: Path
+    commits: dict[str, str]
+
+    def commit(self, prefix: str) -> str:
+        [found] = (own for sha, own in self.commits.items() if sha.startswith(prefix))
+        return found
+
+
 def check(context: Context) -> None:
-    suite = {
+    _check_listing(context)
+    repo = context.scratch / "replay"
+    history = History(repo, maxas_replay.write_history(context.data / "maxas", repo))
+    # Isolating the aborting lines takes many runs, so it is done at one commit only.
+    _check_bisection(context, _config(context, history, RESPELT_LISTING), history)
+    _check_aborts(context, _config(context, history, LISTING), history)
+
+
+def check_clone(context: Context) -> None:
+    if context.maxas is None:
+        raise CannotRun("give --maxas CLONE, of github.com/NervanaSystems/maxas")
+    commits = read_table(context.data / "maxas/commits.tsv")
+    history = History(context.maxas, {row["commit"]: row["commit"] for row in commits})
+    config = _config(context, history, LISTING)
+    _check_bisection(context, config, history)
+    _check_history(context, config, history, _check_aborts(context, config, history))
+
+
+def _suite(context: Context, listing: str) -> Json:
+    return {
         "name": "sass",
         "format": "listing",
         "corpus": {"dir": context.data / "maxas"},
-        "include": [LISTING],
+        "include": [listing],
     }
-    _check_listing(context, suite)
-    if context.maxas is None:
-        context.report.note(
-            "NOT CHECKED: the bisection and the history need --maxas CLONE, "
-            "a clone of github.com/NervanaSystems/maxas"
-        )
-        return
+
+
+def _config(context: Context, history: History, listing: str) -> Path:
     project = {
         "name": "maxas",
-        "repo": context.maxas,
+        "repo": history.repo,
         "branches": ["master"],
         "backfill": "all",
     }
-    config = context.config(project, {**suite, "driver": "maxas"})
-    _check_bisection(context, config)
-    _check_history(context, config, git(context.maxas, "rev-parse", "master"))
+    return context.config(project, _suite(context, listing) | {"driver": "maxas"})
 
 
-def _check_listing(context: Context, suite: Json) -> None:
+def _check_listing(context: Context) -> None:
     tool = {"kind": "encode", "driver": "lines", "command": "sed s/.*/error/"}
-    config = context.config({"name": "listing", "repo": "."}, {**suite, **tool})
+    suite = _suite(context, LISTING) | tool
+    config = context.config({"name": "listing", "repo": "."}, suite)
     cases = context.check("--config", config)
     opcodes = {case.opcode for case in cases}
     context.report.expect(
@@ -54,17 +86,17 @@ def _check_listing(context: Context, suite: Json) -> None:
     )
 
 
-def _is_the_regression(regressions: list[Json]) -> bool:
-    found = [((row["culprit"] or "")[:7], row["opcodes"]) for row in regressions]
-    return found == [(CULPRIT, ["TLDS"])]
+def _is_the_regression(regressions: list[Json], history: History) -> bool:
+    found = [(row["culprit"], row["opcodes"]) for row in regressions]
+    return found == [(history.commit(CULPRIT), ["TLDS"])]
 
 
-def _check_bisection(context: Context, config: Path) -> None:
+def _check_bisection(context: Context, config: Path, history: History) -> None:
     command: list[str | Path] = [context.opwatch, "bisect", "--config", config]
     command += ["--data", context.scratch / "bisect", f"--jobs={JOBS}"]
-    command += ["--good", GOOD, "--bad", BAD]
+    command += ["--good", history.commit(GOOD), "--bad", history.commit(BAD)]
     answer = json.loads(run([*command, "--json"]).stdout)
-    found = _is_the_regression(answer["regressions"])
+    found = _is_the_regression(answer["regressions"], history)
     context.report.expect(
         found and LOST_BIT in run(command).stdout,
         f"bisect names {CULPRIT}, TLDS and the bit {LOST_BIT}, and nothing else",
@@ -72,14 +104,23 @@ def _check_bisection(context: Context, config: Path) -> None:
     )
 
 
-def _check_history(context: Context, config: Path, head: str) -> None:
-    report = context.report
+def _check_aborts(context: Context, config: Path, history: History) -> list[Case]:
+    """Gives the cases at the head."""
+    head = git(history.repo, "rev-parse", "master")
     cases = context.check("--config", config, "--commit", head)
     crashed = [case for case in cases if case.status in ("crash", "timeout")]
-    report.expect(
+    context.report.expect(
         [case.opcode for case in crashed] == ["IADD3"] * ABORTING_LINES,
         f"the lines that abort maxas fail alone: {tally(c.opcode for c in crashed)}",
     )
+    return cases
+
+
+def _check_history(
+    context: Context, config: Path, history: History, cases: list[Case]
+) -> None:
+    report, head = context.report, git(history.repo, "rev-parse", "master")
+    crashed = [case for case in cases if case.status in ("crash", "timeout")]
     commits = read_table(context.data / "maxas/commits.tsv")
     line = [row for row in commits if row["first_parent"] == "yes"]
     start = time.monotonic()
@@ -91,26 +132,28 @@ def _check_history(context: Context, config: Path, head: str) -> None:
             f"all of master takes {seconds:.0f} s and {megabytes:.0f} MB; "
             "the limits are 180 s and 200 MB",
         )
-        _check_regression(context, running, "")
+        _check_regression(context, running, history, "")
         changes = {row["commit"]: running.changes(row["commit"]) for row in line}
     _check_transitions(context, changes, crashed)
     _check_counts(context, line, changes, [c for c in cases if c not in crashed])
     with server.up(context, config, "maxas") as running:
-        _check_regression(context, running, "after a restart, ")
+        _check_regression(context, running, history, "after a restart, ")
         report.expect(
             all(running.changes(sha) == rows for sha, rows in changes.items()),
             "after a restart, every commit has the same changes",
         )
 
 
-def _check_regression(context: Context, running: server.Server, when: str) -> None:
+def _check_regression(
+    context: Context, running: server.Server, history: History, when: str
+) -> None:
     regressions = running.items("regressions")
     page = running.page("/projects/maxas/opcodes/TLDS")
-    history = json.dumps(running.items("opcodes/TLDS/history"))
+    events = json.dumps(running.items("opcodes/TLDS/history"))
     context.report.expect(
-        _is_the_regression(regressions)
+        _is_the_regression(regressions, history)
         and (regressions[0]["fixed_by"] or "").startswith(FIX)
-        and all(sha in text for sha in (CULPRIT, FIX) for text in (page, history)),
+        and all(sha in text for sha in (CULPRIT, FIX) for text in (page, events)),
         f"{when}the API and the TLDS page show one regression, "
         f"from {CULPRIT} to {FIX} ({len(regressions)} listed)",
     )

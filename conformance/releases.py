@@ -67,6 +67,8 @@ CHANGES = (
         "wrong-text",
     ),
     Change(range(14, 17), 19, "encode", "riscv32", "uret", "73002000", "rejected"),
+)
+CHANGES_SINCE_21 = (
     Change(
         range(21, 22),
         22,
@@ -81,14 +83,23 @@ CHANGES = (
 
 
 def check(context: Context) -> None:
-    for required in (16, 19, 22):
-        llvm_bin(required)
+    _check_changes(context, CHANGES, (14, 16, 19, 22))
+
+
+def check_21(context: Context) -> None:
+    _check_changes(context, CHANGES_SINCE_21, (16, 21, 22))
+
+
+def _check_changes(
+    context: Context, expected: tuple[Change, ...], required: tuple[int, ...]
+) -> None:
+    for release in required:
+        llvm_bin(release)
     history = context.scratch / "history"
     tags = run([EXAMPLE / "make-history.sh", history]).stdout.split()
     commits = {int(tag.split("-")[1]): git(history, "rev-parse", tag) for tag in tags}
     context.report.note(f"the history is {', '.join(tags)}")
-    spanned = [c for c in CHANGES if any(at in c.old for at in commits)]
-    with server.up(context, _config(context, spanned), "llvm") as running:
+    with server.up(context, _config(context, expected), "llvm") as running:
         running.wait_until_idle(commits[max(commits)])
         changes = {at: running.changes(commit) for at, commit in commits.items()}
         suites = [running.get(f"commits/{c}")["suites"] for c in commits.values()]
@@ -98,15 +109,9 @@ def check(context: Context) -> None:
         and any(row["suite"] == "mc" and row["change"] == "fixed" for row in since_16),
         "every suite runs at every release, and the lit file shows its fixes",
     )
-    for change in CHANGES:
+    for change in expected:
         name = f"{change.opcode} ({change.variant})"
-        before = max((at for at in commits if at in change.old), default=None)
-        if before is None:
-            context.report.note(
-                f"NOT CHECKED: {name}, {change.old[-1]} to {change.new}: "
-                f"no installed release has the old answer (llvm-{change.old[-1]} does)"
-            )
-            continue
+        before = max(at for at in commits if at in change.old)
         after = min(at for at in commits if at >= change.new)
         found = [
             (at, row["outcome"].get("difference"))
@@ -123,7 +128,7 @@ def check(context: Context) -> None:
         )
 
 
-def _config(context: Context, changes: list[Change]) -> Path:
+def _config(context: Context, changes: tuple[Change, ...]) -> Path:
     """The example's config, with a table for each direction."""
     (context.scratch / "tests").mkdir()
     shutil.copy(context.data / LIT_FILE, context.scratch / "tests")
@@ -132,7 +137,7 @@ def _config(context: Context, changes: list[Change]) -> Path:
         rows = [(c.asm, c.bytes, c.variant) for c in changes if c.kind == kind]
         header = ("asm", "bytes", "variant")
         write_table(context.scratch / kind / "changes.tsv", [header, *rows])
-        text += SUITE.format(kind=kind)
+        text += SUITE.format(kind=kind) if rows else ""
     config = context.scratch / "opwatch.toml"
     config.write_text(text)
     return config
