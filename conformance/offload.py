@@ -27,20 +27,17 @@ def check(context: Context) -> None:
         )
 
     passing = [file for file in truth if truth[file] == "pass"]
-    barred = [file for file in passing if verdicts[file] == "barred"]
-    allowed = [file for file in passing if file not in barred]
-    missed = [file for file in allowed if verdicts[file] != "pass"]
-    report.note(f"their directives bar {len(barred)} that pass upstream: {barred}")
+    missed = [file for file in passing if verdicts[file] != "pass"]
     report.expect(
-        allowed and len(missed) <= 0.1 * len(allowed),
-        f"{len(allowed) - len(missed)} of the other {len(allowed)} pass here; "
-        "at least 90% must",
+        passing and len(missed) <= 0.1 * len(passing),
+        f"{len(passing) - len(missed)} of the {len(passing)} that pass upstream pass "
+        "here; at least 90% must",
         [str(case)[:300] for file in missed for case in _not_passing(cases[file])[:1]],
     )
     mismatching = [file for file in truth if truth[file] == "mismatch"]
     report.expect(
-        all(verdicts[file] != "pass" for file in mismatching),
-        f"none of the {len(mismatching)} that mismatch upstream passes here",
+        mismatching and all(verdicts[file] == "fail" for file in mismatching),
+        f"the {len(mismatching)} that mismatch upstream fail here",
         [f"{file}: {verdicts[file]}" for file in mismatching],
     )
 

@@ -7,6 +7,7 @@ from .harness import Case, Context, llvm_bin, tally, write_script
 
 FEATURES = "MC/Disassembler/AMDGPU/gfx90a_features.txt"
 SAMPLE_FILES = 30
+MOST_FALSE_FLAGS = 0.001
 RIGHT_TEXT = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], 1.0"
 WRONG_TEXT = "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], 0"
 
@@ -22,9 +23,11 @@ def check(context: Context) -> None:
     cases = _round_trips(context, llvm_bin(22), root, FEATURES, *chosen)
     decodes = [case for case in cases if case.kind == "decode"]
     flagged = [case for case in decodes if case.suspect]
-    context.report.note(
-        f"{len(flagged)} false flags in {len(decodes):,} decode cases: "
-        + tally(f"{case.opcode} ({Path(case.file).name})" for case in flagged)
+    context.report.expect(
+        len(flagged) <= MOST_FALSE_FLAGS * len(decodes),
+        f"{len(flagged)} false flags in {len(decodes):,} decode cases; "
+        f"at most {MOST_FALSE_FLAGS:.1%} may be",
+        [tally(f"{case.opcode} ({Path(case.file).name})" for case in flagged)],
     )
     differing = [c for c in decodes if c.file == FEATURES and _differs_in_0x4000(c)]
     wrong = [case for case in differing if case.suspect]
