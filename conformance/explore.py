@@ -13,14 +13,22 @@ PACKED = {"v_pk_add_f32", "v_pk_fma_f32", "v_pk_mov_b32", "v_pk_mul_f32"}
 BETWEEN_RELEASES = "llvm-mc/MC/Disassembler/AMDGPU/gfx9_sopp.txt"
 
 
-def explore(context: Context, good: Path, bad: Path, *args: str | Path) -> list[Json]:
-    """Runs `opwatch explore`, whose exit status must agree with its differences."""
+def explore(
+    context: Context, good: Path, bad: Path, test: Path, budget: int | None = None
+) -> list[Json]:
+    """Runs `opwatch explore`, whose exit status must agree with its differences.
+
+    A budget must be spent in full, so that finding nothing means something.
+    """
     command: list[str | Path] = [context.opwatch, "explore", "--format=lit", "--json"]
-    command += [f"--jobs={JOBS}", "--good", good, "--bad", bad, *args]
+    command += [f"--jobs={JOBS}", "--good", good, "--bad", bad, test]
+    command += [f"--budget={budget}"] if budget else []
     done = run(command, cwd=context.scratch, allow=(0, 1))
     found = [json.loads(line) for line in done.stdout.split("\n") if line]
     if done.returncode != bool(found):
-        raise CannotRun(f"exit status {done.returncode} belies the differences")
+        raise CannotRun(f"exit status {done.returncode} disagrees with the differences")
+    if budget and f" and {budget:,} more" not in done.stderr:
+        raise CannotRun(f"the budget of {budget:,} was not spent: {done.stderr}")
     return found
 
 
@@ -72,7 +80,7 @@ def _check_incident(context: Context) -> None:
         any("bits 50 to 58, third source" in case["note"] for case in found),
         "gfx90a: the wrong bits are labelled with their operand",
     )
-    found = explore(context, good, good, "--seed=1", "--budget=100000", test)
+    found = explore(context, good, good, test, 100_000 if context.full else 20_000)
     context.report.expect(
         not found, f"identical builds: {len(found)} differences", map(str, found[:20])
     )
@@ -82,7 +90,7 @@ def _check_releases(context: Context) -> None:
     """The first difference of each kind is decoded again, alone, by both releases."""
     good, bad = llvm_bin(19), llvm_bin(22)
     test = context.data / BETWEEN_RELEASES
-    found = explore(context, good, bad, "--budget=60000", test)
+    found = explore(context, good, bad, test, 60_000)
     unseen = [case for case in found if "the corpus has" not in case["note"]]
     examples = {case["difference"]: case for case in reversed(unseen)}.values()
     context.report.expect(
