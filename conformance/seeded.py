@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .explore import explore, filtered, flags
-from .harness import CannotRun, Context, llvm_bin, run
+from .harness import CannotRun, Case, Context, llvm_bin, run
 
 SEED = 1
 GOAL = 0.9
@@ -64,13 +64,15 @@ def check(context: Context) -> None:
     seeded = 0
     for target, (share, small) in TARGETS.items():
         files = sorted(p for p in root.rglob("*.*") if target in p.parts)
-        tested = _tested(context, files if context.full else [root / small])
+        cases = _cases(context, files if context.full else [root / small])
+        tested = {value for _, text in _printed(cases) for value in _values(text)}
         chance.shuffle(files)
         wanted = share if context.full else SAMPLE
         for file in files if context.full else [root / small]:
-            faults = _invent(context, file, tested, min(wanted, PER_FILE), chance)
+            own = _cases(context, [file]) if context.full else cases
+            faults = _invent(own, tested, min(wanted, PER_FILE), chance)
             if faults:
-                missed += _seek(context, file, faults)
+                missed += _seek(context, file, own, faults)
                 wanted, seeded = wanted - len(faults), seeded + len(faults)
             if not wanted:
                 break
@@ -89,24 +91,24 @@ def _values(text: str) -> list[Value]:
     return [(words[0], at, word) for at, word in enumerate(words) if at]
 
 
-def _printed(context: Context, files: list[Path]) -> Iterator[tuple[str, str]]:
-    """The variant and text of each instruction that llvm-mc prints for some tests."""
-    for case in context.check("--format=lit", "--tools", llvm_bin(22), *files):
+def _cases(context: Context, files: list[Path]) -> list[Case]:
+    return context.check("--format=lit", "--tools", llvm_bin(22), *files)
+
+
+def _printed(cases: list[Case]) -> Iterator[tuple[str, str]]:
+    """The variant and text of each instruction that llvm-mc printed."""
+    for case in cases:
         if case.kind in ("encode", "decode", "roundtrip"):
             for line in case.observed.split("\n"):
                 yield case.variant, COMMENT.sub("", " ".join(line.split()))
 
 
-def _tested(context: Context, files: list[Path]) -> set[Value]:
-    return {value for _, text in _printed(context, files) for value in _values(text)}
-
-
 def _invent(
-    context: Context, file: Path, tested: set[Value], most: int, chance: random.Random
+    cases: list[Case], tested: set[Value], most: int, chance: random.Random
 ) -> list[Fault]:
     """Draws mnemonics evenly, and then an instruction and an operand of each."""
     instructions = defaultdict(list)
-    for variant, text in _printed(context, [file]):
+    for variant, text in _printed(cases):
         if text[:1].isalpha() and _values(text) and "|" not in variant:
             instructions[text.split()[0]].append((variant, text))
     names = sorted({word for _, _, word in tested if not IMMEDIATE.fullmatch(word)})
@@ -166,7 +168,9 @@ def _assemble(variant: str, lines: list[str]) -> list[tuple[str, int] | None]:
     return assembled
 
 
-def _seek(context: Context, file: Path, faults: list[Fault]) -> list[str]:
+def _seek(
+    context: Context, file: Path, cases: list[Case], faults: list[Fault]
+) -> list[str]:
     """Seeds a file's faults and explores it. Gives those that were missed."""
     table, program = context.scratch / "faults", context.scratch / "faults.awk"
     rows = (" ".join(map(str, (*fault.value, fault.wrong))) for fault in faults)
@@ -174,10 +178,8 @@ def _seek(context: Context, file: Path, faults: list[Fault]) -> list[str]:
     program.write_text(WRAPPER)
     good, command = llvm_bin(22), f"LC_ALL=C awk -v table={table} -f {program}"
     bad = filtered(context.scratch / "bad", good, command)
-    failing = [
-        sum(case.failed for case in context.check("--format=lit", "--tools", t, file))
-        for t in (good, bad)
-    ]
+    with_faults = context.check("--format=lit", "--tools", bad, file)
+    failing = [sum(case.failed for case in each) for each in (cases, with_faults)]
     found = explore(context, good, bad, file)
     values = {fault.value for fault in faults}
     shown = [values.intersection(_values(case["expected"])) for case in found]
