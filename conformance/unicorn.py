@@ -6,7 +6,7 @@ from pathlib import Path
 
 from . import server
 from .git import git
-from .harness import ROOT, CannotRun, Context
+from .harness import ROOT, CannotRun, Context, Json, read_table, write_table
 
 RELEASES = ("1.0.3", "2.0.1.post1", "2.1.4")
 
@@ -17,17 +17,24 @@ CHANGES = {
     ("pdep rax, rbx, rcx", "rbx=5 rcx=0xf0"): ("fixed", "2.1.4"),
 }
 CORPUS = ROOT / "examples/simulators/x86_64.tsv"
+# The history runs the rows of CHANGES and a sample of the others.
+SAMPLE_EVERY = 20
 
 
 def check(context: Context) -> None:
+    rows = read_table(CORPUS)
+    _check_corpus(context, len(rows))
+    every = 1 if context.full else SAMPLE_EVERY
+    rows = rows[: len(CHANGES)] + rows[len(CHANGES) :: every]
+    corpus = context.scratch / "corpus" / CORPUS.name
+    write_table(corpus, [rows[0], *(row.values() for row in rows)])
     commits = _history(context.scratch / "history")
-    with server.up(context, _config(context, _unicorns()), "unicorn") as running:
+    with server.up(context, _config(context, corpus), "unicorn") as running:
         running.wait_until_idle(commits[RELEASES[-1]])
         changes = {at: running.changes(commit) for at, commit in commits.items()}
         regressions = running.items("regressions")
-    rows = [line.split("\t") for line in CORPUS.read_text().splitlines()]
     for (asm, inputs), expected in CHANGES.items():
-        line = [(*row[:1], *row[3:4]) for row in rows].index((asm, inputs)) + 1
+        line = [(row["asm"], row["inputs"]) for row in rows].index((asm, inputs)) + 2
         found = [
             (row["change"], at)
             for at, changed in changes.items()
@@ -44,6 +51,18 @@ def check(context: Context) -> None:
     context.report.expect(
         commits["2.0.1.post1"] in culprits,
         f"a regression blames 2.0.1.post1 for cmpxchg ({len(regressions)} listed)",
+    )
+
+
+def _check_corpus(context: Context, rows: int) -> None:
+    """The history takes a sample, so the whole starter corpus runs once, on QEMU."""
+    suite = _suite(CORPUS) | {"driver": "qemu"}
+    config = context.config({"name": "qemu", "repo": "."}, suite)
+    cases = context.check("--config", config)
+    passed = sum(case.status == "pass" for case in cases)
+    context.report.expect(
+        len(cases) == rows and passed >= 0.95 * rows,
+        f"QEMU passes {passed} of the {rows} rows of {CORPUS.name}; at least 95% must",
     )
 
 
@@ -72,7 +91,18 @@ def _history(repo: Path) -> dict[str, str]:
     return commits
 
 
-def _config(context: Context, unicorns: Path) -> Path:
+def _suite(corpus: Path) -> Json:
+    return {
+        "name": "x86_64",
+        "kind": "execute",
+        "format": "table",
+        "corpus": {"dir": corpus.parent},
+        "include": [corpus.name],
+    }
+
+
+def _config(context: Context, corpus: Path) -> Path:
+    unicorns = _unicorns()
     project = {
         "name": "unicorn",
         "repo": "history",
@@ -80,13 +110,5 @@ def _config(context: Context, unicorns: Path) -> Path:
         "prebuilt": f"ln -s {shlex.quote(str(unicorns))}/unicorn-$(cat RELEASE) site",
         "mounts": [unicorns],
     }
-    suite = {
-        "name": "x86_64",
-        "kind": "execute",
-        "format": "table",
-        "corpus": {"dir": CORPUS.parent},
-        "include": [CORPUS.name],
-        "driver": "unicorn",
-        "env": {"PYTHONPATH": "site"},
-    }
+    suite = _suite(corpus) | {"driver": "unicorn", "env": {"PYTHONPATH": "site"}}
     return context.config(project, suite)
