@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-ADAPTERS = Path(__file__).resolve().parents[1]
+ADAPTERS = Path(__file__).resolve().parents[2] / "adapters"
 
 
 def start(folder, *arguments, **environment):

@@ -11,7 +11,7 @@ import pytest
 from protocol import Input, Output, Request
 from ptx import gpgpu_sim, kernel
 
-ADAPTERS = Path(__file__).resolve().parents[1]
+ADAPTERS = Path(__file__).resolve().parents[2] / "adapters"
 CORPUS = ADAPTERS.parent / "examples" / "simulators" / "ptx.tsv"
 
 
