@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use indicatif::BinaryBytes;
 use opwatch_model::config::{Config, DriverName, Project, Sandbox, Source, Suite};
-use opwatch_model::text::{count, printable};
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::printable;
 use opwatch_server::checkup;
 
 use crate::serve::Storage;

@@ -7,11 +7,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::explore::{self, Build, Finding, Options, export};
-use opwatch_corpus::files::{self, File};
+use opwatch_corpus::analysis::explore;
+use opwatch_corpus::analysis::explore::Build;
+use opwatch_corpus::analysis::explore::Finding;
+use opwatch_corpus::analysis::explore::Options;
+use opwatch_corpus::analysis::explore::export;
+use opwatch_corpus::base::files;
+use opwatch_corpus::base::files::File;
 use opwatch_corpus::{Request, Summary, as_table};
 use opwatch_model::config::{CorpusSource, DriverName, Format, Suite};
-use opwatch_model::text::{count, printable, some_of, thousands};
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::some_of;
+use opwatch_model::base::text::thousands;
 use opwatch_model::{Difference, Kind, Verdict};
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
@@ -113,7 +121,7 @@ impl Args {
         ensure!(decodes(&suite), "the driver can't decode, or needs a --command to do so");
         let mut all = Vec::new();
         for path in &self.paths {
-            let listed = files::list(&suite, path)?.into_iter();
+            let listed = opwatch_corpus::formats::files::list(&suite, path)?.into_iter();
             all.extend(listed.map(|file| File { name: file.path.to_string_lossy().into(), ..file }));
         }
         Ok((suite, all))
@@ -129,7 +137,7 @@ impl Args {
         let checkout = checkout.insert(Checkout::choose(&config, &project, Some(&self.good), None)?);
         let with_files = |suite: &Suite| {
             let env = project.recipe(suite).env.into_iter().chain(suite.env.clone()).collect();
-            Ok((Suite { env, ..suite.clone() }, files::list(suite, &checkout.corpus(&suite.corpus)?)?))
+            Ok((Suite { env, ..suite.clone() }, opwatch_corpus::formats::files::list(suite, &checkout.corpus(&suite.corpus)?)?))
         };
         project.suites.iter().map(with_files).collect()
     }

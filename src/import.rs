@@ -6,11 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::files::{FILE_BYTES, File};
-use opwatch_corpus::results::{self, Results};
+use opwatch_corpus::base::files::FILE_BYTES;
+use opwatch_corpus::base::files::File;
+use opwatch_corpus::formats::report;
+use opwatch_corpus::formats::report::Results;
 use opwatch_git::Repo;
-use opwatch_model::text::{count, printable, short, thousands};
-use opwatch_model::wire::Shard;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::short;
+use opwatch_model::base::text::thousands;
+use opwatch_model::results::shard::Shard;
 use opwatch_worker::Stop;
 use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
@@ -59,7 +64,7 @@ fn bytes(path: &Path) -> Result<Vec<u8>> {
 pub fn run(args: Args, stop: &Stop) -> Result<()> {
     let name = if args.file == Path::new("-") { "standard input".into() } else { args.file.to_string_lossy() };
     let bytes = bytes(&args.file)?;
-    let results = results::read(&bytes, &name)?;
+    let results = report::read(&bytes, &name)?;
     let incomplete = results.incomplete.iter().map(|cause| format!("{name} is incomplete: {cause}"));
     for warning in incomplete.chain(results.notes.iter().map(|note| format!("{name}: {note}"))) {
         eprintln!("warning: {}", printable(&warning));

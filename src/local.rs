@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU32;
 
 use anyhow::Result;
 use opwatch_model::config::{Project, Sandbox, Source};
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use opwatch_server::Server;
 use opwatch_server::store::tokens::Grant;
 use opwatch_worker::Stop;

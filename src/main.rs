@@ -22,6 +22,7 @@ mod token;
 mod triage;
 mod worker;
 
+use opwatch_model::base::text;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -168,7 +169,7 @@ fn main() -> ExitCode {
             .downcast_ref::<std::io::Error>()
             .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
         {
-            eprintln!("error: {}", opwatch_model::text::printable(&format!("{error:#}")));
+            eprintln!("error: {}", text::printable(&format!("{error:#}")));
         }
         COULD_NOT_RUN
     }))

@@ -1,5 +1,6 @@
 //! What several commands print alike.
 
+use opwatch_model::base::text;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ where
 
 /// Each line of `text` behind two more spaces, with control characters made harmless.
 pub fn indented(text: &str) -> String {
-    opwatch_model::text::printable(text)
+    text::printable(text)
         .lines()
         .map(|line| format!("  {line}").trim_end().to_owned())
         .collect::<Vec<_>>()

@@ -5,10 +5,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::files::File;
+use opwatch_corpus::base::files::File;
 use opwatch_model::Kind;
 use opwatch_model::config::{CorpusSource, DriverName, Format, Suite};
-use opwatch_model::text::{count, printable};
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::printable;
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 

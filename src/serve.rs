@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_model::config::{Config, Source};
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use opwatch_server::store::tokens::Grant;
 use opwatch_server::{Options, Server};
 use opwatch_worker::Stop;

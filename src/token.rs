@@ -1,7 +1,7 @@
 //! `opwatch token`.
 
 use anyhow::{Result, ensure};
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use opwatch_server::Database;
 use opwatch_server::store::tokens::{self, Grant};
 

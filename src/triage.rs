@@ -1,7 +1,9 @@
 //! `opwatch triage`, a client of the server's API.
 
+use opwatch_model::base::text;
 use anyhow::Result;
-use opwatch_model::text::{printable, short};
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::short;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -66,7 +68,7 @@ fn words<'a>(values: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
 }
 
 fn describe(regression: &Value) -> String {
-    let opcodes = opwatch_model::text::some_of(&words(regression["opcodes"].as_array().into_iter().flatten()), 5);
+    let opcodes = text::some_of(&words(regression["opcodes"].as_array().into_iter().flatten()), 5);
     let unblamed = if regression["stage"] == "environment" { "caused by the environment" } else { "no culprit yet" };
     let culprit = regression["culprit"].as_str().map_or(unblamed.into(), |sha| format!("broken by {}", short(sha)));
     let facts = words(["state", "triage", "bug"].map(|key| &regression[key]));

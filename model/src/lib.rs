@@ -1,43 +1,28 @@
 //! The vocabulary of opwatch, and every decision that needs no IO.
 
-pub mod case;
-pub mod cell;
+pub mod base;
 pub mod config;
-pub mod coverage;
-pub mod encoding;
-pub mod fields;
-pub mod gate;
-pub mod graph;
-pub mod history;
-pub mod inquiry;
-pub mod instruction;
-pub mod kinship;
+pub mod findings;
+pub mod isa;
 pub mod plan;
-pub mod regression;
-pub mod text;
-pub mod value;
-pub mod wire;
+pub mod protocol;
+pub mod results;
 
-pub use case::{Case, CaseKey, Difference, Kind, Location, Outcome, Status, Verdict};
-pub use cell::{CaseId, Cell, Change, Shift};
-pub use graph::{Commit, Graph};
-pub use roaring::RoaringBitmap as CaseSet;
+pub use self::results::case::Case;
+pub use self::results::case::CaseKey;
+pub use self::results::case::Difference;
+pub use self::results::case::Kind;
+pub use self::results::case::Location;
+pub use self::results::case::Outcome;
+pub use self::results::case::Status;
+pub use self::results::case::Verdict;
+pub use self::results::cell::CaseId;
+pub use self::results::cell::Cell;
+pub use self::results::cell::Change;
+pub use self::results::cell::Shift;
+pub use self::base::graph::Commit;
+pub use self::base::graph::Graph;
+pub use self::base::digest::{digest, digest_hex};
+pub use self::results::cell::CaseSet;
 
-use sha2::{Digest, Sha256};
 
-/// Hashes several parts so that moving a boundary between them changes the result.
-pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> [u8; 16] {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.as_ref().len() as u64).to_le_bytes());
-        hash.update(part);
-    }
-    let mut short = [0; 16];
-    short.copy_from_slice(&hash.finalize()[..16]);
-    short
-}
-
-/// [`digest`], in hex.
-pub fn digest_hex<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
-    hex::encode(digest(parts))
-}

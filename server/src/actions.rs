@@ -3,8 +3,9 @@
 use anyhow::{Result, bail, ensure};
 use opwatch_model::Commit;
 use opwatch_model::plan::Task;
-use opwatch_model::regression::Triage;
-use opwatch_model::text::{printable, short};
+use opwatch_model::findings::regression::Triage;
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::short;
 use serde::Deserialize;
 
 use crate::store::jobs::{Purpose, Wanted};

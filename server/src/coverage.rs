@@ -1,12 +1,18 @@
 //! Counting coverage as results land, so that a page only reads it.
 
+use opwatch_corpus::analysis::inventory;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
-use opwatch_model::config::{self, InventoryFormat, Source, globs};
-use opwatch_model::coverage::{Inventory, Tally, Tried};
+use opwatch_model::config;
+use opwatch_model::results::coverage::InventoryFormat;
+use opwatch_model::config::Source;
+use opwatch_model::config::globs;
+use opwatch_model::results::coverage::Inventory;
+use opwatch_model::results::coverage::Tally;
+use opwatch_model::results::coverage::Tried;
 use opwatch_model::{CaseId, Cell, Kind, Status, digest_hex};
 
 use crate::store::coverage::{CoverageTotals, VariantCoverage};
@@ -24,7 +30,7 @@ pub fn check_inventories(source: &Source, index: usize, project: &config::Projec
             source.error(index, None, "inventory", format!("can't read {}: {error}", file.display()))
         })?;
         if inventory.format == InventoryFormat::List {
-            opwatch_corpus::inventory::read(file, &inventory.name(), inventory.format)?;
+            inventory::read(file, &inventory.name(), inventory.format)?;
         }
     }
     Ok(())
@@ -75,7 +81,7 @@ async fn read_files(app: &App, project: &Project, memory: &mut Memory) -> Result
             continue;
         }
         let read = move || {
-            opwatch_corpus::inventory::read(&file, &file.file_name().unwrap_or_default().to_string_lossy(), format)
+            inventory::read(&file, &file.file_name().unwrap_or_default().to_string_lossy(), format)
         };
         match tokio::task::spawn_blocking(read).await? {
             Ok(inventory) => {

@@ -1,8 +1,11 @@
 //! Storing what an errand brought back.
 
 use anyhow::{Context, Result};
-use opwatch_model::inquiry::Question;
-use opwatch_model::wire::{Ending, Entry, Errand, Report};
+use opwatch_model::findings::inquiry::Question;
+use opwatch_model::protocol::Ending;
+use opwatch_model::protocol::Entry;
+use opwatch_model::plan::Errand;
+use opwatch_model::protocol::Report;
 use opwatch_model::{Commit, Difference, Kind, Verdict};
 
 use crate::store::inquiries::Inquiry;

@@ -1,8 +1,11 @@
 //! Asking whether a commit breaks anything that works at its merge base. The plan gives the answer.
 
+use opwatch_model::base::text;
 use anyhow::{Result, bail, ensure};
 use opwatch_model::config::CorpusSource;
-use opwatch_model::gate::{GateState, Judgement, Override};
+use opwatch_model::findings::gate::GateState;
+use opwatch_model::findings::gate::Judgement;
+use opwatch_model::findings::gate::Override;
 use opwatch_model::{CaseSet, Commit};
 
 use crate::actions::{self, Invalid};
@@ -161,7 +164,7 @@ pub struct OverrideRequest {
 
 /// Lets a gate's commit pass against its base, whatever its runs show. The first override stands.
 pub async fn overrule(app: &App, project: &Project, actor: &str, id: i64, request: &OverrideRequest) -> Result<()> {
-    let reason = opwatch_model::text::printable(request.reason.trim());
+    let reason = text::printable(request.reason.trim());
     ensure!(
         (1..=REASON_BYTES).contains(&reason.len()),
         Invalid(format!("an override needs a reason, of at most {REASON_BYTES} bytes"))

@@ -1,7 +1,7 @@
 //! Jobs whose worker vanished.
 
 use anyhow::Result;
-use opwatch_model::wire::Hello;
+use opwatch_model::protocol::Hello;
 
 use crate::App;
 use crate::store::{self, Db};

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use opwatch_git::{Repo, without_credentials};
 use opwatch_model::Commit;
 use opwatch_model::config::is_url;
-use opwatch_model::wire::Submodule;
+use opwatch_model::protocol::Submodule;
 
 use crate::store::{self, Db, Lock};
 use crate::{App, Project};

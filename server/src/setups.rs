@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::files;
+use opwatch_corpus::base::files;
 use opwatch_model::config::{self, CorpusSource, Source, Suite};
 use opwatch_model::digest_hex;
 use opwatch_model::plan::Task;
-use opwatch_model::regression::State;
-use opwatch_model::wire::Corpus;
+use opwatch_model::findings::regression::State;
+use opwatch_model::protocol::Corpus;
 
 use crate::store::jobs::{Purpose, Wanted};
 use crate::store::setups::Spec;
@@ -25,8 +25,8 @@ const CORPUS_BYTES: u64 = 1 << 30;
 pub fn check_corpora(source: &Source, index: usize, project: &config::Project) -> Result<()> {
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
-            files::list(suite, dir)
-                .and_then(|_| files::with_companions(suite, dir))
+            opwatch_corpus::formats::files::list(suite, dir)
+                .and_then(|_| opwatch_corpus::formats::files::with_companions(suite, dir))
                 .map_err(|error| source.error(index, Some(at), "corpus", format!("{error:#}")))?;
             opwatch_corpus::validate(suite, dir)?;
         }
@@ -61,7 +61,7 @@ impl Snapshots {
         let known = self.0.get(&suite.name).cloned();
         let (owned_suite, dir) = (suite.clone(), dir.to_owned());
         let read = tokio::task::spawn_blocking(move || {
-            let files = files::with_companions(&owned_suite, &dir)?;
+            let files = opwatch_corpus::formats::files::with_companions(&owned_suite, &dir)?;
             let stamp = |file: &files::File| {
                 file.path.metadata().and_then(|stat| Ok((file.path.clone(), stat.len(), stat.modified()?)))
             };

@@ -1,12 +1,18 @@
 //! Results files from other CI, which become runs of suites that no worker runs.
 
+use opwatch_model::base::text;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
-use opwatch_corpus::results;
+use opwatch_corpus::formats::report;
 use opwatch_model::Commit;
-use opwatch_model::text::{count, some_of};
-use opwatch_model::wire::{Ending, Entry, LOG_BYTES, Report, Shard};
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::some_of;
+use opwatch_model::protocol::Ending;
+use opwatch_model::protocol::Entry;
+use opwatch_model::protocol::LOG_BYTES;
+use opwatch_model::protocol::Report;
+use opwatch_model::results::shard::Shard;
 use serde::Serialize;
 
 use crate::actions::Invalid;
@@ -39,13 +45,13 @@ pub struct Uploaded {
 
 /// Reads a file, and writes what it says as a worker's upload.
 fn translate(file: &[u8]) -> Result<(Vec<u8>, Uploaded)> {
-    let mut results = results::read(file, "the upload").map_err(|error| Invalid(format!("{error:#}")))?;
+    let mut results = report::read(file, "the upload").map_err(|error| Invalid(format!("{error:#}")))?;
     let (format, incomplete, notes) = (results.format, results.incomplete.take(), std::mem::take(&mut results.notes));
     let verdicts = results.verdicts();
     let failing = verdicts.iter().filter(|verdict| verdict.outcome.status.failing());
     let lines = [format!("{} from a file of {format}", count(verdicts.len(), "case"))].into_iter().chain(notes);
     let lines = lines.chain(failing.take(5000).map(|one| format!("{}: {}", one.case.input, one.outcome.observed)));
-    let tool_log = opwatch_model::text::clip(&lines.collect::<Vec<_>>().join("\n"), LOG_BYTES);
+    let tool_log = text::clip(&lines.collect::<Vec<_>>().join("\n"), LOG_BYTES);
     // What it lacks would look removed, and a break in it would go unseen.
     let report = match &incomplete {
         Some(cause) => Report::not_run(Ending::SuiteFailed, format!("the results are incomplete: {cause}")),

@@ -1,5 +1,6 @@
 //! Following a project's branches and tags, on a webhook's hint or by polling.
 
+use opwatch_model::base::text;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,7 +107,7 @@ async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
         let names: Vec<String> =
             fetched.refs.iter().filter_map(|(name, _)| Some(name.strip_prefix("refs/heads/")?.to_owned())).collect();
         let cause =
-            format!("no branch matches `branches`; the repository has {}", opwatch_model::text::some_of(&names, 8));
+            format!("no branch matches `branches`; the repository has {}", text::some_of(&names, 8));
         return Err(app.config_error(project, None, "branches", cause).into());
     }
     Ok(())

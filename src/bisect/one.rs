@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_model::config::{DriverName, Project, Sandbox, Source, Suite, is_url};
-use opwatch_model::encoding::Encoding;
+use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::{Difference, Kind};
 use opwatch_server::store::{self, projects::Range};
 use opwatch_server::views::{Reader, case};

@@ -5,8 +5,10 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::{Result, bail, ensure};
-use opwatch_model::instruction::family;
-use opwatch_model::text::{count, short, some_of};
+use opwatch_model::isa::instruction::family;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::short;
+use opwatch_model::base::text::some_of;
 use opwatch_model::{CaseId, Change, Commit, Difference, Shift};
 use opwatch_server::store::projects::Range;
 use opwatch_server::store::setups::Setup;

@@ -5,10 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_corpus::{Request, Sink, Summary, as_table};
-use opwatch_model::gate::{Assembly, BaseTest, Described, Sides, sift};
-use opwatch_model::history::{Evidence, History, Tested, Trial};
+use opwatch_model::findings::gate::Assembly;
+use opwatch_model::findings::gate::BaseTest;
+use opwatch_model::findings::gate::Described;
+use opwatch_model::findings::gate::Sides;
+use opwatch_model::findings::gate::classify;
+use opwatch_model::results::history::Evidence;
+use opwatch_model::results::history::History;
+use opwatch_model::results::history::Tested;
+use opwatch_model::results::history::Trial;
 use opwatch_model::plan::{Rules, Task};
-use opwatch_model::wire::Selection;
+use opwatch_model::protocol::Selection;
 use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Cell, Commit, Kind, Location, Outcome, Shift, Status, Verdict};
 
 use super::baseline::{Rerun, id};

@@ -10,13 +10,16 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::files::{self, File};
+use opwatch_corpus::base::files;
+use opwatch_corpus::base::files::File;
 use opwatch_corpus::{Request, Summary};
 use opwatch_model::Verdict;
 use opwatch_model::config::{CorpusSource, Format, Project, Suite};
-use opwatch_model::gate::{GateState, Judgement};
-use opwatch_model::instruction::identity;
-use opwatch_model::plan::{CONFIRM_RUNS, Rules};
+use opwatch_model::findings::gate::GateState;
+use opwatch_model::findings::gate::Judgement;
+use opwatch_model::isa::instruction::identity;
+use opwatch_model::results::history::CONFIRM_RUNS;
+use opwatch_model::plan::Rules;
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
@@ -187,7 +190,7 @@ fn run_files(args: &Args, format: Format, report: &mut Report, stop: &Stop) -> R
     for path in &args.paths {
         // A file is reported under the path by which it was named.
         all.extend(
-            files::list(&suite, path)?
+            opwatch_corpus::formats::files::list(&suite, path)?
                 .into_iter()
                 .map(|file| File { name: file.path.to_string_lossy().into(), ..file }),
         );

@@ -1,14 +1,17 @@
 //! What `opwatch check` prints.
 
+use opwatch_model::isa::encoding::Encoding;
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::Summary;
-use opwatch_corpus::results::Line;
-use opwatch_model::encoding::wrong_bits;
-use opwatch_model::instruction::identity;
-use opwatch_model::text::{count, printable, thousands};
+use opwatch_corpus::formats::report::Line;
+use opwatch_model::isa::encoding::wrong_bits;
+use opwatch_model::isa::instruction::identity;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::thousands;
 use opwatch_model::{Difference, Location, Status, Verdict};
 
 use super::baseline::Baseline;
@@ -17,7 +20,7 @@ use crate::print::{Progress, indented};
 /// How many failures of a suite are spelt out for a person.
 const SHOWN: usize = 50;
 
-fn mask(verdict: &Verdict) -> Option<opwatch_model::encoding::Encoding> {
+fn mask(verdict: &Verdict) -> Option<Encoding> {
     Some(&verdict.outcome)
         .filter(|outcome| outcome.status.failing())
         .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))

@@ -1,10 +1,11 @@
 //! A config for any other project, from its build system and the tests that lie about.
 
+use opwatch_corpus::formats::files;
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use opwatch_model::config::{CorpusSource, Format, Suite};
-use opwatch_model::text::count;
+use opwatch_model::base::text::count;
 
 use super::survey::{Survey, seen_from};
 use super::{Draft, quoted};
@@ -91,7 +92,7 @@ fn corpus(survey: &Survey, base: &Path, format: Format, files: &[&str]) -> Strin
     };
     let names: BTreeSet<&str> =
         files.iter().filter_map(|file| Path::new(file).strip_prefix(folder).ok()?.to_str()).collect();
-    let usual = opwatch_corpus::files::list(&Suite::new("", format, CorpusSource::default()), &root);
+    let usual = files::list(&Suite::new("", format, CorpusSource::default()), &root);
     if !usual.is_ok_and(|usual| usual.iter().map(|file| &*file.name).collect::<BTreeSet<_>>() == names) {
         let escape = |c: char| if "*?[]{}\\".contains(c) { format!("\\{c}") } else { c.into() };
         let lines =

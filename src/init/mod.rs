@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use opwatch_model::text::printable;
+use opwatch_model::base::text::printable;
 use opwatch_worker::Stop;
 
 use self::survey::Survey;

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use opwatch_corpus::Request;
-use opwatch_corpus::explore::{Exploration, compare, probes};
+use opwatch_corpus::analysis::explore::Exploration;
+use opwatch_corpus::analysis::explore::compare;
+use opwatch_corpus::analysis::explore::probes;
 use opwatch_model::config::{CorpusSource, Format, Suite};
-use opwatch_model::encoding::Encoding;
+use opwatch_model::isa::encoding::Encoding;
 use opwatch_worker::suite::Machine;
 
 use crate::harness::{Place, Ran, text};

@@ -8,11 +8,15 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
 
 use anyhow::Result;
-use opwatch_corpus::explore::{self, Exploration};
-use opwatch_corpus::{Host, inventory};
-use opwatch_model::fields::Fields;
-use opwatch_model::instruction::family;
-use opwatch_model::wire::{Entry, Errand, Learned};
+use opwatch_corpus::analysis::explore;
+use opwatch_corpus::analysis::explore::Exploration;
+use opwatch_corpus::Host;
+use opwatch_corpus::analysis::inventory;
+use opwatch_model::isa::fields::Fields;
+use opwatch_model::isa::instruction::family;
+use opwatch_model::protocol::Entry;
+use opwatch_model::plan::Errand;
+use opwatch_model::protocol::Learned;
 
 use crate::suite::{Machine, Order, storable};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use opwatch_corpus::{Exit, Finished};
 use opwatch_model::config::{Recipe, Sandbox};
-use opwatch_model::wire::Job;
+use opwatch_model::protocol::Job;
 
 use crate::bubblewrap::{SYSTEM, bubblewrap};
 use crate::meter::Meter;

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use opwatch_git::Repo;
-use opwatch_model::wire::Job;
+use opwatch_model::protocol::Job;
 
 use crate::Worker;
 

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Seek, Write};
 
 use anyhow::Result;
-use opwatch_model::wire::Selection;
+use opwatch_model::protocol::Selection;
 use opwatch_model::{CaseKey, Verdict};
 
 pub struct Spool {

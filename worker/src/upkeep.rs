@@ -6,7 +6,8 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
-use opwatch_model::wire::{Corpus, Job};
+use opwatch_model::protocol::Corpus;
+use opwatch_model::protocol::Job;
 
 use crate::Worker;
 use crate::builds::remove_tree;

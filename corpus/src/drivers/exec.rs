@@ -2,11 +2,22 @@
 
 use regex::Regex;
 
-use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, missing_program, read_answer};
-use crate::CouldNotRun;
-use crate::formats::Row;
-use crate::host::{Exit, Finished, until_error};
-use crate::scrub::gist;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::commands::Commands;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use crate::tool::driver::ended;
+use crate::tool::driver::missing_program;
+use crate::tool::driver::read_answer;
+use crate::tool::driver::CouldNotRun;
+use crate::base::row::Row;
+use crate::base::host::Exit;
+use crate::base::host::Finished;
+use crate::base::parallel::until_error;
+use crate::base::scrub::gist;
 
 /// A line of Capstone's `cstool`: an address, bytes, then the instruction.
 const CSTOOL: &str = r"(?m)^ *[0-9a-f]+  (?:[0-9a-f]{2} )+ +(\S.*)$";

@@ -7,12 +7,18 @@ use std::borrow::Cow;
 
 use anyhow::Result;
 use opwatch_model::config::{DriverName, Suite};
-use opwatch_model::encoding::Encoding;
+use opwatch_model::isa::encoding::Encoding;
 
 use super::llvm::{INVALID, Llvm, statement, write_group};
-use super::{Answer, Batch, Direction, Driver, Trouble, bytes_of, driver};
-use crate::formats::Row;
-use crate::host::Exit;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use super::driver;
+use crate::base::row::Row;
+use crate::base::host::Exit;
 
 /// A Thumb `it` changes how the next four instructions print. Four of `mov r8, r8` use that up.
 const THUMB_FILLER: [[u8; 2]; 4] = [[0xc0, 0x46]; 4];

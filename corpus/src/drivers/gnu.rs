@@ -1,12 +1,21 @@
 //! Driver `gnu`: `as` and `objdump`.
 
+use crate::base::scrub;
 use std::collections::BTreeMap;
 
 use super::positions::{SHIFT, lay_out, rebase};
-use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, until_accepted};
-use crate::formats::Row;
-use crate::formats::listing::read_objdump;
-use crate::host::Exit;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::commands::Commands;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use crate::tool::driver::ended;
+use crate::tool::driver::until_accepted;
+use crate::base::row::Row;
+use crate::base::objdump::read_objdump;
+use crate::base::host::Exit;
 
 pub struct Gnu(pub Commands);
 
@@ -79,7 +88,7 @@ impl Gnu {
             if finished.exit != Exit::Code(0) {
                 let rejection = |line: &str| {
                     let (number, said) = line.strip_prefix(&source)?.strip_prefix(':')?.split_once(": Error: ")?;
-                    Some((row_of(number)?, format!("error: {}", crate::scrub::scrub(said))))
+                    Some((row_of(number)?, format!("error: {}", scrub::scrub(said))))
                 };
                 let rejected: BTreeMap<usize, String> = finished.err().lines().rev().filter_map(rejection).collect();
                 return if rejected.is_empty() || !ended(&finished) {

@@ -1,10 +1,18 @@
 //! Driver `lines`: one input a line on standard input, one answer a line on standard output.
 
-use opwatch_model::instruction::identity;
+use opwatch_model::isa::instruction::identity;
 
-use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, ended, read_answer};
-use crate::formats::Row;
-use crate::host::Exit;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::commands::Commands;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use crate::tool::driver::ended;
+use crate::tool::driver::read_answer;
+use crate::base::row::Row;
+use crate::base::host::Exit;
 
 pub struct Lines(pub Commands);
 

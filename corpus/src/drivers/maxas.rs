@@ -4,10 +4,16 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use opwatch_model::config::Suite;
-use opwatch_model::instruction::identity;
+use opwatch_model::isa::instruction::identity;
 
-use super::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended};
-use crate::formats::Row;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use crate::tool::driver::ended;
+use crate::base::row::Row;
 
 /// The script moved when maxas became a Perl package.
 const COMMAND: &str = r#"script=bin/maxas.pl; [ -f $script ] || script=maxas.pl; perl -I. -Ilib $script"#;
@@ -112,7 +118,7 @@ mod tests {
     fn reuse_bits_return_to_their_control_word() {
         let row = |reuse| Row {
             asm: "NOP".into(),
-            bytes: opwatch_model::encoding::Encoding::parse("0x0000000000000001"),
+            bytes: opwatch_model::isa::encoding::Encoding::parse("0x0000000000000001"),
             reuse,
             ..Row::default()
         };

@@ -1,13 +1,24 @@
 //! Driver `nasm`: `nasm` and `ndisasm`.
 
+use crate::base::scrub;
+use crate::tool::driver;
+use crate::base::row::Row;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use opwatch_model::instruction::{is_prefix, normalise};
+use opwatch_model::isa::instruction::is_prefix;
+use opwatch_model::isa::instruction::normalise;
 
 use super::positions::{SHIFT, lay_out, rebase};
-use super::{Answer, Batch, Commands, Direction, Driver, Trouble, bytes_of, until_accepted};
-use crate::host::Exit;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::commands::Commands;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::tool::driver::bytes_of;
+use crate::tool::driver::until_accepted;
+use crate::base::host::Exit;
 
 pub struct Nasm(pub Commands);
 
@@ -52,10 +63,10 @@ impl Nasm {
                     let (number, said) = line.strip_prefix(&source)?.trim_start_matches(':').split_once(": ")?;
                     let at =
                         number.parse::<usize>().ok().filter(|number| number % 3 == 0 && said.starts_with("error"))? / 3;
-                    Some((at.checked_sub(1).filter(|&at| at < rows.len())?, crate::scrub::scrub(said)))
+                    Some((at.checked_sub(1).filter(|&at| at < rows.len())?, scrub::scrub(said)))
                 };
                 let rejected: BTreeMap<usize, String> = finished.err().lines().rev().filter_map(rejection).collect();
-                return if rejected.is_empty() || !super::ended(&finished) {
+                return if rejected.is_empty() || !driver::ended(&finished) {
                     Err(Trouble::of(&finished, None))
                 } else {
                     Ok(Err(rejected))
@@ -104,7 +115,7 @@ impl Nasm {
         std::fs::write(&file, image)?;
         let path = file.path().to_string_lossy();
         let (lines, shifted) = (self.disassemble(batch, &path, 0)?, self.disassemble(batch, &path, SHIFT)?);
-        let answer = |(row, &start): (&&crate::formats::Row, &u64)| {
+        let answer = |(row, &start): (&&Row, &u64)| {
             let end = start + bytes_of(row).len() as u64;
             let own = lines.partition_point(|line| line.0 < start)..lines.partition_point(|line| line.0 < end);
             let texts: Vec<String> = own

@@ -1,15 +1,17 @@
 //! Giving each row of a batch the answer that it would have alone, wherever it stands.
 
+use crate::tool::driver;
+use crate::base::pattern;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::formats::Row;
+use crate::base::row::Row;
 
 /// How far a batch is moved to see which answers move with it.
 pub const SHIFT: u64 = 0x1000;
 
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| crate::regex(r"\b0x([0-9a-f]+)\b"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\b0x([0-9a-f]+)\b"));
 
 /// Rows laid out with padding between them, and where each starts. After a row that doesn't decode,
 /// the padding brings a disassembler back into step.
@@ -17,7 +19,7 @@ pub fn lay_out(rows: &[&Row], padding: u8) -> (Vec<u8>, Vec<u64>) {
     let (mut image, mut starts) = (Vec::new(), Vec::new());
     for row in rows {
         starts.push(image.len() as u64);
-        image.extend(super::bytes_of(row));
+        image.extend(driver::bytes_of(row));
         image.resize((image.len() + 16).next_multiple_of(16), padding);
     }
     (image, starts)

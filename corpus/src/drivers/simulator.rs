@@ -1,17 +1,22 @@
 //! The line protocol for simulators, which `docs/simulators.md` describes.
 
+use crate::base::row::Row;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 use opwatch_model::config::{DriverName, Suite};
-use opwatch_model::value::Assignment;
+use opwatch_model::isa::value::Assignment;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Batch, Direction, Driver, Trouble};
-use crate::adapters;
-use crate::host::Exit;
-use crate::scrub::scrub;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::base::adapters;
+use crate::base::host::Exit;
+use crate::base::scrub::scrub;
 
 pub struct Simulator {
     name: DriverName,
@@ -75,7 +80,7 @@ impl Driver for Simulator {
         let input = |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "value": hex::encode(value.bytes()) });
         let output =
             |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "size": value.size() });
-        let request = |(id, row): (usize, &&crate::formats::Row)| {
+        let request = |(id, row): (usize, &&Row)| {
             let (asm, bytes) =
                 (Some(&row.asm).filter(|asm| !asm.is_empty()), row.bytes.as_ref().map(|bytes| bytes.hex()));
             let (inputs, outputs): (Vec<_>, Vec<_>) =

@@ -1,11 +1,13 @@
 //! Format `capstone`: the YAML files of Capstone's `tests/MC`.
 
-use opwatch_model::encoding::Encoding;
-use opwatch_model::instruction::normalise;
+use crate::base::yaml;
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::normalise;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use super::{Fault, Row};
+use crate::base::row::Fault;
+use crate::base::row::Row;
 
 #[derive(Deserialize)]
 struct File {
@@ -76,7 +78,7 @@ fn variant(input: &Input) -> String {
 }
 
 pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
-    let file: File = super::yaml(text)?;
+    let file: File = yaml::yaml(text)?;
     let row = |case: TestCase| Row {
         line: case.input.bytes.referenced.line() as u32,
         asm: case.expected.insns.iter().map(|insn| normalise(&insn.asm_text)).collect::<Vec<_>>().join("; "),

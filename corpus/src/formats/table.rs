@@ -1,13 +1,17 @@
 //! Format `table`: CSV or TSV with a header.
 
+use crate::base::row;
+use opwatch_model::base::text;
 use std::collections::HashMap;
 
 use opwatch_model::Kind;
-use opwatch_model::encoding::Encoding;
-use opwatch_model::instruction::normalise;
-use opwatch_model::value::{Assignment, Rule};
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::normalise;
+use opwatch_model::isa::value::Assignment;
+use opwatch_model::isa::value::Rule;
 
-use super::{Fault, Row};
+use crate::base::row::Fault;
+use crate::base::row::Row;
 
 /// How far down the header is looked for, below titles and comments.
 const HEADER_LINES: usize = 100;
@@ -44,7 +48,7 @@ pub fn scan(
     answers_optional: bool,
     mut take: impl FnMut(Row) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    super::check_lines(text)?;
+    row::check_lines(text)?;
     let no_header =
         || Fault(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
     let (header, delimiter, columns) = find_header(text).ok_or_else(no_header)?;
@@ -117,7 +121,7 @@ pub fn scan(
             let not_hex = || {
                 fault(format!(
                     "`bytes` must be pairs of hex digits, not {:?}",
-                    opwatch_model::text::clip(raw(bytes), 60)
+                    text::clip(raw(bytes), 60)
                 ))
             };
             row.bytes = Some(Encoding::parse(&field(bytes)).ok_or_else(not_hex)?);

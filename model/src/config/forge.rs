@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::{Fault, Project, is_url, require};
-use crate::case::named;
+use crate::base::named::named;
 
 named! {
     pub enum Forge {

@@ -1,23 +1,13 @@
 //! `[[project.inventory]]`.
 
+use crate::results::coverage::InventoryFormat;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::{Fault, Suite, globs, require};
-use crate::case::named;
-
-named! {
-    /// How the list of what exists is written.
-    #[derive(Default)]
-    pub enum InventoryFormat {
-        #[default]
-        List,
-        /// What `llvm-tblgen --dump-json` prints.
-        Tblgen,
-    }
-}
+use crate::base::named::named;
 
 /// Where a list of what an instruction set has comes from.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -1,5 +1,7 @@
 //! `[[project.suite]]`.
 
+use crate::isa::instruction;
+use crate::results::shard::Shard;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::{Fault, check_inside, minutes, require};
-use crate::Kind;
-use crate::case::named;
+use crate::results::case::Kind;
+use crate::base::named::named;
 
 named! {
     /// How a corpus is read.
@@ -218,7 +220,7 @@ impl Suite {
     pub const UNANSWERED: &str = "(not given)";
 
     pub fn answer_key(variant: &str, input: &str) -> String {
-        format!("{variant}\t{}", crate::instruction::identity(input))
+        format!("{variant}\t{}", instruction::identity(input))
     }
 
     /// Whether its results only come from uploads, so that nothing can run it.
@@ -274,7 +276,7 @@ impl Suite {
             "`explore_budget` takes a number from 1 to 5,000,000, and needs `explore = true`".into()
         })?;
         require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
-        let most = crate::wire::Shard::MOST;
+        let most = Shard::MOST;
         require(self.shards.is_none_or(|shards| (1..=most).contains(&shards)), "shards", || {
             format!("`shards` takes a number from 1 to {most}")
         })?;

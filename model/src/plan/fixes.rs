@@ -2,7 +2,9 @@
 
 use super::rules::Aspect;
 use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
-use crate::{CaseSet, Commit, Difference};
+use crate::results::cell::CaseSet;
+use crate::base::graph::Commit;
+use crate::results::case::Difference;
 
 impl Planner<'_> {
     /// Finds what became of a break on every watched head that holds it.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::rules::{Aspect, Side};
 use super::{Planner, Span, Stage};
-use crate::{CaseId, CaseSet, Commit};
+use crate::results::cell::CaseId;
+use crate::results::cell::CaseSet;
+use crate::base::graph::Commit;
 
 /// One change on its way through the merges of a range that first parents can't narrow further.
 struct Inquiry {

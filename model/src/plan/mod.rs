@@ -3,9 +3,10 @@
 //! [`plan`] keeps no state. Called again after each run, it follows all culprits at once, shares
 //! every build among them, and goes on where it was after a restart.
 
+mod analysis;
 mod fixes;
 mod follow;
-mod newcomers;
+mod new_cases;
 mod probe;
 mod repeat;
 mod rules;
@@ -15,13 +16,19 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-pub use self::newcomers::MOST_NEWCOMERS;
-pub use self::repeat::{CONFIRM_RUNS, FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
+pub use self::analysis::Errand;
+pub use self::new_cases::MOST_NEWCOMERS;
+pub use self::repeat::{FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
-use crate::case::named;
-use crate::history::History;
-use crate::{CaseId, CaseSet, Cell, Commit, Difference, Graph};
+use crate::base::named::named;
+use crate::results::history::History;
+use crate::results::cell::CaseId;
+use crate::results::cell::CaseSet;
+use crate::results::cell::Cell;
+use crate::base::graph::Commit;
+use crate::results::case::Difference;
+use crate::base::graph::Graph;
 
 /// A range that someone asked to have bisected.
 #[derive(Clone, Debug)]
@@ -74,7 +81,7 @@ pub enum Task {
     /// Run cases that this commit lacks, taking them from one that has them.
     Borrow { cases: CaseSet, from: Commit },
     /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
-    Errand { errand: crate::wire::Errand },
+    Errand { errand: Errand },
 }
 
 /// The most cells that one job explains.
@@ -218,7 +225,7 @@ pub fn plan(inputs: &Inputs) -> Plan {
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
     }
     let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
-    let breaks = newcomers::join(breaks, older_breaks);
+    let breaks = new_cases::join(breaks, older_breaks);
     for &(good, bad) in &links {
         planner.follow_link(good, bad, Aspect::Fix);
         planner.follow_link(good, bad, Aspect::Exact);

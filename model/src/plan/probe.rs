@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Planner;
-use crate::Commit;
+use crate::base::graph::Commit;
 
 /// A line of descent that holds a change. Its last commit is known to be past the change.
 pub(super) struct Segment {

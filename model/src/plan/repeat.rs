@@ -1,16 +1,18 @@
 //! Reruns, which keep a flaky case or a changed machine from steering a probe or blaming a commit.
 
+use crate::results::history::CONFIRM_RUNS;
 use std::collections::BTreeMap;
 
 use super::rules::Aspect;
 use super::{Earlier, Planner, Span, Stage, Task};
-use crate::history::{History, Proof};
-use crate::{CaseId, CaseSet, Commit};
+use crate::results::history::History;
+use crate::results::history::Proof;
+use crate::results::cell::CaseId;
+use crate::results::cell::CaseSet;
+use crate::base::graph::Commit;
 
 /// A case steers probes once it has run this often, alike, on the newer side of its change.
 pub const SCREEN_RUNS: u32 = 10;
-/// Blame needs this many alike on each side.
-pub const CONFIRM_RUNS: u32 = 20;
 /// A commit made a case flaky when, of this many runs, none fails at its parent...
 pub const FLAKY_RUNS: u32 = 200;
 /// ...and at least this many fail at the commit.

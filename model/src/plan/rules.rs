@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use crate::case::named;
-use crate::{Cell, Change, Difference, Shift};
+use crate::base::named::named;
+use crate::results::cell::Cell;
+use crate::results::cell::Change;
+use crate::results::case::Difference;
+use crate::results::cell::Shift;
 
 named! {
     /// Changes other than breaks that a project may have bisected. A regression's own fix always is.

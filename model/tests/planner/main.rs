@@ -1,7 +1,7 @@
 //! The planner, on histories whose answers are known.
 
 mod machines;
-mod newcomers;
+mod new_cases;
 mod world;
 
 use fastrand::Rng;

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 use opwatch_model::Graph;
-use opwatch_model::regression::{State, Triage};
-use opwatch_model::text::short;
+use opwatch_model::findings::regression::State;
+use opwatch_model::findings::regression::Triage;
+use opwatch_model::base::text::short;
 
 use super::api::Api;
 use super::fault::Fault;

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use axum::http::HeaderMap;
 use chrono::{DateTime, Utc};
 use hmac::{Hmac, Mac};
-use opwatch_model::text::{clip, printable};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
 use sha2::Sha256;
 
 pub struct Hook<'a> {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use opwatch_model::text::{clip, printable};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, StatusCode};
 

@@ -1,6 +1,6 @@
 //! What the outbox holds.
 
-use opwatch_model::text::short;
+use opwatch_model::base::text::short;
 use serde::{Deserialize, Serialize};
 
 /// The longest description that every forge takes, in characters.

@@ -1,8 +1,11 @@
 //! What the forge should show of requests and branches. All of it is queued under the plan's lock.
 
 use anyhow::Result;
-use opwatch_model::gate::{GateState, Judgement};
-use opwatch_model::text::{count, short, some_of};
+use opwatch_model::findings::gate::GateState;
+use opwatch_model::findings::gate::Judgement;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::short;
+use opwatch_model::base::text::some_of;
 
 use super::message::{Channel, Light, Message, Status};
 use crate::store::projects::Ref;

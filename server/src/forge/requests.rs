@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use opwatch_model::config::{ForgeSettings, Forks};
-use opwatch_model::text::short;
+use opwatch_model::base::text::short;
 
 use super::event::Notice;
 use super::report;

@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use opwatch_model::config::Announce;
-use opwatch_model::text::{clip, count, short};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::short;
 use reqwest::{Client, Url};
 use secrecy::{ExposeSecret, SecretString};
 

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use opwatch_model::Commit;
-use opwatch_model::history::History;
+use opwatch_model::results::history::History;
 use opwatch_model::plan::Task;
-use opwatch_model::wire::Errand;
+use opwatch_model::plan::Errand;
 
 use super::Scene;
 use crate::inquiries::MOST_FOLLOWED;

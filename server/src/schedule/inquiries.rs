@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use opwatch_model::config::Suite;
-use opwatch_model::history::History;
-use opwatch_model::inquiry::Question;
+use opwatch_model::results::history::History;
+use opwatch_model::findings::inquiry::Question;
 use opwatch_model::plan::{self, Break, Inputs, Rules, Task};
-use opwatch_model::wire::Corpus;
+use opwatch_model::protocol::Corpus;
 use opwatch_model::{Commit, Difference, Kind, digest_hex};
 
 use super::{Memory, Scene, derive};

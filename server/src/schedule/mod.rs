@@ -10,14 +10,15 @@ mod newcomers;
 mod record;
 mod routine;
 
+use opwatch_model::isa::instruction;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use opwatch_model::history::History;
+use opwatch_model::results::history::History;
 use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
-use opwatch_model::regression::Finding;
+use opwatch_model::findings::regression::Finding;
 use opwatch_model::{CaseSet, Commit, Graph};
 
 use crate::store::jobs::{Purpose, Queued, Wanted};
@@ -201,7 +202,7 @@ impl<'a> Scene<'a> {
             let named = |name: &str| {
                 opcodes.iter().any(|opcode| {
                     opcode.eq_ignore_ascii_case(name)
-                        || opcode.eq_ignore_ascii_case(opwatch_model::instruction::family(name))
+                        || opcode.eq_ignore_ascii_case(instruction::family(name))
                 })
             };
             catalog.series.iter().filter(|series| named(&series.opcode)).flat_map(|series| &series.cases).collect()

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use opwatch_model::history::History;
+use opwatch_model::results::history::History;
 use opwatch_model::plan::{MOST_NEWCOMERS, Rules, Task};
 use opwatch_model::{CaseId, Cell, Commit};
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use opwatch_model::Commit;
 use opwatch_model::config::Backfill;
-use opwatch_model::history::History;
+use opwatch_model::results::history::History;
 use opwatch_model::plan::Task;
 
 use super::{Memory, Scene};

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use opwatch_git::CommitInfo;
 use opwatch_model::Commit;
-use opwatch_model::text::{clip, printable};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
 use serde::Serialize;
 
 use super::{Db, signed, unsigned};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::text::{clip, printable};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
 use sqlx::types::Json;
 
 use super::Db;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use opwatch_model::Commit;
-use opwatch_model::wire::Errand;
+use opwatch_model::plan::Errand;
 use sqlx::types::Json;
 
 use super::Db;

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use opwatch_model::digest_hex;
-use opwatch_model::instruction::family;
-use opwatch_model::wire::Learned;
+use opwatch_model::isa::instruction::family;
+use opwatch_model::protocol::Learned;
 use sqlx::types::Json;
 
 use super::Db;

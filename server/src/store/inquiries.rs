@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::inquiry::Question;
+use opwatch_model::findings::inquiry::Question;
 use opwatch_model::{Commit, Kind};
 use sqlx::types::Json;
 

@@ -5,8 +5,11 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::plan::Task;
-use opwatch_model::text::{clip, printable};
-use opwatch_model::wire::{Hello, LEASE_SECONDS, Shard};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
+use opwatch_model::protocol::Hello;
+use opwatch_model::protocol::LEASE_SECONDS;
+use opwatch_model::results::shard::Shard;
 use serde::Serialize;
 use sqlx::types::Json;
 

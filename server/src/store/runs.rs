@@ -2,10 +2,14 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::history::Trial;
+use opwatch_model::results::history::Trial;
 use opwatch_model::plan::Task;
-use opwatch_model::text::{clip, printable};
-use opwatch_model::wire::{Ending, LOG_BYTES, Report, Shard};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::printable;
+use opwatch_model::protocol::Ending;
+use opwatch_model::protocol::LOG_BYTES;
+use opwatch_model::protocol::Report;
+use opwatch_model::results::shard::Shard;
 use opwatch_model::{Cell, Commit};
 use serde::Serialize;
 use sqlx::types::Json;

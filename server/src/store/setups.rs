@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::config::{Recipe, Suite};
-use opwatch_model::wire::Corpus;
+use opwatch_model::protocol::Corpus;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 

@@ -1,8 +1,9 @@
 //! What people and the bisector have said about a regression.
 
+use opwatch_model::base::text;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::regression::Triage;
+use opwatch_model::findings::regression::Triage;
 use serde::Serialize;
 
 use super::Db;
@@ -21,7 +22,7 @@ pub struct Event {
 }
 
 pub async fn log(db: &mut Db, regression: i64, actor: &str, action: &str, detail: &str) -> Result<()> {
-    let detail = opwatch_model::text::printable(detail);
+    let detail = text::printable(detail);
     sqlx::query!(
         "INSERT INTO regression_events (regression_id, actor, action, detail) VALUES ($1, $2, $3, $4)",
         regression,

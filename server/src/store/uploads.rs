@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use opwatch_model::plan::Task;
-use opwatch_model::wire::Shard;
+use opwatch_model::results::shard::Shard;
 use sqlx::types::Json;
 
 use super::Db;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::wire::Hello;
+use opwatch_model::protocol::Hello;
 use serde::Serialize;
 
 use super::Db;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use opwatch_model::encoding::wrong_bits;
+use opwatch_model::isa::encoding::wrong_bits;
 use opwatch_model::{CaseId, Cell, Change, Commit, Outcome, Shift};
 use serde::{Deserialize, Serialize};
 
@@ -170,7 +170,7 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
     };
     let mut seen_at = reader.commit(row.case.seen_at).await?;
     let path = now.setup.spec.corpus.path_in_repo(&row.case.file);
-    if let opwatch_model::wire::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {
+    if let opwatch_model::protocol::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {
         seen_at.sha.clone_from(commit);
     }
     let at = reader.commit(now.result.commit).await?;

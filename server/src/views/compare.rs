@@ -1,10 +1,11 @@
 //! How two commits, or two variants, differ.
 
+use opwatch_model::base::text;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use opwatch_model::history::overrule;
-use opwatch_model::instruction::identity;
+use opwatch_model::results::history::overrule;
+use opwatch_model::isa::instruction::identity;
 use opwatch_model::{CaseId, Cell, Change, Commit, Difference, Shift};
 use serde::Serialize;
 
@@ -136,7 +137,7 @@ pub async fn of_results(
         let shifts = overrule(&Shift::between(&before, &after.cells), &then, &now);
         collector.add(filter, &after, shifts.into_iter().filter_map(|shift| Some((shift.change()?, shift))));
         if let aside @ 1.. = now.values().filter(|ruling| ruling.aside).count() {
-            let (cases, suite) = (opwatch_model::text::count(aside, "case"), &after.setup.suite);
+            let (cases, suite) = (text::count(aside, "case"), &after.setup.suite);
             collector.notes.push(format!("Set aside as flaky, and counted as unchanged: {cases} of suite {suite}."));
         }
     }
@@ -159,7 +160,7 @@ pub async fn commits(
             notes.push(format!(
                 "Suite {} has no result at {}, so it is not compared.",
                 setup.suite,
-                opwatch_model::text::short(&untested.sha)
+                text::short(&untested.sha)
             ));
             continue;
         };

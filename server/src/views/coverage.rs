@@ -1,7 +1,8 @@
 //! Coverage: each variant's totals, the items that lack a case, and the trend.
 
 use anyhow::{Result, ensure};
-use opwatch_model::coverage::{Level, Row};
+use opwatch_model::results::coverage::Level;
+use opwatch_model::results::coverage::Row;
 
 use super::opcodes::target;
 use super::{Filter, Missing, Page, Reader, Window, admits};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::gate::Judgement;
+use opwatch_model::findings::gate::Judgement;
 use serde::Serialize;
 
 use super::{Missing, Reader};

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_corpus::explore::export;
+use opwatch_corpus::analysis::explore::export;
 use opwatch_model::config::{DriverName, Suite};
-use opwatch_model::coverage::Tried;
-use opwatch_model::inquiry::{Question, answer_of};
+use opwatch_model::results::coverage::Tried;
+use opwatch_model::findings::inquiry::Question;
+use opwatch_model::findings::inquiry::answer_of;
 use opwatch_model::{Case, CaseId, Cell, Commit, Kind, Outcome, Status, Verdict};
 use serde::Serialize;
 

@@ -1,9 +1,12 @@
 //! One opcode: its history, where it stands under each variant, and its cases.
 
+use opwatch_model::isa::instruction;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
-use opwatch_model::instruction::{family, form, parts};
+use opwatch_model::isa::instruction::family;
+use opwatch_model::isa::instruction::form;
+use opwatch_model::isa::instruction::parts;
 use opwatch_model::{CaseId, Cell, Change, Commit, Kind};
 use serde::Serialize;
 
@@ -287,7 +290,7 @@ async fn shaped_cases(
         for case in &cases {
             let cell = states::get(&now.cells, case.id);
             let text = outcomes.of(case.id, cell).map_or(&case.input, |outcome| &outcome.expected);
-            let parts = parts(opwatch_model::instruction::without_comment(text.lines().next().unwrap_or_default()));
+            let parts = parts(instruction::without_comment(text.lines().next().unwrap_or_default()));
             shaped.push(((parts.flags.to_owned(), form(parts.operands)), now.setup.id, case.id, cell));
         }
     }

@@ -1,5 +1,6 @@
 //! The list of a project's opcodes.
 
+use opwatch_model::isa::instruction;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
@@ -78,7 +79,7 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
 
 /// The names most like one that doesn't exist.
 pub fn near<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let wanted = opwatch_model::instruction::opcode(wanted).to_lowercase();
+    let wanted = instruction::opcode(wanted).to_lowercase();
     let score = |name: &'a str| (strsim::jaro_winkler(&wanted, &name.to_lowercase()), name);
     let mut scored: Vec<(f64, &str)> = names.map(score).filter(|(score, _)| *score > 0.75).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));

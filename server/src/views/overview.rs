@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::regression::State;
+use opwatch_model::findings::regression::State;
 use opwatch_model::{CaseId, Change};
 use serde::Serialize;
 

@@ -1,5 +1,6 @@
 //! What runs, what waits and why, and what failed.
 
+use opwatch_model::base::text;
 use anyhow::Result;
 use chrono::Utc;
 use serde::Serialize;
@@ -45,7 +46,7 @@ pub async fn view(reader: &mut Reader<'_>, window: Window) -> Result<Queue> {
                 Some(format!("no worker has the labels {}", job.labels.join(", ")))
             }
             () if ahead == 0 => Some("next, when a worker is free".into()),
-            () => Some(format!("behind {}", opwatch_model::text::count(ahead, "job"))),
+            () => Some(format!("behind {}", text::count(ahead, "job"))),
         };
         ahead += u32::from(waiting.is_some() && delay <= 0);
         JobRow { job, waiting }

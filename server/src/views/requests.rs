@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::gate::GateState;
+use opwatch_model::findings::gate::GateState;
 use serde::Serialize;
 use utoipa::ToSchema;
 

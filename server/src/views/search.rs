@@ -1,5 +1,6 @@
 //! Search by opcode, instruction text, hex bytes or commit.
 
+use opwatch_model::base::text;
 use anyhow::Result;
 use serde::Serialize;
 
@@ -29,7 +30,7 @@ impl Matches {
 }
 
 pub async fn view(reader: &mut Reader<'_>, text: &str, window: Window) -> Result<Matches> {
-    let text = opwatch_model::text::printable(text.trim());
+    let text = text::printable(text.trim());
     let (snapshots, project) = (reader.latest("").await?, reader.project.id);
     let opcodes = Window::first(20).cut(opcodes::rows(&snapshots, &Filter { q: text.clone(), ..Filter::default() }));
     let mut commits: Vec<_> = store::commits::find(&mut reader.db, project, &text).await?.into_iter().collect();

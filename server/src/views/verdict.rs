@@ -1,9 +1,14 @@
 //! One regression in full: what a maintainer needs to act on it.
 
+use opwatch_model::isa::instruction;
 use std::fmt::Write;
 
 use anyhow::Result;
-use opwatch_model::text::{clip, count, fenced, printable, short};
+use opwatch_model::base::text::clip;
+use opwatch_model::base::text::count;
+use opwatch_model::base::text::fenced;
+use opwatch_model::base::text::printable;
+use opwatch_model::base::text::short;
 use serde::Serialize;
 
 use super::case::{CaseRow, standing};
@@ -98,7 +103,7 @@ fn changed_lines(diff: &str) -> Vec<DiffLine> {
 /// The lines that name an opcode as a word, or failing that as the start or end of one (`ADD32rr`, `OP_ADD`).
 fn naming(lines: &[DiffLine], opcodes: &[String]) -> Vec<DiffLine> {
     let names: Vec<String> =
-        opcodes.iter().take(200).map(|opcode| opwatch_model::instruction::family(opcode).to_lowercase()).collect();
+        opcodes.iter().take(200).map(|opcode| instruction::family(opcode).to_lowercase()).collect();
     let by = |joins: fn(char) -> bool| {
         let mentions = |line: &&DiffLine| {
             let text = line.text.to_lowercase();

@@ -1,5 +1,6 @@
 //! Who is asking: a bearer token, a sign-in cookie, or a trusted proxy's header.
 
+use opwatch_model::base::text;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use secrecy::ExposeSecret;
 
 use super::error::{Error, Result};
@@ -75,7 +76,7 @@ impl Credentials {
         if let Some(user) =
             config.user_header.as_deref().filter(|_| trusted).and_then(text).filter(|user| !user.is_empty())
         {
-            return Self::Proxy(opwatch_model::text::clip(&user, 200));
+            return Self::Proxy(text::clip(&user, 200));
         }
         let cookies = headers
             .get_all(header::COOKIE)

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::response::Response;
-use opwatch_model::coverage::Level;
+use opwatch_model::results::coverage::Level;
 
 use super::error::Result;
 use super::links::Links;

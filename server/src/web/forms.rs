@@ -8,7 +8,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
-use opwatch_model::regression::Triage;
+use opwatch_model::findings::regression::Triage;
 use serde::Deserialize;
 
 use super::auth::{self, COOKIE};

@@ -2,7 +2,7 @@
 
 use axum::http::Uri;
 use opwatch_model::config::{self, Config};
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::auth::Caller;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, OriginalUri, Query, RawPathParams};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use serde::Deserialize;
 
 use super::auth::Caller;

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use opwatch_model::wire::PROTOCOL;
+use opwatch_model::protocol::PROTOCOL;
 
 use crate::harness::Service;
 

@@ -1,6 +1,6 @@
 //! Memory, processes, files and logs. Each program here takes a fixed amount, and then waits.
 
-use opwatch_model::wire::LOG_BYTES;
+use opwatch_model::protocol::LOG_BYTES;
 
 use super::{BUILD, api, is_unlocked, project, reason, run_at, suite_after};
 use crate::harness::{SUITE, Service, Toy, eventually, text};

@@ -1,7 +1,7 @@
 //! Coverage.
 
 use axum::Json;
-use opwatch_model::coverage::Row;
+use opwatch_model::results::coverage::Row;
 use utoipa_axum::routes;
 
 use super::params::{OfVariant, OneVariant, Paged, WhichGaps};

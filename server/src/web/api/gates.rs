@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use opwatch_model::wire::Scope;
+use opwatch_model::protocol::Scope;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;

@@ -1,10 +1,12 @@
 //! Taking the results files of other CI.
 
+use opwatch_corpus::base::files::FILE_BYTES;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Query, Request};
 use axum::http::StatusCode;
-use opwatch_model::wire::{Scope, Shard};
+use opwatch_model::protocol::Scope;
+use opwatch_model::results::shard::Shard;
 use serde::Deserialize;
 use tower_http::decompression::RequestDecompressionLayer;
 use utoipa::IntoParams;
@@ -18,7 +20,7 @@ use crate::web::request::InProject;
 
 pub fn routes() -> Routes {
     // The limit applies to the body once it is unpacked.
-    let limit = DefaultBodyLimit::max(opwatch_corpus::files::FILE_BYTES as usize);
+    let limit = DefaultBodyLimit::max(FILE_BYTES as usize);
     Routes::default()
         .routes(routes!(upload_results))
         .routes(routes!(withdraw_upload))

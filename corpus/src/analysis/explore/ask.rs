@@ -1,0 +1,151 @@
+//! Putting generated inputs to one build.
+
+use super::isolate::Input;
+use super::isolate::Question;
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use opwatch_model::Kind;
+use opwatch_model::config::{DriverName, Suite};
+use opwatch_model::isa::encoding::Encoding;
+
+use super::Build;
+use super::isolate;
+use crate::tool::isolate::Unusable;
+use crate::drivers::fenced;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::Trouble;
+use crate::drivers::driver;
+use crate::base::row::Row;
+use crate::evaluate::tool::Tool;
+use crate::evaluate::tool::require_program;
+
+/// The most rows in one run of a tool. llvm-mc takes as long to start as to decode several thousand.
+const ROWS: usize = 2500;
+const LLVM_ROWS: usize = 40_000;
+
+const WITNESSES: usize = 3;
+
+/// How many encodings are tried as the fence.
+const FENCES: usize = 8;
+
+/// One build's tool, set to one variant.
+pub struct Asker<'a> {
+    build: Build<'a>,
+    suite: Suite,
+    driver: Box<dyn Driver>,
+    pub jobs: usize,
+    /// How many opcodes are shown to crash on one change, before the others are taken to.
+    pub witnesses: usize,
+    /// How many rows each change has been found guilty in.
+    guilty_changes: Mutex<HashMap<u32, usize>>,
+    /// The longest that a run with answers has taken.
+    slowest: Mutex<Duration>,
+}
+
+impl<'a> Asker<'a> {
+    pub fn new(build: Build<'a>, variant: &str, jobs: usize) -> Result<Self> {
+        let suite = crate::as_table(&build.request.suite, variant, Kind::Decode)
+            .context("the suite has no decoder to explore; an `encode` suite may name one in `inverse`")?;
+        let (guilty_changes, slowest) = Default::default();
+        let asker = Self { build, driver: driver(&suite)?, suite, jobs, witnesses: WITNESSES, guilty_changes, slowest };
+        asker.require(Direction::Decode)?;
+        Ok(asker)
+    }
+
+    fn require(&self, direction: Direction) -> Result<()> {
+        let Batch { host, variant, timeout, .. } = self.batch(direction);
+        let tool = Tool { driver: &*self.driver, host, variant, timeout, unusable: Unusable::IsError };
+        require_program(self.build.request, tool, direction)
+    }
+
+    pub fn can_encode(&self) -> bool {
+        self.driver.can(Direction::Encode) && self.require(Direction::Encode).is_ok()
+    }
+
+    fn batch(&self, direction: Direction) -> Batch<'_> {
+        let variant = self.suite.variant.as_deref().unwrap_or_default();
+        Batch { host: self.build.host, direction, variant, rows: &[], timeout: self.suite.timeout() }
+    }
+
+    /// Gets ready to decode, with a fence from among `known`. Gives the answer that every row would
+    /// get if the tool fails even with no input.
+    pub fn prepare(&mut self, known: &[&[u8]]) -> Result<Option<Answer>> {
+        let tried = if fenced::needed(&self.suite) { FENCES } else { 0 };
+        let mut candidates: Vec<_> = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(tried).collect();
+        // A long instruction is not found inside a row that decodes to several.
+        candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
+        let empty = self.batch(Direction::Decode);
+        let mut fences = candidates.iter().map(|bytes| fenced::get_to_know(&self.suite, empty, bytes));
+        let mut fence = fences.next().transpose()?.flatten();
+        if fence.is_none() {
+            match self.driver.ask(empty) {
+                Ok(_) | Err(Trouble::Batch { verdict: Answer::Nonsense(_), .. }) => {
+                    fence = fences.find_map(Result::transpose).transpose()?
+                }
+                Err(Trouble::Fatal(error)) => return Err(error),
+                Err(Trouble::Unsupported(why)) => return Ok(Some(Answer::Unsupported(why))),
+                Err(Trouble::Batch { verdict: Answer::Crashed(said), exit, .. }) if exit.signal().is_none() => {
+                    return Ok(Some(Answer::Unsupported(format!("the tool fails even with no input: {said}"))));
+                }
+                Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),
+            }
+        }
+        if let Some(fence) = fence {
+            self.driver = fenced::fenced(&self.suite, fence)?;
+        }
+        Ok(None)
+    }
+
+    /// Decodes bytes, or encodes text. A question that was given up has no answer.
+    pub fn ask(&self, questions: &[Question]) -> Result<Vec<Option<Answer>>> {
+        let plan = isolate::Plan {
+            rows: if self.suite.driver == Some(DriverName::LlvmMc) { LLVM_ROWS } else { ROWS },
+            // That driver runs a batch's rows side by side itself.
+            jobs: if self.suite.driver == Some(DriverName::Exec) { 1 } else { self.jobs },
+            witnesses: self.witnesses,
+        };
+        let run = |rows: &[usize], retry| self.run(rows.iter().map(|&at| questions[at].input), retry);
+        isolate::answer(questions, plan, &mut lock(&self.guilty_changes), &run)
+    }
+
+    fn run<'b>(&self, inputs: impl Iterator<Item = Input<'b>>, retry: bool) -> Result<isolate::Attempt> {
+        let row = |input| match input {
+            Input::Bytes(bytes) => Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() },
+            Input::Text(text) => Row { asm: text.to_owned(), ..Row::default() },
+        };
+        let rows: Vec<Row> = inputs.map(row).collect();
+        let direction = if rows[0].bytes.is_some() { Direction::Decode } else { Direction::Encode };
+        let rows: Vec<&Row> = rows.iter().collect();
+        let mut batch = Batch { rows: &rows, ..self.batch(direction) };
+        // Cutting a part short just splits it again.
+        if retry && rows.len() > 1 {
+            batch.timeout = batch.timeout.min(4 * *lock(&self.slowest) + Duration::from_secs(1));
+        }
+        let started = Instant::now();
+        let answers = match self.driver.ask(batch) {
+            Ok(answers) => answers,
+            Err(Trouble::Unsupported(why)) => vec![Answer::Unsupported(why); rows.len()],
+            Err(Trouble::Batch { verdict, .. }) => return Ok(Err(verdict)),
+            Err(Trouble::Fatal(error)) => return Err(error),
+        };
+        anyhow::ensure!(
+            answers.len() == rows.len(),
+            "the driver gave {} answers to {} rows",
+            answers.len(),
+            rows.len()
+        );
+        let mut slowest = lock(&self.slowest);
+        *slowest = started.elapsed().max(*slowest);
+        Ok(Ok(answers))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,74 @@
+//! A corpus's own encodings, from which each variant's exploration starts.
+
+use crate::evaluate::tool;
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail};
+use opwatch_model::Location;
+use opwatch_model::config::Format;
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::parts;
+
+use super::Build;
+use super::ask::Asker;
+use super::isolate::Input;
+use super::isolate::Question;
+use super::survey::Survey;
+use crate::tool::driver::Answer;
+use crate::base::files::File;
+use crate::base::row::Row;
+use crate::base::parallel::parallel;
+use crate::base::request::Summary;
+use crate::formats;
+use crate::evaluate::judge;
+use crate::formats::lit;
+
+/// A survey of each variant under which the build decodes something of the corpus.
+pub fn survey<'a>(build: Build<'a>, files: &[File], summary: &mut Summary) -> Result<Vec<Survey<'a>>> {
+    let rows = match build.request.suite.format {
+        Format::Lit => lit::rows::read(build.request, files, build.host, summary)?,
+        format if format.says_how_it_runs() => bail!("files of format `{format}` hold no encodings to explore"),
+        _ => formats::rows::read_files(&build.request.suite, files)?,
+    };
+    let mut variants: BTreeMap<&str, Vec<&(Location, Row)>> = BTreeMap::new();
+    rows.iter().for_each(|placed| variants.entry(&placed.1.variant).or_default().push(placed));
+    let variants: Vec<_> = variants.into_iter().collect();
+    let started = parallel(build.host.jobs(), &variants, |(variant, rows)| {
+        let mut asker = Asker::new(build, variant, 1)?;
+        let seeds = encodings(&asker, rows)?;
+        let known: Vec<&[u8]> = seeds.iter().map(|(_, encoding)| &encoding.bytes[..]).collect();
+        anyhow::Ok(match asker.prepare(&known)? {
+            Some(answer) => Err(tool::show(&Row::default(), &answer)),
+            None => Ok(Survey::new(asker, variant, seeds)?),
+        })
+    });
+    let mut surveys = Vec::new();
+    for ((variant, _), started) in variants.iter().zip(started) {
+        match started? {
+            Ok(survey) => surveys.extend((survey.mnemonics() > 0).then_some(survey)),
+            Err(why) => summary.notes.push(format!("The good build can't decode under `{variant}`: {why}")),
+        }
+    }
+    Ok(surveys)
+}
+
+/// The rows' distinct encodings. Rows that give only text are assembled.
+fn encodings(asker: &Asker, rows: &[&(Location, Row)]) -> Result<Vec<(Location, Encoding)>> {
+    let (mut texts, can_encode) = (HashSet::new(), asker.can_encode());
+    let written: Vec<_> =
+        rows.iter().filter(|(_, row)| can_encode && row.bytes.is_none() && texts.insert(&row.asm)).collect();
+    let questions: Vec<Question> = written
+        .iter()
+        .map(|(_, row)| Question { input: Input::Text(&row.asm), group: (parts(&row.asm).opcode, ""), change: 0 })
+        .collect();
+    let assembled = written.iter().zip(asker.ask(&questions)?).filter_map(|((location, _), answer)| match answer? {
+        Answer::Bytes(bytes) => Some((location.clone(), Encoding::from_bytes(bytes))),
+        _ => None,
+    });
+    let given = rows.iter().filter_map(|(location, row)| Some((location.clone(), row.bytes.clone()?)));
+    let mut seen = HashSet::new();
+    Ok(assembled
+        .chain(given)
+        .filter(|(_, encoding)| !encoding.bytes.is_empty() && seen.insert(encoding.bytes.clone()))
+        .collect())
+}

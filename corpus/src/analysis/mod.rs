@@ -1,0 +1,1 @@
+//! Work that gives no outcomes: exploration, harvesting, inventories and recording.

@@ -1,0 +1,61 @@
+//! Filling in a table's expected values from a reference.
+
+
+use crate::evaluate::tool;
+use opwatch_model::isa::value::Rule;
+use std::collections::BTreeMap;
+use std::collections::HashMap;
+use anyhow::Result;
+use anyhow::anyhow;
+use anyhow::bail;
+use opwatch_model::config::Suite;
+use opwatch_model::isa::value::Assignment;
+use opwatch_model::Kind;
+use crate::tool::isolate::Unusable;
+use crate::tool::isolate::ask_all;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::drivers::driver;
+use crate::base::files::File;
+use crate::base::row::Fault;
+use crate::base::row::Row;
+use crate::formats::table;
+use crate::base::host::Host;
+
+/// A table with its outputs filled in by the suite's driver, and how many rows changed. Only
+/// outputs written `?` are, unless `all`. Nothing is returned unless every such row got its answer.
+pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<(String, usize)> {
+    let (text, driver) = (file.text()?, driver(suite)?);
+    let located = |Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display());
+    let is_open = |output: &Assignment| all || output.value.elements.is_empty();
+    let rows = table::read(&text, Kind::Execute, true).map_err(located)?;
+    let mut by_variant: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.outputs.iter().any(is_open)) {
+        by_variant
+            .entry(if row.variant.is_empty() { suite.variant.as_deref().unwrap_or_default() } else { &row.variant })
+            .or_default()
+            .push(row);
+    }
+    let mut filled = HashMap::new();
+    for (variant, rows) in by_variant {
+        let batch = Batch { host, direction: Direction::Execute, variant, rows: &rows, timeout: suite.timeout() };
+        for (row, answer) in rows.iter().zip(ask_all(&*driver, batch, 0, Unusable::IsError)?) {
+            let no_answer = |said: String| located(Fault(row.line, format!("the reference has no answer: {said}")));
+            let Answer::Values(values) = &answer else { bail!(no_answer(tool::show(row, &answer))) };
+            let show = |output: &Assignment| {
+                let bytes = values
+                    .get(&output.name)
+                    .filter(|bytes| bytes.len() == output.size())
+                    .ok_or_else(|| no_answer(format!("no value for {}", output.name)))?;
+                let mask =
+                    if let Rule::Mask(mask) = output.value.rule { mask } else { u128::MAX };
+                let elements: Vec<u128> =
+                    output.value.scalar.elements(bytes).into_iter().map(|bits| bits & mask).collect();
+                Ok(output.show(is_open(output).then_some(&elements)))
+            };
+            filled.insert(row.line, row.outputs.iter().map(show).collect::<Result<Vec<_>>>()?.join(" "));
+        }
+    }
+    Ok((table::rewrite(&text, "outputs", &filled).map_err(located)?, filled.len()))
+}

@@ -1,0 +1,70 @@
+//! A suite to run, and what comes back from it.
+
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::path::PathBuf;
+use anyhow::Result;
+use opwatch_model::config::Suite;
+use opwatch_model::protocol::Selection;
+use opwatch_model::results::shard::Shard;
+use opwatch_model::CaseKey;
+use opwatch_model::Verdict;
+use serde::Deserialize;
+use serde::Serialize;
+
+/// A suite to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    pub suite: Suite,
+    /// The corpus: a folder, or one file.
+    pub root: PathBuf,
+    pub only: Option<Selection>,
+    pub shard: Shard,
+    /// Cases that crashed or hung last time. Running them alone saves finding them again.
+    pub loners: HashSet<CaseKey>,
+    /// The verdicts will be compared with those of other commits.
+    pub for_history: bool,
+    /// The tool under test was just built, and must be found under this folder.
+    pub built_in: Option<PathBuf>,
+}
+
+impl Request {
+    pub fn new(suite: Suite, root: PathBuf) -> Self {
+        Self {
+            suite,
+            root,
+            only: None,
+            shard: Shard::WHOLE,
+            loners: HashSet::new(),
+            for_history: false,
+            built_in: None,
+        }
+    }
+
+    /// Refuses the machine's own copy of a tool that the build should have made, since every
+    /// commit would then seem to pass.
+    fn check_own(&self, tool: &Path) -> Result<(), String> {
+        match &self.built_in {
+            Some(checkout) if !tool.starts_with(checkout) => Err(format!(
+                "missing tool {}: the build made none, and only {} was found; see `tools`",
+                tool.file_name().unwrap_or_default().display(),
+                tool.display()
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Receives verdicts, one for each location of each case, a file or a suite at a time.
+pub type Sink<'a> = &'a mut (dyn FnMut(Vec<Verdict>) + Send);
+
+/// What a run has to say besides its verdicts.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub notes: Vec<String>,
+    /// Files that could not be run, with their line and the cause. Their cases are `unsupported`.
+    pub problems: Vec<String>,
+    /// How many tests were started, and ended with no result.
+    pub unresolved: usize,
+}

@@ -1,0 +1,74 @@
+//! Saying what kind of difference a wrong answer shows.
+
+
+use super::tool::Tool;
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::parts;
+use opwatch_model::Difference;
+use opwatch_model::Outcome;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Direction;
+use crate::base::row::Row;
+
+/// The notes on answers that the inverse tool refuses.
+pub const NO_INSTRUCTION: &str = "decodes to no instruction";
+
+pub const NO_BYTES: &str = "does not assemble";
+
+/// Whether two decodings are one instruction. x86's `xchg` and `test` take their operands either way round.
+fn same_instruction(a: &str, b: &str) -> bool {
+    let [a_parts, b_parts] = [a, b].map(parts);
+    let commutes =
+        a_parts.opcode == b_parts.opcode && ["xchg", "test"].iter().any(|name| a_parts.opcode.starts_with(name));
+    a == b || commutes && a_parts.operands.split(',').map(str::trim).eq(b_parts.operands.rsplit(',').map(str::trim))
+}
+
+/// Tells wrong code from another way to write the same instruction, by running the tool the other
+/// way. Each outcome comes with the bytes that its instruction should have.
+pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut Outcome)>) {
+    let unexplained = outcomes
+        .filter(|(_, outcome)| matches!(outcome.difference, Some(Difference::OtherBytes | Difference::OtherText)));
+    let (encoded, decoded): (Vec<_>, Vec<_>) =
+        unexplained.partition(|(_, outcome)| outcome.difference == Some(Difference::OtherBytes));
+
+    let encoded: Vec<_> = encoded
+        .into_iter()
+        .filter_map(|(right, outcome)| Some((right, Encoding::leading(&outcome.observed)?, outcome)))
+        .collect();
+    let bytes_row = |bytes: &[u8]| Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() };
+    let rows: Vec<Row> =
+        encoded.iter().flat_map(|(right, given, _)| [bytes_row(right), bytes_row(&given.bytes)]).collect();
+    let answers = tool.consult(Direction::Decode, &rows).unwrap_or_default();
+    for ((_, _, outcome), pair) in encoded.into_iter().zip(answers.chunks(2)) {
+        let (difference, note) = match pair {
+            [Answer::Text(right), Answer::Text(given)] if same_instruction(right, given) => {
+                (Difference::EquivalentBytes, format!("both decode to “{given}”"))
+            }
+            [Answer::Text(_), Answer::Text(given)] => (Difference::WrongBytes, format!("decodes to “{given}”")),
+            [Answer::Text(_), Answer::Rejected(_)] => (Difference::WrongBytes, NO_INSTRUCTION.into()),
+            _ => continue,
+        };
+        (outcome.difference, outcome.note) = (Some(difference), note);
+    }
+
+    let text_row = |text: &str| Row { asm: text.to_owned(), ..Row::default() };
+    let rows: Vec<Row> =
+        decoded.iter().flat_map(|(_, outcome)| [text_row(&outcome.expected), text_row(&outcome.observed)]).collect();
+    let answers = tool.consult(Direction::Encode, &rows).unwrap_or_default();
+    for ((input, outcome), pair) in decoded.into_iter().zip(answers.chunks(2)) {
+        outcome.suspect = matches!(pair, [Answer::Bytes(expected), Answer::Bytes(given)] if super::suspect::truer(given, expected, input));
+        let (difference, note) = match pair {
+            [_, Answer::Bytes(given)] if given.is_empty() => continue,
+            [_, Answer::Bytes(given)] if given == input => {
+                (Difference::EquivalentText, "assembles to the same bytes".into())
+            }
+            [Answer::Bytes(right), Answer::Bytes(given)] if right == given => {
+                (Difference::EquivalentText, format!("both assemble to {}", hex::encode(given)))
+            }
+            [_, Answer::Bytes(given)] => (Difference::WrongText, format!("assembles to {}", hex::encode(given))),
+            [_, Answer::Rejected(_)] => (Difference::WrongText, NO_BYTES.into()),
+            _ => continue,
+        };
+        (outcome.difference, outcome.note) = (Some(difference), note);
+    }
+}

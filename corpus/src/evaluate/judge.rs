@@ -1,0 +1,206 @@
+//! Putting rows to a driver, and saying how each answer differs from the right one.
+
+use super::explain::explain;
+use super::tool::Tool;
+use super::tool::require_program;
+use super::tool::show;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use opwatch_model::config::{DriverName, Suite};
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::identity;
+use opwatch_model::isa::instruction::opcode;
+use opwatch_model::isa::instruction::parts;
+use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+
+use crate::tool::isolate::Unusable;
+use crate::tool::isolate::ask_all;
+use crate::tool::driver::Answer;
+use crate::tool::driver::Batch;
+use crate::tool::driver::Direction;
+use crate::tool::driver::Driver;
+use crate::tool::driver::bytes_of;
+use crate::drivers::driver;
+use crate::base::row::Row;
+use super::selection::Selector;
+use super::selection::is_among;
+use crate::base::host::Host;
+use crate::base::request::Request;
+use super::values;
+
+fn hex_of(row: &Row) -> String {
+    row.bytes.as_ref().map(Encoding::to_string).unwrap_or_default()
+}
+
+/// Which way a row is first put to the tool.
+pub fn direction(kind: Kind, row: &Row) -> Direction {
+    match kind {
+        Kind::Decode => Direction::Decode,
+        Kind::Execute => Direction::Execute,
+        Kind::Roundtrip if row.bytes.is_some() => Direction::Decode,
+        Kind::Reject if row.asm.is_empty() => Direction::Decode,
+        _ => Direction::Encode,
+    }
+}
+
+pub fn input_of(kind: Kind, row: &Row) -> String {
+    match direction(kind, row) {
+        Direction::Encode => row.asm.clone(),
+        Direction::Execute if !row.asm.is_empty() => row.asm.clone(),
+        _ => hex::encode(bytes_of(row)),
+    }
+}
+
+/// A row's case, and what it expects.
+fn case_of(kind: Kind, row: &Row) -> (Case, String) {
+    let input = input_of(kind, row);
+    let expected = match kind {
+        Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Suite::UNANSWERED.into(),
+        Kind::Decode => row.asm.clone(),
+        Kind::Execute => values::canonical(&row.outputs),
+        Kind::Reject if row.error.is_empty() => "error".into(),
+        Kind::Reject => format!("error: {}", row.error),
+        Kind::Roundtrip if row.bytes.is_none() => "the same bytes again".into(),
+        _ => hex_of(row),
+    };
+    let (context, twin) = (values::canonical(&row.inputs), String::new());
+    // Statements before the last only set the machine up.
+    let tested = row
+        .asm
+        .rsplit(';')
+        .find(|statement| !statement.trim().is_empty())
+        .filter(|_| kind == Kind::Execute)
+        .unwrap_or(&row.asm);
+    (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(tested) }, expected)
+}
+
+pub fn judge(
+    request: &Request,
+    host: &dyn Host,
+    rows: Vec<(Location, Row)>,
+    only: Option<&Selector>,
+) -> Result<Vec<Verdict>> {
+    let driver = driver(&request.suite)?;
+    let kind = |row: &Row| if row.reject { Kind::Reject } else { request.suite.kind() };
+    let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
+    let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
+    for (index, (_, row)) in rows.iter().enumerate() {
+        if only.is_none_or(|only| only.wants(&cases[index].0, &cases[index].1)) {
+            groups
+                .entry((&row.variant, kind(row), direction(kind(row), row) == Direction::Decode))
+                .or_default()
+                .push(index);
+        }
+    }
+    let mut outcomes: Vec<Option<Outcome>> = vec![None; rows.len()];
+    for ((variant, kind, _), indices) in groups {
+        let (mut indices, others): (Vec<usize>, Vec<usize>) =
+            indices.iter().partition(|&&at| is_among(&request.loners, &cases[at].0, &cases[at].1));
+        let loners = indices.len();
+        indices.extend(others);
+        let unusable = if only.is_some() { Unusable::FailsAll } else { Unusable::IsError };
+        let tool = Tool { driver: &*driver, host, variant, timeout: request.suite.timeout(), unusable };
+        let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
+        let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
+        require_program(request, tool, direction(kind, group[0]))?;
+        let mut judged = judge_group(tool, kind, &group, &expected, loners)?;
+        if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
+            let passing = group.iter().zip(&mut judged).filter(|(_, outcome)| outcome.status == Status::Pass);
+            super::suspect::flag(
+                tool,
+                passing.map(|(row, outcome)| (bytes_of(row).to_vec(), row.asm.clone(), outcome)).collect(),
+            );
+        }
+        for (at, outcome) in indices.iter().zip(judged) {
+            outcomes[*at] = Some(outcome);
+        }
+    }
+    let judged = rows.into_iter().zip(cases).zip(outcomes);
+    Ok(judged
+        .filter_map(|(((location, _), (case, _)), outcome)| {
+            Some(Verdict { case, outcome: outcome?, locations: vec![location] })
+        })
+        .collect())
+}
+
+fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], loners: usize) -> Result<Vec<Outcome>> {
+    let first = direction(kind, rows[0]);
+    let answers = tool.ask(first, rows, loners)?;
+    if kind == Kind::Roundtrip {
+        return round_trip(tool, first, rows, expected, answers);
+    }
+    let grade = |((row, expected), answer): ((&&Row, &&str), Answer)| match (kind, answer) {
+        (Kind::Reject, Answer::Rejected(said)) if said.to_lowercase().contains(&row.error.to_lowercase()) => {
+            Outcome::new(Status::Pass, *expected, *expected)
+        }
+        (Kind::Reject, Answer::Rejected(said)) => Outcome::failed(Difference::Other, *expected, said),
+        (Kind::Reject, answer @ (Answer::Bytes(_) | Answer::Text(_))) => {
+            Outcome::failed(Difference::Accepted, *expected, show(row, &answer))
+        }
+        (_, answer) => compare(row, expected, &answer),
+    };
+    let mut outcomes: Vec<Outcome> = rows.iter().zip(expected).zip(answers).map(grade).collect();
+    let answered = rows
+        .iter()
+        .map(|row| bytes_of(row))
+        .zip(&mut outcomes)
+        .filter(|(_, outcome)| outcome.expected != Suite::UNANSWERED);
+    explain(tool, answered);
+    Ok(outcomes)
+}
+
+fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
+    let difference = match answer {
+        Answer::Bytes(bytes) if bytes == bytes_of(row) => return Outcome::new(Status::Pass, expected, expected),
+        Answer::Text(text) if identity(text) == identity(&row.asm) => {
+            return Outcome::new(Status::Pass, expected, expected);
+        }
+        Answer::Values(values) => return values::compare(row, expected, values),
+        Answer::Unsupported(why) => return Outcome::new(Status::Unsupported, expected, why),
+        Answer::Bytes(_) | Answer::Flawed(..) => Difference::OtherBytes,
+        Answer::Text(_) => Difference::OtherText,
+        Answer::Rejected(_) => Difference::Rejected,
+        Answer::Nonsense(_) => Difference::Other,
+        Answer::Crashed(_) => Difference::Crash,
+        Answer::TimedOut => Difference::Timeout,
+    };
+    Outcome::failed(difference, expected, show(row, answer))
+}
+
+/// Decodes bytes and assembles the text again. A row that gives only text is assembled first.
+fn round_trip(
+    tool: Tool,
+    first: Direction,
+    rows: &[&Row],
+    expected: &[&str],
+    mut answers: Vec<Answer>,
+) -> Result<Vec<Outcome>> {
+    let mut rows: Vec<Row> = rows.iter().map(|&row| row.clone()).collect();
+    let mut step = |direction, answers: &mut Vec<Answer>| -> Result<()> {
+        let mut going = Vec::new();
+        for (at, answer) in answers.iter().enumerate() {
+            match (direction, answer) {
+                (Direction::Decode, Answer::Bytes(bytes)) => rows[at].bytes = Some(Encoding::from_bytes(bytes.clone())),
+                (Direction::Encode, Answer::Text(text)) => rows[at].asm = text.clone(),
+                _ => continue,
+            }
+            going.push(at);
+        }
+        let next = tool.ask(direction, &going.iter().map(|&at| &rows[at]).collect::<Vec<_>>(), 0)?;
+        going.into_iter().zip(next).for_each(|(at, answer)| answers[at] = answer);
+        Ok(())
+    };
+    if first == Direction::Encode {
+        step(Direction::Decode, &mut answers)?;
+    }
+    step(Direction::Encode, &mut answers)?;
+    let grade = |((row, expected), answer): ((&Row, &&str), &Answer)| match compare(row, expected, answer) {
+        passed if passed.status == Status::Pass => passed,
+        failed => failed.noting(format!("by way of “{}” and {}", row.asm, hex_of(row))),
+    };
+    let mut outcomes: Vec<Outcome> = rows.iter().zip(expected).zip(&answers).map(grade).collect();
+    explain(tool, rows.iter().map(bytes_of).zip(&mut outcomes));
+    Ok(outcomes)
+}
+

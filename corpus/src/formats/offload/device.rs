@@ -1,0 +1,211 @@
+//! Running a shader: with the suite's own `offloader`, or through Slang on any Vulkan device.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use opwatch_model::Difference;
+use serde::Deserialize;
+
+use super::Test;
+use crate::base::yaml::plain_yaml;
+use crate::base::adapters;
+use crate::base::host::Call;
+use crate::base::host::Exit;
+use crate::base::host::Finished;
+use crate::base::host::Host;
+use crate::base::scrub::gist;
+
+/// The Python that `opwatch install offload` sets up, or else the usual one.
+const PYTHON: &str = r#"python=${OPWATCH_OFFLOAD:-${XDG_DATA_HOME:-$HOME/.local/share}/opwatch/offload}/bin/offload-python
+[ -x "$python" ] || python=python3
+exec "$python""#;
+
+/// What came of running a test.
+pub enum Ran {
+    /// The final bytes of the buffers, by name.
+    Buffers(BTreeMap<String, Vec<u8>>),
+    /// `offloader` compared the results itself. These failed, with their actual elements.
+    Graded(BTreeMap<String, Vec<u128>>),
+    Failed(Difference, String),
+    Unsupported(String),
+}
+
+enum Runner {
+    Slang(tempfile::TempDir),
+    Offloader { compiler: &'static str },
+}
+
+pub struct Device<'a> {
+    host: &'a dyn Host,
+    timeout: Duration,
+    runner: Runner,
+    pub name: String,
+    pub features: BTreeSet<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Reply {
+    device: String,
+    features: BTreeSet<String>,
+    buffers: BTreeMap<String, String>,
+    error: Option<String>,
+    unsupported: Option<String>,
+}
+
+fn failure(finished: &Finished) -> Ran {
+    match finished.exit {
+        Exit::TimedOut => Ran::Failed(Difference::Timeout, "timed out".into()),
+        exit if exit.signal().is_some() => Ran::Failed(Difference::Crash, exit.to_string()),
+        _ => Ran::Failed(Difference::Rejected, format!("error: {}", gist(&finished.err()))),
+    }
+}
+
+/// The results that `offloader` says failed, and the elements that it found.
+fn mismatches(stderr: &str) -> BTreeMap<String, Vec<u128>> {
+    let result = |report: &str| {
+        let actual = report.split_once("representation of Actual Buffer Values:").map_or("", |(_, rest)| rest);
+        let lists = actual.lines().skip(1).take_while(|line| !line.contains("Mismatch") && !line.contains("error"));
+        let words = lists
+            .flat_map(|line| line.split([' ', ',', '[', ']']))
+            .filter_map(|word| u128::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+        (report.lines().next().unwrap_or_default().trim().to_owned(), words.collect())
+    };
+    stderr.split("Test failed:").skip(1).map(result).collect()
+}
+
+impl<'a> Device<'a> {
+    pub fn open(host: &'a dyn Host, timeout: Duration) -> Result<Self> {
+        if host.find("offloader").is_some() {
+            let compiler = ["clang-dxc", "dxc"].into_iter().find(|name| host.find(name).is_some());
+            let compiler = compiler
+                .context("missing tool dxc or clang-dxc, which the offloader on PATH needs to compile shaders")?;
+            let mut device = Self {
+                host,
+                timeout,
+                runner: Runner::Offloader { compiler },
+                name: format!("offloader, with {compiler}"),
+                features: BTreeSet::new(),
+            };
+            device.features = device.query(compiler)?;
+            return Ok(device);
+        }
+        let dir = adapters::unpack()?;
+        let finished =
+            host.run(Call::shell(PYTHON, &[&dir.path().join("offload.py").to_string_lossy(), "--features"], timeout))?;
+        let Ok(Reply { device, features, .. }) = serde_json::from_slice(&finished.stdout) else {
+            bail!("there is no device to run shaders on ({}): {}", finished.exit, finished.err().trim());
+        };
+        Ok(Self { host, timeout, runner: Runner::Slang(dir), name: format!("Slang on {device}"), features })
+    }
+
+    fn call(&self, words: impl IntoIterator<Item = impl Into<String>>) -> Result<Finished> {
+        self.host.run(Call {
+            argv: words.into_iter().map(Into::into).collect(),
+            timeout: self.timeout,
+            ..Call::default()
+        })
+    }
+
+    /// The features of `offloader`'s first Vulkan device, as its `api-query` gives them.
+    fn query(&self, compiler: &str) -> Result<BTreeSet<String>> {
+        let compiler = if compiler == "dxc" { ["DXC", "DXC-Vulkan"] } else { ["Clang", "Clang-Vulkan"] };
+        let mut features: BTreeSet<String> = compiler
+            .into_iter()
+            .chain(["Vulkan"])
+            .map(str::to_owned)
+            .chain((0..=9).map(|minor| format!("SM_6_{minor}")))
+            .collect();
+        if self.host.find("api-query").is_none() {
+            self.host.log(
+                "there is no api-query on PATH, so the device's types count as missing unless `features` names them",
+            );
+            return Ok(features);
+        }
+        let listed = plain_yaml(&self.call(["api-query"])?.out()).unwrap_or_default();
+        let device = listed["Devices"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|device| device["API"] == "Vulkan")
+            .context("api-query lists no Vulkan device")?;
+        let names = [
+            ("shaderFloat16", "Half"),
+            ("shaderInt16", "Int16"),
+            ("shaderFloat64", "Double"),
+            ("shaderInt64", "Int64"),
+        ];
+        features.extend(
+            names.into_iter().filter(|(flag, _)| device["Features"][flag] == "true").map(|(_, name)| name.to_owned()),
+        );
+        Ok(features)
+    }
+
+    pub fn run(&self, test: &Test) -> Result<Ran> {
+        match &self.runner {
+            Runner::Slang(dir) => {
+                let request =
+                    serde_json::json!({ "source": test.source, "flags": test.flags, "pipeline": test.pipeline.json });
+                let finished = self.host.run(
+                    Call::shell(PYTHON, &[&dir.path().join("offload.py").to_string_lossy()], self.timeout)
+                        .feeding(request.to_string()),
+                )?;
+                Ok(match serde_json::from_slice(&finished.stdout) {
+                    Ok(Reply { error: Some(said), .. }) => {
+                        Ran::Failed(Difference::Rejected, format!("error: {}", gist(&said)))
+                    }
+                    Ok(Reply { unsupported: Some(why), .. }) => Ran::Unsupported(why),
+                    Ok(Reply { buffers, .. }) => Ran::Buffers(
+                        buffers
+                            .into_iter()
+                            .filter_map(|(name, digits)| Some((name, hex::decode(digits).ok()?)))
+                            .collect(),
+                    ),
+                    Err(_) => failure(&finished),
+                })
+            }
+            Runner::Offloader { compiler } => {
+                let dir = tempfile::tempdir()?;
+                let [source, pipeline, object] = ["source.hlsl", "pipeline.yaml", "shader.o"]
+                    .map(|name| dir.path().join(name).to_string_lossy().into_owned());
+                std::fs::write(&source, &test.source)?;
+                std::fs::write(&pipeline, &test.yaml)?;
+                let flags = test.flags.iter().map(String::as_str);
+                let compiled = self.call(
+                    [compiler, "-spirv", "-fspv-target-env=vulkan1.3"]
+                        .into_iter()
+                        .chain(flags)
+                        .chain(["-Fo", &object, &source]),
+                )?;
+                let finished = if compiled.exit == Exit::Code(0) {
+                    self.call(["offloader", "-api", "vk", &pipeline, &object])?
+                } else {
+                    compiled
+                };
+                let failed = mismatches(&finished.err());
+                if test.printed && finished.exit == Exit::Code(0) {
+                    let printed = finished.out();
+                    let buffers = super::pipeline::read(&printed[printed.find("---").unwrap_or(0)..], 1)
+                        .map(|printed| printed.buffers)
+                        .unwrap_or_default();
+                    return Ok(Ran::Buffers(buffers.into_iter().map(|(name, buffer)| (name, buffer.bytes)).collect()));
+                }
+                Ok(if finished.exit == Exit::Code(0) || !failed.is_empty() {
+                    Ran::Graded(failed)
+                } else {
+                    failure(&finished)
+                })
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn offloaders_report_gives_each_failed_result_its_elements() {
+        let report = "Test failed: A\nULP: 2\nFull Hex representation of Expected Buffer Values:\n[ 0x1 ]\nFull Hex representation of Actual Buffer Values:\n[ 0x2, 0xff ]\nTest failed: B\n";
+        assert_eq!(super::mismatches(report), [("A".into(), vec![2, 255]), ("B".into(), vec![])].into());
+    }
+}

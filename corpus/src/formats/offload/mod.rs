@@ -1,0 +1,222 @@
+//! Format `offload`: the files of llvm/offload-test-suite, unchanged, with one case for each result.
+
+mod device;
+mod pipeline;
+
+use crate::evaluate::selection;
+use crate::base::pattern;
+use crate::evaluate::xfail;
+use std::collections::HashSet;
+use std::sync::{LazyLock, Mutex};
+
+use anyhow::{Result, ensure};
+use opwatch_model::isa::value::Expectation;
+use opwatch_model::isa::value::Rule;
+use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use regex::Regex;
+
+use self::device::{Device, Ran};
+use self::pipeline::{Pipeline, Wanted};
+use crate::base::files::File;
+use crate::base::row::Fault;
+use crate::base::host::Host;
+use crate::base::parallel::parallel;
+use super::lit::conditions::matches_any;
+use super::lit::script;
+use super::lit::script::Standing;
+use super::lit::shell;
+use super::lit::shell::Expect;
+use super::lit::shell::Stage;
+use crate::base::request::Request;
+use crate::base::request::Sink;
+use crate::base::request::Summary;
+
+static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"(?m)^(?:#|//)--- *(\S+).*\n?"));
+static PRINTED: LazyLock<Regex> =
+    LazyLock::new(|| pattern::regex(r"CHECK[A-Z-]*: +(?:- )?(?:Name: (\w+)|Data: \[([^\]{]*)\])"));
+
+pub struct Test {
+    source: String,
+    yaml: String,
+    /// For the compiler, without its files.
+    flags: Vec<String>,
+    pipeline: Pipeline,
+    /// Its results are FileCheck lines on what `offloader` prints.
+    printed: bool,
+}
+
+/// The text of the section that a RUN line names as `%t/NAME`, and the number of its first line.
+fn section<'a>(text: &'a str, word: &str) -> Option<(&'a str, u32)> {
+    let name = word.strip_prefix("%t/")?;
+    let start = MARKER.captures_iter(text).find(|marker| &marker[1] == name)?.get(0)?.end();
+    let end = MARKER.find_at(text, start).map_or(text.len(), |next| next.start());
+    Some((&text[start..end], text[..start].lines().count() as u32 + 1))
+}
+
+/// The results of a file that has none but `CHECK: Data: [ … ]` lines, each for the buffer last named.
+fn printed_results(text: &str, pipeline: &Pipeline) -> Vec<Wanted> {
+    let (mut results, mut named) = (Vec::new(), None);
+    for (found, line) in text.lines().zip(1..).filter_map(|(line, number)| Some((PRINTED.captures(line)?, number))) {
+        named = found.get(1).map(|name| name.as_str()).or(named);
+        let (Some(list), Some((name, buffer))) =
+            (found.get(2), named.and_then(|name| pipeline.buffers.get_key_value(name)))
+        else {
+            continue;
+        };
+        let elements: Result<_, _> =
+            list.as_str().split(',').map(|item| pipeline::element(buffer.scalar, item.trim()).map(Some)).collect();
+        let expectation = elements.ok().map(|elements| Expectation {
+            scalar: buffer.scalar,
+            elements,
+            rule: Rule::Printed,
+            flushable: false,
+        });
+        results.extend(expectation.map(|expectation| Wanted {
+            name: name.clone(),
+            line,
+            actual: name.clone(),
+            expectation,
+        }));
+    }
+    results
+}
+
+/// The test, or `None` when it is not one shader run on one pipeline with results to compare.
+pub fn read(text: &str, runs: &[(u32, String)]) -> Result<Option<Test>, Fault> {
+    let mut stages: Vec<Stage> = Vec::new();
+    for (line, run) in runs {
+        stages.extend(
+            shell::parse(run).map_err(|cause| Fault(*line, cause))?.into_iter().flat_map(|pipeline| pipeline.stages),
+        );
+    }
+    let only = |program: &str| match stages.iter().filter(|stage| stage.words[0] == program).collect::<Vec<_>>()[..] {
+        [stage] if stage.expect == Expect::Success => {
+            Some((&stage.words[1..], stage.words.iter().find_map(|word| section(text, word))?))
+        }
+        _ => None,
+    };
+    let (Some((words, (source, _))), Some((_, (yaml, first)))) = (only("%dxc_target"), only("%offloader")) else {
+        return Ok(None);
+    };
+    let mut pipeline = pipeline::read(yaml, first)?;
+    let printed = pipeline.results.is_empty();
+    if printed {
+        pipeline.results = printed_results(text, &pipeline);
+    }
+    let flags = words.iter().filter(|word| *word != "-Fo" && !word.starts_with("%t")).cloned().collect();
+    Ok((!pipeline.results.is_empty()).then(|| Test {
+        source: source.into(),
+        yaml: yaml.into(),
+        flags,
+        pipeline,
+        printed,
+    }))
+}
+
+fn grade(wanted: &Wanted, expected: String, ran: &Ran) -> Outcome {
+    let expectation = &wanted.expectation;
+    let (bytes, said_failed) = match ran {
+        Ran::Unsupported(why) => return Outcome::new(Status::Unsupported, expected, why),
+        Ran::Failed(difference, said) => return Outcome::failed(*difference, expected, said),
+        Ran::Graded(failed) => match failed.get(&wanted.name) {
+            Some(elements) => (elements.iter().flat_map(|&bits| expectation.scalar.to_bytes(bits)).collect(), true),
+            None => return Outcome::new(Status::Pass, expected.clone(), expected),
+        },
+        Ran::Buffers(buffers) => match buffers.get(&wanted.actual) {
+            Some(bytes) => (bytes.clone(), false),
+            None => {
+                return Outcome::failed(
+                    Difference::Other,
+                    expected,
+                    format!("the buffer {} did not come back", wanted.actual),
+                );
+            }
+        },
+    };
+    let compared = expectation.compare(&wanted.actual, &bytes);
+    let observed = expectation.show(Some(&compared.elements), ", ") + &tolerance(expectation);
+    let passes = compared.passes && !said_failed;
+    if passes {
+        Outcome::new(Status::Pass, expected, observed)
+    } else {
+        Outcome::failed(Difference::WrongValue, expected, observed)
+    }
+    .noting(compared.note)
+}
+
+fn tolerance(expectation: &Expectation) -> String {
+    match expectation.rule {
+        Rule::Ulp { most, .. } => format!(" (within {most} ULP)"),
+        Rule::Epsilon(epsilon) => format!(" (within {epsilon})"),
+        _ => String::new(),
+    }
+}
+
+/// A file's verdicts, and what is wrong with it if it can't be read.
+fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verdict>, Option<String>)> {
+    let (text, stem) = (file.text()?, file.path.file_stem().unwrap_or_default().to_string_lossy());
+    let intrinsic = stem.split('.').next().unwrap_or_default().trim_end_matches("_mat");
+    let verdict = |kind, input, line, outcome| {
+        let case = Case {
+            kind,
+            variant: request.suite.variant.clone().unwrap_or_default(),
+            input,
+            context: String::new(),
+            twin: String::new(),
+            opcode: intrinsic.to_owned(),
+        };
+        Verdict { case, outcome, locations: vec![Location { file: file.name.clone(), line }] }
+    };
+    let unread = |line, why: &str| {
+        vec![verdict(Kind::Test, stem.to_string(), line, Outcome::new(Status::Unsupported, "success", why))]
+    };
+    let declared = |name: &str| {
+        request.suite.features.iter().find(|own| own.trim_start_matches('!') == name).map(|own| !own.starts_with('!'))
+    };
+    let parsed =
+        script::read(&text, &[], &|name| declared(name).unwrap_or_else(|| matches_any(name, &device.features)));
+    let (test, standing) = match parsed.and_then(|script| Ok((read(&text, &script.runs)?, script.standing))) {
+        Ok((Some(test), standing)) => (test, standing),
+        Ok((None, _)) => {
+            return Ok((unread(1, "it is not one shader, run on one pipeline, with results to compare"), None));
+        }
+        Err(Fault(line, cause)) => return Ok((unread(line, &cause), Some(format!("{}:{line}: {cause}", file.name)))),
+    };
+    let mut verdicts: Vec<Verdict> = Vec::new();
+    for wanted in &test.pipeline.results {
+        let expected = wanted.expectation.show(None, ", ") + &tolerance(&wanted.expectation);
+        verdicts.push(verdict(
+            Kind::Execute,
+            format!("{stem}: {}", wanted.name),
+            wanted.line,
+            Outcome::new(Status::Unsupported, expected, ""),
+        ));
+    }
+    if let Some(only) = &request.only {
+        let keys: HashSet<_> = only.keys.iter().copied().collect();
+        if !verdicts.iter().any(|verdict| selection::is_among(&keys, &verdict.case, &verdict.outcome.expected)) {
+            return Ok((Vec::new(), None));
+        }
+    }
+    let ran =
+        if let Standing::Unsupported(why) = &standing { Ran::Unsupported(why.clone()) } else { device.run(&test)? };
+    for (verdict, wanted) in verdicts.iter_mut().zip(&test.pipeline.results) {
+        verdict.outcome = grade(wanted, std::mem::take(&mut verdict.outcome.expected), &ran);
+    }
+    if standing == Standing::ExpectedToFail {
+        xfail::expect_failure(&mut verdicts);
+    }
+    Ok((verdicts, None))
+}
+
+pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    let (device, sink) = (Device::open(host, request.suite.timeout())?, Mutex::new(sink));
+    let results = parallel(host.jobs(), &files, |file| {
+        let (verdicts, problem) = run_file(request, &device, file)?;
+        sink.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(verdicts);
+        anyhow::Ok(problem)
+    });
+    let problems: Vec<String> = results.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    ensure!(problems.len() < files.len(), "{}", problems.join("\n"));
+    Ok(Summary { notes: vec![format!("Run by {}.", device.name)], problems, unresolved: 0 })
+}

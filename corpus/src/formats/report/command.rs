@@ -1,0 +1,64 @@
+//! Format `report`: a command that runs its own tests, and writes a results file.
+
+use crate::base::scrub;
+use crate::tool::driver;
+use crate::tool::driver::CouldNotRun;
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::base::files::File;
+use crate::base::host::Call;
+use crate::base::host::Exit;
+use crate::base::host::Host;
+use crate::base::request::Request;
+use crate::base::request::Sink;
+use crate::base::request::Summary;
+
+pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    let suite = &request.suite;
+    let command = suite.command.as_ref().context("the suite has no `command`, and takes only uploads")?;
+    // Jobs share a build, and a harness writes into it, so they take turns.
+    let turn = request.for_history.then(|| std::fs::File::open(host.checkout())).transpose()?;
+    turn.iter().try_for_each(std::fs::File::lock)?;
+
+    let scratch = tempfile::tempdir()?;
+    let path = suite.results.as_ref().map_or(scratch.path().join("results"), |path| host.checkout().join(path));
+    if path.symlink_metadata().is_ok() {
+        std::fs::remove_file(&path).with_context(|| format!("can't remove the earlier {}", path.display()))?;
+    }
+    let env = [("OPWATCH_RESULTS", &path), ("OPWATCH_CORPUS", &request.root)]
+        .map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned()));
+    let finished = host.run(Call { env: env.into(), ..Call::shell(command, &[], suite.timeout()) })?;
+    host.log(&finished.err());
+
+    let ended = match scrub::gist(&finished.err()) {
+        said if said.is_empty() => format!("the command ended with {}", finished.exit),
+        said => format!("the command ended with {} ({said})", finished.exit),
+    };
+    ensure!(finished.exit != Exit::TimedOut, "the command took over its `timeout` of {} s", suite.timeout().as_secs());
+    let results = match &suite.results {
+        name if path.is_file() => {
+            host.log(&finished.out());
+            let name = name.as_deref().unwrap_or("$OPWATCH_RESULTS");
+            super::read(&File { path, name: name.into() }.bytes()?, name)
+        }
+        Some(name) => bail!("{ended}, and did not write {name}"),
+        None => super::read(&finished.stdout, "standard output"),
+    };
+    if let (Err(_), Some(said)) = (&results, driver::missing_program(&finished)) {
+        bail!(CouldNotRun::Missing(said));
+    }
+    let mut results = results.with_context(|| ended.clone())?;
+    let summary = Summary {
+        unresolved: results.unresolved(),
+        notes: std::mem::take(&mut results.notes),
+        problems: Vec::from_iter(results.incomplete.take().map(|cause| format!("the results are incomplete: {cause}"))),
+    };
+    // In a commit's history, the tests that are missing would look removed.
+    if let (Some(problem), true) = (summary.problems.first(), request.for_history && request.only.is_none()) {
+        bail!("{problem}; {ended}");
+    }
+    let verdicts = results.occurrences();
+    ensure!(!verdicts.is_empty(), "no test ran; {ended}");
+    sink(verdicts);
+    Ok(summary)
+}

@@ -1,0 +1,35 @@
+//! The commands of a suite, by the direction in which they work.
+
+
+use super::driver::Direction;
+use opwatch_model::Kind;
+use opwatch_model::config::Suite;
+
+/// A suite's `command` and `inverse`, by direction.
+pub struct Commands {
+    pub encode: Option<String>,
+    pub decode: Option<String>,
+}
+
+impl Commands {
+    /// The direction of `command`.
+    fn own_direction(suite: &Suite) -> Direction {
+        if matches!(suite.kind(), Kind::Decode | Kind::Roundtrip) { Direction::Decode } else { Direction::Encode }
+    }
+
+    fn new(suite: &Suite) -> Self {
+        let (command, inverse) = (suite.command.clone(), suite.inverse.clone());
+        match Self::own_direction(suite) {
+            Direction::Decode => Self { encode: inverse, decode: command },
+            _ => Self { encode: command, decode: inverse },
+        }
+    }
+
+    pub fn get(&self, direction: Direction) -> Option<&str> {
+        match direction {
+            Direction::Encode => self.encode.as_deref(),
+            Direction::Decode => self.decode.as_deref(),
+            Direction::Execute => None,
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! How a tool is asked about a batch of instructions, and what it can answer.
+
+
+use crate::base::scrub;
+use crate::base::pattern;
+use opwatch_model::base::text;
+use opwatch_model::isa::instruction;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
+use anyhow::Result;
+use anyhow::anyhow;
+use opwatch_model::isa::encoding::Encoding;
+use regex::Regex;
+use crate::base::row::Row;
+use crate::base::host::Call;
+use crate::base::host::Exit;
+use crate::base::host::Finished;
+use crate::base::host::Host;
+use crate::base::scrub::gist;
+use serde::Deserialize;
+use serde::Serialize;
+
+/// The tool can't work at all just now, which says nothing about the commit or any case.
+#[derive(Debug, thiserror::Error)]
+pub enum CouldNotRun {
+    #[error("the tool hangs even with no input, or on input that it has just answered")]
+    Hangs,
+    #[error("the tool can't be run: {0}")]
+    Missing(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Encode,
+    Decode,
+    Execute,
+}
+
+/// What a tool made of one instruction.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Bytes(Vec<u8>),
+    /// The right or wrong bytes, and something else about the encoding that is wrong.
+    Flawed(Vec<u8>, String),
+    Text(String),
+    /// Each output's little-endian bytes, by name.
+    Values(BTreeMap<String, Vec<u8>>),
+    Rejected(String),
+    Unsupported(String),
+    /// Output that is no answer.
+    Nonsense(String),
+    Crashed(String),
+    TimedOut,
+}
+
+/// Why a batch has no answers.
+#[derive(Debug)]
+pub enum Trouble {
+    /// Some instruction in it is to blame. `verdict` is that instruction's answer, once it stands
+    /// alone; `hint` is its likely place.
+    Batch { verdict: Answer, hint: Option<usize>, exit: Exit },
+    /// The tool doesn't have the variant.
+    Unsupported(String),
+    /// No instruction is to blame, and the suite can't go on.
+    Fatal(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Trouble {
+    fn from(error: E) -> Self {
+        Self::Fatal(error.into())
+    }
+}
+
+/// How a shell ends when it can't find a program.
+pub const NOT_FOUND: Exit = Exit::Code(127);
+
+/// What a shell says of a missing program, and an interpreter of a missing script.
+static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern::regex(
+        r"(?im)^\S+: (line )?\d+: .+: (command not found|not found|No such file or directory)$|^.*can(no|')t open .*No such file.*$",
+    )
+});
+
+/// What a run said of a program that it lacks. A pipeline ends well even then.
+pub fn missing_program(finished: &Finished) -> Option<String> {
+    let said = finished.err();
+    let named = MISSING.find(&said).filter(|_| ended(finished)).map(|line| gist(line.as_str()));
+    named.or_else(|| {
+        matches!(finished.exit, Exit::Code(126 | 127)).then(|| format!("{}: {}", finished.exit, gist(&said)))
+    })
+}
+
+impl Trouble {
+    /// For a tool that ended without giving the answers asked for.
+    pub fn of(finished: &Finished, hint: Option<usize>) -> Self {
+        let said = gist(&finished.err());
+        if let Some(said) = missing_program(finished) {
+            return Self::Batch { verdict: Answer::Crashed(said), hint, exit: NOT_FOUND };
+        }
+        let verdict = match finished.exit {
+            Exit::TimedOut => Answer::TimedOut,
+            Exit::Code(0) => Answer::Nonsense(scrub::scrub(&finished.out().trim().replace('\n', " ⏎ "))),
+            exit if said.is_empty() => Answer::Crashed(exit.to_string()),
+            exit => Answer::Crashed(format!("{exit}: {said}")),
+        };
+        Self::Batch { verdict, hint, exit: finished.exit }
+    }
+}
+
+/// Instructions of one variant, to be put to the tool together.
+#[derive(Clone, Copy)]
+pub struct Batch<'a> {
+    pub host: &'a dyn Host,
+    pub direction: Direction,
+    pub variant: &'a str,
+    pub rows: &'a [&'a Row],
+    pub timeout: Duration,
+}
+
+impl Batch<'_> {
+    /// Runs a shell command that may name `{variant}`.
+    pub fn run(&self, command: &str, arguments: &[&str], stdin: String) -> Result<Finished, Trouble> {
+        self.run_with(command, arguments, stdin, &[])
+    }
+
+    /// Each `{name}` in the command becomes a quoted variable, so that no value is read as shell code.
+    pub fn run_with(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        stdin: String,
+        values: &[(&str, String)],
+    ) -> Result<Finished, Trouble> {
+        let (mut command, mut env) = (command.to_owned(), Vec::new());
+        for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned())]) {
+            let variable = format!("OPWATCH_{}", name.to_uppercase());
+            command = substitute(&command, &format!("{{{name}}}"), &variable);
+            env.push((variable, value));
+        }
+        let call = Call { env, ..Call::shell(&command, arguments, self.timeout).feeding(stdin) };
+        let finished = self.host.run(call)?;
+        if finished.exit != Exit::Code(0) || !finished.stderr.is_empty() {
+            let said = text::clip(&finished.err(), 2000);
+            self.host.log(&format!("$ {command} ({} in the batch): {}\n{said}", self.rows.len(), finished.exit));
+        }
+        Ok(finished)
+    }
+}
+
+/// Replaces a placeholder with a shell variable, as one word whatever quotes it stands in.
+fn substitute(command: &str, placeholder: &str, variable: &str) -> String {
+    let (mut out, mut quote, mut pieces) = (String::new(), None, command.split(placeholder).peekable());
+    while let Some(piece) = pieces.next() {
+        for c in piece.chars().filter(|c| "'\"".contains(*c)) {
+            quote = if quote == Some(c) { None } else { quote.or(Some(c)) };
+        }
+        out += piece;
+        if pieces.peek().is_some() {
+            let reopen = quote.map(String::from).unwrap_or_default();
+            out += &format!("{reopen}\"${variable}\"{reopen}");
+        }
+    }
+    out
+}
+
+/// For assemblers that give no output once they reject a line: drops the rows that an attempt says
+/// are rejected, by their place in it, until one gives answers.
+pub fn until_accepted(
+    batch: Batch,
+    attempt: impl Fn(&[&Row]) -> Result<Result<Vec<Answer>, BTreeMap<usize, String>>, Trouble>,
+) -> Result<Vec<Answer>, Trouble> {
+    let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
+    loop {
+        let open: Vec<usize> = (0..answers.len()).filter(|&at| answers[at].is_none()).collect();
+        match attempt(&open.iter().map(|&at| batch.rows[at]).collect::<Vec<_>>())? {
+            Ok(given) => {
+                open.into_iter().zip(given).for_each(|(at, answer)| answers[at] = Some(answer));
+                return Ok(answers.into_iter().flatten().collect());
+            }
+            Err(rejected) => {
+                rejected.into_iter().for_each(|(at, said)| answers[open[at]] = Some(Answer::Rejected(said)))
+            }
+        }
+    }
+}
+
+/// Whether the tool ended by itself, whatever its status.
+pub fn ended(finished: &Finished) -> bool {
+    matches!(finished.exit, Exit::Code(_)) && finished.exit.signal().is_none()
+}
+
+/// A row's bytes, which are there whenever it is to be decoded.
+pub fn bytes_of(row: &Row) -> &[u8] {
+    row.bytes.as_ref().map_or(&[], |encoding| &encoding.bytes)
+}
+
+/// Reads a line that holds an answer.
+pub fn read_answer(direction: Direction, line: &str) -> Answer {
+    let line = line.trim();
+    if line.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error")) {
+        return Answer::Rejected(scrub::scrub(line));
+    }
+    match (direction, Encoding::parse(line)) {
+        (Direction::Encode, Some(encoding)) => Answer::Bytes(encoding.bytes),
+        (Direction::Decode, _) if !line.is_empty() => Answer::Text(instruction::normalise(line)),
+        _ => Answer::Nonsense(scrub::scrub(line)),
+    }
+}
+
+pub trait Driver: Send + Sync {
+    fn can(&self, direction: Direction) -> bool {
+        direction != Direction::Execute
+    }
+
+    /// The program that it looks for on `PATH`, unless the suite names a command of its own.
+    fn program(&self, _direction: Direction, _variant: &str) -> Option<String> {
+        None
+    }
+
+    /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble>;
+}

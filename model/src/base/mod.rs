@@ -1,0 +1,7 @@
+//! Digests, text, ids and the commit graph.
+
+pub mod digest;
+pub mod graph;
+pub(crate) mod named;
+pub mod text;
+

@@ -1,0 +1,7 @@
+//! What people are told: regressions, gates and inquiries, with their wording.
+
+pub mod gate;
+pub mod inquiry;
+pub mod regression;
+pub mod relation;
+

@@ -1,0 +1,192 @@
+//! What can be read off an instruction's text without knowing its instruction set.
+
+
+use crate::base::text;
+
+/// Words that stand before the mnemonic.
+const PREFIXES: &[&str] = &[
+    "lock", "rep", "repe", "repz", "repne", "repnz", "notrack", "bnd", "xacquire", "xrelease", "data16", "data32",
+    "addr16", "addr32", "o16", "o32", "o64", "a16", "a32", "a64", "cs", "ds", "es", "fs", "gs", "ss", "rex", "rex64",
+];
+
+/// First parts of dotted mnemonics that name an extension or a type, not the operation.
+const NAMESPACES: &[&str] = &[
+    "c", "cm", "cv", "th", "sf", "qc", "qk", "vt", "ri", "nds", "mips", "cbo", "l", "lf", "i32", "i64", "f32", "f64",
+    "v128", "i8x16", "i16x8", "i32x4", "i64x2", "f16x8", "f32x4", "f64x2", "local", "global", "memory", "table", "ref",
+];
+
+/// The most labels, predicates and prefixes that are looked behind.
+const MAX_LEADS: usize = 64;
+
+/// An instruction, taken apart.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Parts<'a> {
+    pub opcode: &'a str,
+    /// The dotted suffixes, as in `.LZ.P`.
+    pub flags: &'a str,
+    pub operands: &'a str,
+}
+
+/// Finds the opcode behind labels, predicates and prefixes.
+pub fn parts(text: &str) -> Parts<'_> {
+    let mut rest = text.trim();
+    for _ in 0..MAX_LEADS {
+        match skip_lead(rest).map(|after| after.trim_start_matches([' ', '\t', ';', '\n'])) {
+            None | Some("") => break,
+            Some(after) => rest = after,
+        }
+    }
+    if let Some(opcode) = algebraic(rest) {
+        return Parts { opcode, flags: "", operands: rest };
+    }
+    let end = rest.find(|c: char| c.is_whitespace() || ";,([{".contains(c)).filter(|&end| end > 0);
+    let (mnemonic, operands) = rest.split_at(end.unwrap_or(rest.len()));
+    let mut dots = mnemonic.match_indices('.').map(|(at, _)| at).filter(|&at| at > 0 && at + 1 < mnemonic.len());
+    let split = dots.find(|&at| !NAMESPACES.contains(&&mnemonic[..at])).unwrap_or(mnemonic.len());
+    let operands = operands.trim().trim_end_matches([';', ' ']);
+    Parts { opcode: &mnemonic[..split], flags: &mnemonic[split..], operands }
+}
+
+/// The opcode of an instruction, or `?` for empty text.
+pub fn opcode(text: &str) -> String {
+    match parts(text).opcode {
+        "" => "?".to_owned(),
+        opcode => text::clip(opcode, 100),
+    }
+}
+
+/// Whether a word is an x86 prefix, such as `lock` or `rex.W`.
+pub fn is_prefix(word: &str) -> bool {
+    let stem = word.split('.').next().unwrap_or(word);
+    PREFIXES.iter().any(|prefix| stem.eq_ignore_ascii_case(prefix))
+}
+
+/// Skips one label, predicate, prefix or opening of a bundle.
+fn skip_lead(text: &str) -> Option<&str> {
+    let word_end = text.find([' ', '\t', ';', '\n']).unwrap_or(text.len());
+    let (word, after) = text.split_at(word_end);
+    if let Some(inner) = text.strip_prefix('{') {
+        let pseudo_prefix = inner.split_once('}').filter(|(name, _)| !name.contains(' '));
+        return Some(pseudo_prefix.map_or(inner, |(_, after)| after));
+    }
+    if text.starts_with('(') || text.starts_with("if (") || text.starts_with("if(") {
+        return text.split_once(')').map(|(_, after)| after);
+    }
+    let name_end = text.find(|c: char| !c.is_alphanumeric() && !"_.$-".contains(c)).unwrap_or(text.len());
+    if name_end > 0 && text[name_end..].starts_with(':') {
+        return Some(&text[name_end + 1..]);
+    }
+    let prefix = is_prefix(word);
+    let operand_follows =
+        !after.trim_start_matches([' ', '\t', ';', '\n']).starts_with(|c: char| c.is_alphabetic() || c == '{');
+    (word.starts_with('@') || prefix && !operand_follows).then_some(after)
+}
+
+/// The operation of `r0 = add(r1, r2)` or `memw(r0) = r1`.
+fn algebraic(text: &str) -> Option<&str> {
+    let (left, right) = text.split_once('=')?;
+    let target = left.trim_end_matches([' ', '\t', '+', '-', '&', '|', '^']);
+    let before_call = target.split('(').next().unwrap_or(target);
+    if before_call.contains([' ', '\t', ',']) {
+        return None;
+    }
+    let called = |side: &'_ str| side.contains('(');
+    let side = [target, right].into_iter().find(|side| called(side));
+    let name = side.and_then(|side| side.split('(').next()).map(|name| name.trim().trim_start_matches(['!', '~', '-']));
+    Some(name.filter(|name| !name.is_empty() && !name.contains([' ', '#'])).unwrap_or("="))
+}
+
+/// A tool's line of output without its trailing comment, such as `; encoding: [0x00]`.
+pub fn without_comment(text: &str) -> &str {
+    let start = [" ; ", " // ", " # ", " @ ", " ! ", " ## "].iter().filter_map(|marker| text.find(marker)).min();
+    &text[..start.unwrap_or(text.len())]
+}
+
+/// Text with each run of blanks made one space, and none at the ends.
+pub fn normalise(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for word in text.split_whitespace() {
+        if !out.is_empty() {
+            out.push(' ');
+        }
+        out.push_str(word);
+    }
+    out
+}
+
+/// Text without the blanks that carry no meaning, so that `add a, b ;` and `add a,b` are one.
+pub fn identity(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for word in text.trim_end_matches([';', ' ', '\t']).split_whitespace() {
+        if !out.is_empty() && !out.ends_with(',') && !word.starts_with(',') {
+            out.push(' ');
+        }
+        out.push_str(word);
+    }
+    out
+}
+
+/// The shape of the operands, with each number replaced: `R#, [R#+#]`.
+pub fn form(operands: &str) -> String {
+    let mut out = String::new();
+    let mut chars = operands.chars().peekable();
+    while let Some(c) = chars.next() {
+        if !c.is_ascii_digit() {
+            out.push(c);
+            continue;
+        }
+        if c == '0' && chars.next_if_eq(&'x').is_some() {
+            while chars.next_if(char::is_ascii_hexdigit).is_some() {}
+        }
+        while chars.next_if(char::is_ascii_digit).is_some() {}
+        if !out.ends_with('#') {
+            out.push('#');
+        }
+    }
+    normalise(&out.replace(',', ", "))
+}
+
+/// The name that an opcode's encodings share: `v_add_f32` for `v_add_f32_e64_dpp`.
+pub fn family(opcode: &str) -> &str {
+    let suffixes = ["_e32", "_e64", "_dpp8", "_dpp", "_sdwa"];
+    suffixes.iter().find_map(|suffix| opcode.strip_suffix(suffix)).map_or(opcode, family)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_opcode_is_found_behind_whatever_leads() {
+        for (text, expected) in [
+            ("@P0 TLDS.LZ.P RZ, R0, 0x56 ;", "TLDS"),
+            ("@!%p1 rem.s32 d, a, b;", "rem"),
+            ("loop: lock incq (%rax)", "incq"),
+            ("1:rep; movsb", "movsb"),
+            ("{nf} {evex}addl $1, %eax", "addl"),
+            ("rex.W jmp *%rax", "jmp"),
+            ("lock", "lock"),
+            ("ds 0(1)", "ds"),
+            ("(p6) add r1 = r2, r3", "add"),
+            ("c.addi a0, 1", "c.addi"),
+            ("i32.add", "i32.add"),
+            ("add. 1, 2, 3", "add."),
+            ("EXIT;", "EXIT"),
+            ("{ r0 = add(r1, r2) }", "add"),
+            ("if (p0) memw(r0+#4) = r1", "memw"),
+            ("ldr r0, =label", "ldr"),
+            (".word 5", ".word"),
+            ("", "?"),
+        ] {
+            assert_eq!(opcode(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn flags_and_operands_are_kept_apart() {
+        let parts = parts("@P0 LDG.E.CV R4, [R2+0x1a0] ;");
+        assert_eq!((parts.flags, form(parts.operands).as_str()), (".E.CV", "R#, [R#+#]"));
+        assert_eq!(family("v_add_f32_e64_dpp"), "v_add_f32");
+        assert_eq!(identity("add\t a , b ;"), identity("add a,b"));
+    }
+}

@@ -1,0 +1,7 @@
+//! Instructions, encodings, fields and values.
+
+pub mod encoding;
+pub mod fields;
+pub mod instruction;
+pub mod value;
+
