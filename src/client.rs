@@ -3,8 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, printable};
 use opwatch_worker::Stop;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::{Method, StatusCode};

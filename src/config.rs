@@ -20,7 +20,7 @@ pub fn load(file: &Path) -> Result<(Config, Source)> {
     );
     let source = Source { file: file.to_owned(), text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() };
     let base = std::path::absolute(file)?.parent().context("the config has no folder")?.canonicalize()?;
-    Ok((source.parse(&base)?, source))
+    Ok((source.parse(&base, opwatch_corpus::check_suite)?, source))
 }
 
 fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {

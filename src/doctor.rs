@@ -6,9 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::BinaryBytes;
-use opwatch_model::config::{Config, DriverName, Project, Sandbox, Source, Suite};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{count, printable};
+use opwatch_model::config::{Config, Project, Sandbox, Source, Suite};
 use opwatch_server::checkup;
 
 use crate::serve::Storage;
@@ -127,11 +126,9 @@ fn server(args: &Args) -> Result<String> {
 fn programs<'a>(project: &'a Project, suite: &'a Suite) -> Vec<&'a str> {
     let plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
     let build = suite.build.as_ref().or(project.build.as_ref()).and_then(|build| build.split_whitespace().next());
-    let interpreter = match suite.driver.filter(|_| suite.command.is_none() && !suite.env.contains_key("PATH")) {
-        Some(DriverName::Maxas) => Some("perl"),
-        Some(driver) if DriverName::SIMULATORS.contains(&driver) => Some("python3"),
-        _ => None,
-    };
+    let driver = opwatch_corpus::drivers::of(suite).ok();
+    let interpreter =
+        driver.and_then(|own| own.interpreter).filter(|_| suite.command.is_none() && !suite.env.contains_key("PATH"));
     build.filter(plain).filter(|word| !SHELL_WORDS.contains(word)).into_iter().chain(interpreter).collect()
 }
 

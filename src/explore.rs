@@ -7,19 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 use opwatch_corpus::analysis::explore;
-use opwatch_corpus::analysis::explore::Build;
-use opwatch_corpus::analysis::explore::Finding;
-use opwatch_corpus::analysis::explore::Options;
-use opwatch_corpus::analysis::explore::export;
-use opwatch_corpus::base::files;
-use opwatch_corpus::base::files::File;
-use opwatch_corpus::{Request, Summary, as_table};
-use opwatch_model::config::{CorpusSource, DriverName, Format, Suite};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::some_of;
-use opwatch_model::base::text::thousands;
+use opwatch_corpus::analysis::explore::{Build, Finding, Options, export};
+use opwatch_corpus::{File, Request, SuiteExt, Summary, drivers, formats};
+use opwatch_model::base::text::{count, printable, some_of, thousands};
+use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::{Difference, Kind, Verdict};
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
@@ -27,7 +20,7 @@ use opwatch_worker::suite::Machine;
 use crate::check::checkout::Checkout;
 use crate::check::report::{describe, write_json};
 use crate::config;
-use crate::print::{Progress, one_of};
+use crate::print::Progress;
 
 /// How many findings are spelt out for a person, and how many opcodes are named for each kind.
 const SHOWN: usize = 50;
@@ -50,11 +43,11 @@ pub struct Args {
     #[arg(long = "suite", value_name = "SUITE")]
     suites: Vec<String>,
     /// Explore files of this format, in place of a config's suites
-    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites"], value_parser = one_of(&[Format::Lit, Format::Table, Format::Listing, Format::Capstone]))]
-    format: Option<Format>,
+    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites"], value_parser = PossibleValuesParser::new(formats::names(|format| format.rows().is_some() || format.instructions().is_some())))]
+    format: Option<String>,
     /// With a --format other than lit: how the tools are spoken to
-    #[arg(long, requires = "format", value_parser = one_of(DriverName::ASSEMBLERS))]
-    driver: Option<DriverName>,
+    #[arg(long, requires = "format", value_parser = PossibleValuesParser::new(drivers::taking(Kind::Encode)))]
+    driver: Option<String>,
     /// With --driver: the command that decodes
     #[arg(long, requires = "driver")]
     command: Option<String>,
@@ -104,19 +97,20 @@ pub struct Args {
 
 impl Args {
     /// The suite that the flags describe, and its files under the paths by which they were named.
-    fn named_files(&self, format: Format) -> Result<(Suite, Vec<File>)> {
-        ensure!(format == Format::Lit || self.driver.is_some(), "--format {format} needs a --driver");
-        ensure!(format != Format::Lit || self.driver.is_none(), "lit files name their own tools, and take no --driver");
+    fn named_files(&self, format: &str) -> Result<(Suite, Vec<File>)> {
+        let needs_driver = formats::names(|format| format.rows().is_some()).contains(&format);
+        ensure!(!needs_driver || self.driver.is_some(), "--format {format} needs a --driver");
+        ensure!(needs_driver || self.driver.is_none(), "{format} files name their own tools, and take no --driver");
         let suite = Suite {
             // A row of this kind may give its bytes, its text or both.
-            kind: self.driver.map(|_| Kind::Roundtrip),
-            driver: self.driver,
+            kind: self.driver.as_ref().map(|_| Kind::Roundtrip),
+            driver: self.driver.clone(),
             command: self.command.clone(),
             inverse: self.inverse.clone(),
             variant: self.variant.clone(),
             substitutions: self.substitutions.iter().cloned().collect(),
             features: self.features.clone(),
-            ..Suite::new(format.name(), format, CorpusSource::Dir(PathBuf::new()))
+            ..Suite::new(format, format, CorpusSource::Dir(PathBuf::new()))
         };
         ensure!(decodes(&suite), "the driver can't decode, or needs a --command to do so");
         let mut all = Vec::new();
@@ -137,7 +131,10 @@ impl Args {
         let checkout = checkout.insert(Checkout::choose(&config, &project, Some(&self.good), None)?);
         let with_files = |suite: &Suite| {
             let env = project.recipe(suite).env.into_iter().chain(suite.env.clone()).collect();
-            Ok((Suite { env, ..suite.clone() }, opwatch_corpus::formats::files::list(suite, &checkout.corpus(&suite.corpus)?)?))
+            Ok((
+                Suite { env, ..suite.clone() },
+                opwatch_corpus::formats::files::list(suite, &checkout.corpus(&suite.corpus)?)?,
+            ))
         };
         project.suites.iter().map(with_files).collect()
     }
@@ -183,7 +180,7 @@ impl Args {
 }
 
 fn decodes(suite: &Suite) -> bool {
-    as_table(suite, "", Kind::Decode).is_some()
+    suite.asking("", Kind::Decode).is_some()
 }
 
 /// The worst findings with their smallest examples, and then the opcodes of each kind.
@@ -214,12 +211,14 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     }
     // It holds the files of a pinned corpus.
     let mut checkout = None;
-    let suites = match args.format {
+    let suites = match &args.format {
         Some(format) => vec![args.named_files(format)?],
         None => args.configured(&mut checkout)?,
     };
-    let by_llvm = |suite: &Suite| suite.format == Format::Lit || suite.driver == Some(DriverName::LlvmMc);
-    ensure!(args.export_lit.is_none() || suites.iter().all(|(suite, _)| by_llvm(suite)), "--export-lit is for llvm-mc");
+    ensure!(
+        args.export_lit.is_none() || suites.iter().all(|(suite, _)| export::suits_lit(suite)),
+        "--export-lit is for llvm-mc"
+    );
     if let Some(table) = args.export_table.as_ref().and_then(|table| table.canonicalize().ok()) {
         let mut inputs = suites.iter().flat_map(|(_, files)| files).filter_map(|file| file.path.canonicalize().ok());
         ensure!(

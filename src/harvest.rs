@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use opwatch_corpus::analysis::harvest::Harvest;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::thousands;
+use opwatch_model::base::text::{count, thousands};
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 

@@ -6,15 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::base::files::FILE_BYTES;
-use opwatch_corpus::base::files::File;
 use opwatch_corpus::formats::report;
 use opwatch_corpus::formats::report::Results;
+use opwatch_corpus::{FILE_BYTES, File};
 use opwatch_git::Repo;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::short;
-use opwatch_model::base::text::thousands;
+use opwatch_model::base::text::{count, printable, short, thousands};
 use opwatch_model::results::shard::Shard;
 use opwatch_worker::Stop;
 use reqwest::Method;

@@ -1,5 +1,6 @@
 //! Logs, on standard error.
 
+
 use std::io::IsTerminal;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

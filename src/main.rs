@@ -22,11 +22,11 @@ mod token;
 mod triage;
 mod worker;
 
-use opwatch_model::base::text;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use opwatch_model::base::text;
 use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -1,11 +1,11 @@
 //! What several commands print alike.
 
-use opwatch_model::base::text;
 use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressStyle};
+use opwatch_model::base::text;
 
 /// A flag that takes one of an enum's names, and lists them in `--help`.
 pub fn one_of<T>(all: &'static [T]) -> impl TypedValueParser<Value = T>
@@ -18,11 +18,7 @@ where
 
 /// Each line of `text` behind two more spaces, with control characters made harmless.
 pub fn indented(text: &str) -> String {
-    text::printable(text)
-        .lines()
-        .map(|line| format!("  {line}").trim_end().to_owned())
-        .collect::<Vec<_>>()
-        .join("\n")
+    text::printable(text).lines().map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
 /// Says what a long command is doing: on one moving line at a terminal, and a line a step in a log.

@@ -5,19 +5,20 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::base::files::File;
+use clap::builder::PossibleValuesParser;
+use opwatch_corpus::formats::table;
+use opwatch_corpus::{File, drivers};
 use opwatch_model::Kind;
-use opwatch_model::config::{CorpusSource, DriverName, Format, Suite};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{count, printable};
+use opwatch_model::config::Suite;
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The reference: `native` is this machine's CPU, and `lines` any command that speaks the simulator protocol
-    #[arg(long, value_parser = crate::print::one_of(DriverName::SIMULATORS))]
-    driver: DriverName,
+    #[arg(long, value_parser = PossibleValuesParser::new(drivers::taking(Kind::Execute)))]
+    driver: String,
     /// The reference's command for `lines`, or else the Python that runs the adapter
     #[arg(long, required_if_eq("driver", "lines"))]
     command: Option<String>,
@@ -40,22 +41,11 @@ pub struct Args {
     table: PathBuf,
 }
 
-/// What to say of the reference when the user says nothing.
-fn reference(args: &Args) -> String {
-    let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpu.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
-    match args.driver {
-        DriverName::Native => format!("a real CPU, {}", model.unwrap_or(std::env::consts::ARCH)),
-        DriverName::Lines => format!("`{}`", args.command.as_deref().unwrap_or_default()),
-        driver => format!("driver {driver}"),
-    }
-}
-
 pub fn run(args: Args, stop: &Stop) -> Result<()> {
-    let plain = Suite::new("record", Format::Table, CorpusSource::Dir(args.table.clone()));
+    let plain = table::suite("record", &args.table);
     let suite = Suite {
         kind: Some(Kind::Execute),
-        driver: Some(args.driver),
+        driver: Some(args.driver.clone()),
         command: args.command.clone(),
         args: args.args.clone(),
         variant: args.variant.clone(),
@@ -65,7 +55,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<()> {
     let file = File { path: args.table.clone(), name: args.table.to_string_lossy().into() };
     let (table, rows) = opwatch_corpus::record(&suite, &file, &machine, args.all)?;
     ensure!(rows > 0, "no output of {} is written `?`; --all replaces every value", args.table.display());
-    let source = printable(&args.source.clone().unwrap_or_else(|| reference(&args))).replace('\n', " ");
+    let source = printable(&args.source.clone().unwrap_or((drivers::of(&suite)?.describe)(&suite))).replace('\n', " ");
     let text = format!("# The answers of {} were recorded from {source}.\n{table}", count(rows, "row"));
     if args.in_place {
         let path = args.table.canonicalize()?;

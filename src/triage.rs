@@ -1,9 +1,8 @@
 //! `opwatch triage`, a client of the server's API.
 
-use opwatch_model::base::text;
 use anyhow::Result;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::short;
+use opwatch_model::base::text;
+use opwatch_model::base::text::{printable, short};
 use reqwest::Method;
 use serde_json::{Value, json};
 

@@ -1,3 +1,21 @@
 //! Corpus formats and tool drivers: files in, cases out; tool output in, outcomes out.
 //!
 //! Nothing here starts a process. Tools are reached through a [`Host`].
+
+pub mod analysis;
+mod base;
+pub mod drivers;
+mod evaluate;
+pub mod formats;
+mod tool;
+
+pub use self::analysis::record::record;
+pub use self::base::adapters::INSTALL_OFFLOAD;
+pub use self::base::files::{FILE_BYTES, File};
+pub use self::base::host::{Call, Exit, Finished, Host};
+pub use self::base::request::{Request, Sink, Summary};
+pub use self::evaluate::selection::fold;
+pub use self::formats::explain_again::explain_again;
+pub use self::formats::run::{run, run_files, validate};
+pub use self::formats::suite::{SuiteExt, check_suite};
+pub use self::tool::driver::CouldNotRun;

@@ -1,11 +1,11 @@
 //! What people can ask of the server: triage, reruns, bisections and changes to the queue.
 
 use anyhow::{Result, bail, ensure};
+use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
-use opwatch_model::plan::Task;
+use opwatch_model::base::text::{printable, short};
 use opwatch_model::findings::regression::Triage;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::short;
+use opwatch_model::plan::Task;
 use serde::Deserialize;
 
 use crate::store::jobs::{Purpose, Wanted};

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_git::{Repo, without_credentials};
+use opwatch_model::base::text::{count, some_of};
 use opwatch_model::config::{Config, Project, Source, globs, is_url};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::some_of;
 use sqlx::ConnectOptions;
 
 use crate::postgres::{self, OLDEST_VERSION};

@@ -1,19 +1,14 @@
 //! Counting coverage as results land, so that a page only reads it.
 
-use opwatch_corpus::analysis::inventory;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
-use opwatch_model::config;
-use opwatch_model::results::coverage::InventoryFormat;
-use opwatch_model::config::Source;
-use opwatch_model::config::globs;
-use opwatch_model::results::coverage::Inventory;
-use opwatch_model::results::coverage::Tally;
-use opwatch_model::results::coverage::Tried;
-use opwatch_model::{CaseId, Cell, Kind, Status, digest_hex};
+use opwatch_corpus::analysis::inventory;
+use opwatch_model::config::{Source, globs};
+use opwatch_model::results::coverage::{Inventory, InventoryFormat, Tally, Tried};
+use opwatch_model::{CaseId, Cell, Kind, Status, config, digest_hex};
 
 use crate::store::coverage::{CoverageTotals, VariantCoverage};
 use crate::store::{self, Db, states};
@@ -80,9 +75,7 @@ async fn read_files(app: &App, project: &Project, memory: &mut Memory) -> Result
         if memory.files.insert(name.clone(), stamp) == Some(stamp) {
             continue;
         }
-        let read = move || {
-            inventory::read(&file, &file.file_name().unwrap_or_default().to_string_lossy(), format)
-        };
+        let read = move || inventory::read(&file, &file.file_name().unwrap_or_default().to_string_lossy(), format);
         match tokio::task::spawn_blocking(read).await? {
             Ok(inventory) => {
                 store::coverage::save_inventory(&mut *app.db().await?, project.id, &name, &inventory).await?

@@ -1,11 +1,10 @@
 //! Storing what an errand brought back.
 
 use anyhow::{Context, Result};
+use opwatch_corpus::SuiteExt;
 use opwatch_model::findings::inquiry::Question;
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::Entry;
 use opwatch_model::plan::Errand;
-use opwatch_model::protocol::Report;
+use opwatch_model::protocol::{Ending, Entry, Report};
 use opwatch_model::{Commit, Difference, Kind, Verdict};
 
 use crate::store::inquiries::Inquiry;
@@ -47,7 +46,7 @@ pub async fn take(
     if report.ending != Ending::Done {
         return store::coverage::save_fault(db, project.id, &source, &report.reason).await;
     }
-    let (counted, mut questions) = (project.config.rules(suite).counted, Vec::new());
+    let (counted, mut questions) = (suite.rules(&project.config).counted, Vec::new());
     while let Some(entries) = Some(read()?).filter(|entries| !entries.is_empty()) {
         let mut learned = Vec::new();
         for entry in entries {

@@ -1,11 +1,10 @@
 //! Asking whether a commit breaks anything that works at its merge base. The plan gives the answer.
 
-use opwatch_model::base::text;
 use anyhow::{Result, bail, ensure};
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::text;
 use opwatch_model::config::CorpusSource;
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
-use opwatch_model::findings::gate::Override;
+use opwatch_model::findings::gate::{GateState, Judgement, Override};
 use opwatch_model::{CaseSet, Commit};
 
 use crate::actions::{self, Invalid};

@@ -4,11 +4,9 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result};
-use opwatch_model::results::history::Trial;
 use opwatch_model::plan::Task;
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::Entry;
-use opwatch_model::protocol::Report;
+use opwatch_model::protocol::{Ending, Entry, Report};
+use opwatch_model::results::history::Trial;
 use opwatch_model::results::shard::Shard;
 use opwatch_model::{CaseId, CaseKey, CaseSet, Cell, Commit, Verdict};
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use opwatch_model::config::Sandbox;
-use opwatch_model::findings::inquiry::Question;
-use opwatch_model::findings::inquiry::typed_bytes;
-use opwatch_model::findings::inquiry::typed_text;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::some_of;
+use opwatch_model::config::Sandbox;
+use opwatch_model::findings::inquiry::{Question, typed_bytes, typed_text};
 use opwatch_model::{Commit, Kind};
 use serde::Deserialize;
 

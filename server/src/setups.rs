@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::base::files;
+use opwatch_corpus::{File, SuiteExt};
 use opwatch_model::config::{self, CorpusSource, Source, Suite};
 use opwatch_model::digest_hex;
-use opwatch_model::plan::Task;
 use opwatch_model::findings::regression::State;
+use opwatch_model::plan::Task;
 use opwatch_model::protocol::Corpus;
 
 use crate::store::jobs::{Purpose, Wanted};
@@ -41,7 +41,7 @@ type Fingerprint = Vec<(PathBuf, u64, SystemTime)>;
 pub struct Snapshots(HashMap<String, (Fingerprint, String)>);
 
 /// The corpus as compressed tar, and its digest. The same files give the same digest anywhere.
-fn archive(files: &[files::File]) -> Result<(String, Vec<u8>)> {
+fn archive(files: &[File]) -> Result<(String, Vec<u8>)> {
     let mut tar = tar::Builder::new(zstd::Encoder::new(Vec::new(), 3)?);
     let mut digests = Vec::new();
     for file in files {
@@ -62,7 +62,7 @@ impl Snapshots {
         let (owned_suite, dir) = (suite.clone(), dir.to_owned());
         let read = tokio::task::spawn_blocking(move || {
             let files = opwatch_corpus::formats::files::with_companions(&owned_suite, &dir)?;
-            let stamp = |file: &files::File| {
+            let stamp = |file: &File| {
                 file.path.metadata().and_then(|stat| Ok((file.path.clone(), stat.len(), stat.modified()?)))
             };
             let fingerprint: Fingerprint = files.iter().map(stamp).collect::<Result<_, _>>()?;

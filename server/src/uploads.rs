@@ -1,17 +1,14 @@
 //! Results files from other CI, which become runs of suites that no worker runs.
 
-use opwatch_model::base::text;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
+use opwatch_corpus::SuiteExt;
 use opwatch_corpus::formats::report;
 use opwatch_model::Commit;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::some_of;
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::Entry;
-use opwatch_model::protocol::LOG_BYTES;
-use opwatch_model::protocol::Report;
+use opwatch_model::base::text;
+use opwatch_model::base::text::{count, some_of};
+use opwatch_model::protocol::{Ending, Entry, LOG_BYTES, Report};
 use opwatch_model::results::shard::Shard;
 use serde::Serialize;
 

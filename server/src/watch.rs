@@ -1,10 +1,10 @@
 //! Following a project's branches and tags, on a webhook's hint or by polling.
 
-use opwatch_model::base::text;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use opwatch_model::base::text;
 use opwatch_model::config::globs;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -106,8 +106,7 @@ async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
     if refs.is_empty() && !fetched.refs.is_empty() {
         let names: Vec<String> =
             fetched.refs.iter().filter_map(|(name, _)| Some(name.strip_prefix("refs/heads/")?.to_owned())).collect();
-        let cause =
-            format!("no branch matches `branches`; the repository has {}", text::some_of(&names, 8));
+        let cause = format!("no branch matches `branches`; the repository has {}", text::some_of(&names, 8));
         return Err(app.config_error(project, None, "branches", cause).into());
     }
     Ok(())

@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use opwatch_model::config::{Config, CorpusSource, Format, Project, Source, Suite};
+use opwatch_corpus::formats;
+use opwatch_model::config::{Config, CorpusSource, Project, Source, Suite};
 use opwatch_model::{Difference, digest_hex};
 use opwatch_server::RangeRequest;
 use opwatch_worker::Stop;
@@ -99,7 +100,9 @@ pub async fn run(args: Args, stop: &Stop) -> Result<u8> {
 
     // A table that reads only once its answers are optional gets them from the good end.
     let mut unanswered = false;
-    for suite in project.suites.iter_mut().filter(|suite| suite.format == Format::Table && suite.answers.is_none()) {
+    let may_lack =
+        |suite: &Suite| formats::of(suite).is_ok_and(|own| own.rows().is_some_and(|rows| rows.optional_answers));
+    for suite in project.suites.iter_mut().filter(|suite| may_lack(suite) && suite.answers.is_none()) {
         if matches!(&suite.corpus, CorpusSource::Dir(dir) if opwatch_corpus::validate(suite, dir).is_err()) {
             (suite.answers, unanswered) = (Some(Default::default()), true);
         }

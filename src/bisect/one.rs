@@ -3,10 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use opwatch_model::config::{DriverName, Project, Sandbox, Source, Suite, is_url};
+use clap::builder::PossibleValuesParser;
+use opwatch_corpus::drivers;
+use opwatch_model::config::{Project, Sandbox, Source, Suite, is_url};
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::{Difference, Kind};
-use opwatch_server::store::{self, projects::Range};
+use opwatch_server::store::projects::Range;
+use opwatch_server::store::{self};
 use opwatch_server::views::{Reader, case};
 
 use crate::print::one_of;
@@ -22,8 +25,8 @@ pub struct Flags {
     #[arg(long, requires = "repo", value_name = "COMMAND")]
     build: Option<String>,
     /// How the tool is spoken to
-    #[arg(long, requires = "repo", value_parser = one_of(DriverName::ASSEMBLERS))]
-    driver: Option<DriverName>,
+    #[arg(long, requires = "repo", value_parser = PossibleValuesParser::new(drivers::taking(Kind::Encode)))]
+    driver: Option<String>,
     /// The tool's command, where the driver has no default
     #[arg(long, requires = "repo")]
     command: Option<String>,

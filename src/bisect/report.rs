@@ -5,10 +5,9 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::{Result, bail, ensure};
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::text::{count, short, some_of};
 use opwatch_model::isa::instruction::family;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::short;
-use opwatch_model::base::text::some_of;
 use opwatch_model::{CaseId, Change, Commit, Difference, Shift};
 use opwatch_server::store::projects::Range;
 use opwatch_server::store::setups::Setup;
@@ -173,7 +172,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
                 ends.filter(|ends| ends.before.failing() && ends.after.failing() && chosen(ends.case)).collect();
             findings.notes.extend(failing_at_both(reader, &setup, &both).await?);
         }
-        let counted = reader.project.config.rules(&setup.spec.suite).counted;
+        let counted = setup.spec.suite.rules(&reader.project.config).counted;
         let uncounted = broke
             .iter()
             .filter(|shift| !counted.contains(&shift.after.difference().unwrap_or(Difference::Other)))

@@ -5,9 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use opwatch_model::base::text::{count, short};
 use opwatch_model::config::{Config, Source};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::short;
 use opwatch_server::store::projects::Range;
 use opwatch_server::views::Reader;
 use opwatch_server::{Options, RangeRequest, Server, store};

@@ -6,12 +6,9 @@ use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use opwatch_corpus::formats::report::Line;
-use opwatch_corpus::formats::report::Lines;
-use opwatch_corpus::formats::report::Standing;
+use opwatch_corpus::formats::report::{Line, Lines, Standing};
 use opwatch_corpus::{Request, fold};
-use opwatch_model::findings::gate::Assembly;
-use opwatch_model::findings::gate::Judgement;
+use opwatch_model::findings::gate::{Assembly, Judgement};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
 use opwatch_model::{Status, Verdict, digest};

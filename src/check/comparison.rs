@@ -1,21 +1,15 @@
 //! Judging one suite on a working tree as a server's gate does, and doing the runs that this asks for.
 
+use opwatch_model::findings::gate::sift;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use opwatch_corpus::{Request, Sink, Summary, as_table};
-use opwatch_model::findings::gate::Assembly;
-use opwatch_model::findings::gate::BaseTest;
-use opwatch_model::findings::gate::Described;
-use opwatch_model::findings::gate::Sides;
-use opwatch_model::findings::gate::classify;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::History;
-use opwatch_model::results::history::Tested;
-use opwatch_model::results::history::Trial;
+use opwatch_corpus::{Request, Sink, SuiteExt, Summary};
+use opwatch_model::findings::gate::{Assembly, BaseTest, Described, Sides};
 use opwatch_model::plan::{Rules, Task};
 use opwatch_model::protocol::Selection;
+use opwatch_model::results::history::{Evidence, History, Tested, Trial};
 use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Cell, Commit, Kind, Location, Outcome, Shift, Status, Verdict};
 
 use super::baseline::{Rerun, id};
@@ -102,7 +96,7 @@ impl Comparison {
         self.base_tests.extend(cases.iter().map(|case| (case, BaseTest::Unavailable)));
         let (suite, kind) = (&rerun.request.suite, rerun.request.suite.kind());
         let fits = suite.driver.is_some() && matches!(kind, Kind::Encode | Kind::Decode);
-        let Some(table) = as_table(suite, "", kind).filter(|_| fits) else { return Ok(()) };
+        let Some(table) = suite.asking(&suite.name, kind).filter(|_| fits) else { return Ok(()) };
         let file = tempfile::Builder::new().suffix(".csv").tempfile()?;
         let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(&file)?;
         rows.write_record(["asm", "bytes", "variant"])?;

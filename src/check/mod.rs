@@ -10,16 +10,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use opwatch_corpus::base::files;
-use opwatch_corpus::base::files::File;
-use opwatch_corpus::{Request, Summary};
+use clap::builder::PossibleValuesParser;
+use opwatch_corpus::{File, Request, SuiteExt, Summary, formats};
 use opwatch_model::Verdict;
-use opwatch_model::config::{CorpusSource, Format, Project, Suite};
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
+use opwatch_model::config::{CorpusSource, Project, Suite};
+use opwatch_model::findings::gate::{GateState, Judgement};
 use opwatch_model::isa::instruction::identity;
-use opwatch_model::results::history::CONFIRM_RUNS;
 use opwatch_model::plan::Rules;
+use opwatch_model::results::history::CONFIRM_RUNS;
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
@@ -55,8 +53,8 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
     /// Check files that say how they run, in place of a config's suites
-    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = crate::print::one_of(&[Format::Lit, Format::Offload]))]
-    format: Option<Format>,
+    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = PossibleValuesParser::new(formats::names(|format| format.scripts().is_some())))]
+    format: Option<String>,
     /// With --format: a folder that goes first on PATH
     #[arg(long, requires = "format", value_name = "DIR")]
     tools: Option<PathBuf>,
@@ -151,9 +149,9 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
 }
 
 fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
-    if let Some(format) = args.format {
+    if let Some(format) = &args.format {
         let ran = run_files(args, format, report, stop);
-        return report.end_suite(format.name(), ran);
+        return report.end_suite(format, ran);
     }
     let (config, source) = config::load(&args.config)?;
     let index = config::choose_project(&config, args.project.as_deref())?;
@@ -182,8 +180,8 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
     Ok(())
 }
 
-fn run_files(args: &Args, format: Format, report: &mut Report, stop: &Stop) -> Result<Summary> {
-    let suite = Suite::new(format.name(), format, CorpusSource::Dir(PathBuf::new()));
+fn run_files(args: &Args, format: &str, report: &mut Report, stop: &Stop) -> Result<Summary> {
+    let suite = Suite::new(format, format, CorpusSource::Dir(PathBuf::new()));
     let suite =
         Suite { substitutions: args.substitutions.iter().cloned().collect(), features: args.features.clone(), ..suite };
     let mut all = Vec::new();
@@ -224,5 +222,5 @@ fn run_suite(
     let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
     let (rerun, alone) =
         (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
-    args.perform(&rerun, &project.rules(suite), alone && args.suites.is_empty(), report)
+    args.perform(&rerun, &suite.rules(&project), alone && args.suites.is_empty(), report)
 }

@@ -1,17 +1,14 @@
 //! What `opwatch check` prints.
 
-use opwatch_model::isa::encoding::Encoding;
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::Summary;
 use opwatch_corpus::formats::report::Line;
-use opwatch_model::isa::encoding::wrong_bits;
+use opwatch_model::base::text::{count, printable, thousands};
+use opwatch_model::isa::encoding::{Encoding, wrong_bits};
 use opwatch_model::isa::instruction::identity;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::thousands;
 use opwatch_model::{Difference, Location, Status, Verdict};
 
 use super::baseline::Baseline;

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use opwatch_git::Repo;
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
+use opwatch_model::findings::gate::{GateState, Judgement};
 use opwatch_worker::Stop;
 use reqwest::Method;
 use serde_json::json;

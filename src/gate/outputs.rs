@@ -4,12 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use opwatch_model::findings::gate::BrokenCase;
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, count, printable};
+use opwatch_model::findings::gate::{BrokenCase, GateState, Judgement};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 /// How many broken cases are spelt out in the job's log.

@@ -1,11 +1,11 @@
 //! A config for any other project, from its build system and the tests that lie about.
 
-use opwatch_corpus::formats::files;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use opwatch_model::config::{CorpusSource, Format, Suite};
+use opwatch_corpus::formats::files;
 use opwatch_model::base::text::count;
+use opwatch_model::config::{CorpusSource, Suite};
 
 use super::survey::{Survey, seen_from};
 use super::{Draft, quoted};
@@ -81,7 +81,7 @@ fn with_extension<'a>(survey: &'a Survey, extensions: &'a [&str]) -> impl Iterat
 }
 
 /// The keys that choose exactly these files.
-fn corpus(survey: &Survey, base: &Path, format: Format, files: &[&str]) -> String {
+fn corpus(survey: &Survey, base: &Path, format: &str, files: &[&str]) -> String {
     let holds_all = |folder: &&Path| files.iter().all(|file| Path::new(file).starts_with(folder));
     let folder = Path::new(files[0]).ancestors().skip(1).find(holds_all).unwrap_or(Path::new(""));
     let root = survey.root.join(folder);
@@ -131,7 +131,7 @@ pub fn draft(survey: &Survey, base: &Path) -> Draft {
     };
     draft.project += if system == "Cargo" { CARGO_KEYS } else { "" };
 
-    let encodes = Suite::new("", Format::Table, CorpusSource::default());
+    let encodes = Suite::new("", "table", CorpusSource::default());
     let is_table = |file: &&str| opwatch_corpus::validate(&encodes, &survey.root.join(file)).is_ok();
     let tables: Vec<&str> = with_extension(survey, &["csv", "tsv", "tab"]).filter(is_table).collect();
     if !tables.is_empty() {
@@ -140,17 +140,17 @@ pub fn draft(survey: &Survey, base: &Path) -> Draft {
             "\n[[project.suite]]\nname = \"encoder\"\nkind = \"encode\"    # or \"decode\"\nformat = \"table\"\n{}\
              # A guess. The command reads an instruction a line, and prints its bytes in hex.\n\
              driver = \"lines\"\ncommand = {}\n",
-            corpus(survey, base, Format::Table, &tables),
+            corpus(survey, base, "table", &tables),
             quoted(&assembler(survey, programs))
         );
     }
 
     let format_of = |file| match survey.head(file) {
         text if !text.contains("RUN:") => None,
-        text => Some((file, if text.contains("--- pipeline.yaml") { Format::Offload } else { Format::Lit })),
+        text => Some((file, if text.contains("--- pipeline.yaml") { "offload" } else { "lit" })),
     };
     let scripts: Vec<_> = with_extension(survey, &["s", "txt", "ll", "test", "mir"]).filter_map(format_of).collect();
-    for format in [Format::Lit, Format::Offload] {
+    for format in ["lit", "offload"] {
         let files: Vec<&str> = scripts.iter().filter(|(_, own)| *own == format).map(|(file, _)| *file).collect();
         if !files.is_empty() {
             draft.found.push(count(files.len(), &format!("{format} file")));

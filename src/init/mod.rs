@@ -4,11 +4,12 @@ mod generic;
 mod known;
 mod survey;
 
+use clap::Parser;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::printable;
 use opwatch_worker::Stop;
 

@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use opwatch_corpus::Request;
-use opwatch_corpus::analysis::explore::Exploration;
-use opwatch_corpus::analysis::explore::compare;
-use opwatch_corpus::analysis::explore::probes;
-use opwatch_model::config::{CorpusSource, Format, Suite};
+use opwatch_corpus::analysis::explore::{Exploration, compare, probes};
+use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_worker::suite::Machine;
 
@@ -147,7 +145,7 @@ fn exported_findings_pass_on_the_good_build_and_fail_on_the_bad() {
 #[test]
 fn an_exploration_is_seeded_keeps_its_budget_and_travels() {
     let place = with_fault(RISCV, r"sed -E '/\sadd\s/s/s7/s8/'");
-    let request = Request::new(Suite::new("s", Format::Lit, CorpusSource::Dir("a.s".into())), place.path("a.s"));
+    let request = Request::new(Suite::new("s", "lit", CorpusSource::Dir("a.s".into())), place.path("a.s"));
     let machine =
         |tools: &str| Machine::new(&place.path(""), Some(tools.as_ref()), [].into(), &Default::default()).unwrap();
     let explored = |seed| probes(&request, &machine("good"), seed, 1500).unwrap();

@@ -4,12 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::Entry;
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::PROTOCOL;
-use opwatch_model::protocol::Report;
+use opwatch_model::protocol::{Ending, Entry, Hello, Job, PROTOCOL, Report};
 
 use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
 use crate::order::{upload, verdict};

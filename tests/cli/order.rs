@@ -3,15 +3,7 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::Entry;
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::OlderRun;
-use opwatch_model::protocol::PROTOCOL;
-use opwatch_model::protocol::Receipt;
-use opwatch_model::protocol::Report;
-use opwatch_model::protocol::Work;
+use opwatch_model::protocol::{Ending, Entry, Hello, Job, OlderRun, PROTOCOL, Receipt, Report, Work};
 use opwatch_model::{Case, Cell, Difference, Kind, Outcome, Status, Verdict};
 use opwatch_server::Database;
 use opwatch_server::store::states::States;

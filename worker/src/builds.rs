@@ -8,10 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_corpus::Exit;
-use opwatch_model::protocol::BuildMode;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::LOG_BYTES;
-use opwatch_model::protocol::Work;
+use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Excess, Limits};

@@ -4,12 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use opwatch_git::Remote;
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::LEASE_HEADER;
-use opwatch_model::protocol::Receipt;
-use opwatch_model::protocol::Release;
-use opwatch_model::protocol::Submodule;
+use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, Receipt, Release, Submodule};
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};

@@ -8,15 +8,13 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
 
 use anyhow::Result;
-use opwatch_corpus::analysis::explore;
-use opwatch_corpus::analysis::explore::Exploration;
 use opwatch_corpus::Host;
-use opwatch_corpus::analysis::inventory;
+use opwatch_corpus::analysis::explore::Exploration;
+use opwatch_corpus::analysis::{explore, inventory};
 use opwatch_model::isa::fields::Fields;
 use opwatch_model::isa::instruction::family;
-use opwatch_model::protocol::Entry;
 use opwatch_model::plan::Errand;
-use opwatch_model::protocol::Learned;
+use opwatch_model::protocol::{Entry, Learned};
 
 use crate::suite::{Machine, Order, storable};
 

@@ -9,16 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
 use opwatch_model::config::CorpusSource;
-use opwatch_model::protocol::Beside;
-use opwatch_model::protocol::BuildMode;
-use opwatch_model::protocol::Corpus;
-use opwatch_model::protocol::Ending;
 use opwatch_model::plan::Errand;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::LOG_BYTES;
-use opwatch_model::protocol::OlderRun;
-use opwatch_model::protocol::Report;
-use opwatch_model::protocol::Work;
+use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
 use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};

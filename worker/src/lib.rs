@@ -21,8 +21,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::PROTOCOL;
+use opwatch_model::protocol::{Hello, PROTOCOL};
 use secrecy::SecretString;
 
 pub use self::bubblewrap::{check_bubblewrap, forbids_nesting};

@@ -10,11 +10,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use opwatch_corpus::{Call, Finished, Host, Request};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
-use opwatch_model::protocol::Entry;
+use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::Errand;
-use opwatch_model::protocol::TEXT_BYTES;
+use opwatch_model::protocol::{Entry, TEXT_BYTES};
 use opwatch_model::{CaseKey, Status, Verdict};
 use serde::{Deserialize, Serialize};
 

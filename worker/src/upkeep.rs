@@ -6,8 +6,7 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, ensure};
-use opwatch_model::protocol::Corpus;
-use opwatch_model::protocol::Job;
+use opwatch_model::protocol::{Corpus, Job};
 
 use crate::Worker;
 use crate::builds::remove_tree;

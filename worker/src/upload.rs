@@ -6,10 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use opwatch_model::protocol::Entry;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::Report;
-use opwatch_model::protocol::Work;
+use opwatch_model::protocol::{Entry, Job, Report, Work};
 use opwatch_model::{CaseKey, Status};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};

@@ -1,35 +1,28 @@
 //! A corpus from real binaries: a few instructions of each opcode and operand form.
 
-use crate::base::objdump;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use opwatch_model::config::{CorpusSource, DriverName, Format, Suite};
-use opwatch_model::isa::instruction::form;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::Kind;
+use opwatch_model::isa::instruction::{form, parts};
 use regex::Regex;
 
-use crate::tool::isolate::Unusable;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Direction;
-use crate::tool::driver::bytes_of;
-use crate::drivers::driver;
-use crate::base::row::Fault;
-use crate::base::row::Row;
-use crate::formats::listing;
-use crate::formats::table;
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Host;
+use crate::base::host::{Call, Exit, Host};
+use crate::base::objdump;
 use crate::base::parallel::parallel;
-use crate::evaluate::tool::Tool;
-use crate::evaluate::tool::require_program;
-use crate::base::scrub::gist;
-use crate::base::request::Request;
 use crate::base::pattern::regex;
+use crate::base::request::Request;
+use crate::base::row::{Fault, Row};
+use crate::base::scrub::gist;
+use crate::drivers::{gnu, llvm};
+use crate::evaluate::tool::{Tool, require_program};
+use crate::formats::{listing, table};
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Direction, bytes_of};
+use crate::tool::isolate::Unusable;
 
 /// For one binary's disassembly, and for one run of the reference on what was chosen.
 const TIMEOUT: Duration = Duration::from_secs(600);
@@ -78,9 +71,9 @@ pub struct Harvest {
 /// The corpus, and what went into it.
 pub struct Harvested {
     pub text: String,
-    pub format: Format,
+    pub format: &'static str,
     /// The driver whose variants the corpus names.
-    pub driver: Option<DriverName>,
+    pub driver: Option<&'static str>,
     pub instructions: usize,
     pub forms: usize,
     pub kept: usize,
@@ -115,18 +108,20 @@ fn depends_on_position(row: &Row) -> bool {
 }
 
 impl Harvest {
-    fn driver(&self) -> Option<DriverName> {
+    fn driver(&self) -> Option<&'static DriverDescriptor> {
         match Path::new(&self.disassembler).file_name().unwrap_or_default().to_string_lossy() {
             name if name.contains("cuobjdump") => None,
-            name if name.contains("llvm-objdump") => Some(DriverName::LlvmMc),
-            _ => Some(DriverName::Gnu),
+            name if name.contains("llvm-objdump") => Some(&llvm::DRIVER),
+            _ => Some(&gnu::DRIVER),
         }
     }
 
     fn variant_of(&self, listing: &str) -> Result<String> {
         let format = listing.split("file format ").nth(1).and_then(|rest| rest.lines().next()).unwrap_or_default();
         let known = VARIANTS.iter().find(|(name, ..)| *name == format.trim());
-        let usual = known.map(|&(_, gnu, llvm)| if self.driver() == Some(DriverName::Gnu) { gnu } else { llvm });
+        let usual = known.map(
+            |&(_, gnu, llvm)| if self.driver().is_some_and(|own| own.name == gnu::DRIVER.name) { gnu } else { llvm },
+        );
         let variant = self.variant.as_deref().or(usual).map(str::to_owned);
         variant.with_context(|| format!("no variant is known for its format {format:?}; name one with --variant"))
     }
@@ -153,9 +148,8 @@ impl Harvest {
 
     /// Each row's text as the driver decodes it, if that assembles to the row's bytes again.
     fn round_trips(&self, host: &dyn Host, rows: &[&Row]) -> Result<Vec<Option<String>>> {
-        let suite =
-            Suite { driver: self.driver(), ..Suite::new("harvest", Format::Table, CorpusSource::Dir(PathBuf::new())) };
-        let driver = driver(&suite)?;
+        let suite = table::suite("harvest", "");
+        let driver = (self.driver().context("no driver goes with the disassembler")?.open)(&suite, Kind::Encode)?;
         let tool =
             Tool { driver: &*driver, host, variant: &rows[0].variant, timeout: TIMEOUT, unusable: Unusable::IsError };
         let request = Request::new(suite, PathBuf::new());
@@ -223,15 +217,15 @@ impl Harvest {
         ensure!(!kept.is_empty(), "no instruction could be kept; is the variant right?");
         let (format, text) = if self.driver().is_some() {
             let hex: Vec<String> = kept.iter().map(|row| hex::encode(bytes_of(row))).collect();
-            (Format::Table, table::write(kept.iter().zip(&hex).map(|(row, hex)| [&**hex, &row.asm, &row.variant])))
+            (table::FORMAT.name, table::write(kept.iter().zip(&hex).map(|(row, hex)| [&**hex, &row.asm, &row.variant])))
         } else {
-            (Format::Listing, listing::write_sass(&kept))
+            (listing::FORMAT.name, listing::write_sass(&kept))
         };
         let lost_forms = pool.values().filter(|rows| rows.is_empty()).count();
         Ok(Harvested {
             text,
             format,
-            driver: self.driver(),
+            driver: self.driver().map(|own| own.name),
             instructions,
             forms: pool.len(),
             kept: kept.len(),

@@ -1,32 +1,25 @@
 //! Filling in a table's expected values from a reference.
 
+use std::collections::{BTreeMap, HashMap};
 
-use crate::evaluate::tool;
-use opwatch_model::isa::value::Rule;
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::bail;
-use opwatch_model::config::Suite;
-use opwatch_model::isa::value::Assignment;
+use anyhow::{Result, anyhow, bail};
 use opwatch_model::Kind;
-use crate::tool::isolate::Unusable;
-use crate::tool::isolate::ask_all;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::drivers::driver;
+use opwatch_model::config::Suite;
+use opwatch_model::isa::value::{Assignment, Rule};
+
 use crate::base::files::File;
-use crate::base::row::Fault;
-use crate::base::row::Row;
-use crate::formats::table;
 use crate::base::host::Host;
+use crate::base::row::{Fault, Row};
+use crate::drivers;
+use crate::evaluate::tool;
+use crate::formats::table;
+use crate::tool::driver::{Answer, Batch, Direction};
+use crate::tool::isolate::{Unusable, ask_all};
 
 /// A table with its outputs filled in by the suite's driver, and how many rows changed. Only
 /// outputs written `?` are, unless `all`. Nothing is returned unless every such row got its answer.
 pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<(String, usize)> {
-    let (text, driver) = (file.text()?, driver(suite)?);
+    let (text, driver) = (file.text()?, (drivers::of(suite)?.open)(suite, Kind::Execute)?);
     let located = |Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display());
     let is_open = |output: &Assignment| all || output.value.elements.is_empty();
     let rows = table::read(&text, Kind::Execute, true).map_err(located)?;
@@ -39,7 +32,8 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
     }
     let mut filled = HashMap::new();
     for (variant, rows) in by_variant {
-        let batch = Batch { host, direction: Direction::Execute, variant, rows: &rows, timeout: suite.timeout() };
+        let batch =
+            Batch { host, direction: Direction::Execute, variant, rows: &rows, timeout: table::FORMAT.timeout(suite) };
         for (row, answer) in rows.iter().zip(ask_all(&*driver, batch, 0, Unusable::IsError)?) {
             let no_answer = |said: String| located(Fault(row.line, format!("the reference has no answer: {said}")));
             let Answer::Values(values) = &answer else { bail!(no_answer(tool::show(row, &answer))) };
@@ -48,8 +42,7 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
                     .get(&output.name)
                     .filter(|bytes| bytes.len() == output.size())
                     .ok_or_else(|| no_answer(format!("no value for {}", output.name)))?;
-                let mask =
-                    if let Rule::Mask(mask) = output.value.rule { mask } else { u128::MAX };
+                let mask = if let Rule::Mask(mask) = output.value.rule { mask } else { u128::MAX };
                 let elements: Vec<u128> =
                     output.value.scalar.elements(bytes).into_iter().map(|bits| bits & mask).collect();
                 Ok(output.show(is_open(output).then_some(&elements)))

@@ -4,8 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use opwatch_model::config::{Format, Suite, globs};
+use anyhow::{Context, Result, ensure};
 
 /// The largest corpus file.
 pub const FILE_BYTES: u64 = 256 << 20;
@@ -36,4 +35,3 @@ impl File {
         Ok(text.replace('\r', "\n"))
     }
 }
-

@@ -93,4 +93,3 @@ impl Finished {
         String::from_utf8_lossy(&self.stderr)
     }
 }
-

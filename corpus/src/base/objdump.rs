@@ -1,25 +1,23 @@
 //! Reading what `objdump -d` prints.
 
-
-use super::pattern;
 use std::sync::LazyLock;
+
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
 use regex::Regex;
-use super::row::Fault;
-use super::row::Row;
+
+use super::pattern::regex;
+use super::row::{Fault, Row};
 
 static OBJDUMP: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::regex(
-        r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$",
-    )
+    regex(r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$")
 });
 
-static OBJDUMP_START: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"^\s+[0-9a-f]+:\t"));
+static OBJDUMP_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s+[0-9a-f]+:\t"));
 
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"(?:\s+# |\s+// |\t[@;] ).*$"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:\s+# |\s+// |\t[@;] ).*$"));
 
-static TARGET: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\b(?:0x)?([0-9a-f]+) <.*>"));
+static TARGET: LazyLock<Regex> = LazyLock::new(|| regex(r"\b(?:0x)?([0-9a-f]+) <.*>"));
 
 /// Reads the instructions of `objdump -d`, with their bytes in memory order.
 pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {

@@ -1,9 +1,5 @@
 //! Regular expressions that are part of the source.
 
-
-use serde::Deserialize;
-use serde::Serialize;
-
 /// Compiles a pattern that is part of the source.
 pub fn regex(pattern: &str) -> regex::Regex {
     regex::Regex::new(pattern).expect("the pattern is valid")

@@ -1,17 +1,14 @@
 //! A suite to run, and what comes back from it.
 
-
 use std::collections::HashSet;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use opwatch_model::config::Suite;
 use opwatch_model::protocol::Selection;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::CaseKey;
-use opwatch_model::Verdict;
-use serde::Deserialize;
-use serde::Serialize;
+use opwatch_model::{CaseKey, Verdict};
+use serde::{Deserialize, Serialize};
 
 /// A suite to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,7 +41,7 @@ impl Request {
 
     /// Refuses the machine's own copy of a tool that the build should have made, since every
     /// commit would then seem to pass.
-    fn check_own(&self, tool: &Path) -> Result<(), String> {
+    pub(crate) fn check_own(&self, tool: &Path) -> Result<(), String> {
         match &self.built_in {
             Some(checkout) if !tool.starts_with(checkout) => Err(format!(
                 "missing tool {}: the build made none, and only {} was found; see `tools`",

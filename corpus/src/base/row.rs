@@ -1,7 +1,5 @@
 //! One instruction of a corpus, and what can be wrong with its line.
 
-
-use anyhow::Result;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::value::Assignment;
 
@@ -31,7 +29,7 @@ pub struct Fault(pub u32, pub String);
 /// The longest line of a table or a listing.
 const LINE_BYTES: usize = 1 << 20;
 
-fn check_lines(text: &str) -> Result<(), Fault> {
+pub fn check_lines(text: &str) -> Result<(), Fault> {
     let long = text.lines().zip(1..).find(|(line, _)| line.len() > LINE_BYTES);
     long.map_or(Ok(()), |(_, at)| Err(Fault(at, format!("the line is over the limit of {} MiB", LINE_BYTES >> 20))))
 }

@@ -1,12 +1,12 @@
 //! Removing from a tool's messages what differs between runs.
 
-use super::pattern;
 use std::sync::LazyLock;
 
+use opwatch_model::base::text::{clip, printable};
 use opwatch_model::isa::instruction::normalise;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
 use regex::Regex;
+
+use super::pattern::regex;
 
 static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
     [
@@ -16,7 +16,7 @@ static NOISE: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
         (r"\b0x0*[57][0-9a-f]{11}\b", "ADDRESS"),
         (r"==\d+==|(?i)\b(pid|process|thread)[ =:]+\d+|\b\d+ +(Segmentation fault|Aborted|Killed)", "$1$2"),
     ]
-    .map(|(pattern, replacement)| (pattern::regex(pattern), replacement))
+    .map(|(pattern, replacement)| (regex(pattern), replacement))
 });
 
 /// One line of a message without its folders, line numbers, addresses and process ids.

@@ -1,11 +1,9 @@
 //! Reading YAML.
 
-
-use saphyr_parser::Event;
-use saphyr_parser::Parser;
 use serde_json::Value;
+use serde_saphyr::granit_parser::{Event, Parser};
+
 use super::row::Fault;
-use anyhow::Result;
 
 /// Reads YAML of any size that a corpus file may have.
 pub fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Fault> {
@@ -21,21 +19,21 @@ const MAX_DEPTH: usize = 32;
 pub fn plain_yaml(text: &str) -> Result<Value, Fault> {
     let mut open: Vec<Vec<Value>> = vec![Vec::new()];
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| Fault(error.marker().line() as u32, error.info().to_owned()))?;
+        let (event, span) = event.map_err(|error| Fault(error.marker().line() as u32, error.info()))?;
         let value = match event {
-            Event::SequenceStart(..) | Event::MappingStart(..) if open.len() < MAX_DEPTH => {
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if open.len() < MAX_DEPTH => {
                 open.push(Vec::new());
                 continue;
             }
-            Event::SequenceStart(..) | Event::MappingStart(..) | Event::Alias(_) => {
+            Event::SequenceStart { .. } | Event::MappingStart { .. } | Event::Alias { .. } => {
                 return Err(Fault(
                     span.start.line() as u32,
                     format!("aliases, and nesting over the limit of {MAX_DEPTH} deep, are not read"),
                 ));
             }
-            Event::Scalar(text, ..) => Value::from(&*text),
-            Event::SequenceEnd => open.pop().unwrap_or_default().into(),
-            Event::MappingEnd => open
+            Event::Scalar { value, .. } => Value::from(&*value),
+            Event::SequenceEnd { .. } => open.pop().unwrap_or_default().into(),
+            Event::MappingEnd { .. } => open
                 .pop()
                 .unwrap_or_default()
                 .chunks_exact_mut(2)

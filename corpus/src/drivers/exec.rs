@@ -2,22 +2,24 @@
 
 use regex::Regex;
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::commands::Commands;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::ended;
-use crate::tool::driver::missing_program;
-use crate::tool::driver::read_answer;
-use crate::tool::driver::CouldNotRun;
-use crate::base::row::Row;
-use crate::base::host::Exit;
-use crate::base::host::Finished;
+use crate::base::host::{Exit, Finished};
 use crate::base::parallel::until_error;
+use crate::base::row::Row;
 use crate::base::scrub::gist;
+use crate::tool::commands::Commands;
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{
+    Answer, Batch, CouldNotRun, Direction, Driver, Trouble, bytes_of, ended, missing_program, read_answer,
+};
+
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    options: &["answer"],
+    needs_command: true,
+    process_per_row: true,
+    ..DriverDescriptor::new("exec", |suite, kind| {
+        Ok(Box::new(Exec::new(Commands::new(suite, kind), Commands::own_direction(kind), suite.answer.as_deref())?))
+    })
+};
 
 /// A line of Capstone's `cstool`: an address, bytes, then the instruction.
 const CSTOOL: &str = r"(?m)^ *[0-9a-f]+  (?:[0-9a-f]{2} )+ +(\S.*)$";

@@ -1,21 +1,18 @@
 //! Driver `gnu`: `as` and `objdump`.
 
-use crate::base::scrub;
 use std::collections::BTreeMap;
 
-use super::positions::{SHIFT, lay_out, rebase};
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::commands::Commands;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::ended;
-use crate::tool::driver::until_accepted;
-use crate::base::row::Row;
-use crate::base::objdump::read_objdump;
 use crate::base::host::Exit;
+use crate::base::objdump::read_objdump;
+use crate::base::row::Row;
+use crate::base::scrub;
+use crate::tool::commands::Commands;
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended, until_accepted};
+use crate::tool::positions::{SHIFT, lay_out, rebase};
+
+pub const DRIVER: DriverDescriptor =
+    DriverDescriptor::new("gnu", |suite, kind| Ok(Box::new(Gnu(Commands::new(suite, kind)))));
 
 pub struct Gnu(pub Commands);
 

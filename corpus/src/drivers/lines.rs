@@ -1,18 +1,28 @@
 //! Driver `lines`: one input a line on standard input, one answer a line on standard output.
 
+use opwatch_model::Kind;
 use opwatch_model::isa::instruction::identity;
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::commands::Commands;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::ended;
-use crate::tool::driver::read_answer;
-use crate::base::row::Row;
 use crate::base::host::Exit;
+use crate::base::row::Row;
+use crate::tool::commands::Commands;
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended, read_answer};
+use crate::tool::fence;
+use crate::tool::simulator::Simulator;
+
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    kinds: &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip, Kind::Execute],
+    needs_command: true,
+    fence: Some(|suite, batch, bytes| {
+        fence::by_rows(Box::new(Lines(Commands::new(suite, Kind::Decode))), batch, bytes)
+    }),
+    describe: |suite| format!("`{}`", suite.command.as_deref().unwrap_or_default()),
+    ..DriverDescriptor::new("lines", |suite, kind| match kind {
+        Kind::Execute => Ok(Box::new(Simulator::new(suite))),
+        _ => Ok(Box::new(Lines(Commands::new(suite, kind)))),
+    })
+};
 
 pub struct Lines(pub Commands);
 

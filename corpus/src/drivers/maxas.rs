@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use opwatch_model::Kind;
 use opwatch_model::config::Suite;
 use opwatch_model::isa::instruction::identity;
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::ended;
 use crate::base::row::Row;
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended};
+
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    kinds: &[Kind::Encode],
+    interpreter: Some("perl"),
+    ..DriverDescriptor::new("maxas", |suite, _| Ok(Box::new(Maxas::new(suite))))
+};
 
 /// The script moved when maxas became a Perl package.
 const COMMAND: &str = r#"script=bin/maxas.pl; [ -f $script ] || script=maxas.pl; perl -I. -Ilib $script"#;

@@ -1,24 +1,22 @@
 //! Driver `nasm`: `nasm` and `ndisasm`.
 
-use crate::base::scrub;
-use crate::tool::driver;
-use crate::base::row::Row;
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::path::PathBuf;
 
-use opwatch_model::isa::instruction::is_prefix;
-use opwatch_model::isa::instruction::normalise;
+use opwatch_model::isa::instruction::{is_prefix, normalise};
 
-use super::positions::{SHIFT, lay_out, rebase};
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
+use crate::base::host::{Exit, Host};
+use crate::base::row::Row;
+use crate::base::scrub;
 use crate::tool::commands::Commands;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::until_accepted;
-use crate::base::host::Exit;
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, until_accepted};
+use crate::tool::positions::{SHIFT, lay_out, rebase};
+
+pub const DRIVER: DriverDescriptor =
+    DriverDescriptor::new("nasm", |suite, kind| Ok(Box::new(Nasm(Commands::new(suite, kind)))));
 
 pub struct Nasm(pub Commands);
 
@@ -143,6 +141,11 @@ impl Nasm {
 }
 
 impl Driver for Nasm {
+    /// NASM's own build leaves its programs at the top of the checkout.
+    fn locate(&self, host: &dyn Host, program: &str) -> Option<PathBuf> {
+        host.find(&format!("./{program}")).or_else(|| host.find(program))
+    }
+
     fn program(&self, direction: Direction, _: &str) -> Option<String> {
         self.0.get(direction).is_none().then(|| if direction == Direction::Encode { "nasm" } else { "ndisasm" }.into())
     }

@@ -1,14 +1,12 @@
 //! Saying what kind of difference a wrong answer shows.
 
-
-use super::tool::Tool;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::parts;
-use opwatch_model::Difference;
-use opwatch_model::Outcome;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Direction;
+use opwatch_model::{Difference, Outcome};
+
+use super::tool::Tool;
 use crate::base::row::Row;
+use crate::tool::driver::{Answer, Direction};
 
 /// The notes on answers that the inverse tool refuses.
 pub const NO_INSTRUCTION: &str = "decodes to no instruction";

@@ -1,33 +1,20 @@
 //! Putting rows to a driver, and saying how each answer differs from the right one.
 
-use super::explain::explain;
-use super::tool::Tool;
-use super::tool::require_program;
-use super::tool::show;
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
-use opwatch_model::config::{DriverName, Suite};
+use anyhow::Result;
+use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::identity;
-use opwatch_model::isa::instruction::opcode;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::isa::instruction::{identity, opcode};
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 
-use crate::tool::isolate::Unusable;
-use crate::tool::isolate::ask_all;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::bytes_of;
-use crate::drivers::driver;
-use crate::base::row::Row;
-use super::selection::Selector;
-use super::selection::is_among;
-use crate::base::host::Host;
-use crate::base::request::Request;
+use super::explain::explain;
+use super::selection::{Selector, is_among};
+use super::tool::{Tool, require_program, show};
 use super::values;
+use crate::base::request::Request;
+use crate::base::row::Row;
+use crate::tool::driver::{Answer, Direction, bytes_of};
 
 fn hex_of(row: &Row) -> String {
     row.bytes.as_ref().map(Encoding::to_string).unwrap_or_default()
@@ -75,14 +62,15 @@ fn case_of(kind: Kind, row: &Row) -> (Case, String) {
     (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(tested) }, expected)
 }
 
+/// Gives the rows their outcomes. The tool is set to each row's variant in turn.
 pub fn judge(
     request: &Request,
-    host: &dyn Host,
+    tool: Tool,
+    kind: Kind,
     rows: Vec<(Location, Row)>,
     only: Option<&Selector>,
 ) -> Result<Vec<Verdict>> {
-    let driver = driver(&request.suite)?;
-    let kind = |row: &Row| if row.reject { Kind::Reject } else { request.suite.kind() };
+    let kind = |row: &Row| if row.reject { Kind::Reject } else { kind };
     let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
     let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
     for (index, (_, row)) in rows.iter().enumerate() {
@@ -99,8 +87,7 @@ pub fn judge(
             indices.iter().partition(|&&at| is_among(&request.loners, &cases[at].0, &cases[at].1));
         let loners = indices.len();
         indices.extend(others);
-        let unusable = if only.is_some() { Unusable::FailsAll } else { Unusable::IsError };
-        let tool = Tool { driver: &*driver, host, variant, timeout: request.suite.timeout(), unusable };
+        let tool = Tool { variant, ..tool };
         let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
         require_program(request, tool, direction(kind, group[0]))?;
@@ -203,4 +190,3 @@ fn round_trip(
     explain(tool, rows.iter().map(bytes_of).zip(&mut outcomes));
     Ok(outcomes)
 }
-

@@ -10,10 +10,9 @@ use opwatch_model::Outcome;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::opcode;
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Direction;
-use crate::base::row::Row;
 use super::tool::Tool;
+use crate::base::row::Row;
+use crate::tool::driver::{Answer, Direction};
 
 /// A bit is kept by an opcode when at least this many of its cases keep it for each that changes it.
 const MAJORITY: usize = 3;

@@ -1,21 +1,13 @@
 //! A driver that is ready to be asked.
 
-
-use anyhow::Result;
-use anyhow::ensure;
-use opwatch_model::config::DriverName;
+use anyhow::{Result, ensure};
 use opwatch_model::isa::encoding::Encoding;
-use crate::tool::isolate::Unusable;
-use crate::tool::isolate::ask_all;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::drivers::driver;
-use crate::base::row::Row;
+
 use crate::base::host::Host;
 use crate::base::request::Request;
-use super::judge::direction;
+use crate::base::row::Row;
+use crate::tool::driver::{Answer, Batch, Direction, Driver};
+use crate::tool::isolate::{Unusable, ask_all};
 
 /// A driver, set to one variant.
 #[derive(Clone, Copy)]
@@ -50,8 +42,7 @@ impl Tool<'_> {
 /// Fails unless the driver's program is there, and is the build's own.
 pub fn require_program(request: &Request, tool: Tool, direction: Direction) -> Result<()> {
     let Some(program) = tool.driver.program(direction, tool.variant) else { return Ok(()) };
-    let at_top = tool.host.find(&format!("./{program}")).filter(|_| request.suite.driver == Some(DriverName::Nasm));
-    let found = at_top.or_else(|| tool.host.find(&program));
+    let found = tool.driver.locate(tool.host, &program);
     // An adapter says itself how to install what it lacks.
     ensure!(found.is_some() || direction == Direction::Execute, "missing tool {program}");
     found.iter().try_for_each(|found| request.check_own(found)).map_err(anyhow::Error::msg)

@@ -1,24 +1,11 @@
 //! Kind `execute`: comparing what an instruction computed with what it should have.
 
-use opwatch_model::isa::value::Rule;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, bail};
-use opwatch_model::config::Suite;
 use opwatch_model::isa::value::Assignment;
-use opwatch_model::{Difference, Kind, Outcome, Status};
+use opwatch_model::{Difference, Outcome, Status};
 
-use crate::tool::isolate::Unusable;
-use crate::tool::isolate::ask_all;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::drivers::driver;
-use crate::base::files::File;
-use crate::base::row::Fault;
 use crate::base::row::Row;
-use crate::formats::table;
-use crate::base::host::Host;
 
 /// Assignments written in one way, in the order of their names.
 pub fn canonical(values: &[Assignment]) -> String {
@@ -46,4 +33,3 @@ pub fn compare(row: &Row, expected: &str, values: &BTreeMap<String, Vec<u8>>) ->
     }
     .noting(notes.join("\n"))
 }
-

@@ -1,10 +1,6 @@
 //! Tests that are expected to fail.
 
-
-use opwatch_model::Status;
-use opwatch_model::Verdict;
-use serde::Deserialize;
-use serde::Serialize;
+use opwatch_model::{Status, Verdict};
 
 /// Applies a file's XFAIL: its failures are expected, and having none is not.
 pub fn expect_failure(verdicts: &mut [Verdict]) {

@@ -1,13 +1,25 @@
 //! Format `capstone`: the YAML files of Capstone's `tests/MC`.
 
-use crate::base::yaml;
+use opwatch_model::Kind;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
 use serde::Deserialize;
 use serde_saphyr::Spanned;
 
-use crate::base::row::Fault;
-use crate::base::row::Row;
+use super::descriptor::{FormatDescriptor, Method, Rows};
+use crate::base::row::{Fault, Row};
+use crate::base::yaml;
+
+pub const FORMAT: FormatDescriptor = FormatDescriptor {
+    name: "capstone",
+    reads: |file| ["yaml", "yml"].contains(&file.extension),
+    options: &[],
+    method: Method::Rows(Rows {
+        usual_kind: Some(Kind::Decode),
+        long_rows: true,
+        ..Rows::new(|text, _, _, take| read(text)?.into_iter().try_for_each(take))
+    }),
+};
 
 #[derive(Deserialize)]
 struct File {

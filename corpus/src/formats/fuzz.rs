@@ -4,22 +4,15 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use opwatch_model::config::Source;
-use opwatch_model::isa::value::Assignment;
 use opwatch_model::Kind;
+use opwatch_model::config::Source;
 use opwatch_model::isa::instruction;
+use opwatch_model::isa::value::Assignment;
 
+use super::lit::filecheck::{Checks, Options, labels};
+use super::lit::{assign, script, shell, source};
+use super::{capstone, listing, table};
 use crate::base::row::Fault;
-use super::capstone;
-use super::listing;
-use super::table;
-use super::lit::filecheck::Checks;
-use super::lit::filecheck::Options;
-use super::lit::filecheck::labels;
-use super::lit::assign;
-use super::lit::script;
-use super::lit::shell;
-use super::lit::source;
 
 const QUICK_ROUNDS: u64 = 1500;
 const INPUT_BYTES: usize = 4096;
@@ -202,7 +195,8 @@ fn configs() {
                   [[project.suite]]\nname = 'e'\nkind = 'decode'\nformat = 'table'\ncorpus = { tree = 'c', pin = 'v' }\ndriver = 'exec'\n\
                   command = 'x'\nanswer = '^(.+)$'\ntimeout = '10s'\n[[project.suite]]\nname = 'r'\nformat = 'report'\n";
     fuzz(&[sample], |text| {
-        let read = Source { file: "o.toml".into(), text: text.into() }.parse(std::path::Path::new("/"));
+        let read =
+            Source { file: "o.toml".into(), text: text.into() }.parse(std::path::Path::new("/"), crate::check_suite);
         taken(text, read.map_err(|error| Fault(error.line as u32, error.cause)))
     });
 }

@@ -1,22 +1,30 @@
 //! Format `listing`: a disassembly as `cuobjdump -sass` or `objdump -d` prints it.
 
-use crate::base::row;
-use crate::base::objdump::read_objdump;
-use crate::base::pattern;
 use std::sync::LazyLock;
 
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
 use regex::Regex;
 
-use crate::base::row::Fault;
-use crate::base::row::Row;
+use super::descriptor::{FormatDescriptor, Method, Rows};
+use crate::base::objdump::read_objdump;
+use crate::base::pattern::regex;
+use crate::base::row;
+use crate::base::row::{Fault, Row};
+
+pub const FORMAT: FormatDescriptor = FormatDescriptor {
+    name: "listing",
+    reads: |file| {
+        !["md", "csv", "tsv", "toml"].contains(&file.extension) && !["readme", "license"].contains(&file.stem)
+    },
+    options: &[],
+    method: Method::Rows(Rows::new(|text, _, _, take| read(text)?.into_iter().try_for_each(take))),
+};
 
 const TARGET_BYTES: usize = 100;
 
-static SASS_START: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
-static SASS_WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
+static SASS_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
+static SASS_WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
 pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
     row::check_lines(text)?;
     let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };

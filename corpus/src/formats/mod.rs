@@ -1,1 +1,36 @@
-//! x
+//! The formats, each of which knows how to read one kind of corpus. CONTRIBUTING.md shows how to add one.
+
+mod capstone;
+pub mod descriptor;
+pub mod explain_again;
+pub mod files;
+#[cfg(test)]
+mod fuzz;
+pub mod listing;
+pub mod lit;
+mod offload;
+pub mod report;
+pub mod rows;
+pub mod run;
+pub mod suite;
+pub mod table;
+
+use anyhow::{Context, Result};
+use opwatch_model::config::Suite;
+
+use self::descriptor::FormatDescriptor;
+
+const FORMATS: &[&FormatDescriptor] =
+    &[&table::FORMAT, &listing::FORMAT, &capstone::FORMAT, &lit::FORMAT, &offload::FORMAT, &report::FORMAT];
+
+/// The names of the formats that pass a test.
+pub fn names(wanted: impl Fn(&FormatDescriptor) -> bool) -> Vec<&'static str> {
+    FORMATS.iter().filter(|format| wanted(format)).map(|format| format.name).collect()
+}
+
+/// The format that a suite names.
+pub fn of(suite: &Suite) -> Result<&'static FormatDescriptor> {
+    let (name, all) = (&suite.format, || names(|_| true).join(", "));
+    let found = FORMATS.iter().copied().find(|format| format.name == name);
+    found.with_context(|| format!("there is no format `{name}`; the formats are {}", all()))
+}

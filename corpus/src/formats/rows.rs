@@ -1,21 +1,28 @@
 //! Running the formats that give an instruction's text and bytes, and leave the rest to a driver.
 
-
-use crate::base::row::Row;
-use crate::base::row::Fault;
 use std::path::Path;
-use anyhow::Result;
-use anyhow::anyhow;
-use anyhow::ensure;
-use opwatch_model::Location;
-use opwatch_model::config::Format;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::identity;
 use opwatch_model::protocol::TEXT_BYTES;
-use crate::base::files;
-use super::capstone;
-use super::listing;
-use super::table;
+use opwatch_model::results::shard::Shard;
+use opwatch_model::{Location, Status, Verdict};
+
+use super::suite::SuiteExt;
+use crate::base::files::File;
+use crate::base::host::Host;
+use crate::base::request::{Request, Sink, Summary};
+use crate::base::row::{Fault, Row};
+use crate::drivers;
+use crate::evaluate::judge::{input_of, judge};
+use crate::evaluate::selection::Selector;
+use crate::evaluate::tool::Tool;
+use crate::tool::isolate::Unusable;
+
+/// A corpus is judged in parts of this many rows, which bounds the memory that it takes.
+const ROWS_AT_ONCE: usize = 100_000;
 
 /// Gives a row with no answer the one that the suite holds for it.
 fn fill_answer(suite: &Suite, row: &mut Row) {
@@ -53,7 +60,7 @@ pub fn scan_rows(suite: &Suite, root: &Path, mut take: impl FnMut(Location, Row)
     Ok(())
 }
 
-pub fn read_files(suite: &Suite, files: &[files::File]) -> Result<Vec<(Location, Row)>> {
+pub fn read_files(suite: &Suite, files: &[File]) -> Result<Vec<(Location, Row)>> {
     let mut rows = Vec::new();
     for file in files {
         scan_file(suite, file, |location, row| rows.push((location, row)))?;
@@ -61,26 +68,52 @@ pub fn read_files(suite: &Suite, files: &[files::File]) -> Result<Vec<(Location,
     Ok(rows)
 }
 
-fn scan_file(suite: &Suite, file: &files::File, mut take: impl FnMut(Location, Row)) -> Result<()> {
-    let each = |mut row: Row| {
+fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) -> Result<()> {
+    let format =
+        super::of(suite)?.rows().with_context(|| format!("files of format `{}` list no encodings", suite.format))?;
+    let mut each = |mut row: Row| {
         let size =
             row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
-        if size > TEXT_BYTES && suite.format != Format::Capstone {
+        if size > TEXT_BYTES && !format.long_rows {
             return Err(Fault(row.line, format!("a field is over the limit of {TEXT_BYTES} bytes")));
         }
-        if row.variant.is_empty() || suite.format != Format::Table {
+        if row.variant.is_empty() || !format.keeps_variants {
             row.variant = suite.variant.clone().unwrap_or(row.variant);
         }
         fill_answer(suite, &mut row);
         take(Location { file: file.name.clone(), line: row.line }, row);
         Ok(())
     };
-    let text = file.text()?;
-    let answers_optional = suite.answers.is_some() && suite.kind() != opwatch_model::Kind::Execute;
-    let scanned = match suite.format {
-        Format::Table => table::scan(&text, suite.kind(), answers_optional, each),
-        Format::Capstone => capstone::read(&text).and_then(|rows| rows.into_iter().try_for_each(each)),
-        _ => listing::read(&text).and_then(|rows| rows.into_iter().try_for_each(each)),
-    };
+    let scanned = (format.scan)(&file.text()?, suite, suite.kind(), &mut each);
     scanned.map_err(|Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
+}
+
+pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    let (suite, kind) = (&request.suite, request.suite.kind());
+    let mut rows = read_rows(suite, &request.root)?;
+    if request.shard != Shard::WHOLE {
+        // Rows with one input stay together, so that they are told apart as in a whole run.
+        rows.retain(|(_, row)| request.shard.holds(&identity(&input_of(kind, row))));
+        if rows.is_empty() {
+            return Ok(Summary::default());
+        }
+    }
+    let (descriptor, timeout) = (drivers::of(suite)?, super::of(suite)?.timeout(suite));
+    let (driver, selector) = ((descriptor.open)(suite, kind)?, request.only.as_ref().map(Selector::new));
+    let unusable = if selector.is_some() { Unusable::FailsAll } else { Unusable::IsError };
+    let tool = Tool { driver: &*driver, host, variant: "", timeout, unusable };
+    let (mut rows, mut ran) = (rows.into_iter(), false);
+    let mut reason = "none of the chosen cases is in the corpus".to_owned();
+    while rows.len() > 0 {
+        let verdicts = judge(request, tool, kind, rows.by_ref().take(ROWS_AT_ONCE).collect(), selector.as_ref())?;
+        // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
+        let counts = |verdict: &Verdict| !descriptor.checks_variants || verdict.outcome.status != Status::Unsupported;
+        ran |= verdicts.iter().any(counts);
+        verdicts.first().into_iter().for_each(|first| reason.clone_from(&first.outcome.observed));
+        if ran || rows.len() > 0 {
+            sink(verdicts);
+        }
+    }
+    ensure!(ran, "{reason}");
+    Ok(Summary::default())
 }

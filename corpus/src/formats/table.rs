@@ -1,17 +1,35 @@
 //! Format `table`: CSV or TSV with a header.
 
-use crate::base::row;
-use opwatch_model::base::text;
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use opwatch_model::Kind;
+use opwatch_model::base::text;
+use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
-use opwatch_model::isa::value::Assignment;
-use opwatch_model::isa::value::Rule;
+use opwatch_model::isa::value::{Assignment, Rule};
 
-use crate::base::row::Fault;
-use crate::base::row::Row;
+use super::descriptor::{FormatDescriptor, Method, Rows};
+use crate::base::row;
+use crate::base::row::{Fault, Row};
+
+pub const FORMAT: FormatDescriptor = FormatDescriptor {
+    name: "table",
+    reads: |file| ["csv", "tsv", "tab"].contains(&file.extension),
+    options: &[],
+    method: Method::Rows(Rows {
+        kinds: &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip, Kind::Execute],
+        keeps_variants: true,
+        optional_answers: true,
+        ..Rows::new(|text, suite, kind, take| scan(text, kind, suite.answers.is_some() && kind != Kind::Execute, take))
+    }),
+};
+
+/// A suite for rows that opwatch writes itself, or that come from no config.
+pub fn suite(name: &str, corpus: impl Into<PathBuf>) -> Suite {
+    Suite::new(name, FORMAT.name, CorpusSource::Dir(corpus.into()))
+}
 
 /// How far down the header is looked for, below titles and comments.
 const HEADER_LINES: usize = 100;
@@ -118,12 +136,8 @@ pub fn scan(
         let mut row =
             Row { line: number, asm: field(asm), variant: field(variant), error: field(error), ..Row::default() };
         if !raw(bytes).is_empty() {
-            let not_hex = || {
-                fault(format!(
-                    "`bytes` must be pairs of hex digits, not {:?}",
-                    text::clip(raw(bytes), 60)
-                ))
-            };
+            let not_hex =
+                || fault(format!("`bytes` must be pairs of hex digits, not {:?}", text::clip(raw(bytes), 60)));
             row.bytes = Some(Encoding::parse(&field(bytes)).ok_or_else(not_hex)?);
         }
         if kind == Kind::Execute {
@@ -155,12 +169,16 @@ fn read_values(
     }
 }
 
+/// One line of a table.
+fn write_line(fields: impl IntoIterator<Item = impl AsRef<[u8]>>, delimiter: u8) -> String {
+    let mut line = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+    line.write_record(fields).expect("memory takes any record");
+    String::from_utf8_lossy(&line.into_inner().unwrap_or_default()).into_owned()
+}
+
 /// A table of rows that each give their bytes, their text and their variant.
 pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
-    let quoted = |field: &str| {
-        if field.contains(['"', '\t']) { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.to_owned() }
-    };
-    [["bytes", "asm", "variant"]].into_iter().chain(rows).map(|row| row.map(quoted).join("\t") + "\n").collect()
+    [["bytes", "asm", "variant"]].into_iter().chain(rows).map(|row| write_line(row, b'\t')).collect()
 }
 
 /// The table with one column's field replaced on some lines, and everything else as it was.
@@ -168,7 +186,7 @@ pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Resul
     let found = find_header(text)
         .and_then(|(_, delimiter, names)| Some((delimiter, names.iter().position(|name| name == column)?)));
     let (delimiter, at) = found.ok_or_else(|| Fault(1, format!("there is no column `{column}`")))?;
-    let (mut out, mut splitter, separator) = (String::new(), Splitter::new(delimiter), char::from(delimiter));
+    let (mut out, mut splitter) = (String::new(), Splitter::new(delimiter));
     for (line, number) in text.lines().zip(1..) {
         if let Some(field) = fields.get(&number) {
             let mut record = splitter
@@ -176,18 +194,10 @@ pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Resul
                 .filter(|record| at < record.len())
                 .ok_or(Fault(number, "a row that spans lines can't be rewritten".into()))?;
             record[at].clone_from(field);
-            let quoted = |field: &String| {
-                if field.contains(separator) || field.starts_with('"') {
-                    format!("\"{}\"", field.replace('"', "\"\""))
-                } else {
-                    field.clone()
-                }
-            };
-            out += &record.iter().map(quoted).collect::<Vec<_>>().join(&separator.to_string());
+            out += &write_line(&record, delimiter);
         } else {
-            out += line;
+            out.extend([line, "\n"]);
         }
-        out.push('\n');
     }
     Ok(out)
 }

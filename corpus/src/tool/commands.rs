@@ -1,9 +1,9 @@
 //! The commands of a suite, by the direction in which they work.
 
-
-use super::driver::Direction;
 use opwatch_model::Kind;
 use opwatch_model::config::Suite;
+
+use super::driver::Direction;
 
 /// A suite's `command` and `inverse`, by direction.
 pub struct Commands {
@@ -12,14 +12,14 @@ pub struct Commands {
 }
 
 impl Commands {
-    /// The direction of `command`.
-    fn own_direction(suite: &Suite) -> Direction {
-        if matches!(suite.kind(), Kind::Decode | Kind::Roundtrip) { Direction::Decode } else { Direction::Encode }
+    /// The direction of `command`, in a suite of this kind.
+    pub fn own_direction(kind: Kind) -> Direction {
+        if matches!(kind, Kind::Decode | Kind::Roundtrip) { Direction::Decode } else { Direction::Encode }
     }
 
-    fn new(suite: &Suite) -> Self {
+    pub fn new(suite: &Suite, kind: Kind) -> Self {
         let (command, inverse) = (suite.command.clone(), suite.inverse.clone());
-        match Self::own_direction(suite) {
+        match Self::own_direction(kind) {
             Direction::Decode => Self { encode: inverse, decode: command },
             _ => Self { encode: command, decode: inverse },
         }

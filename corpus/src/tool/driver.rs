@@ -1,25 +1,21 @@
 //! How a tool is asked about a batch of instructions, and what it can answer.
 
-
-use crate::base::scrub;
-use crate::base::pattern;
-use opwatch_model::base::text;
-use opwatch_model::isa::instruction;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
+
 use anyhow::Result;
-use anyhow::anyhow;
+use opwatch_model::base::text;
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction;
 use regex::Regex;
+
+use crate::base::host::{Call, Exit, Finished, Host};
+use crate::base::pattern::regex;
 use crate::base::row::Row;
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Finished;
-use crate::base::host::Host;
+use crate::base::scrub;
 use crate::base::scrub::gist;
-use serde::Deserialize;
-use serde::Serialize;
 
 /// The tool can't work at all just now, which says nothing about the commit or any case.
 #[derive(Debug, thiserror::Error)]
@@ -77,7 +73,7 @@ pub const NOT_FOUND: Exit = Exit::Code(127);
 
 /// What a shell says of a missing program, and an interpreter of a missing script.
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::regex(
+    regex(
         r"(?im)^\S+: (line )?\d+: .+: (command not found|not found|No such file or directory)$|^.*can(no|')t open .*No such file.*$",
     )
 });
@@ -216,6 +212,10 @@ pub trait Driver: Send + Sync {
     /// The program that it looks for on `PATH`, unless the suite names a command of its own.
     fn program(&self, _direction: Direction, _variant: &str) -> Option<String> {
         None
+    }
+
+    fn locate(&self, host: &dyn Host, program: &str) -> Option<PathBuf> {
+        host.find(program)
     }
 
     /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.

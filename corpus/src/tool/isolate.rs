@@ -5,14 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::driver::CouldNotRun;
-use super::driver::Answer;
-use super::driver::Batch;
-use super::driver::Driver;
-use super::driver::NOT_FOUND;
-use super::driver::Trouble;
-use crate::base::row::Row;
+use super::driver::{Answer, Batch, CouldNotRun, Driver, NOT_FOUND, Trouble};
 use crate::base::host::Exit;
+use crate::base::row::Row;
 
 /// The most rows given to one run of a tool.
 const BATCH_ROWS: usize = 5000;
@@ -154,10 +149,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::base::host::{Call, Finished, Host};
     use crate::tool::driver::Direction;
-    use crate::base::host::Call;
-    use crate::base::host::Finished;
-    use crate::base::host::Host;
 
     struct NoHost;
 

@@ -1,1 +1,9 @@
 //! What every driver has in common: its trait and descriptor, batches, and isolating a bad row.
+
+pub mod commands;
+pub mod descriptor;
+pub mod driver;
+pub mod fence;
+pub mod isolate;
+pub mod positions;
+pub mod simulator;

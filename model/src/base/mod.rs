@@ -4,4 +4,3 @@ pub mod digest;
 pub mod graph;
 pub(crate) mod named;
 pub mod text;
-

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use serde::Deserialize;
 
 use super::{Fault, Project, is_url, require};
 use crate::base::named::named;
@@ -185,7 +184,8 @@ mod tests {
         ] {
             let suite = "name = 's'\nformat = 'lit'\ncorpus = { dir = 'c' }";
             let text = format!("[[project]]\nname = 'p'\nrepo = '{repo}'\n{keys}\n[[project.suite]]\n{suite}");
-            let error = Source { file: "o.toml".into(), text }.parse(Path::new("/")).unwrap_err().to_string();
+            let error =
+                Source { file: "o.toml".into(), text }.parse(Path::new("/"), |_, _| Ok(())).unwrap_err().to_string();
             assert!(error.starts_with(&format!("o.toml:4: {cause}")), "{error}");
         }
     }

@@ -1,13 +1,11 @@
 //! `[[project.inventory]]`.
 
-use crate::results::coverage::InventoryFormat;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use serde::Deserialize;
 
 use super::{Fault, Suite, globs, require};
-use crate::base::named::named;
+use crate::results::coverage::InventoryFormat;
 
 /// Where a list of what an instruction set has comes from.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -7,23 +7,21 @@ mod recipe;
 mod source;
 mod suite;
 
-pub use self::source::{ConfigError, Source};
-pub use self::recipe::Recipe;
-use crate::base::digest;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use serde::Deserialize;
 
 pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, Webhook};
 pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
-pub use self::suite::{CorpusSource, DriverName, Format, Suite, globs};
-use crate::results::case::Difference;
+pub use self::recipe::Recipe;
+pub use self::source::{ConfigError, Source};
+pub use self::suite::{CorpusSource, Suite, globs};
 use crate::base::named::named;
 use crate::plan::{Follow, Rules};
+use crate::results::case::Difference;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -182,9 +180,10 @@ impl TryFrom<toml::Value> for Backfill {
 }
 
 /// A wrong value, and the key that holds it.
-pub(crate) type Fault = (&'static str, String);
+pub type Fault = (&'static str, String);
 
-fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
+/// Fails at `key` unless the condition holds.
+pub fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
     if condition { Ok(()) } else { Err((key, cause())) }
 }
 
@@ -229,15 +228,14 @@ impl Project {
         self.keep.iter().try_for_each(|path| check_inside("keep", path))
     }
 
-    /// What the planner needs to know for one of the project's suites.
-    pub fn rules(&self, suite: &Suite) -> Rules {
+    /// What the planner needs to know of the project.
+    pub fn rules(&self) -> Rules {
         let default = Rules::default();
         Rules {
             counted: self.regressions.clone().unwrap_or(default.counted),
             follow: self.follow.clone().unwrap_or(default.follow),
             max_skips: self.max_skips.unwrap_or(default.max_skips),
-            corpus_in_tree: matches!(suite.corpus, CorpusSource::Tree { pin: None, .. })
-                && suite.format != Format::Report,
+            ..default
         }
     }
 
@@ -271,6 +269,8 @@ impl Project {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
 
     const GOOD: &str = r#"
@@ -306,7 +306,7 @@ command = "./asm"
 
     fn parse(text: &str) -> Result<Config, String> {
         Source { file: "o.toml".into(), text: text.into() }
-            .parse(Path::new("/etc/o"))
+            .parse(Path::new("/etc/o"), |_, _| Ok(()))
             .map_err(|error| error.to_string())
     }
 
@@ -326,11 +326,7 @@ command = "./asm"
             ("backfill = \"all\"", "limits = { memory = 1 }", "o.toml:5: unknown field `memory`, expected one of"),
             ("backfill = \"all\"", "limits = { processes = 0 }", "o.toml:5: invalid value: integer `0`"),
             ("\"toy\"", "\"a/b\"", "o.toml:3: the name \"a/b\""),
-            ("\"lines\"", "\"line\"", "o.toml:12: unknown variant `line`"),
-            ("command = \"./asm\"", "", "o.toml:7: driver `lines` needs a `command`"),
             ("dir = \"corpus\"", "dir = \"a\", tree = \"b\"", "o.toml:11: `corpus` takes"),
-            ("corpus = { dir = \"corpus\" }", "", "o.toml:7: missing field `corpus`"),
-            ("\"table\"", "\"report\"", "o.toml:12: `driver` applies only to formats other than `report`"),
             ("command", "tools = \"../bin\"\ncommand", "o.toml:13: `tools` takes a path inside"),
         ] {
             let error = parse(&GOOD.replace(from, to)).unwrap_err();

@@ -1,21 +1,15 @@
 //! What decides how a commit is built.
 
-
-use crate::base::digest;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
-use serde::Deserialize;
-use serde::Serialize;
-use strum::Display;
-use strum::EnumString;
-use strum::IntoStaticStr;
-use strum::VariantArray;
+
+use serde::{Deserialize, Serialize};
+
+use super::Sandbox;
 use super::limits::Limits;
 use super::suite::Suite;
-use super::limits;
-use super::suite;
-use super::Sandbox;
+use crate::base::digest;
 
 /// The part of a project's config that decides what a build produces. Suites with the same recipe
 /// share their builds.

@@ -1,22 +1,11 @@
 //! Reading a config file, and pointing at its lines.
 
-
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
-use serde::Deserialize;
-use serde::Serialize;
-use strum::Display;
-use strum::EnumString;
-use strum::IntoStaticStr;
-use strum::VariantArray;
+use std::path::{Path, PathBuf};
+
 use super::forge::Credentials;
 use super::suite::CorpusSource;
-use super::suite::Format;
-use super::suite;
-use super::Config;
-use super::check_name;
-use super::is_url;
+use super::{Config, Suite, check_name, is_url};
 
 /// A fault in a config file.
 #[derive(Debug, thiserror::Error)]
@@ -61,8 +50,13 @@ impl Source {
         self.error_at(root.and_then(|root| Some(root.get_ref().get(key)?.span().start)).unwrap_or(0), cause)
     }
 
-    /// Reads and checks the config. Relative paths are made to start at `base`.
-    pub fn parse(&self, base: &Path) -> Result<Config, ConfigError> {
+    /// Reads and checks the config. Relative paths are made to start at `base`. `check_suite` holds a
+    /// suite to its format and driver, and is told whether the file gives the suite a `corpus`.
+    pub fn parse(
+        &self,
+        base: &Path,
+        check_suite: fn(&Suite, bool) -> Result<(), super::Fault>,
+    ) -> Result<Config, ConfigError> {
         let mut config: Config = toml::from_str(&self.text).map_err(|error| {
             self.error_at(error.span().map_or(0, |span| span.start), error.message().trim().to_owned())
         })?;
@@ -75,12 +69,12 @@ impl Source {
             checked.map_err(|(key, cause)| self.error(index, None, key, cause))?;
             let mut suite_names = BTreeSet::new();
             for (at, suite) in project.suites.iter_mut().enumerate() {
-                let checked = check_name(&suite.name, &mut suite_names).and_then(|()| suite.check());
+                let has_corpus = suite.corpus != CorpusSource::default()
+                    || self.find(index, Some(at), "corpus").is_some_and(|(_, key)| key.is_some());
+                let checked = check_name(&suite.name, &mut suite_names)
+                    .and_then(|()| suite.check())
+                    .and_then(|()| check_suite(suite, has_corpus));
                 checked.map_err(|(key, cause)| self.error(index, Some(at), key, cause))?;
-                let left_out = || self.find(index, Some(at), "corpus").is_some_and(|(_, key)| key.is_none());
-                if suite.format != Format::Report && suite.corpus == CorpusSource::default() && left_out() {
-                    return Err(self.error(index, Some(at), "corpus", "missing field `corpus`".into()));
-                }
                 if let CorpusSource::Dir(dir) = &mut suite.corpus {
                     *dir = base.join(&*dir);
                 }

@@ -1,73 +1,16 @@
 //! `[[project.suite]]`.
 
-use crate::isa::instruction;
-use crate::results::shard::Shard;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::{Fault, check_inside, minutes, require};
+use crate::isa::instruction;
 use crate::results::case::Kind;
-use crate::base::named::named;
-
-named! {
-    /// How a corpus is read.
-    pub enum Format {
-        Table,
-        Listing,
-        Capstone,
-        Lit,
-        Offload,
-        /// The results file of another harness, which `command` writes or CI uploads.
-        Report,
-    }
-}
-
-impl Format {
-    /// Whether its files name their own tools, and need no driver.
-    pub fn says_how_it_runs(self) -> bool {
-        matches!(self, Self::Lit | Self::Offload)
-    }
-}
-
-named! {
-    /// How a tool is spoken to.
-    pub enum DriverName {
-        Lines,
-        Maxas,
-        LlvmMc,
-        Nasm,
-        Gnu,
-        Exec,
-        Unicorn,
-        Qemu,
-        /// This machine's own CPU.
-        Native,
-        GpgpuSim,
-        /// A real NVIDIA GPU.
-        Cuda,
-    }
-}
-
-impl DriverName {
-    /// Those that can execute instructions. Only `lines` does anything else.
-    pub const SIMULATORS: &[Self] = &[Self::Lines, Self::Unicorn, Self::Qemu, Self::Native, Self::GpgpuSim, Self::Cuda];
-    /// Those that encode or decode.
-    pub const ASSEMBLERS: &[Self] = &[Self::Lines, Self::Maxas, Self::LlvmMc, Self::Nasm, Self::Gnu, Self::Exec];
-
-    fn kinds(self) -> &'static [Kind] {
-        match self {
-            Self::Maxas => &[Kind::Encode],
-            Self::Lines => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip, Kind::Execute],
-            _ if Self::SIMULATORS.contains(&self) => &[Kind::Execute],
-            _ => &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip],
-        }
-    }
-}
+use crate::results::shard::Shard;
 
 /// Fields left at their default are not serialised, so that a new key changes no stored setup.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,7 +19,8 @@ pub struct Suite {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
-    pub format: Format,
+    /// The name of a format. The corpus crate knows which there are, and what each takes.
+    pub format: String,
     /// Only format `report` may leave it out.
     #[serde(default)]
     pub corpus: CorpusSource,
@@ -85,7 +29,7 @@ pub struct Suite {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub driver: Option<DriverName>,
+    pub driver: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
     /// For format `report`: the file of the checkout that the command writes.
@@ -211,7 +155,7 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet, GlobError> {
 
 impl Suite {
     /// A suite with every optional key left out.
-    pub fn new(name: &str, format: Format, corpus: CorpusSource) -> Self {
+    pub fn new(name: &str, format: &str, corpus: CorpusSource) -> Self {
         let keys = serde_json::json!({ "name": name, "format": format, "corpus": corpus });
         serde_json::from_value(keys).expect("these are all the required keys")
     }
@@ -223,26 +167,10 @@ impl Suite {
         format!("{variant}\t{}", instruction::identity(input))
     }
 
-    /// Whether its results only come from uploads, so that nothing can run it.
-    pub fn is_imported(&self) -> bool {
-        self.is_report() && self.command.is_none()
-    }
-
-    /// Whether its tests are judged by a harness of their own.
-    pub fn is_report(&self) -> bool {
-        self.format == Format::Report
-    }
-
     /// Its texts that may name a program.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
         let commands = self.command.iter().chain(&self.inverse).chain(&self.args);
         commands.chain(self.substitutions.values()).chain(self.env.values()).map(String::as_str)
-    }
-
-    /// The kind of the cases, for the formats that a driver runs.
-    pub fn kind(&self) -> Kind {
-        let usual = self.driver.map_or(Kind::Encode, |driver| driver.kinds()[0]);
-        self.kind.unwrap_or(if self.format == Format::Capstone { Kind::Decode } else { usual })
     }
 
     /// How many encodings each exploration generates, if the suite is explored.
@@ -250,17 +178,11 @@ impl Suite {
         self.explore.then_some(self.explore_budget.unwrap_or(1_000_000))
     }
 
-    pub fn timeout(&self) -> Duration {
-        self.timeout.unwrap_or(match self.format {
-            Format::Report => self.suite_timeout(),
-            format => Duration::from_secs(if format.says_how_it_runs() { 60 } else { 10 }),
-        })
-    }
-
     pub fn suite_timeout(&self) -> Duration {
         self.suite_timeout.unwrap_or(minutes::<60>())
     }
 
+    /// Checks what holds for every format and driver.
     pub(crate) fn check(&self) -> Result<(), Fault> {
         globs(&self.include).map_err(|error| ("include", error.to_string()))?;
         globs(&self.exclude).map_err(|error| ("exclude", error.to_string()))?;
@@ -268,14 +190,11 @@ impl Suite {
         if let CorpusSource::Tree { path, .. } = &self.corpus {
             check_inside("corpus", path)?;
         }
-        require(!self.explore || self.asking("", Kind::Decode).is_some(), "explore", || {
-            "`explore` needs a tool that decodes: format `lit`, or a driver with a decoder".into()
-        })?;
         let fits = |budget| self.explore && (1..=5_000_000).contains(&budget);
         require(self.explore_budget.is_none_or(fits), "explore_budget", || {
             "`explore_budget` takes a number from 1 to 5,000,000, and needs `explore = true`".into()
         })?;
-        require(!self.timeout().is_zero(), "timeout", || "`timeout` is zero".into())?;
+        require(self.timeout.is_none_or(|timeout| !timeout.is_zero()), "timeout", || "`timeout` is zero".into())?;
         let most = Shard::MOST;
         require(self.shards.is_none_or(|shards| (1..=most).contains(&shards)), "shards", || {
             format!("`shards` takes a number from 1 to {most}")
@@ -284,44 +203,6 @@ impl Suite {
             .iter()
             .try_for_each(|answer| regex::Regex::new(answer).map(drop))
             .map_err(|error| ("answer", error.to_string()))?;
-        let reports = self.format == Format::Report;
-        for (key, given, applies, what) in [
-            ("answer", self.answer.is_some(), self.driver == Some(DriverName::Exec), "driver `exec`"),
-            ("results", self.results.is_some(), reports && self.command.is_some(), "format `report` with a `command`"),
-            ("driver", self.driver.is_some(), !reports, "formats other than `report`"),
-            ("shards", self.shards.is_some(), !reports, "formats other than `report`"),
-            ("args", !self.args.is_empty(), self.kind() == Kind::Execute, "kind `execute`"),
-            ("substitutions", !self.substitutions.is_empty(), self.format == Format::Lit, "format `lit`"),
-            ("features", !self.features.is_empty(), self.format.says_how_it_runs(), "the formats `lit` and `offload`"),
-        ] {
-            require(applies || !given, key, || format!("`{key}` applies only to {what}"))?;
-        }
-        if reports {
-            return self.results.iter().try_for_each(|results| check_inside("results", results));
-        }
-        if self.format.says_how_it_runs() {
-            return require(self.command.is_none(), "command", || {
-                format!("files of format `{}` name their own commands; use `tools`", self.format)
-            });
-        }
-        let Some(driver) = self.driver else {
-            return Err(("driver", format!("format `{}` needs a `driver`", self.format)));
-        };
-        let kinds = driver.kinds();
-        require(self.kind() != Kind::Execute || self.format == Format::Table, "format", || {
-            "kind `execute` needs format `table`".into()
-        })?;
-        let names = || kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ");
-        let implied = kinds.len() == 1 || self.format == Format::Capstone;
-        require(self.kind.is_some() || implied, "kind", || format!("the suite needs a `kind`: {}", names()))?;
-        require(kinds.contains(&self.kind()), "kind", || {
-            format!("driver `{driver}` takes only the kinds {}", names())
-        })?;
-        let has_default = !matches!(driver, DriverName::Lines | DriverName::Exec);
-        require(has_default || self.command.is_some(), "command", || format!("driver `{driver}` needs a `command`"))?;
-        let one_way = !has_default && self.inverse.is_none();
-        require(!(one_way && self.kind() == Kind::Roundtrip), "kind", || {
-            "a round trip needs the decoder in `command` and the encoder in `inverse`".into()
-        })
+        self.results.iter().try_for_each(|results| check_inside("results", results))
     }
 }

@@ -4,9 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::isa::encoding::Encoding;
 use crate::isa::instruction::normalise;
-use crate::results::case::Difference;
-use crate::results::case::Kind;
-use crate::results::case::Outcome;
+use crate::results::case::{Difference, Outcome};
 
 /// The longest instruction that may be typed.
 pub const TEXT_BYTES: usize = 300;

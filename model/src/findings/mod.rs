@@ -4,4 +4,3 @@ pub mod gate;
 pub mod inquiry;
 pub mod regression;
 pub mod relation;
-

@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
-
+use crate::base::graph::Commit;
 use crate::base::named::named;
 use crate::plan::{Break, Stage};
-use crate::results::cell::CaseSet;
-use crate::base::graph::Commit;
 use crate::results::case::Difference;
+use crate::results::cell::CaseSet;
 
 named! {
     /// Where a regression stands.

@@ -1,8 +1,5 @@
 //! Telling that a culprit is an earlier culprit again.
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
-
 use crate::base::named::named;
 
 named! {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::encoding::Encoding;
-use super::encoding::describe_bits;
+use super::encoding::{Encoding, describe_bits};
 use super::instruction::family;
 
 /// The bits that drive one operand, or one modifier.

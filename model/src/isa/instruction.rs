@@ -1,6 +1,5 @@
 //! What can be read off an instruction's text without knowing its instruction set.
 
-
 use crate::base::text;
 
 /// Words that stand before the mnemonic.

@@ -4,4 +4,3 @@ pub mod encoding;
 pub mod fields;
 pub mod instruction;
 pub mod value;
-

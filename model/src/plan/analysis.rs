@@ -1,14 +1,8 @@
 //! Jobs that the planner carries, and never asks for.
 
+use serde::{Deserialize, Serialize};
 
-use serde::Deserialize;
-use serde::Serialize;
-use strum::Display;
-use strum::EnumString;
-use strum::IntoStaticStr;
-use strum::VariantArray;
-use crate::results::coverage::InventoryFormat;
-use crate::results::coverage::Inventory;
+use crate::results::coverage::{Inventory, InventoryFormat};
 
 /// Work that uses a suite's build and tools, and gives no outcomes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 use super::rules::Aspect;
 use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
-use crate::results::cell::CaseSet;
 use crate::base::graph::Commit;
 use crate::results::case::Difference;
+use crate::results::cell::CaseSet;
 
 impl Planner<'_> {
     /// Finds what became of a break on every watched head that holds it.

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::rules::{Aspect, Side};
 use super::{Planner, Span, Stage};
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
 use crate::base::graph::Commit;
+use crate::results::cell::{CaseId, CaseSet};
 
 /// One change on its way through the merges of a range that first parents can't narrow further.
 struct Inquiry {

@@ -14,21 +14,17 @@ mod rules;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::analysis::Errand;
 pub use self::new_cases::MOST_NEWCOMERS;
 pub use self::repeat::{FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
+use crate::base::graph::{Commit, Graph};
 use crate::base::named::named;
-use crate::results::history::History;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
-use crate::results::cell::Cell;
-use crate::base::graph::Commit;
 use crate::results::case::Difference;
-use crate::base::graph::Graph;
+use crate::results::cell::{CaseId, CaseSet, Cell};
+use crate::results::history::History;
 
 /// A range that someone asked to have bisected.
 #[derive(Clone, Debug)]

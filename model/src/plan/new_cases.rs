@@ -8,18 +8,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Break, Earlier, Follow, Inputs, Planner, Rules, Stage, Task, plan};
-use crate::results::history::Evidence;
-use crate::results::history::History;
-use crate::results::history::Tested;
-use crate::results::history::Trial;
-use crate::results::history::neighbours;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
-use crate::results::cell::Cell;
 use crate::base::graph::Commit;
-use crate::results::case::Difference;
-use crate::results::cell::Shift;
-use crate::results::case::Status;
+use crate::results::case::{Difference, Status};
+use crate::results::cell::{CaseId, CaseSet, Cell, Shift};
+use crate::results::history::{Evidence, History, Tested, Trial, neighbours};
 
 /// The most new cases of one commit that are tried on older builds.
 pub const MOST_NEWCOMERS: usize = 10_000;

@@ -1,15 +1,12 @@
 //! Reruns, which keep a flaky case or a changed machine from steering a probe or blaming a commit.
 
-use crate::results::history::CONFIRM_RUNS;
 use std::collections::BTreeMap;
 
 use super::rules::Aspect;
 use super::{Earlier, Planner, Span, Stage, Task};
-use crate::results::history::History;
-use crate::results::history::Proof;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
 use crate::base::graph::Commit;
+use crate::results::cell::{CaseId, CaseSet};
+use crate::results::history::{CONFIRM_RUNS, History, Proof};
 
 /// A case steers probes once it has run this often, alike, on the newer side of its change.
 pub const SCREEN_RUNS: u32 = 10;

@@ -1,13 +1,8 @@
 //! Which changes are worth a build.
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
-
 use crate::base::named::named;
-use crate::results::cell::Cell;
-use crate::results::cell::Change;
 use crate::results::case::Difference;
-use crate::results::cell::Shift;
+use crate::results::cell::{Cell, Change, Shift};
 
 named! {
     /// Changes other than breaks that a project may have bisected. A regression's own fix always is.

@@ -1,20 +1,14 @@
 //! What workers and the server say to each other. `docs/workers.md` describes the exchange.
 
-
-use crate::plan::Errand;
-use crate::results::shard::Shard;
-use crate::base::digest;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::base::named::named;
-use crate::results::coverage::InventoryFormat;
-use crate::config::Recipe;
-use crate::config::Suite;
-use crate::results::coverage::Inventory;
+use crate::config::{Recipe, Suite};
 use crate::isa::fields::Fields;
-use crate::results::case::CaseKey;
-use crate::results::case::Verdict;
+use crate::plan::Errand;
+use crate::results::case::{CaseKey, Verdict};
+use crate::results::coverage::Inventory;
+use crate::results::shard::Shard;
 
 /// A worker and a server work together only when they agree on this.
 pub const PROTOCOL: u32 = 2;

@@ -1,11 +1,10 @@
 //! Cases and their outcomes.
 
-use crate::isa::instruction;
-use crate::base::named::named;
-use crate::base::digest;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
+use crate::base::digest;
+use crate::base::named::named;
+use crate::isa::instruction;
 
 named! {
     /// What a case asks of the tool.

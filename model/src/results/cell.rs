@@ -1,11 +1,6 @@
 //! A case's outcome in four bytes, and the change between two of them.
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
-
-use super::case::Difference;
-use super::case::Outcome;
-use super::case::Status;
+use super::case::{Difference, Outcome, Status};
 use crate::base::named::named;
 use crate::isa::instruction::identity;
 

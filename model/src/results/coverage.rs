@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use super::case::Kind;
 use crate::base::named::named;
-use crate::isa::instruction::family;
-use crate::isa::instruction::form;
-use crate::isa::instruction::parts;
-use crate::isa::instruction::without_comment;
+use crate::isa::instruction::{family, form, parts, without_comment};
 
 named! {
     /// How closely an item describes an instruction.

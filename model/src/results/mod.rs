@@ -5,4 +5,3 @@ pub mod cell;
 pub mod coverage;
 pub mod history;
 pub mod shard;
-

@@ -1,13 +1,8 @@
 //! The parts into which a run is split.
 
+use serde::{Deserialize, Serialize};
 
 use crate::base::digest;
-use serde::Deserialize;
-use serde::Serialize;
-use strum::Display;
-use strum::EnumString;
-use strum::IntoStaticStr;
-use strum::VariantArray;
 
 /// One of the parts that together make a suite's run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,14 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use opwatch_model::findings::gate::BaseTest;
-use opwatch_model::findings::gate::Sides;
-use opwatch_model::findings::gate::classify;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::History;
-use opwatch_model::results::history::STEADY_COMMITS;
-use opwatch_model::results::history::Trial;
+use opwatch_model::findings::gate::{BaseTest, Sides, sift};
 use opwatch_model::plan::{Inputs, Plan, Rules, Stage, Task, plan};
+use opwatch_model::results::history::{Evidence, History, STEADY_COMMITS, Trial};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Status};
 
 use crate::world::{Life, World};

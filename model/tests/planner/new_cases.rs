@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::Trial;
 use opwatch_model::plan::{Follow, Inputs, Plan, Rules, Stage, Task, plan};
+use opwatch_model::results::history::{Evidence, Trial};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Status};
 
 use crate::world::{Life, World};

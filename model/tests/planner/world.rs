@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::History;
-use opwatch_model::results::history::Tested;
-use opwatch_model::results::history::Trial;
-use opwatch_model::results::history::neighbours;
 use opwatch_model::plan::{Inputs, Plan, Range, Rules, Task, plan};
+use opwatch_model::results::history::{Evidence, History, Tested, Trial, neighbours};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Graph, Shift, Status};
 
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use opwatch_model::Graph;
-use opwatch_model::findings::regression::State;
-use opwatch_model::findings::regression::Triage;
 use opwatch_model::base::text::short;
+use opwatch_model::findings::regression::{State, Triage};
 
 use super::api::Api;
 use super::fault::Fault;

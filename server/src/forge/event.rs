@@ -5,9 +5,8 @@ use std::borrow::Cow;
 use anyhow::{Result, ensure};
 use axum::http::HeaderMap;
 use chrono::{DateTime, Utc};
-use hmac::{Hmac, Mac};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use hmac::{Hmac, KeyInit, Mac};
+use opwatch_model::base::text::{clip, printable};
 use sha2::Sha256;
 
 pub struct Hook<'a> {

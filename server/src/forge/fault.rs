@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, printable};
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, StatusCode};
 

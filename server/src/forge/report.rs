@@ -1,11 +1,8 @@
 //! What the forge should show of requests and branches. All of it is queued under the plan's lock.
 
 use anyhow::Result;
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::short;
-use opwatch_model::base::text::some_of;
+use opwatch_model::base::text::{count, short, some_of};
+use opwatch_model::findings::gate::{GateState, Judgement};
 
 use super::message::{Channel, Light, Message, Status};
 use crate::store::projects::Ref;

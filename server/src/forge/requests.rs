@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use opwatch_model::config::{ForgeSettings, Forks};
 use opwatch_model::base::text::short;
+use opwatch_model::config::{ForgeSettings, Forks};
 
 use super::event::Notice;
 use super::report;

@@ -1,10 +1,8 @@
 //! Slack's incoming webhooks, which Mattermost and Discord also take.
 
 use anyhow::{Result, ensure};
+use opwatch_model::base::text::{clip, count, short};
 use opwatch_model::config::Announce;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::short;
 use reqwest::{Client, Url};
 use secrecy::{ExposeSecret, SecretString};
 

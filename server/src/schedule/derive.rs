@@ -4,11 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::History;
-use opwatch_model::results::history::Split;
-use opwatch_model::results::history::Tested;
-use opwatch_model::results::history::neighbours;
+use opwatch_corpus::SuiteExt;
+use opwatch_model::results::history::{Evidence, History, Split, Tested, neighbours};
 use opwatch_model::{CaseId, Commit, Shift};
 
 use super::Scene;

@@ -1,10 +1,10 @@
 //! Errands: work on the first branch's newest tested build that gives no outcomes.
 
 use anyhow::Result;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
+use opwatch_model::plan::{Errand, Task};
 use opwatch_model::results::history::History;
-use opwatch_model::plan::Task;
-use opwatch_model::plan::Errand;
 
 use super::Scene;
 use crate::inquiries::MOST_FOLLOWED;

@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use opwatch_model::results::history::Evidence;
-use opwatch_model::results::history::Split;
-use opwatch_model::results::history::Trial;
 use opwatch_model::plan::Task;
 use opwatch_model::protocol::Ending;
+use opwatch_model::results::history::{Evidence, Split, Trial};
 use opwatch_model::results::shard::Shard;
 use opwatch_model::{CaseId, Cell, Commit};
 

@@ -3,18 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use opwatch_model::findings::gate::Assembly;
-use opwatch_model::findings::gate::BaseTest;
-use opwatch_model::findings::gate::Described;
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
-use opwatch_model::findings::gate::Sides;
-use opwatch_model::findings::gate::classify;
-use opwatch_model::results::history::History;
-use opwatch_model::plan::{Rules, Task};
-use opwatch_model::findings::regression::Triage;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::short;
+use opwatch_model::findings::gate::{Assembly, BaseTest, Described, GateState, Judgement, Sides, sift};
+use opwatch_model::findings::regression::Triage;
+use opwatch_model::plan::{Rules, Task};
 use opwatch_model::protocol::Ending;
+use opwatch_model::results::history::History;
 use opwatch_model::{CaseId, CaseSet, Cell, Commit, Location, Shift};
 
 use super::Scene;

@@ -7,11 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::config::Suite;
-use opwatch_model::results::history::History;
 use opwatch_model::findings::inquiry::Question;
 use opwatch_model::plan::{self, Break, Inputs, Rules, Task};
 use opwatch_model::protocol::Corpus;
+use opwatch_model::results::history::History;
 use opwatch_model::{Commit, Difference, Kind, digest_hex};
 
 use super::{Memory, Scene, derive};
@@ -126,7 +127,7 @@ async fn follow(
 ) -> Result<()> {
     let Some((good, bad)) = inquiry.range else { return Ok(()) };
     let history = derive::history(scene, db, &setup, &mut Default::default()).await?;
-    let mut rules = Rules { follow: Vec::new(), ..scene.project.config.rules(&setup.spec.suite) };
+    let mut rules = Rules { follow: Vec::new(), ..setup.spec.suite.rules(&scene.project.config) };
     if inquiry.actor.is_some() {
         // A person asked about this very change, whatever its kind.
         rules.counted = Difference::ALL.to_vec();

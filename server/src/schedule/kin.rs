@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use opwatch_model::Commit;
-use opwatch_model::findings::relation::Patch;
-use opwatch_model::findings::relation::relate;
+use opwatch_model::findings::relation::{Patch, relate};
 
 use super::Scene;
 use crate::store::regressions::Regression;

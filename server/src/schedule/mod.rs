@@ -10,15 +10,16 @@ mod newcomers;
 mod record;
 mod routine;
 
-use opwatch_model::isa::instruction;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use opwatch_model::results::history::History;
-use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
+use opwatch_corpus::SuiteExt;
 use opwatch_model::findings::regression::Finding;
+use opwatch_model::isa::instruction;
+use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
+use opwatch_model::results::history::History;
 use opwatch_model::{CaseSet, Commit, Graph};
 
 use crate::store::jobs::{Purpose, Queued, Wanted};
@@ -85,7 +86,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
         let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
         let history = derive::history(&scene, db, setup, memory.derived.entry(setup.id).or_default()).await?;
         wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
-        tracks.push((setup, project.config.rules(suite), history));
+        tracks.push((setup, suite.rules(&project.config), history));
     }
     wanted.extend(gates::judge(&scene, db, &tracks).await?);
     memory.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
@@ -201,8 +202,7 @@ impl<'a> Scene<'a> {
         let cases_of = |opcodes: &[String]| -> CaseSet {
             let named = |name: &str| {
                 opcodes.iter().any(|opcode| {
-                    opcode.eq_ignore_ascii_case(name)
-                        || opcode.eq_ignore_ascii_case(instruction::family(name))
+                    opcode.eq_ignore_ascii_case(name) || opcode.eq_ignore_ascii_case(instruction::family(name))
                 })
             };
             catalog.series.iter().filter(|series| named(&series.opcode)).flat_map(|series| &series.cases).collect()

@@ -6,8 +6,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use opwatch_model::results::history::History;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::plan::{MOST_NEWCOMERS, Rules, Task};
+use opwatch_model::results::history::History;
 use opwatch_model::{CaseId, Cell, Commit};
 
 use super::Scene;

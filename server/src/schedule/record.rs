@@ -4,15 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use opwatch_model::CaseSet;
-use opwatch_model::results::history::History;
+use opwatch_model::base::text::{short, some_of};
+use opwatch_model::findings::regression::{Extent, Finding, Identity, State, reconcile};
 use opwatch_model::plan::Stage;
-use opwatch_model::findings::regression::Extent;
-use opwatch_model::findings::regression::Finding;
-use opwatch_model::findings::regression::Identity;
-use opwatch_model::findings::regression::State;
-use opwatch_model::findings::regression::reconcile;
-use opwatch_model::base::text::short;
-use opwatch_model::base::text::some_of;
+use opwatch_model::results::history::History;
 
 use super::Scene;
 use crate::store::regressions::{Found, Part, Regression};

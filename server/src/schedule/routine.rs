@@ -1,10 +1,11 @@
 //! The commits that are tested whether or not anything changed: heads, releases and backfill.
 
 use anyhow::Result;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::config::Backfill;
-use opwatch_model::results::history::History;
 use opwatch_model::plan::Task;
+use opwatch_model::results::history::History;
 
 use super::{Memory, Scene};
 use crate::store::jobs::{Purpose, Wanted};

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
-use opwatch_model::protocol::Selection;
-use opwatch_model::protocol::TEXT_BYTES;
+use opwatch_model::base::text::{clip, printable};
+use opwatch_model::protocol::{Selection, TEXT_BYTES};
 use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Commit, Kind, Verdict};
 use serde::Serialize;
 

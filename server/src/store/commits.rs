@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use opwatch_git::CommitInfo;
 use opwatch_model::Commit;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, printable};
 use serde::Serialize;
 
 use super::{Db, signed, unsigned};

@@ -4,11 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::results::coverage::Inventory;
-use opwatch_model::results::coverage::Row;
-use opwatch_model::results::coverage::Tried;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, printable};
+use opwatch_model::results::coverage::{Inventory, Row, Tried};
 use opwatch_model::{Commit, digest_hex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
+use opwatch_model::base::text::{clip, printable};
 use sqlx::types::Json;
 
 use super::Db;

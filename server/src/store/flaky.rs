@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use opwatch_model::results::history::Ruling;
-use opwatch_model::results::history::Rulings;
-use opwatch_model::results::history::overrule;
+use opwatch_model::results::history::{Ruling, Rulings, overrule};
 use opwatch_model::{CaseId, Cell, Commit, Shift};
 
 use super::{Db, signed};

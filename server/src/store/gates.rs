@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::findings::gate::GateState;
-use opwatch_model::findings::gate::Judgement;
-use opwatch_model::findings::gate::Override;
+use opwatch_model::findings::gate::{GateState, Judgement, Override};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
 

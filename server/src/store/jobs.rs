@@ -4,11 +4,9 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::Task;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::LEASE_SECONDS;
+use opwatch_model::protocol::{Hello, LEASE_SECONDS};
 use opwatch_model::results::shard::Shard;
 use serde::Serialize;
 use sqlx::types::Json;

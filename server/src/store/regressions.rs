@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
 use opwatch_model::plan::Stage;
-use opwatch_model::findings::regression::State;
-use opwatch_model::findings::regression::Triage;
 use opwatch_model::{CaseSet, Commit, Difference};
 
 use super::{Db, pack_set, signed, unsigned};

@@ -5,9 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::text::{clip, printable};
 use opwatch_model::findings::gate::Judgement;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
 
 use super::Db;
 use crate::forge::event::{Notice, Phase};

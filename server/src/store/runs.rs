@@ -2,13 +2,10 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::results::history::Trial;
+use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::Task;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
-use opwatch_model::protocol::Ending;
-use opwatch_model::protocol::LOG_BYTES;
-use opwatch_model::protocol::Report;
+use opwatch_model::protocol::{Ending, LOG_BYTES, Report};
+use opwatch_model::results::history::Trial;
 use opwatch_model::results::shard::Shard;
 use opwatch_model::{Cell, Commit};
 use serde::Serialize;

@@ -1,8 +1,8 @@
 //! What people and the bisector have said about a regression.
 
-use opwatch_model::base::text;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use opwatch_model::base::text;
 use opwatch_model::findings::regression::Triage;
 use serde::Serialize;
 

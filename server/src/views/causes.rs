@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::base::text::count;
+use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::{CaseId, Cell, Difference, Outcome};
 use serde::{Deserialize, Serialize};
 

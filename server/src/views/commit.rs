@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::plan::Stage;
 use serde::Serialize;

@@ -1,11 +1,11 @@
 //! How two commits, or two variants, differ.
 
-use opwatch_model::base::text;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use opwatch_model::results::history::overrule;
+use opwatch_model::base::text;
 use opwatch_model::isa::instruction::identity;
+use opwatch_model::results::history::overrule;
 use opwatch_model::{CaseId, Cell, Change, Commit, Difference, Shift};
 use serde::Serialize;
 

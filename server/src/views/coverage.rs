@@ -1,8 +1,7 @@
 //! Coverage: each variant's totals, the items that lack a case, and the trend.
 
 use anyhow::{Result, ensure};
-use opwatch_model::results::coverage::Level;
-use opwatch_model::results::coverage::Row;
+use opwatch_model::results::coverage::{Level, Row};
 
 use super::opcodes::target;
 use super::{Filter, Missing, Page, Reader, Window, admits};

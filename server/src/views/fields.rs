@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use opwatch_model::Kind;
-use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::encoding::both;
+use opwatch_model::isa::encoding::{Encoding, both};
 use opwatch_model::isa::instruction::family;
 
 use super::case::CaseRow;

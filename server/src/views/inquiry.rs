@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use opwatch_corpus::SuiteExt;
 use opwatch_corpus::analysis::explore::export;
-use opwatch_model::config::{DriverName, Suite};
+use opwatch_model::config::Suite;
+use opwatch_model::findings::inquiry::{Question, answer_of};
 use opwatch_model::results::coverage::Tried;
-use opwatch_model::findings::inquiry::Question;
-use opwatch_model::findings::inquiry::answer_of;
 use opwatch_model::{Case, CaseId, Cell, Commit, Kind, Outcome, Status, Verdict};
 use serde::Serialize;
 
@@ -137,9 +137,8 @@ fn exports(project: &Project, inquiry: &Inquiry) -> (Option<String>, Vec<String>
         Some(Verdict { case, outcome: Outcome::new(Status::Pass, text, ""), locations: Vec::new() })
     };
     let tests: Vec<Verdict> = inquiry.questions.iter().filter_map(test).collect();
-    let asking =
-        project.config.suites.iter().find(|own| own.name == inquiry.suite).and_then(|own| own.asking("", Kind::Decode));
-    let is_llvm = inquiry.kind == Kind::Decode && asking.is_some_and(|suite| suite.driver == Some(DriverName::LlvmMc));
+    let suite = project.config.suites.iter().find(|own| own.name == inquiry.suite);
+    let is_llvm = inquiry.kind == Kind::Decode && suite.is_some_and(export::suits_lit);
     let variants: BTreeSet<&str> = tests.iter().filter(|_| is_llvm).map(|test| &*test.case.variant).collect();
     let table = tests.iter().any(|test| test.case.kind == Kind::Decode).then(|| export::table(&tests));
     (table, variants.into_iter().map(|variant| export::lit(variant, &tests)).collect())

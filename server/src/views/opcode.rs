@@ -1,12 +1,10 @@
 //! One opcode: its history, where it stands under each variant, and its cases.
 
-use opwatch_model::isa::instruction;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
-use opwatch_model::isa::instruction::family;
-use opwatch_model::isa::instruction::form;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::isa::instruction;
+use opwatch_model::isa::instruction::{family, form, parts};
 use opwatch_model::{CaseId, Cell, Change, Commit, Kind};
 use serde::Serialize;
 

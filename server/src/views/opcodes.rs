@@ -1,10 +1,10 @@
 //! The list of a project's opcodes.
 
-use opwatch_model::isa::instruction;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use opwatch_model::Cell;
+use opwatch_model::isa::instruction;
 use serde::Serialize;
 
 use super::{Filter, Page, Reader, Snapshot, Window, admits};

@@ -1,8 +1,9 @@
 //! What runs, what waits and why, and what failed.
 
-use opwatch_model::base::text;
 use anyhow::Result;
 use chrono::Utc;
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::text;
 use serde::Serialize;
 
 use super::{Missing, Page, Reader, Window};

@@ -2,13 +2,10 @@
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
+use opwatch_model::base::text::{count, short, some_of};
+use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
 use opwatch_model::plan::Stage;
-use opwatch_model::findings::regression::State;
-use opwatch_model::findings::regression::Triage;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::short;
-use opwatch_model::base::text::some_of;
 use opwatch_model::{Commit, Difference};
 use serde::Serialize;
 

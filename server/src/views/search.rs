@@ -1,7 +1,7 @@
 //! Search by opcode, instruction text, hex bytes or commit.
 
-use opwatch_model::base::text;
 use anyhow::Result;
+use opwatch_model::base::text;
 use serde::Serialize;
 
 use super::case::{CaseRow, standing};

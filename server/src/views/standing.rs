@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use opwatch_model::findings::gate::lacks_too_many;
-use opwatch_model::findings::regression::State;
-use opwatch_model::findings::regression::Triage;
+use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::count;
+use opwatch_model::findings::gate::lacks_too_many;
+use opwatch_model::findings::regression::{State, Triage};
 
 use crate::store::jobs::Queued;
 use crate::store::projects::Ref;

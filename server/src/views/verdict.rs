@@ -1,14 +1,10 @@
 //! One regression in full: what a maintainer needs to act on it.
 
-use opwatch_model::isa::instruction;
 use std::fmt::Write;
 
 use anyhow::Result;
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::fenced;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::short;
+use opwatch_model::base::text::{clip, count, fenced, printable, short};
+use opwatch_model::isa::instruction;
 use serde::Serialize;
 
 use super::case::{CaseRow, standing};

@@ -1,6 +1,5 @@
 //! Who is asking: a bearer token, a sign-in cookie, or a trusted proxy's header.
 
-use opwatch_model::base::text;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use axum::http::request::Parts;
 use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use opwatch_model::base::text;
 use opwatch_model::protocol::Scope;
 use secrecy::ExposeSecret;
 

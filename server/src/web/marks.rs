@@ -1,9 +1,7 @@
 //! Marking what differs between two texts, and drawing heatmaps and trends.
 
 use opwatch_model::Change;
-use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::encoding::both;
-use opwatch_model::isa::encoding::wrong_bits;
+use opwatch_model::isa::encoding::{Encoding, both, wrong_bits};
 use similar::{ChangeTag, TextDiff};
 
 use crate::store::results::Totals;

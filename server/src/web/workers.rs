@@ -16,18 +16,9 @@ use axum::{Json, Router};
 use futures_util::StreamExt;
 use opwatch_model::Commit;
 use opwatch_model::plan::Task;
-use opwatch_model::protocol::Beside;
-use opwatch_model::protocol::BuildMode;
-use opwatch_model::protocol::Corpus;
-use opwatch_model::protocol::Hello;
-use opwatch_model::protocol::Job;
-use opwatch_model::protocol::LEASE_HEADER;
-use opwatch_model::protocol::PROTOCOL;
-use opwatch_model::protocol::Receipt;
-use opwatch_model::protocol::Release;
-use opwatch_model::protocol::Scope;
-use opwatch_model::protocol::Submodule;
-use opwatch_model::protocol::Work;
+use opwatch_model::protocol::{
+    Beside, BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
+};
 use tempfile::SpooledTempFile;
 use tokio::io::AsyncWriteExt;
 

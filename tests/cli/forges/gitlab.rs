@@ -1,5 +1,6 @@
 //! Merge requests, against a fake GitLab.
 
+use hmac::KeyInit;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;

@@ -6,7 +6,7 @@ mod gitea;
 mod github;
 mod gitlab;
 
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
 use self::fakes::FakeForge;

@@ -1,33 +1,24 @@
 //! Putting generated inputs to one build.
 
-use super::isolate::Input;
-use super::isolate::Question;
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_model::Kind;
-use opwatch_model::config::{DriverName, Suite};
+use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
 
-use super::Build;
-use super::isolate;
-use crate::tool::isolate::Unusable;
-use crate::drivers::fenced;
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::drivers::driver;
+use super::isolate::{Input, Question};
+use super::{Build, isolate};
 use crate::base::row::Row;
-use crate::evaluate::tool::Tool;
-use crate::evaluate::tool::require_program;
-
-/// The most rows in one run of a tool. llvm-mc takes as long to start as to decode several thousand.
-const ROWS: usize = 2500;
-const LLVM_ROWS: usize = 40_000;
+use crate::drivers;
+use crate::evaluate::tool::{Tool, require_program};
+use crate::formats::suite::SuiteExt;
+use crate::formats::{self, table};
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble};
+use crate::tool::isolate::Unusable;
 
 const WITNESSES: usize = 3;
 
@@ -38,6 +29,7 @@ const FENCES: usize = 8;
 pub struct Asker<'a> {
     build: Build<'a>,
     suite: Suite,
+    descriptor: &'static DriverDescriptor,
     driver: Box<dyn Driver>,
     pub jobs: usize,
     /// How many opcodes are shown to crash on one change, before the others are taken to.
@@ -50,10 +42,16 @@ pub struct Asker<'a> {
 
 impl<'a> Asker<'a> {
     pub fn new(build: Build<'a>, variant: &str, jobs: usize) -> Result<Self> {
-        let suite = crate::as_table(&build.request.suite, variant, Kind::Decode)
+        let suite = build
+            .request
+            .suite
+            .asking("", Kind::Decode)
             .context("the suite has no decoder to explore; an `encode` suite may name one in `inverse`")?;
+        let variant = formats::of(&build.request.suite)?.instructions().map_or(variant, |own| (own.variant)(variant));
+        let (descriptor, suite) = (drivers::of(&suite)?, Suite { variant: Some(variant.to_owned()), ..suite });
+        let driver = (descriptor.open)(&suite, Kind::Decode)?;
         let (guilty_changes, slowest) = Default::default();
-        let asker = Self { build, driver: driver(&suite)?, suite, jobs, witnesses: WITNESSES, guilty_changes, slowest };
+        let asker = Self { build, descriptor, driver, suite, jobs, witnesses: WITNESSES, guilty_changes, slowest };
         asker.require(Direction::Decode)?;
         Ok(asker)
     }
@@ -70,18 +68,17 @@ impl<'a> Asker<'a> {
 
     fn batch(&self, direction: Direction) -> Batch<'_> {
         let variant = self.suite.variant.as_deref().unwrap_or_default();
-        Batch { host: self.build.host, direction, variant, rows: &[], timeout: self.suite.timeout() }
+        Batch { host: self.build.host, direction, variant, rows: &[], timeout: table::FORMAT.timeout(&self.suite) }
     }
 
     /// Gets ready to decode, with a fence from among `known`. Gives the answer that every row would
     /// get if the tool fails even with no input.
     pub fn prepare(&mut self, known: &[&[u8]]) -> Result<Option<Answer>> {
-        let tried = if fenced::needed(&self.suite) { FENCES } else { 0 };
-        let mut candidates: Vec<_> = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(tried).collect();
+        let mut candidates: Vec<_> = known.iter().step_by(known.len().div_ceil(FENCES).max(1)).take(FENCES).collect();
         // A long instruction is not found inside a row that decodes to several.
         candidates.sort_by_key(|bytes| std::cmp::Reverse(bytes.len()));
         let empty = self.batch(Direction::Decode);
-        let mut fences = candidates.iter().map(|bytes| fenced::get_to_know(&self.suite, empty, bytes));
+        let mut fences = candidates.iter().filter_map(|bytes| Some(self.descriptor.fence?(&self.suite, empty, bytes)));
         let mut fence = fences.next().transpose()?.flatten();
         if fence.is_none() {
             match self.driver.ask(empty) {
@@ -97,7 +94,7 @@ impl<'a> Asker<'a> {
             }
         }
         if let Some(fence) = fence {
-            self.driver = fenced::fenced(&self.suite, fence)?;
+            self.driver = fence;
         }
         Ok(None)
     }
@@ -105,9 +102,9 @@ impl<'a> Asker<'a> {
     /// Decodes bytes, or encodes text. A question that was given up has no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<Vec<Option<Answer>>> {
         let plan = isolate::Plan {
-            rows: if self.suite.driver == Some(DriverName::LlvmMc) { LLVM_ROWS } else { ROWS },
-            // That driver runs a batch's rows side by side itself.
-            jobs: if self.suite.driver == Some(DriverName::Exec) { 1 } else { self.jobs },
+            rows: self.descriptor.explored_rows,
+            // Such a driver runs a batch's rows side by side itself.
+            jobs: if self.descriptor.process_per_row { 1 } else { self.jobs },
             witnesses: self.witnesses,
         };
         let run = |rows: &[usize], retry| self.run(rows.iter().map(|&at| questions[at].input), retry);

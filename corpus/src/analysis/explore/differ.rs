@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::identity;
-use opwatch_model::isa::instruction::opcode;
 use opwatch_model::base::text::count;
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::{identity, opcode};
 use opwatch_model::{Case, Difference, Kind, Outcome, Verdict};
 
 use super::ask::Asker;
-use super::isolate::Input;
-use super::isolate::Question;
+use super::isolate::{Input, Question};
 use super::{Build, Exploration, Probe};
-use crate::tool::driver::Answer;
 use crate::base::row::Row;
 use crate::evaluate::tool::show;
+use crate::tool::driver::Answer;
 
 /// In how many opcodes a crash on one value of one field is reported.
 const WITNESSES: usize = 12;

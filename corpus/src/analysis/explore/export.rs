@@ -1,15 +1,18 @@
 //! Findings as tests to commit. Each expects what the good build did.
 
-use crate::base::pattern;
 use std::sync::LazyLock;
 
+use opwatch_model::config::Suite;
 use opwatch_model::{Kind, Verdict};
 use regex::Regex;
 
+use crate::base::pattern::regex;
+use crate::drivers::llvm;
 use crate::drivers::llvm::Target;
+use crate::formats::suite::SuiteExt;
 
 /// What FileCheck would read as a pattern, and lit or FileCheck as a directive.
-static SPECIAL: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\{\{|\[\[|[A-Z]:"));
+static SPECIAL: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{|\[\[|[A-Z]:"));
 
 /// A table with a row for each `decode` case.
 pub fn table<'a>(cases: impl IntoIterator<Item = &'a Verdict>) -> String {
@@ -53,4 +56,9 @@ pub fn lit<'a>(variant: &str, cases: impl IntoIterator<Item = &'a Verdict>) -> S
         (rejects, format!("{run} 2>&1 >/dev/null | FileCheck --check-prefix=INVALID %s\n")),
     ];
     runs.into_iter().filter_map(|(wanted, line)| wanted.then_some(line)).chain([body]).collect()
+}
+
+/// Whether a suite's findings can be written as lit tests, which run llvm-mc.
+pub fn suits_lit(suite: &Suite) -> bool {
+    suite.asking("", Kind::Decode).is_some_and(|own| own.driver.as_deref() == Some(llvm::DRIVER.name))
 }

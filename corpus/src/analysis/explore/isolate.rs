@@ -4,13 +4,12 @@
 //! examples are enough. So a change that has crashed one instruction is kept out of later batches
 //! and tried on only a few others, and a group that has given its examples is not searched further.
 
-use anyhow::Context;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::tool::driver::Answer;
 use crate::base::parallel::parallel;
+use crate::tool::driver::Answer;
 
 /// How many guilty rows of one group are isolated. Fewer where the group is a whole opcode.
 const SWEEP_EXAMPLES: usize = 6;
@@ -179,7 +178,6 @@ mod tests {
 
     use proptest::prelude::*;
 
-    use super::super::ask::Input;
     use super::*;
 
     const VALUES: usize = 50;

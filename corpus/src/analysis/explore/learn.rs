@@ -1,15 +1,13 @@
 //! Learning which bits of an instruction drive which operand, by flipping them.
 
-use super::survey::Sample;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
-use opwatch_model::Location;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::fields::Field;
 use opwatch_model::isa::instruction::parts;
 
-use super::survey::{Survey, change};
+use super::survey::{Sample, Survey, change};
 use super::words::{Effect, Part, Words, mnemonic};
 
 /// How many more forms of each mnemonic are learned in each round. The early rounds are narrow,

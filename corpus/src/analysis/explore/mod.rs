@@ -9,6 +9,7 @@ pub mod export;
 mod isolate;
 mod learn;
 mod seeds;
+mod stages;
 mod survey;
 mod sweep;
 mod words;
@@ -16,21 +17,17 @@ mod words;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use opwatch_model::config::DriverName;
+use opwatch_model::base::text::{count, thousands};
 use opwatch_model::isa::fields::Fields;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::thousands;
 use opwatch_model::{Location, Verdict};
 use serde::{Deserialize, Serialize};
 
 pub use self::differ::Finding;
 use self::survey::Survey;
-use crate::base::files;
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
-use crate::base::request::Request;
-use crate::base::request::Summary;
+use crate::base::request::{Request, Summary};
 
 /// The largest budget.
 pub const MOST_PROBES: usize = 20_000_000;
@@ -147,7 +144,7 @@ impl Tally {
 
 /// Each survey's part of the budget, by the number of its mnemonics.
 fn shares(request: &Request, surveys: &[Survey], budget: Option<usize>) -> Vec<usize> {
-    let alone = request.suite.driver == Some(DriverName::Exec);
+    let alone = crate::drivers::of(&request.suite).is_ok_and(|driver| driver.process_per_row);
     let each = if alone { USUAL_PER_MNEMONIC_ALONE } else { USUAL_PER_MNEMONIC };
     let wanted: Vec<usize> = surveys.iter().map(|survey| USUAL_PER_VARIANT.min(each * survey.mnemonics())).collect();
     let sum: usize = wanted.iter().sum();
@@ -183,7 +180,7 @@ fn each_variant<T: Send>(
         let done = parallel(together, &turns, |(survey, share)| {
             let survey = survey.lock().ok().and_then(|mut survey| survey.take()).expect("each has one turn");
             (options.progress)(survey.variant());
-            let (exploration, tally) = survey.explore(options.seed, *share, within)?;
+            let (exploration, tally) = stages::explore(survey, options.seed, *share, within)?;
             anyhow::Ok((finish(exploration, within)?, tally))
         });
         for one in done {

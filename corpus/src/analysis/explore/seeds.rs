@@ -1,34 +1,29 @@
 //! A corpus's own encodings, from which each variant's exploration starts.
 
-use crate::evaluate::tool;
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use opwatch_model::Location;
-use opwatch_model::config::Format;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::parts;
 
 use super::Build;
 use super::ask::Asker;
-use super::isolate::Input;
-use super::isolate::Question;
+use super::isolate::{Input, Question};
 use super::survey::Survey;
-use crate::tool::driver::Answer;
 use crate::base::files::File;
-use crate::base::row::Row;
 use crate::base::parallel::parallel;
 use crate::base::request::Summary;
+use crate::base::row::Row;
+use crate::evaluate::tool;
 use crate::formats;
-use crate::evaluate::judge;
-use crate::formats::lit;
+use crate::tool::driver::Answer;
 
 /// A survey of each variant under which the build decodes something of the corpus.
 pub fn survey<'a>(build: Build<'a>, files: &[File], summary: &mut Summary) -> Result<Vec<Survey<'a>>> {
-    let rows = match build.request.suite.format {
-        Format::Lit => lit::rows::read(build.request, files, build.host, summary)?,
-        format if format.says_how_it_runs() => bail!("files of format `{format}` hold no encodings to explore"),
-        _ => formats::rows::read_files(&build.request.suite, files)?,
+    let rows = match formats::of(&build.request.suite)?.instructions() {
+        Some(own) => (own.rows)(build.request, files, build.host, summary)?,
+        None => formats::rows::read_files(&build.request.suite, files)?,
     };
     let mut variants: BTreeMap<&str, Vec<&(Location, Row)>> = BTreeMap::new();
     rows.iter().for_each(|placed| variants.entry(&placed.1.variant).or_default().push(placed));

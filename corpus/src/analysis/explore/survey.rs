@@ -1,4 +1,4 @@
-//! The exploration of one variant: what is asked in which order, and what has been answered.
+//! The exploration of one variant: what has been asked, and what has been answered.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,15 +7,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use opwatch_model::Location;
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::fields::Layout;
 use opwatch_model::isa::instruction::opcode;
 
 use super::ask::Asker;
-use super::isolate::Input;
-use super::isolate::Question;
-use super::learn;
-use super::learn::Base;
-use super::sweep::{self, Priority};
+use super::isolate::{Input, Question};
 use super::words::{mnemonic, statements};
 use super::{Exploration, Origin, Probe, Tally};
 use crate::tool::driver::Answer;
@@ -24,23 +19,23 @@ use crate::tool::driver::Answer;
 const LONGEST_BYTES: usize = 32;
 
 pub struct Survey<'a> {
-    asker: Asker<'a>,
-    variant: Arc<str>,
-    origins: Vec<Origin>,
+    pub asker: Asker<'a>,
+    pub variant: Arc<str>,
+    pub origins: Vec<Origin>,
     /// For each origin, how many instructions its probes may decode to. More are no longer one encoding.
     statements: Vec<usize>,
-    probes: Vec<Probe>,
+    pub probes: Vec<Probe>,
     /// Each encoding that was queued, by its hash, with its place among the probes if it has one.
     known: HashMap<u64, Option<usize>>,
     queued: Vec<Probe>,
     /// The corpus's instructions that can be varied.
-    samples: Vec<Sample>,
+    pub samples: Vec<Sample>,
     /// How many generated encodings may have been queued by the end of this stage.
-    limit: usize,
-    tally: Tally,
+    pub limit: usize,
+    pub tally: Tally,
 }
 
-fn hash(bytes: &[u8]) -> u64 {
+pub fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
     hasher.finish()
@@ -163,47 +158,6 @@ impl<'a> Survey<'a> {
     /// What an encoding decoded to.
     pub fn text(&self, encoding: &Encoding) -> Option<&str> {
         self.probes[(*self.known.get(&hash(&encoding.bytes))?)?].text.as_deref()
-    }
-
-    /// Spends the budget: first on the corpus's own forms, then on those a bit away from them, and
-    /// last on the corpus's widest fields and on pairs of fields.
-    pub fn explore(mut self, seed: u64, budget: usize, jobs: usize) -> Result<(Exploration, Tally)> {
-        let mut random = fastrand::Rng::with_seed(seed ^ hash(self.variant.as_bytes()));
-        let (samples, mut bases) = (std::mem::take(&mut self.samples), Vec::new());
-        self.asker.jobs = jobs;
-        self.limit = budget / 2;
-        learn::learn(&mut self, samples, &mut bases, &mut random)?;
-
-        self.limit = budget;
-        let mut seen = HashSet::new();
-        let sweeps = sweep::plan(&bases, &mut seen, &mut random);
-        let (first, later) = sweeps.split_at(sweeps.partition_point(|sweep| sweep.priority <= Priority::Second));
-        self.tally.unswept = sweep::run(&mut self, &bases, first, &mut random)?;
-
-        let (own, part) = (bases.len(), self.left() / 3);
-        self.limit = self.tally.generated + part / 4;
-        let neighbours = learn::neighbours(&self, &bases);
-        learn::learn(&mut self, neighbours, &mut bases, &mut random)?;
-        self.limit += part - part / 4;
-        let nearby = sweep::plan(&bases[own..], &mut seen, &mut random);
-        let nearby = &nearby[..nearby.partition_point(|sweep| sweep.priority <= Priority::Second)];
-        sweep::run(&mut self, &bases[own..], nearby, &mut random)?;
-
-        self.limit = budget;
-        sweep::run(&mut self, &bases, later, &mut random)?;
-        Ok(self.finish(bases))
-    }
-
-    fn finish(self, bases: Vec<Base>) -> (Exploration, Tally) {
-        let mut exploration = Exploration { probes: self.probes, origins: self.origins, ..Exploration::default() };
-        let layouts = exploration.fields.0.entry(self.variant.to_string()).or_default();
-        for Base { sample, fields, .. } in bases {
-            let fields = fields.iter().map(|field| field.described()).collect();
-            let of_opcode = layouts.entry(opcode(&sample.text)).or_default();
-            of_opcode.push(Layout { asm: sample.text, bytes: sample.encoding.bytes, fields });
-        }
-        let tally = Tally { variants: 1, opcodes: layouts.len(), ..self.tally };
-        (exploration, tally)
     }
 }
 

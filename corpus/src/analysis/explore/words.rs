@@ -1,22 +1,19 @@
 //! How one decoding differs from another, with no knowledge of the instruction set.
 
-use crate::base::pattern;
 use std::sync::LazyLock;
 
-use opwatch_model::isa::instruction::form;
-use opwatch_model::isa::instruction::is_prefix;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::isa::instruction::{form, is_prefix, parts};
 use regex::Regex;
+
+use crate::base::pattern::regex;
 
 /// A mnemonic whose first operand is its destination and whose others are its sources, and what
 /// says that it has a second destination or works on memory after all.
 static ARITHMETIC: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::regex(
-        r"(?i)(^|[_.])[fisuv]{0,2}(add|sub|mul|div|fma|mad|mac|min|max|and|or|xor|eor|dot)[a-z0-9]{0,4}($|[_.])",
-    )
+    regex(r"(?i)(^|[_.])[fisuv]{0,2}(add|sub|mul|div|fma|mad|mac|min|max|and|or|xor|eor|dot)[a-z0-9]{0,4}($|[_.])")
 });
 static IRREGULAR: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"atomic|^ds_|_co_|_scale|_[iu]64_[iu]32|^v_(addc|subb)|%|(^|[ ,])\[|\([a-z]"));
+    LazyLock::new(|| regex(r"atomic|^ds_|_co_|_scale|_[iu]64_[iu]32|^v_(addc|subb)|%|(^|[ ,])\[|\([a-z]"));
 
 const ORDINALS: [&str; 8] = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"];
 

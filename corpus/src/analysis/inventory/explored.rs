@@ -2,17 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwatch_model::results::coverage::Condition;
-use opwatch_model::results::coverage::Inventory;
-use opwatch_model::results::coverage::Item;
-use opwatch_model::results::coverage::Level;
-use opwatch_model::results::coverage::keywords;
-use opwatch_model::isa::instruction::family;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::isa::instruction::{family, parts};
+use opwatch_model::results::coverage::{Condition, Inventory, Item, Level, keywords};
 
 use super::MOST_ITEMS;
-use crate::analysis::explore::Exploration;
-use crate::analysis::explore::Probe;
+use crate::analysis::explore::{Exploration, Probe};
 
 /// A word that this many opcodes take, and over half of all, is a register or a constant.
 const COMMON: usize = 8;

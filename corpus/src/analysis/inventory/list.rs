@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use opwatch_model::results::coverage::Condition;
-use opwatch_model::results::coverage::Inventory;
-use opwatch_model::results::coverage::Item;
-use opwatch_model::results::coverage::Level;
-use opwatch_model::isa::instruction::parts;
 use opwatch_model::base::text::clip;
+use opwatch_model::isa::instruction::parts;
+use opwatch_model::results::coverage::{Condition, Inventory, Item, Level};
 
 use crate::base::row::Fault;
 

@@ -4,20 +4,16 @@ mod explored;
 mod list;
 mod tblgen;
 
-use crate::base::scrub;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use opwatch_model::results::coverage::InventoryFormat;
 use opwatch_model::config::Suite;
-use opwatch_model::results::coverage::Inventory;
+use opwatch_model::results::coverage::{Inventory, InventoryFormat};
 
 pub use self::explored::of_exploration;
+use crate::base::host::{Call, Exit, Host};
 use crate::base::row::Fault;
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Host;
-use crate::base::files;
+use crate::base::{files, scrub};
 
 /// The most opcodes, flags and forms in one inventory.
 const MOST_ITEMS: usize = 200_000;
@@ -43,11 +39,6 @@ pub fn of_command(command: &str, format: InventoryFormat, suite: &Suite, host: &
     let env = vec![("OPWATCH_OUTPUT".to_owned(), output.path().to_string_lossy().into_owned())];
     let finished = host.run(Call { env, ..call })?;
     host.log(&finished.err());
-    ensure!(
-        finished.exit == Exit::Code(0),
-        "the command failed ({}): {}",
-        finished.exit,
-        scrub::gist(&finished.err())
-    );
+    ensure!(finished.exit == Exit::Code(0), "the command failed ({}): {}", finished.exit, scrub::gist(&finished.err()));
     read(output.path(), "its output", format)
 }

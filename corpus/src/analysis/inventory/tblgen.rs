@@ -1,20 +1,17 @@
 //! Format `tblgen`: the records that `llvm-tblgen --dump-json` prints. A dump can take gigabytes, so
 //! it is read one record at a time.
 
-use crate::base::pattern;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufReader, Read};
 use std::sync::LazyLock;
 
-use opwatch_model::results::coverage::Condition;
-use opwatch_model::results::coverage::Feature;
-use opwatch_model::results::coverage::Inventory;
-use opwatch_model::results::coverage::Item;
+use opwatch_model::results::coverage::{Condition, Feature, Inventory, Item};
 use regex::Regex;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer as _};
 use serde_json::Value;
 
+use crate::base::pattern::regex;
 use crate::base::row::Fault;
 
 /// The fields that matter. Other classes use the same names for values of other types.
@@ -57,7 +54,7 @@ fn condition(value: &Value) -> Option<Condition> {
 
 /// An `AsmString` in its first dialect, with `*` for each operand.
 fn example(asm: &str) -> String {
-    static OPERAND: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\$\$|(\$\{[^}]*\}|\$\w+)+"));
+    static OPERAND: LazyLock<Regex> = LazyLock::new(|| regex(r"\$\$|(\$\{[^}]*\}|\$\w+)+"));
     let asm = OPERAND.replace_all(asm, |found: &regex::Captures| if &found[0] == "$$" { "$" } else { "*" });
     // Each open `{first|second}` says whether it is past its first part.
     let (mut text, mut open, mut chars) = (String::new(), Vec::new(), asm.chars());

@@ -1,14 +1,14 @@
 //! What llvm-mc says of the lines that it rejects.
 
-
-use crate::base::pattern;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
+
 use opwatch_model::isa::instruction::normalise;
 use regex::Regex;
 
-static DIAGNOSTIC: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"^(?:[^:]|:[^0-9])*:(\d+):\d+: (error|warning|note)?"));
+use crate::base::pattern::regex;
+
+static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:[^:]|:[^0-9])*:(\d+):\d+: (error|warning|note)?"));
 
 /// The source line that a diagnostic names, and the diagnostic from its column on.
 pub fn diagnostic(line: &str) -> Option<(u32, &str)> {

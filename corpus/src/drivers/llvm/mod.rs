@@ -1,22 +1,27 @@
 //! Driver `llvm-mc`.
 
-use crate::base::host::Finished;
+pub mod diagnostics;
+mod fenced;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::normalise;
-use opwatch_model::isa::instruction::without_comment;
+use opwatch_model::isa::instruction::{normalise, without_comment};
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
-use crate::tool::driver::bytes_of;
-use crate::tool::driver::ended;
-use crate::base::host::Exit;
 use self::diagnostics::rejections;
+use crate::base::host::{Exit, Finished};
+use crate::tool::descriptor::DriverDescriptor;
+use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended};
+
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    one_command: true,
+    checks_variants: true,
+    // It takes as long to start as to decode several thousand rows.
+    explored_rows: 40_000,
+    fence: Some(fenced::open),
+    ..DriverDescriptor::new("llvm-mc", |suite, _| Ok(Box::new(Llvm::new(suite.command.as_deref()))))
+};
 
 /// Flags that change neither what is tested nor the answers.
 const IMMATERIAL: [&str; 8] =

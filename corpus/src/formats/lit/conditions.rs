@@ -1,6 +1,5 @@
 //! Features, the expressions over them, and what `lit.local.cfg` files say.
 
-use crate::base::pattern;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -8,14 +7,13 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Host;
+use crate::base::host::{Call, Exit, Host};
+use crate::base::pattern::regex;
 
 const MAX_NESTING: usize = 64;
 const EXPRESSION_BYTES: usize = 2 << 10;
 
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"&&|\|\||[!()]|(?:[-+=._a-zA-Z0-9]|\{\{.+?\}\})+|\S"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r"&&|\|\||[!()]|(?:[-+=._a-zA-Z0-9]|\{\{.+?\}\})+|\S"));
 
 /// Judges an expression of features, `!`, `&&`, `||` and brackets.
 pub fn holds(expression: &str, has: &dyn Fn(&str) -> bool) -> Result<bool, String> {
@@ -75,10 +73,10 @@ pub struct Local {
 }
 
 static TARGET_TEST: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::regex(r#"(not\s+)?["']([\w-]+)["']\s+(not\s+)?in\s+config\.(?:root\.)?(targets|available_features)"#)
+    regex(r#"(not\s+)?["']([\w-]+)["']\s+(not\s+)?in\s+config\.(?:root\.)?(targets|available_features)"#)
 });
 static SUBSTITUTION: LazyLock<Regex> = LazyLock::new(|| {
-    pattern::regex(r#"substitutions\.append\(\s*\(\s*["'](%[^"']+)["']\s*,\s*(?:"([^"]*)"|'([^']*)')\s*,?\s*\)"#)
+    regex(r#"substitutions\.append\(\s*\(\s*["'](%[^"']+)["']\s*,\s*(?:"([^"]*)"|'([^']*)')\s*,?\s*\)"#)
 });
 
 impl<'a> Features<'a> {

@@ -7,10 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::shell::{Destination, Expect, Stage};
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Finished;
-use crate::base::host::Host;
+use crate::base::host::{Call, Exit, Finished, Host};
 
 /// LLVM's helpers, which are not under test. Debian installs them as `FileCheck-22` and so on.
 const UTILITIES: [&str; 3] = ["FileCheck", "count", "split-file"];

@@ -1,14 +1,13 @@
 //! Saying what kind of difference a lit case shows, and doubting expectations, by round trips.
 
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::identity;
-use opwatch_model::isa::instruction::without_comment;
+use opwatch_model::isa::instruction::{identity, without_comment};
 use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 
 use super::split::{Split, Subject};
-use crate::evaluate::tool::Tool;
 use crate::evaluate::explain::explain;
 use crate::evaluate::suspect;
+use crate::evaluate::tool::Tool;
 
 /// The bytes of each `[0x01,0x02]` in some lines, joined.
 fn bytes_in(text: &str) -> Option<Vec<u8>> {

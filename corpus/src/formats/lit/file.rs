@@ -1,7 +1,5 @@
 //! One test file: planning its RUN lines, running them, and collecting its verdicts.
 
-use crate::tool::driver::CouldNotRun;
-use crate::evaluate::xfail;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -19,13 +17,15 @@ use super::shell::{self, Expect, Pipeline, Then};
 use super::source::{self, Source};
 use super::split::{Judged, Split, UNNAMED};
 use super::{Context, Tally, explain};
-use crate::tool::isolate::Unusable;
-use crate::drivers::llvm::{Llvm, Target};
 use crate::base::files::File;
-use crate::base::row::Fault;
 use crate::base::host::Exit;
-use crate::evaluate::tool::Tool;
+use crate::base::row::Fault;
 use crate::base::scrub::gist;
+use crate::drivers::llvm::{Llvm, Target};
+use crate::evaluate::tool::Tool;
+use crate::evaluate::xfail;
+use crate::tool::driver::CouldNotRun;
+use crate::tool::isolate::Unusable;
 
 /// The opcode of cases that are whole tests.
 const WHOLE: &str = "(whole test)";
@@ -225,8 +225,12 @@ pub fn run(context: &Context, file: &File) -> Result<(Vec<Verdict>, Tally)> {
     }
 
     let scratch = tempfile::tempdir()?;
-    let mut shell =
-        Shell::new(host, context.request.suite.timeout(), &std::path::absolute(&file.path)?, scratch.path());
+    let mut shell = Shell::new(
+        host,
+        super::FORMAT.timeout(&context.request.suite),
+        &std::path::absolute(&file.path)?,
+        scratch.path(),
+    );
     let mut ended: HashMap<Place, Ended> = HashMap::new();
     let mut skipping = false;
     for (at, pipeline) in pipelines.iter().enumerate() {

@@ -17,24 +17,45 @@ pub mod shell;
 pub mod source;
 mod split;
 
-use crate::evaluate::selection;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::thousands;
-use opwatch_model::{Status, Verdict};
+use opwatch_model::base::text::{count, thousands};
+use opwatch_model::{Kind, Status, Verdict};
 
 use self::conditions::Features;
-pub use self::explain::question;
+use super::descriptor::{FormatDescriptor, Instructions, Method, Scripts};
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::parallel::until_error;
-use crate::base::request::Request;
-use crate::base::request::Sink;
-use crate::base::request::Summary;
+use crate::base::request::{Request, Sink, Summary};
+use crate::drivers::llvm;
+use crate::evaluate::selection;
+
+pub const FORMAT: FormatDescriptor = FormatDescriptor {
+    name: "lit",
+    reads: |file| {
+        ["s", "txt", "ll", "test", "c", "mir", "yaml"].contains(&file.extension)
+            && !file.path.iter().any(|part| part == "Inputs")
+            && !["readme", "license", "cmakelists"].contains(&file.stem)
+    },
+    options: &["substitutions", "features"],
+    method: Method::Scripts(Scripts {
+        run,
+        instructions: Some(Instructions {
+            driver: &llvm::DRIVER,
+            // The variant of a pipeline goes on to name its later stages.
+            variant: |variant| variant.split(" | ").next().unwrap_or(variant),
+            rows: rows::read,
+            failure: |case, outcome| {
+                let of_bytes = case.kind == Kind::Roundtrip && hex::decode(&case.input).is_ok();
+                explain::question(case, outcome, case.kind == Kind::Decode || of_bytes)
+            },
+        }),
+    }),
+};
 
 struct Context<'a> {
     request: &'a Request,

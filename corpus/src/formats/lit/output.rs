@@ -1,13 +1,8 @@
 //! A tool's output by lines, and the diagnostics in it.
 
-use crate::drivers::llvm::diagnostics::diagnostic;
-use crate::base::pattern;
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use opwatch_model::isa::instruction::normalise;
-use regex::Regex;
+use crate::drivers::llvm::diagnostics::diagnostic;
 
 pub struct Output<'a> {
     pub text: &'a [u8],

@@ -8,11 +8,11 @@ use anyhow::Result;
 use opwatch_model::{Difference, Kind, Outcome};
 
 use super::exec::{Ended, Shell};
-use crate::drivers::llvm::diagnostics::rejections;
 use super::shell::Stage;
 use super::split::{Judged, NO_OUTPUT, Split};
 use crate::base::host::Exit;
 use crate::base::scrub::gist;
+use crate::drivers::llvm::diagnostics::rejections;
 
 /// How many lines of one RUN line are singled out for crashing, and for hanging.
 const MAX_CRASHES: usize = 32;

@@ -9,14 +9,12 @@ use opwatch_model::isa::encoding::Encoding;
 use super::conditions::Features;
 use super::script::Standing;
 use super::{Context, file, source};
-use crate::drivers::llvm::Target;
 use crate::base::files::File;
-use crate::base::row::Fault;
-use crate::base::row::Row;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
-use crate::base::request::Request;
-use crate::base::request::Summary;
+use crate::base::request::{Request, Summary};
+use crate::base::row::{Fault, Row};
+use crate::drivers::llvm::Target;
 
 /// Each row has its bytes or its text. A file that can't be read is one of the summary's problems.
 pub fn read(request: &Request, files: &[File], host: &dyn Host, summary: &mut Summary) -> Result<Vec<(Location, Row)>> {

@@ -1,11 +1,11 @@
 //! A test file's own directives: RUN, REQUIRES, UNSUPPORTED, XFAIL and DEFINE.
 
-use crate::base::pattern;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::conditions::holds;
+use crate::base::pattern::regex;
 use crate::base::row::Fault;
 
 /// The longest directive, with its continuations and substitutions.
@@ -28,10 +28,9 @@ const BUILT_IN: [(&str, &str); 9] = [
 ];
 
 static DIRECTIVE: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"(RUN:|XFAIL:|REQUIRES:|UNSUPPORTED:|REDEFINE:|DEFINE:|END\.)(.*)"));
-static CONDITIONAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"%if ([^%]*)%\{(.*?)%\}(?:\s*%else\s*%\{(.*?)%\})?"));
-static LINE: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"%\(line *(?:([+-]) *(\d+))?\)"));
+    LazyLock::new(|| regex(r"(RUN:|XFAIL:|REQUIRES:|UNSUPPORTED:|REDEFINE:|DEFINE:|END\.)(.*)"));
+static CONDITIONAL: LazyLock<Regex> = LazyLock::new(|| regex(r"%if ([^%]*)%\{(.*?)%\}(?:\s*%else\s*%\{(.*?)%\})?"));
+static LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"%\(line *(?:([+-]) *(\d+))?\)"));
 
 /// Whether lit runs a file, and what it expects of it.
 #[derive(Clone, Debug, PartialEq)]

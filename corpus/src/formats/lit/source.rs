@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::normalise;
-use opwatch_model::isa::instruction::parts;
+use opwatch_model::isa::instruction::{normalise, parts};
 
 pub struct Statement {
     pub line: u32,

@@ -1,11 +1,9 @@
 //! One FileCheck of a RUN line, as a case for each instruction.
 
-use crate::base::pattern;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use opwatch_model::isa::instruction::normalise;
-use opwatch_model::isa::instruction::opcode;
+use opwatch_model::isa::instruction::{normalise, opcode};
 use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 use regex::Regex;
 
@@ -14,8 +12,9 @@ use super::chain::Chain;
 use super::filecheck::{Check, Checks, Rule};
 use super::output::Output;
 use super::source::{self, Source};
+use crate::base::pattern::regex;
 
-static LINE: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\[\[#? *@LINE[^\]]*\]\]"));
+static LINE: LazyLock<Regex> = LazyLock::new(|| regex(r"\[\[#? *@LINE[^\]]*\]\]"));
 
 /// An instruction that a FileCheck says something about.
 pub struct Subject {

@@ -8,13 +8,10 @@ use opwatch_model::Difference;
 use serde::Deserialize;
 
 use super::Test;
-use crate::base::yaml::plain_yaml;
 use crate::base::adapters;
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Finished;
-use crate::base::host::Host;
+use crate::base::host::{Call, Exit, Finished, Host};
 use crate::base::scrub::gist;
+use crate::base::yaml::plain_yaml;
 
 /// The Python that `opwatch install offload` sets up, or else the usual one.
 const PYTHON: &str = r#"python=${OPWATCH_OFFLOAD:-${XDG_DATA_HOME:-$HOME/.local/share}/opwatch/offload}/bin/offload-python
@@ -93,7 +90,7 @@ impl<'a> Device<'a> {
         }
         let dir = adapters::unpack()?;
         let finished =
-            host.run(Call::shell(PYTHON, &[&dir.path().join("offload.py").to_string_lossy(), "--features"], timeout))?;
+            host.run(Call::shell(PYTHON, &[&dir.path().to_string_lossy(), "offload.runner", "--features"], timeout))?;
         let Ok(Reply { device, features, .. }) = serde_json::from_slice(&finished.stdout) else {
             bail!("there is no device to run shaders on ({}): {}", finished.exit, finished.err().trim());
         };
@@ -148,7 +145,7 @@ impl<'a> Device<'a> {
                 let request =
                     serde_json::json!({ "source": test.source, "flags": test.flags, "pipeline": test.pipeline.json });
                 let finished = self.host.run(
-                    Call::shell(PYTHON, &[&dir.path().join("offload.py").to_string_lossy()], self.timeout)
+                    Call::shell(PYTHON, &[&dir.path().to_string_lossy(), "offload.runner"], self.timeout)
                         .feeding(request.to_string()),
                 )?;
                 Ok(match serde_json::from_slice(&finished.stdout) {

@@ -3,37 +3,38 @@
 mod device;
 mod pipeline;
 
-use crate::evaluate::selection;
-use crate::base::pattern;
-use crate::evaluate::xfail;
 use std::collections::HashSet;
 use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
-use opwatch_model::isa::value::Expectation;
-use opwatch_model::isa::value::Rule;
+use opwatch_model::isa::value::{Expectation, Rule};
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 use regex::Regex;
 
 use self::device::{Device, Ran};
 use self::pipeline::{Pipeline, Wanted};
+use super::descriptor::{FormatDescriptor, Method, Scripts};
+use super::lit::conditions::matches_any;
+use super::lit::script::Standing;
+use super::lit::shell::{Expect, Stage};
+use super::lit::{script, shell};
 use crate::base::files::File;
-use crate::base::row::Fault;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
-use super::lit::conditions::matches_any;
-use super::lit::script;
-use super::lit::script::Standing;
-use super::lit::shell;
-use super::lit::shell::Expect;
-use super::lit::shell::Stage;
-use crate::base::request::Request;
-use crate::base::request::Sink;
-use crate::base::request::Summary;
+use crate::base::pattern::regex;
+use crate::base::request::{Request, Sink, Summary};
+use crate::base::row::Fault;
+use crate::evaluate::{selection, xfail};
 
-static MARKER: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"(?m)^(?:#|//)--- *(\S+).*\n?"));
-static PRINTED: LazyLock<Regex> =
-    LazyLock::new(|| pattern::regex(r"CHECK[A-Z-]*: +(?:- )?(?:Name: (\w+)|Data: \[([^\]{]*)\])"));
+pub const FORMAT: FormatDescriptor = FormatDescriptor {
+    name: "offload",
+    reads: |file| file.extension == "test",
+    options: &["features"],
+    method: Method::Scripts(Scripts { run, instructions: None }),
+};
+
+static MARKER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:#|//)--- *(\S+).*\n?"));
+static PRINTED: LazyLock<Regex> = LazyLock::new(|| regex(r"CHECK[A-Z-]*: +(?:- )?(?:Name: (\w+)|Data: \[([^\]{]*)\])"));
 
 pub struct Test {
     source: String,
@@ -210,7 +211,7 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verd
 }
 
 pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
-    let (device, sink) = (Device::open(host, request.suite.timeout())?, Mutex::new(sink));
+    let (device, sink) = (Device::open(host, FORMAT.timeout(&request.suite))?, Mutex::new(sink));
     let results = parallel(host.jobs(), &files, |file| {
         let (verdicts, problem) = run_file(request, &device, file)?;
         sink.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(verdicts);

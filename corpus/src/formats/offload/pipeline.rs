@@ -1,16 +1,13 @@
 //! A test's `pipeline.yaml`: its buffers as bytes, and the results to compare.
 
-use crate::base::yaml::plain_yaml;
 use std::collections::BTreeMap;
 
 use opwatch_model::base::text::thousands;
-use opwatch_model::isa::value::Expectation;
-use opwatch_model::isa::value::Rule;
-use opwatch_model::isa::value::Scalar;
-use saphyr_parser::{Event, Parser};
+use opwatch_model::isa::value::{Expectation, Rule, Scalar};
 use serde_json::Value;
 
 use crate::base::row::Fault;
+use crate::base::yaml::plain_yaml;
 
 /// For all the buffers of a file, and all the elements that its results compare.
 const BUFFER_BYTES: usize = 64 << 20;

@@ -1,20 +1,16 @@
-//! Format `report`: a command that runs its own tests, and writes a results file.
+//! Running a command that has tests of its own, and writes a results file.
 
-use crate::base::scrub;
-use crate::tool::driver;
-use crate::tool::driver::CouldNotRun;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::base::files::File;
-use crate::base::host::Call;
-use crate::base::host::Exit;
-use crate::base::host::Host;
-use crate::base::request::Request;
-use crate::base::request::Sink;
-use crate::base::request::Summary;
+use crate::base::host::{Call, Exit, Host};
+use crate::base::request::{Request, Sink, Summary};
+use crate::base::scrub;
+use crate::tool::driver;
+use crate::tool::driver::CouldNotRun;
 
 pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
-    let suite = &request.suite;
+    let (suite, timeout) = (&request.suite, super::FORMAT.timeout(&request.suite));
     let command = suite.command.as_ref().context("the suite has no `command`, and takes only uploads")?;
     // Jobs share a build, and a harness writes into it, so they take turns.
     let turn = request.for_history.then(|| std::fs::File::open(host.checkout())).transpose()?;
@@ -27,14 +23,14 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     }
     let env = [("OPWATCH_RESULTS", &path), ("OPWATCH_CORPUS", &request.root)]
         .map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned()));
-    let finished = host.run(Call { env: env.into(), ..Call::shell(command, &[], suite.timeout()) })?;
+    let finished = host.run(Call { env: env.into(), ..Call::shell(command, &[], timeout) })?;
     host.log(&finished.err());
 
     let ended = match scrub::gist(&finished.err()) {
         said if said.is_empty() => format!("the command ended with {}", finished.exit),
         said => format!("the command ended with {} ({said})", finished.exit),
     };
-    ensure!(finished.exit != Exit::TimedOut, "the command took over its `timeout` of {} s", suite.timeout().as_secs());
+    ensure!(finished.exit != Exit::TimedOut, "the command took over its `timeout` of {} s", timeout.as_secs());
     let results = match &suite.results {
         name if path.is_file() => {
             host.log(&finished.out());

@@ -1,30 +1,32 @@
-//! The results files of other test harnesses, and of `opwatch check --json`.
+//! Format `report`: the results files of other test harnesses, and of `opwatch check --json`.
 
+mod command;
 mod dejagnu;
 mod junit;
 mod line;
 mod lit;
 mod naming;
-pub(crate) mod report;
 mod tap;
 
-use crate::base::scrub;
-use crate::evaluate::selection;
-use crate::base::pattern;
-use opwatch_model::isa::instruction;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow, ensure};
-use opwatch_model::base::text::clip;
-use opwatch_model::base::text::printable;
-use opwatch_model::base::text::thousands;
+use opwatch_model::base::text::{clip, printable, thousands};
+use opwatch_model::isa::instruction;
 use opwatch_model::protocol::TEXT_BYTES;
 use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
 use regex::Regex;
 
 pub use self::line::{Line, Lines, Standing};
+use super::descriptor::{FormatDescriptor, Method};
 use crate::base::files::FILE_BYTES;
+use crate::base::pattern::regex;
 use crate::base::row::Fault;
+use crate::base::scrub;
+use crate::evaluate::selection;
+
+pub const FORMAT: FormatDescriptor =
+    FormatDescriptor { name: "report", reads: |_| true, options: &["results"], method: Method::Command(command::run) };
 
 /// The most tests in one file, planned ones included.
 pub const TESTS: usize = 2_000_000;
@@ -38,7 +40,7 @@ const LOCATIONS: usize = 20;
 /// What every test of another harness expects.
 const SUCCESS: &str = "success";
 
-static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\x1b\[[0-9;]*[mK]"));
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[mK]"));
 
 /// What a file says.
 #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! The opcode under which a test of another harness is listed.
 
-use opwatch_model::isa::instruction;
 use opwatch_model::base::text::clip;
+use opwatch_model::isa::instruction;
 
 const EXTENSIONS: &[&str] = &[
     "asm", "bats", "c", "cc", "cl", "cpp", "cu", "cxx", "d", "exe", "exp", "f", "f90", "h", "hlsl", "js", "ll", "mir",

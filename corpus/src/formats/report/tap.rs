@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use opwatch_model::Status;
-use opwatch_model::base::text::count;
-use opwatch_model::base::text::thousands;
+use opwatch_model::base::text::{count, thousands};
 
 use super::{Entry, Group, LABEL_BYTES, Results, TESTS, Test, cause, kept, too_many};
 use crate::base::row::Fault;

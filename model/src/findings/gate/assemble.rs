@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use super::{AnswerChange, BrokenCase, GateCounts, GateState, Judgement, LISTED_CASES, Sifted};
 use crate::isa::encoding::wrong_bits;
 use crate::isa::instruction::identity;
-use crate::results::case::Case;
-use crate::results::case::Location;
-use crate::results::case::Outcome;
+use crate::results::case::{Case, Location, Outcome};
 use crate::results::cell::Shift;
 
 /// What a verdict says of one shift.

@@ -3,23 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::GateCounts;
-use crate::results::history::History;
-use crate::results::history::Proof;
-use crate::results::history::CONFIRM_RUNS;
-use crate::plan::Earlier;
-use crate::plan::Rules;
-use crate::plan::SCREEN_RUNS;
-use crate::plan::Task;
-use crate::base::text::count;
-use crate::base::text::thousands;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
-use crate::results::cell::Cell;
-use crate::results::cell::Change;
 use crate::base::graph::Commit;
-use crate::results::case::Difference;
-use crate::results::cell::Shift;
-use crate::results::case::Status;
+use crate::base::text::{count, thousands};
+use crate::plan::{Earlier, Rules, SCREEN_RUNS, Task};
+use crate::results::case::{Difference, Status};
+use crate::results::cell::{CaseId, CaseSet, Cell, Change, Shift};
+use crate::results::history::{CONFIRM_RUNS, History, Proof};
 
 /// Whether so many of the base's cases went untested that the run says too little: over a tenth.
 pub fn lacks_too_many(untested: u64, base_cases: u64) -> bool {

@@ -5,18 +5,11 @@ mod classify;
 mod wording;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 pub use self::assemble::{Assembly, Described};
-pub use self::classify::BaseTest;
-pub use self::classify::Sides;
-pub use self::classify::Sifted;
-pub use self::classify::lacks_too_many;
-pub use self::classify::sift;
+pub use self::classify::{BaseTest, Sides, Sifted, lacks_too_many, sift};
 use crate::base::named::named;
-use crate::results::case::Difference;
-use crate::results::case::Kind;
-use crate::results::case::Status;
+use crate::results::case::{Difference, Kind, Status};
 
 /// The most broken cases, and the most changed answers, that a verdict spells out.
 pub const LISTED_CASES: usize = 1000;

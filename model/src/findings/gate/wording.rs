@@ -1,15 +1,9 @@
 //! A gate's verdict in words.
 
 use super::{AnswerChange, BrokenCase, GateState, Judgement};
-use crate::results::case::Difference;
+use crate::base::text::{clip, count, fenced, printable, short, some_of, thousands};
 use crate::isa::instruction::normalise;
-use crate::base::text::clip;
-use crate::base::text::count;
-use crate::base::text::fenced;
-use crate::base::text::printable;
-use crate::base::text::short;
-use crate::base::text::some_of;
-use crate::base::text::thousands;
+use crate::results::case::Difference;
 
 /// A forge's comment holds a little more than this.
 const MARKDOWN_BYTES: usize = 55_000;
@@ -174,8 +168,7 @@ fn list(text: &mut String, cases: impl Iterator<Item = String>, total: u64, noun
 mod tests {
     use super::*;
     use crate::findings::gate::GateCounts;
-    use crate::results::case::Kind;
-    use crate::results::case::Status;
+    use crate::results::case::{Kind, Status};
 
     fn failed(text: &str, cases: usize) -> Judgement {
         let [suite, file, variant, opcode, input, expected, observed] = [text; 7].map(String::from);

@@ -2,10 +2,10 @@
 
 mod scalar;
 
-use crate::base::text;
 use std::fmt::Write;
 
 pub use self::scalar::Scalar;
+use crate::base::text;
 
 /// The most elements in one value of a table.
 const MAX_ELEMENTS: usize = 256;

@@ -1,8 +1,6 @@
 //! The types of one element, and how their bits are read and written.
 
 use half::{bf16, f16};
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::base::named::named;
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Evidence, History};
-use crate::results::cell::CaseId;
-use crate::results::cell::Cell;
 use crate::base::graph::Commit;
 use crate::results::case::Difference;
-use crate::results::cell::Shift;
+use crate::results::cell::{CaseId, Cell, Shift};
 
 /// How many tested commits back a build is looked for at which a case passed.
 const FURTHEST: usize = 64;

@@ -5,14 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::History;
 use super::reruns::Sample;
-use super::CONFIRM_RUNS;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
-use crate::results::cell::Cell;
+use super::{CONFIRM_RUNS, History};
 use crate::base::graph::Commit;
-use crate::results::cell::Shift;
+use crate::results::cell::{CaseId, CaseSet, Cell, Shift};
 
 /// A case is no longer called flaky once it has been steady at this many tested commits.
 pub const STEADY_COMMITS: usize = 10;

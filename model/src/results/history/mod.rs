@@ -7,15 +7,11 @@ mod reruns;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use self::flaky::{Ruling, Rulings, STEADY_COMMITS, overrule};
 pub use self::explanations::Opinions;
+pub use self::flaky::{Ruling, Rulings, STEADY_COMMITS, overrule};
 pub use self::reruns::{CONFIRM_RUNS, Pair, Proof, Tally, Trial};
-use super::cell::CaseId;
-use super::cell::CaseSet;
-use super::cell::Cell;
-use crate::base::graph::Commit;
-use crate::base::graph::Graph;
-use super::cell::Shift;
+use super::cell::{CaseId, CaseSet, Cell, Shift};
+use crate::base::graph::{Commit, Graph};
 
 /// A commit that has outcomes.
 #[derive(Clone, Debug)]

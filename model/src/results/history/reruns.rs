@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use crate::results::cell::CaseId;
-use crate::results::cell::CaseSet;
 use crate::base::graph::Commit;
+use crate::results::cell::{CaseId, CaseSet};
 
 /// Some cases, run again and again on one build.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

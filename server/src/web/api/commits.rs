@@ -8,13 +8,12 @@ use utoipa_axum::routes;
 
 use super::params::{At, Changing, OfChange, OfOpcode, OfSuite, Paged, TwoCommits};
 use super::{PAGE, Routes};
-use crate::actions;
-use crate::views;
 use crate::views::case::CaseRow;
 use crate::views::commit::{CommitRow, CommitState, CommitView, Stated, state_at};
 use crate::views::compare::Comparison;
 use crate::web::error::Result;
 use crate::web::request::InProject;
+use crate::{actions, views};
 
 pub fn routes() -> Routes {
     Routes::default()

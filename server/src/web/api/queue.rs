@@ -7,10 +7,9 @@ use utoipa_axum::routes;
 use super::params::Paged;
 use super::{PAGE, Routes};
 use crate::views::queue::{Queue, RunView};
-use crate::{actions, views};
-
 use crate::web::error::Result;
 use crate::web::request::InProject;
+use crate::{actions, views};
 
 pub fn routes() -> Routes {
     Routes::default()

@@ -1,10 +1,10 @@
 //! Taking the results files of other CI.
 
-use opwatch_corpus::base::files::FILE_BYTES;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, FromRequest, Query, Request};
 use axum::http::StatusCode;
+use opwatch_corpus::FILE_BYTES;
 use opwatch_model::protocol::Scope;
 use opwatch_model::results::shard::Shard;
 use serde::Deserialize;

@@ -1,17 +1,17 @@
 //! Giving each row of a batch the answer that it would have alone, wherever it stands.
 
-use crate::tool::driver;
-use crate::base::pattern;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::driver;
+use crate::base::pattern::regex;
 use crate::base::row::Row;
 
 /// How far a batch is moved to see which answers move with it.
 pub const SHIFT: u64 = 0x1000;
 
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern::regex(r"\b0x([0-9a-f]+)\b"));
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b0x([0-9a-f]+)\b"));
 
 /// Rows laid out with padding between them, and where each starts. After a row that doesn't decode,
 /// the padding brings a disassembler back into step.

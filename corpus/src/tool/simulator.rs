@@ -1,25 +1,25 @@
 //! The line protocol for simulators, which `docs/simulators.md` describes.
 
-use crate::base::row::Row;
 use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use opwatch_model::config::{DriverName, Suite};
+use opwatch_model::config::Suite;
 use opwatch_model::isa::value::Assignment;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::tool::driver::Answer;
-use crate::tool::driver::Batch;
-use crate::tool::driver::Direction;
-use crate::tool::driver::Driver;
-use crate::tool::driver::Trouble;
+use super::driver::{Answer, Batch, Direction, Driver, Trouble};
 use crate::base::adapters;
 use crate::base::host::Exit;
+use crate::base::row::Row;
 use crate::base::scrub::scrub;
 
+/// What runs the adapters, unless a suite says otherwise.
+pub const PYTHON: &str = "python3";
+
 pub struct Simulator {
-    name: DriverName,
+    /// Followed by a variant, it names the program that the adapter runs.
+    pub program_prefix: Option<&'static str>,
     command: String,
     arguments: Vec<String>,
     _adapters: Option<tempfile::TempDir>,
@@ -49,21 +49,18 @@ impl Reply {
 }
 
 impl Simulator {
-    /// For a shipped adapter, the suite's `command` is the Python that runs it.
-    pub fn new(name: DriverName, suite: &Suite) -> anyhow::Result<Self> {
-        let shipped: &[&str] = match name {
-            DriverName::Unicorn => &["unicorn_sim.py"],
-            DriverName::Qemu => &["qemu_user.py"],
-            DriverName::Native => &["qemu_user.py", "--native"],
-            DriverName::GpgpuSim => &["gpgpu_sim.py"],
-            DriverName::Cuda => &["cuda_gpu.py"],
-            _ => &[],
-        };
-        let dir = (!shipped.is_empty()).then(adapters::unpack).transpose()?;
-        let script = dir.iter().map(|dir| dir.path().join(shipped[0]).to_string_lossy().into_owned());
-        let arguments =
-            script.chain(shipped.iter().skip(1).map(|flag| (*flag).to_owned())).chain(suite.args.clone()).collect();
-        Ok(Self { name, command: suite.command.clone().unwrap_or("python3".into()), arguments, _adapters: dir })
+    /// The suite's own `command`.
+    pub fn new(suite: &Suite) -> Self {
+        let command = suite.command.clone().unwrap_or(PYTHON.into());
+        Self { program_prefix: None, command, arguments: suite.args.clone(), _adapters: None }
+    }
+
+    /// A shipped adapter, given as its module and flags. The suite's `command` is the Python that runs it.
+    pub fn adapter(suite: &Suite, words: &[&str]) -> anyhow::Result<Self> {
+        let dir = adapters::unpack()?;
+        let start = std::iter::once(dir.path().to_string_lossy().into_owned());
+        let arguments = start.chain(words.iter().map(|word| (*word).to_owned())).chain(suite.args.clone()).collect();
+        Ok(Self { arguments, _adapters: Some(dir), ..Self::new(suite) })
     }
 }
 
@@ -73,7 +70,7 @@ impl Driver for Simulator {
     }
 
     fn program(&self, _: Direction, variant: &str) -> Option<String> {
-        (self.name == DriverName::Qemu).then(|| format!("qemu-{variant}"))
+        self.program_prefix.map(|prefix| format!("{prefix}{variant}"))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {

@@ -1,0 +1,42 @@
+//! Running a suite of any format.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use opwatch_model::config::Suite;
+
+use super::descriptor::Method;
+use super::{files, rows};
+use crate::base::files::File;
+use crate::base::host::Host;
+use crate::base::request::{Request, Sink, Summary};
+
+/// Reads a corpus without running it, to find its faults early.
+pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
+    match super::of(suite)?.method {
+        Method::Rows(_) => rows::scan_rows(suite, root, |_, _| {}),
+        _ => files::list(suite, root).map(drop),
+    }
+}
+
+/// Runs a suite. An error means that it could not be run, and says nothing about any case.
+pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    match &super::of(&request.suite)?.method {
+        Method::Rows(_) => rows::run(request, host, sink),
+        Method::Command(run) => run(request, host, sink),
+        Method::Scripts(scripts) => {
+            let mut files = files::list(&request.suite, &request.root)?;
+            files.retain(|file| request.shard.holds(&file.name));
+            if files.is_empty() { Ok(Summary::default()) } else { (scripts.run)(request, files, host, sink) }
+        }
+    }
+}
+
+/// Runs files that name their own tools.
+pub fn run_files(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
+    let format = super::of(&request.suite)?;
+    let scripts = format.scripts().with_context(|| {
+        format!("files of format `{}` don't say how they run; put them in a suite with a driver", format.name)
+    })?;
+    (scripts.run)(request, files, host, sink)
+}

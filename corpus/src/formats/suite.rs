@@ -1,0 +1,167 @@
+//! What follows for a suite from its format and its driver.
+
+use opwatch_model::Kind;
+use opwatch_model::config::{CorpusSource, Fault, Project, Suite, require};
+use opwatch_model::plan::Rules;
+
+use super::descriptor::{FormatDescriptor, Method, Rows};
+use super::table;
+use crate::drivers;
+use crate::tool::commands::Commands;
+
+pub trait SuiteExt {
+    /// The kind of the cases, for the formats that a driver runs.
+    fn kind(&self) -> Kind;
+
+    /// Whether its tests are judged by a harness of their own.
+    fn is_report(&self) -> bool;
+
+    /// Whether its results only come from uploads, so that nothing can run it.
+    fn is_imported(&self) -> bool;
+
+    /// What the planner needs to know.
+    fn rules(&self, project: &Project) -> Rules;
+
+    /// A table suite that puts rows of a kind to this suite's tool, if the tool can take them.
+    fn asking(&self, name: &str, kind: Kind) -> Option<Suite>;
+}
+
+impl SuiteExt for Suite {
+    fn kind(&self) -> Kind {
+        let of_format = || super::of(self).ok()?.rows()?.usual_kind;
+        let of_driver = || Some(drivers::of(self).ok()?.kinds[0]);
+        self.kind.or_else(of_format).or_else(of_driver).unwrap_or(Kind::Encode)
+    }
+
+    fn is_report(&self) -> bool {
+        super::of(self).is_ok_and(|format| matches!(format.method, Method::Command(_)))
+    }
+
+    fn is_imported(&self) -> bool {
+        self.is_report() && self.command.is_none()
+    }
+
+    fn rules(&self, project: &Project) -> Rules {
+        let in_tree = matches!(self.corpus, CorpusSource::Tree { pin: None, .. });
+        Rules { corpus_in_tree: in_tree && !self.is_report(), ..project.rules() }
+    }
+
+    fn asking(&self, name: &str, kind: Kind) -> Option<Suite> {
+        let driver = match super::of(self).ok()?.instructions() {
+            Some(instructions) => instructions.driver,
+            None => drivers::of(self).ok().filter(|_| self.kind() != Kind::Execute)?,
+        };
+        let turned = !driver.one_command && Commands::own_direction(kind) != Commands::own_direction(self.kind());
+        let (command, inverse) = if turned { (&self.inverse, &self.command) } else { (&self.command, &self.inverse) };
+        let suite = Suite {
+            kind: Some(kind),
+            driver: Some(driver.name.into()),
+            command: command.clone(),
+            inverse: inverse.clone(),
+            answer: self.answer.clone().filter(|_| !turned),
+            tools: self.tools.clone(),
+            build: self.build.clone(),
+            env: self.env.clone(),
+            labels: self.labels.clone(),
+            timeout: self.timeout,
+            ..table::suite(name, "")
+        };
+        check_suite(&suite, true).is_ok().then_some(suite)
+    }
+}
+
+fn listed(names: Vec<&str>) -> String {
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(" or ")
+}
+
+/// Holds a suite to what its format and its driver take.
+pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), Fault> {
+    let format = super::of(suite).map_err(|error| ("format", error.to_string()))?;
+    let driver = suite.driver.as_ref().map(|_| drivers::of(suite)).transpose();
+    let driver = driver.map_err(|error| ("driver", error.to_string()))?;
+    require(!suite.explore || suite.asking("", Kind::Decode).is_some(), "explore", || {
+        let formats = listed(super::names(|format| format.instructions().is_some()));
+        format!("`explore` needs a tool that decodes: format {formats}, or a driver with a decoder")
+    })?;
+    require(suite.answer.is_none() || driver.is_some_and(|own| own.options.contains(&"answer")), "answer", || {
+        format!("`answer` applies only to driver {}", listed(drivers::names(|own| own.options.contains(&"answer"))))
+    })?;
+    require(suite.args.is_empty() || suite.kind() == Kind::Execute, "args", || {
+        "`args` applies only to kind `execute`".into()
+    })?;
+    for (key, given) in [
+        ("results", suite.results.is_some()),
+        ("substitutions", !suite.substitutions.is_empty()),
+        ("features", !suite.features.is_empty()),
+    ] {
+        let takes = |format: &FormatDescriptor| format.options.contains(&key);
+        require(!given || takes(format), key, || {
+            format!("`{key}` applies only to format {}", listed(super::names(takes)))
+        })?;
+    }
+    match &format.method {
+        Method::Command(_) => {
+            for (key, given) in [("driver", suite.driver.is_some()), ("shards", suite.shards.is_some())] {
+                require(!given, key, || format!("`{key}` applies only to formats other than `{}`", format.name))?;
+            }
+            return require(suite.results.is_none() || suite.command.is_some(), "results", || {
+                format!("`results` applies only to format `{}` with a `command`", format.name)
+            });
+        }
+        Method::Scripts(_) => require(suite.command.is_none(), "command", || {
+            format!("files of format `{}` name their own commands; use `tools`", format.name)
+        })?,
+        Method::Rows(rows) => check_rows(suite, rows)?,
+    }
+    require(has_corpus, "corpus", || "missing field `corpus`".into())
+}
+
+fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), Fault> {
+    let (driver, kind) = (drivers::of(suite).map_err(|error| ("driver", error.to_string()))?, suite.kind());
+    let (name, kinds) = (driver.name, || driver.kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", "));
+    let implied = driver.kinds.len() == 1 || rows.usual_kind.is_some();
+    require(suite.kind.is_some() || implied, "kind", || format!("the suite needs a `kind`: {}", kinds()))?;
+    require(driver.kinds.contains(&kind), "kind", || format!("driver `{name}` takes only the kinds {}", kinds()))?;
+    require(rows.kinds.contains(&kind), "format", || {
+        let formats = super::names(|format| format.rows().is_some_and(|rows| rows.kinds.contains(&kind)));
+        format!("kind `{kind}` needs format {}", listed(formats))
+    })?;
+    require(!driver.needs_command || suite.command.is_some(), "command", || {
+        format!("driver `{name}` needs a `command`")
+    })?;
+    require(!(driver.needs_command && suite.inverse.is_none() && kind == Kind::Roundtrip), "kind", || {
+        "a round trip needs the decoder in `command` and the encoder in `inverse`".into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use opwatch_model::config::Source;
+
+    #[test]
+    fn a_key_that_the_format_or_the_driver_does_not_take_is_named_with_its_line() {
+        let good = "[[project]]\nname = 'toy'\nrepo = 'r'\n[[project.suite]]\nname = 's'\nkind = 'encode'\n\
+                    format = 'table'\ncorpus.dir = 'c'\ndriver = 'lines'\ncommand = './asm'\n";
+        let parse = |text: String| Source { file: "o".into(), text }.parse("/".as_ref(), super::check_suite).map(drop);
+        parse(good.into()).unwrap();
+        for (from, to, message) in [
+            ("'table'", "'tabel'", "o:7: there is no format `tabel`; the formats are table, listing"),
+            ("'lines'", "'line'", "o:9: there is no driver `line`; the drivers are lines, maxas"),
+            ("driver = 'lines'", "", "o:4: format `table` needs a `driver`"),
+            ("command = './asm'", "", "o:4: driver `lines` needs a `command`"),
+            ("corpus.dir = 'c'", "", "o:4: missing field `corpus`"),
+            ("kind = 'encode'", "", "o:4: the suite needs a `kind`"),
+            ("'table'", "'report'", "o:9: `driver` applies only to formats other than `report`"),
+            ("'table'", "'lit'", "o:10: files of format `lit` name their own commands"),
+            ("'lines'", "'unicorn'", "o:6: driver `unicorn` takes only the kinds execute"),
+            ("'encode'\nformat = 'table'", "'execute'\nformat = 'listing'", "o:7: kind `execute` needs format `table`"),
+            ("'encode'", "'roundtrip'", "o:6: a round trip needs the decoder"),
+            ("kind", "answer = 'x'\nkind", "o:6: `answer` applies only to driver `exec`"),
+            ("kind", "features = ['x']\nkind", "o:6: `features` applies only to format `lit` or `offload`"),
+            ("kind", "explore = true\nkind", "o:6: `explore` needs a tool that decodes"),
+        ] {
+            let error = parse(good.replace(from, to)).unwrap_err().to_string();
+            assert!(error.starts_with(message), "{error}");
+        }
+    }
+}
