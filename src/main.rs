@@ -1,26 +1,7 @@
 //! The `opwatch` command.
 
-mod backup;
-mod bisect;
-mod check;
-mod client;
-mod config;
-mod demo;
-mod doctor;
-mod explore;
-mod gate;
-mod harvest;
-mod import;
-mod init;
-mod install;
-mod local;
-mod logs;
-mod print;
-mod record;
-mod serve;
-mod token;
-mod triage;
-mod worker;
+mod commands;
+mod support;
 
 use std::process::ExitCode;
 
@@ -30,16 +11,16 @@ use opwatch_model::base::text;
 use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::commands::{
+    backup, bisect, check, demo, doctor, explore, gate, harvest, import, init, install, record, serve, token, triage,
+    worker,
+};
+use self::support::exit::{COULD_NOT_RUN, SUCCESS};
+use self::support::logs;
+
 /// glibc's allocator keeps what a server's threads have freed, which doubles its size on a large suite.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Nothing failed.
-const SUCCESS: u8 = 0;
-/// A case failed, or `doctor` found a fault.
-const CASE_FAILED: u8 = 1;
-/// The command could not do its work. A wrong flag gives this too.
-const COULD_NOT_RUN: u8 = 2;
 
 /// Tracks regressions in assemblers, disassemblers and instruction simulators.
 #[derive(Parser)]
@@ -96,13 +77,6 @@ enum Command {
     RunSuite,
 }
 
-/// Where commands keep what they can make again.
-fn cache_dir() -> Result<std::path::PathBuf> {
-    let base =
-        std::env::var_os("XDG_CACHE_HOME").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Ok(base.ok_or_else(|| anyhow::anyhow!("there is no home folder; set XDG_CACHE_HOME"))?.join("opwatch"))
-}
-
 /// Requests a stop on SIGTERM, and insists on SIGINT or a second signal.
 fn stop_on_signal(runtime: &tokio::runtime::Runtime) -> Result<Stop> {
     let (stop, _context) = (Stop::default(), runtime.enter());
@@ -148,10 +122,10 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
             let order = serde_json::from_reader(std::io::stdin().lock())?;
             // The worker reads the reason from standard output, and the tool log from standard error.
             match opwatch_worker::suite::perform(&order, &stop).inspect_err(|error| println!("{error:#}")) {
-                Err(error) if error.is::<opwatch_corpus::CouldNotRun>() => {
+                Err(opwatch_corpus::RunError::CouldNotRun(_)) => {
                     return Ok(opwatch_worker::suite::COULD_NOT_RUN);
                 }
-                done => done,
+                done => done.map_err(Into::into),
             }
         }
     };

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::sys::signal::Signal;
-use opwatch_server::store;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::doctor::assert_faults;
 use crate::harness::{Place, Service, Toy, blame, git_in, pair, text};
@@ -165,30 +164,4 @@ fn the_migrations_keep_all_that_the_first_release_stored() {
     let regressions = up.regressions();
     let fixes: Vec<&str> = regressions.as_array().unwrap().iter().map(|found| text(&found["fixed_by"])).collect();
     assert!(fixes.len() == 2 && fixes.contains(&&*fix), "{regressions}");
-}
-
-#[tokio::test]
-async fn flaky_cases_and_verdicts_of_the_first_release_are_kept() {
-    let place = Place::new();
-    let database = opwatch_server::Database::own(&place.path("data"), None).await.unwrap();
-    let mut db = database.pool.acquire().await.unwrap();
-    let migration =
-        |name: &str| std::fs::read_to_string(format!("{}/migrations/{name}.sql", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let counts = json!({"cases": 6, "broke": 1, "fixed": 0, "known": 0, "flaky": 2, "intended": 0, "added_failing": 0, "expectation_changed": 0});
-    let verdict = json!({"state": "fail", "reason": "", "counts": counts, "opcodes": ["add"], "broken": []});
-    let rows = format!(
-        "INSERT INTO projects (name) VALUES ('p'); INSERT INTO suites (project_id, name) VALUES (1, 's');
-         INSERT INTO setups (suite_id, config_digest, corpus_digest, environment, spec) VALUES (1, '', '', '', '{{}}');
-         INSERT INTO flaky_cases VALUES (1, 4, 7, NULL), (1, 5, 7, 7);
-         INSERT INTO gates (project_id, seq, tested, base, actor, judgement) VALUES (1, 1, 1, 0, 'ci', '{verdict}')"
-    );
-    let empty = "DROP SCHEMA public CASCADE; CREATE SCHEMA public".to_owned();
-    for sql in [empty, migration("0001_initial"), migration("0002_gates"), rows, migration("0006_rulings_and_opinions")]
-    {
-        sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut *db).await.unwrap();
-    }
-    assert_eq!(store::flaky::recent(&mut db, 1).await.unwrap(), [(4, None), (5, Some(7))].into());
-    assert_eq!(store::flaky::count_aside(&mut db, 1, 7).await.unwrap(), 2);
-    let judgement = store::gates::get(&mut db, 1, 1).await.unwrap().unwrap().judgement;
-    assert_eq!((&*judgement.headline(), judgement.counts.flaky), ("1 case broke: add", 2));
 }

@@ -22,7 +22,7 @@ mod leaks;
 mod limits;
 mod lit;
 mod machines;
-mod newcomers;
+mod new_cases;
 mod operations;
 mod order;
 mod report;

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use opwatch_model::protocol::{Ending, Entry, Hello, Job, OlderRun, PROTOCOL, Receipt, Report, Work};
-use opwatch_model::{Case, Cell, Difference, Kind, Outcome, Status, Verdict};
-use opwatch_server::Database;
-use opwatch_server::store::states::States;
+use opwatch_model::{Case, Difference, Kind, Outcome, Status, Verdict};
 
 use crate::harness::{Place, SUITE, Service, Toy, eventually};
 
@@ -170,39 +168,4 @@ fn three_orders_of_arrival_store_one_history() {
             );
         }
     });
-}
-
-#[tokio::test]
-async fn long_chains_and_large_changes_read_back_from_patches_and_snapshots() {
-    let place = Place::new();
-    let database = Database::own(&place.path("data"), None).await.unwrap();
-    let mut db = database.pool.acquire().await.unwrap();
-    sqlx::raw_sql("INSERT INTO projects (name) VALUES ('p'); INSERT INTO suites (project_id, name) VALUES (1, 's')")
-        .execute(&mut *db)
-        .await
-        .unwrap();
-    let (states, mut rng) = (States::default(), Rng::with_seed(1));
-    let (mut cells, mut base, mut kept) = (vec![Cell(1); 2000], None, Vec::new());
-    for step in 0..300 {
-        cells[rng.usize(..2000)] = Cell(rng.u32(..));
-        if step == 290 {
-            cells.resize(60_000, Cell(2));
-        }
-        base = Some(states.save(&mut db, 1, base.as_slice(), cells.clone()).await.unwrap());
-        kept.extend((step % 37 == 0).then(|| (base.unwrap(), cells.clone())));
-    }
-    assert_eq!(states.save(&mut db, 1, base.as_slice(), cells).await.unwrap(), base.unwrap());
-    for (id, cells) in kept {
-        assert_eq!(*States::default().load(&mut db, id).await.unwrap(), *cells);
-    }
-    let snapshots: i64 = sqlx::query_scalar("SELECT count(snapshot) FROM states").fetch_one(&mut *db).await.unwrap();
-    assert_eq!(snapshots, 3, "the first, one after 256 patches, and one for the large change");
-
-    // After a crash, Postgres may give out again the id of a state that was never committed.
-    let mut undone = database.pool.begin().await.unwrap();
-    let id = states.save(&mut undone, 1, &[], vec![Cell(1)]).await.unwrap();
-    undone.rollback().await.unwrap();
-    sqlx::query("SELECT setval('states_id_seq', $1, false)").bind(id).execute(&mut *db).await.unwrap();
-    assert_eq!(states.save(&mut db, 1, &[], vec![Cell(2)]).await.unwrap(), id);
-    assert_eq!(*states.load(&mut db, id).await.unwrap(), [Cell(2)]);
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Excess, Limits};
 use crate::sandbox::{Jail, Step};
-use crate::source::{LeadsOutside, entry_inside};
+use crate::source::{BuildError, LeadsOutside, entry_inside};
 use crate::{Stop, Worker};
 
 /// A build that only says it was killed or out of space is believed this many times.
@@ -93,9 +93,7 @@ impl Worker {
         remove_tree(&place)?;
         let toolchain = toolchain.clone();
         let mut record = match self.make(job, &place, scratch, stop) {
-            Err(error) if error.is::<LeadsOutside>() => {
-                Record { failure: Some(error.to_string()), clean: true, ..Record::default() }
-            }
+            Err(BuildError::Commit(cause)) => Record { failure: Some(cause), clean: true, ..Record::default() },
             made => made?,
         };
         if record.failure.is_some() {
@@ -112,7 +110,7 @@ impl Worker {
         Ok(Build { place, record, built: job.recipe.build.is_some(), _in_use: in_use })
     }
 
-    fn make(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record> {
+    fn make(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record, BuildError> {
         let recipe = &job.recipe;
         if recipe.incremental && job.build == BuildMode::Any {
             let (workspace, _lock) = self.free_workspace(job)?;
@@ -160,7 +158,7 @@ impl Worker {
     }
 
     /// Makes a cache entry of a workspace: a fresh checkout, and the built paths that are to be kept.
-    fn keep(&self, job: &Job, workspace: &Path, place: &Path) -> Result<()> {
+    fn keep(&self, job: &Job, workspace: &Path, place: &Path) -> Result<(), BuildError> {
         let copy = |from: PathBuf, to: PathBuf| -> Result<()> {
             let status = Command::new("cp").arg("-a").arg(&from).arg(to).status()?;
             ensure!(status.success(), "can't copy {}", from.display());
@@ -188,16 +186,12 @@ impl Worker {
     }
 
     /// Checks the commit out in `place`, and runs `prebuilt`, or else `build`.
-    fn compile(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record> {
+    fn compile(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record, BuildError> {
         let recipe = &job.recipe;
         let mut record = Record { clean: true, ..Record::default() };
         if let Err(error) = self.check_out(job, place) {
-            // The server found that a submodule's commit is not to be had.
-            if !crate::Refused::is(&error, reqwest::StatusCode::UNPROCESSABLE_ENTITY) {
-                remove_tree(place)?;
-                return Err(error);
-            }
-            return Ok(Record { failure: Some(error.to_string()), ..record });
+            remove_tree(place)?;
+            return Err(error);
         }
         let caches = &self.caches(job, scratch);
         if job.isolated && !caches.exists() && self.project_caches(job).exists() {

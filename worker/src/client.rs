@@ -2,26 +2,28 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Context;
 use opwatch_git::Remote;
 use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, Receipt, Release, Submodule};
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 
-/// The server turned the request down, and would do so again.
 #[derive(Debug, thiserror::Error)]
-#[error("the server refused ({status}): {detail}")]
-pub struct Refused {
-    pub status: StatusCode,
-    detail: String,
+pub enum ClientError {
+    /// The server turned the request down, and would do so again.
+    #[error("the server refused ({status}): {detail}")]
+    Refused { status: StatusCode, detail: String },
+    /// The server is busy or has failed, which may pass.
+    #[error("the server answered {status}: {detail}")]
+    Unavailable { status: StatusCode, detail: String },
+    #[error(transparent)]
+    Unreachable(#[from] reqwest::Error),
+    #[error("the worker can't read its job ({0}); run the same opwatch release as the server")]
+    UnreadableJob(serde_json::Error),
 }
 
-impl Refused {
-    pub fn is(error: &anyhow::Error, status: StatusCode) -> bool {
-        error.downcast_ref::<Self>().is_some_and(|refused| refused.status == status)
-    }
-}
+type Result<T> = std::result::Result<T, ClientError>;
 
 pub struct Client {
     http: reqwest::blocking::Client,
@@ -31,7 +33,7 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(server: &str, token: SecretString) -> Result<Self> {
+    pub fn new(server: &str, token: SecretString) -> anyhow::Result<Self> {
         let url = reqwest::Url::parse(server).with_context(|| format!("{server:?} is not a URL"))?;
         let loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let builder = reqwest::blocking::Client::builder()
@@ -50,9 +52,9 @@ impl Client {
         let problem: serde_json::Value = response.json().unwrap_or_default();
         let detail = problem["detail"].as_str().unwrap_or("no reason given").to_owned();
         if status.is_client_error() && status != StatusCode::TOO_MANY_REQUESTS {
-            bail!(Refused { status, detail });
+            return Err(ClientError::Refused { status, detail });
         }
-        bail!("the server answered {status}: {detail}")
+        Err(ClientError::Unavailable { status, detail })
     }
 
     fn on_job(&self, job: &Job, action: &str) -> RequestBuilder {
@@ -60,12 +62,12 @@ impl Client {
     }
 
     /// Renews a lease that can't exist. Only a worker's token gets as far as being told so.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self) -> anyhow::Result<()> {
         let request = self.http.post(format!("{}/jobs/none/renew", self.base)).timeout(Duration::from_secs(10));
         match self.send(request) {
-            Err(error) if Refused::is(&error, StatusCode::GONE) => Ok(()),
-            Err(error) => Err(error),
-            Ok(_) => bail!("what answers there is no opwatch server"),
+            Err(ClientError::Refused { status: StatusCode::GONE, .. }) => Ok(()),
+            Err(error) => Err(error.into()),
+            Ok(_) => anyhow::bail!("what answers there is no opwatch server"),
         }
     }
 
@@ -73,8 +75,7 @@ impl Client {
     pub fn lease(&self, hello: &Hello, lease: &str) -> Result<Option<Job>> {
         let request = self.http.post(format!("{}/lease", self.base)).header(LEASE_HEADER, lease).json(hello);
         let reply = self.send(request.timeout(Duration::from_secs(30)))?.bytes()?;
-        serde_json::from_slice(&reply)
-            .context("the worker can't read its job; run the same opwatch release as the server")
+        serde_json::from_slice(&reply).map_err(ClientError::UnreadableJob)
     }
 
     /// Keeps a lease. It is refused with 410 once the job is no longer this worker's.

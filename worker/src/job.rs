@@ -14,8 +14,8 @@ use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES,
 use reqwest::StatusCode;
 
 use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};
-use crate::client::Refused;
-use crate::process::{Excess, Interrupted, Limits};
+use crate::client::ClientError;
+use crate::process::{Excess, Limits};
 use crate::sandbox::{Jail, Step};
 use crate::suite::{self, Order};
 use crate::upload::Baseline;
@@ -39,7 +39,11 @@ pub fn perform(worker: &Worker, job: &Job) {
                     && asked_to_stop.get_or_insert_with(Instant::now).elapsed() >= worker.options.grace;
                 if overdue
                     || worker.stop.insisted()
-                    || due && worker.client.renew(job).is_err_and(|error| Refused::is(&error, StatusCode::GONE))
+                    || due
+                        && matches!(
+                            worker.client.renew(job),
+                            Err(ClientError::Refused { status: StatusCode::GONE, .. })
+                        )
                 {
                     stop.request();
                 }
@@ -53,7 +57,7 @@ pub fn perform(worker: &Worker, job: &Job) {
         result.and(remove_tree(&scratch))
     });
     let Err(error) = result else { return };
-    let called_off = error.is::<Interrupted>() || Refused::is(&error, StatusCode::GONE) || worker.stop.requested();
+    let called_off = stop.requested() || worker.stop.requested();
     if !called_off {
         tracing::warn!("the job will be tried again: {error:#}");
     }

@@ -1,9 +1,9 @@
 //! Workers lease jobs over HTTP, check out, build, test and upload. They never see the database.
 
+mod analysis;
 mod bubblewrap;
 mod builds;
 mod client;
-mod errand;
 mod job;
 mod meter;
 mod process;
@@ -25,7 +25,7 @@ use opwatch_model::protocol::{Hello, PROTOCOL};
 use secrecy::SecretString;
 
 pub use self::bubblewrap::{check_bubblewrap, forbids_nesting};
-use self::client::{Client, Refused};
+use self::client::{Client, ClientError};
 pub use self::sandbox::sees_program;
 pub use self::toolchain::fingerprint;
 pub use self::upkeep::free_bytes;
@@ -145,15 +145,16 @@ impl Worker {
             match self.client.lease(hello, &lease) {
                 Ok(Some(job)) => job::perform(self, &job),
                 Ok(None) => {}
-                Err(error) if error.is::<Refused>() => {
+                Err(error @ ClientError::Refused { .. }) => {
                     self.stop.request();
-                    return Err(error);
+                    return Err(error.into());
                 }
                 Err(error) => {
+                    let unread = matches!(error, ClientError::UnreadableJob(_)).then(|| error.to_string());
+                    let error = anyhow::Error::from(error);
                     tracing::warn!("can't ask the server for work: {error:#}");
                     self.stop.sleep(Duration::from_secs(1));
                     // The server may have leased a job all the same.
-                    let unread = error.is::<serde_json::Error>().then(|| format!("{error:#}"));
                     self.hand_back(&lease, unread);
                 }
             }
@@ -164,10 +165,10 @@ impl Worker {
     /// Gives a lease up, trying until the server answers. After a stop, it is left to run out.
     fn hand_back(&self, lease: &str, fault: Option<String>) {
         while let Err(error) = self.client.release(lease, fault.clone())
-            && !error.is::<Refused>()
+            && !matches!(error, ClientError::Refused { .. })
             && !self.stop.requested()
         {
-            tracing::warn!("can't reach the server: {error:#}");
+            tracing::warn!("can't reach the server: {:#}", anyhow::Error::from(error));
             self.stop.sleep(Duration::from_secs(2));
         }
     }

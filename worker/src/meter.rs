@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use opwatch_model::config::Limits;
+use procfs_core::process::{SmapsRollup, Status};
+use procfs_core::{FromRead, Meminfo};
 
 use crate::process::Watcher;
 
@@ -23,21 +25,9 @@ const DEFAULT_PERCENT: u64 = 80;
 /// Where a container's limit is, under each version of cgroups.
 const CONTAINER_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
 
-/// One of the files of `/proc` that have a `Name: value` on each line.
-struct Table(String);
-
-impl Table {
-    fn read(name: &str) -> Option<Self> {
-        Some(Self(String::from_utf8_lossy(&std::fs::read(format!("/proc/{name}")).ok()?).into_owned()))
-    }
-
-    fn text(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
-    }
-
-    fn number(&self, name: &str) -> Option<u64> {
-        self.text(name)?.trim_end_matches(" kB").parse().ok()
-    }
+/// A process chooses its own name, and must not hide from the meter behind one that is no UTF-8.
+fn proc_file<T: FromRead>(id: u64, name: &str) -> Option<T> {
+    T::from_read(String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/{name}")).ok()?).as_bytes()).ok()
 }
 
 struct Process {
@@ -52,24 +42,24 @@ struct Process {
 
 impl Process {
     fn read(id: u64) -> Option<Self> {
-        let status = Table::read(&format!("{id}/status"))?;
-        let threads = status.number("Threads")?;
+        let status: Status = proc_file(id, "status")?;
         Some(Self {
             id,
-            parent: status.number("PPid")?,
-            name: status.text("Name")?.to_owned(),
-            threads,
-            kib: ["RssAnon", "RssShmem", "VmSwap"].iter().filter_map(|name| status.number(name)).sum(),
-            ended: status.text("State")?.starts_with('Z') && threads == 1,
+            parent: status.ppid.try_into().ok()?,
+            threads: status.threads,
+            kib: [status.rssanon, status.rssshmem, status.vmswap].into_iter().flatten().sum(),
+            ended: status.state.starts_with('Z') && status.threads == 1,
+            name: status.name,
         })
     }
 
     /// Its memory, with each page divided among those that share it, as forks do. It is slow to read.
     fn share(&self) -> u64 {
-        let Some(maps) = Table::read(&format!("{}/smaps_rollup", self.id)) else {
+        let Some(rollup) = proc_file::<SmapsRollup>(self.id, "smaps_rollup") else {
             return Self::read(self.id).map_or(0, |now| now.kib);
         };
-        ["Pss_Anon", "Pss_Shmem", "SwapPss"].iter().map(|name| maps.number(name)).sum::<Option<_>>().unwrap_or(self.kib)
+        let kib = |name: &str| Some(rollup.memory_map_rollup.iter().next()?.extension.map.get(name)? >> 10);
+        ["Pss_Anon", "Pss_Shmem", "SwapPss"].into_iter().map(kib).sum::<Option<_>>().unwrap_or(self.kib)
     }
 
     fn kill(&self) {
@@ -89,7 +79,7 @@ fn wait_until(done: impl Fn() -> bool) {
 }
 
 fn default_memory_mib() -> Option<u64> {
-    let machine = Table::read("meminfo")?.number("MemTotal")? << 10;
+    let machine = Meminfo::from_file("/proc/meminfo").ok()?.mem_total;
     let container = CONTAINER_LIMITS.iter().filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
     Some((container.fold(machine, u64::min) >> 20) * DEFAULT_PERCENT / 100)
 }

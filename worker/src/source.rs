@@ -5,8 +5,10 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, ensure};
 use opwatch_git::Repo;
 use opwatch_model::protocol::Job;
+use reqwest::StatusCode;
 
 use crate::Worker;
+use crate::client::ClientError;
 
 impl Worker {
     pub(crate) fn mirror_dir(&self, job: &Job) -> PathBuf {
@@ -23,7 +25,7 @@ impl Worker {
 
     /// Makes `place/tree` hold the job's commit and its submodules. Their git directories go in
     /// `place/git`.
-    pub(crate) fn check_out(&self, job: &Job, place: &Path) -> Result<()> {
+    pub(crate) fn check_out(&self, job: &Job, place: &Path) -> Result<(), BuildError> {
         let (repo, tree) = (self.mirror(job, &job.commit)?, place.join("tree"));
         repo.check_out(&job.commit, &place.join("git/main"), &tree)?;
         if !job.recipe.submodules || repo.gitlinks(&job.commit)?.is_empty() {
@@ -76,6 +78,38 @@ impl Worker {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BuildError {
+    /// The commit is at fault, and would be again.
+    #[error("{0}")]
+    Commit(String),
+    /// This machine or the server is.
+    #[error(transparent)]
+    Other(#[from] anyhow::Error),
+}
+
+impl From<LeadsOutside> for BuildError {
+    fn from(error: LeadsOutside) -> Self {
+        Self::Commit(error.to_string())
+    }
+}
+
+impl From<std::io::Error> for BuildError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+impl From<ClientError> for BuildError {
+    fn from(error: ClientError) -> Self {
+        match error {
+            // The server found that a submodule's commit is not to be had.
+            ClientError::Refused { status: StatusCode::UNPROCESSABLE_ENTITY, .. } => Self::Commit(error.to_string()),
+            _ => Self::Other(error.into()),
+        }
+    }
+}
+
 /// The worker works outside the sandbox, so it follows no link that a commit or a step made.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is reached through a symbolic link or `..`, which a worker does not follow")]
@@ -83,18 +117,19 @@ pub(crate) struct LeadsOutside(String);
 
 /// A path under `root`, provided that neither `..` nor a symbolic link on the way leads elsewhere.
 /// Its last part may be a link, which the caller must not follow.
-pub(crate) fn entry_inside(root: &Path, relative: &str) -> Result<PathBuf> {
+pub(crate) fn entry_inside(root: &Path, relative: &str) -> Result<PathBuf, LeadsOutside> {
     let mut path = root.to_owned();
     for part in Path::new(relative).components().filter(|part| *part != Component::CurDir) {
-        ensure!(matches!(part, Component::Normal(_)) && !path.is_symlink(), LeadsOutside(relative.into()));
+        if !matches!(part, Component::Normal(_)) || path.is_symlink() {
+            return Err(LeadsOutside(relative.into()));
+        }
         path.push(part);
     }
     Ok(path)
 }
 
 /// The same, where the last part is no link either.
-pub(crate) fn inside(root: &Path, relative: &str) -> Result<PathBuf> {
+pub(crate) fn inside(root: &Path, relative: &str) -> Result<PathBuf, LeadsOutside> {
     let path = entry_inside(root, relative)?;
-    ensure!(!path.is_symlink(), LeadsOutside(relative.into()));
-    Ok(path)
+    if path.is_symlink() { Err(LeadsOutside(relative.into())) } else { Ok(path) }
 }

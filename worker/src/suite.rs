@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use opwatch_corpus::{Call, Finished, Host, Request};
+use opwatch_corpus::{Call, Finished, Host, Request, RunError};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::Errand;
 use opwatch_model::protocol::{Entry, TEXT_BYTES};
@@ -118,13 +118,17 @@ pub struct Order {
 }
 
 /// Carries out an order in the current folder.
-pub fn perform(order: &Order, stop: &Stop) -> Result<()> {
+pub fn perform(order: &Order, stop: &Stop) -> Result<(), RunError> {
+    Ok(carry_out(order, stop)?)
+}
+
+fn carry_out(order: &Order, stop: &Stop) -> Result<()> {
     let suite = &order.request.suite;
     let mut machine =
         Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
     (machine.jobs, machine.verbose) = (order.jobs, true);
     if let Some(errand) = &order.errand {
-        return crate::errand::perform(errand, order, &machine);
+        return crate::analysis::perform(errand, order, &machine);
     }
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
     let mut write = |entry: Entry| {

@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use backon::{BlockingRetryable, ConstantBuilder};
 use opwatch_model::protocol::{Entry, Job, Report, Work};
 use opwatch_model::{CaseKey, Status};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use crate::client::Refused;
+use crate::client::ClientError;
 use crate::{Stop, Worker};
 
 /// How often an upload is tried while the server can't be reached, two seconds apart.
-const TRIES: u32 = 25;
+const TRIES: usize = 25;
 
 /// What this worker last uploaded for a setup.
 #[derive(Default, Serialize, Deserialize)]
@@ -92,19 +93,29 @@ impl Worker {
         stop: &Stop,
     ) -> Result<()> {
         let whole_suite = matches!(job.work, Work::All) && entries.is_some();
-        let (mut body, mut next) = if whole_suite { baseline } else { Baseline::default() }.pack(&report, entries)?;
-        let mut tries = 0;
-        let receipt = loop {
-            tries += 1;
-            match self.client.upload(job, body.clone()) {
-                Ok(receipt) => break receipt,
-                Err(error) if tries == TRIES || stop.requested() => return Err(error),
-                Err(error) if Refused::is(&error, StatusCode::CONFLICT) => {
-                    (body, next) = Baseline::default().pack(&report, entries)?
-                }
-                Err(error) if error.is::<Refused>() => return Err(error),
-                Err(_) => stop.sleep(Duration::from_secs(2)),
+        let (body, mut next) = if whole_suite { baseline } else { Baseline::default() }.pack(&report, entries)?;
+        let send = |body: Vec<u8>| {
+            (|| self.client.upload(job, body.clone()))
+                .retry(ConstantBuilder::new().with_delay(Duration::from_secs(2)).with_max_times(TRIES - 1))
+                .sleep({
+                    let stop = stop.clone();
+                    move |wait| stop.sleep(wait)
+                })
+                .when(|error| !matches!(error, ClientError::Refused { .. }) && !stop.requested())
+                .call()
+        };
+        let receipt = match send(body) {
+            Err(ClientError::Refused { status: StatusCode::CONFLICT, .. }) => {
+                let whole;
+                (whole, next) = Baseline::default().pack(&report, entries)?;
+                send(whole)?
             }
+            // The job was cancelled, or has gone to another worker.
+            Err(gone @ ClientError::Refused { status: StatusCode::GONE, .. }) => {
+                stop.request();
+                return Err(gone.into());
+            }
+            sent => sent?,
         };
         if whole_suite {
             Baseline { run: Some(receipt.run), ..next }.save(self, job)?;

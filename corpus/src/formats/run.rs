@@ -10,6 +10,23 @@ use super::{files, rows};
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::request::{Request, Sink, Summary};
+use crate::tool::driver::CouldNotRun;
+
+/// Why a suite has no outcomes.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    /// It is no evidence about the commit, and is worth another try.
+    #[error(transparent)]
+    CouldNotRun(CouldNotRun),
+    #[error(transparent)]
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for RunError {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast().map_or_else(Self::Failed, Self::CouldNotRun)
+    }
+}
 
 /// Reads a corpus without running it, to find its faults early.
 pub fn validate(suite: &Suite, root: &Path) -> Result<()> {

@@ -55,6 +55,11 @@ pub fn fenced(text: &str, block: Option<&str>) -> String {
     }
 }
 
+/// Each line of `text` behind two more spaces, with control characters made harmless.
+pub fn indented(text: &str) -> String {
+    printable(text).lines().map(|line| format!("  {line}").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

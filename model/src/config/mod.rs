@@ -18,7 +18,7 @@ pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
 pub use self::recipe::Recipe;
 pub use self::source::{ConfigError, Source};
-pub use self::suite::{CorpusSource, Suite, globs};
+pub use self::suite::{CorpusSource, GlobError, Suite, globs};
 use crate::base::named::named;
 use crate::plan::{Follow, Rules};
 use crate::results::case::Difference;

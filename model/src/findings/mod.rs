@@ -2,5 +2,7 @@
 
 pub mod gate;
 pub mod inquiry;
+pub mod message;
 pub mod regression;
 pub mod relation;
+pub mod request;

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::isa::encoding::wrong_bits;
 use opwatch_model::protocol::{Selection, TEXT_BYTES};
-use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Commit, Kind, Verdict};
-use serde::Serialize;
+use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Change, Commit, Kind, Outcome, Verdict};
+use serde::{Deserialize, Serialize};
 
 use super::{Db, signed};
+use crate::error::Result;
 
 #[derive(Clone, Debug, Serialize, serde::Deserialize, utoipa::ToSchema)]
 #[schema(as = Case)]
@@ -158,4 +159,28 @@ pub async fn search(db: &mut Db, suite: i32, text: &str, limit: i64) -> Result<V
         limit
     );
     Ok(if terms.is_empty() { Vec::new() } else { super::unsigned(query.fetch_all(db).await?) })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct CaseRow {
+    pub suite: String,
+    #[serde(flatten)]
+    pub case: StoredCase,
+    /// `None` where the case is absent.
+    pub outcome: Option<Outcome>,
+    /// The mask of the bits that differ, where the lengths agree.
+    pub wrong_bits: Option<String>,
+    /// Where the wrong bits lie, if exploration has learned it: `bits 50 to 58, third source`.
+    pub fields: Option<String>,
+    pub change: Option<Change>,
+    /// The outcome before the change.
+    pub before: Option<Outcome>,
+    /// Its runs have disagreed lately.
+    pub flaky: bool,
+}
+
+impl CaseRow {
+    pub fn status(&self) -> &'static str {
+        self.outcome.as_ref().map_or(if self.flaky { "flaky" } else { "absent" }, |outcome| outcome.status.name())
+    }
 }

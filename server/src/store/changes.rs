@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use opwatch_model::{Change, Commit};
 
 use super::{Db, signed};
+use crate::error::Result;
 
 /// Counts of cases by opcode, change, and whether a merge inherited it.
 pub type Counts<'a> = BTreeMap<(&'a str, Change, bool), u32>;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use chrono::{DateTime, Utc};
 use opwatch_git::CommitInfo;
 use opwatch_model::Commit;
@@ -10,6 +10,7 @@ use opwatch_model::base::text::{clip, printable};
 use serde::Serialize;
 
 use super::{Db, signed, unsigned};
+use crate::error::Result;
 
 #[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
 #[schema(as = Commit)]
@@ -103,7 +104,7 @@ pub async fn summaries(db: &mut Db, project: i32, commits: &[Commit]) -> Result<
 }
 
 pub async fn summary(db: &mut Db, project: i32, commit: Commit) -> Result<Summary> {
-    summaries(db, project, &[commit]).await?.remove(&commit).context("no such commit")
+    Ok(summaries(db, project, &[commit]).await?.remove(&commit).context("no such commit")?)
 }
 
 /// The commit that a watched ref, or the start of exactly one id, names.

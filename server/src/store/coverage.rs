@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::results::coverage::{Inventory, Row, Tried};
@@ -12,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::Db;
+use crate::error::Result;
 
 fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(zstd::encode_all(&serde_json::to_vec(value)?[..], 3)?)

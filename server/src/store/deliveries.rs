@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::findings::message::{Channel, Message, Status};
 use sqlx::types::Json;
 
 use super::Db;
-use crate::forge::message::{Channel, Message, Status};
+use crate::error::Result;
 
 /// Queues a message, unless its key says just this already.
 pub async fn put(db: &mut Db, project: i32, channel: Channel, request: Option<i64>, message: &Message) -> Result<()> {

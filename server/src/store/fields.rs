@@ -1,12 +1,12 @@
 //! Which bits drive which operand, as exploration last learned it.
 
-use anyhow::Result;
 use opwatch_model::digest_hex;
 use opwatch_model::isa::instruction::family;
 use opwatch_model::protocol::Learned;
 use sqlx::types::Json;
 
 use super::Db;
+use crate::error::Result;
 
 pub async fn save(db: &mut Db, project: i32, learned: &[Learned]) -> Result<()> {
     sqlx::query!(

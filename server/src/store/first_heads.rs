@@ -1,10 +1,10 @@
 //! Where each branch stood when a suite first watched it.
 
-use anyhow::Result;
 use opwatch_model::Commit;
 
 use super::projects::Ref;
 use super::{Db, signed, unsigned};
+use crate::error::Result;
 
 /// Notes the branches that are new to a suite.
 pub async fn note(db: &mut Db, project: i32, refs: &[Ref]) -> Result<()> {

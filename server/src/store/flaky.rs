@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use opwatch_model::results::history::{Ruling, Rulings, overrule};
 use opwatch_model::{CaseId, Cell, Commit, Shift};
 
 use super::{Db, signed};
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::findings::gate::{GateState, Judgement, Override};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
 
 use super::{Db, signed};
+use crate::error::Result;
 
 /// Sets of cases, by suite id.
 pub type BySuite = BTreeMap<i32, CaseSet>;
@@ -201,8 +201,8 @@ pub async fn add_proposals(db: &mut Db, project: i32, commits: &CaseSet) -> Resu
     Ok(())
 }
 
-/// The commits that are still only proposed, once those in `adopted` no longer are.
-pub async fn proposals(db: &mut Db, project: i32, adopted: &CaseSet) -> Result<CaseSet> {
+/// Marks commits as no longer only proposed, and returns those that still are.
+pub async fn adopt_proposals(db: &mut Db, project: i32, adopted: &CaseSet) -> Result<CaseSet> {
     let all = sqlx::query_scalar!("SELECT seq FROM proposals WHERE project_id = $1", project);
     let all: CaseSet = super::unsigned(all.fetch_all(&mut *db).await?).into_iter().collect();
     sqlx::query!("DELETE FROM proposals WHERE project_id = $1 AND seq = ANY($2)", project, &signed(&all & adopted))

@@ -1,12 +1,12 @@
 //! Inquiries: instructions that a person typed, or that exploration found.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::findings::inquiry::Question;
 use opwatch_model::{Commit, Kind};
 use sqlx::types::Json;
 
 use super::{Db, signed, unsigned};
+use crate::error::Result;
 
 /// Marks the names of the suites that inquiries run as. No configured suite can have it.
 pub const MARK: &str = "inquiry:";

@@ -1,7 +1,6 @@
 //! The job queue. It mirrors the plan, so it holds nothing that a new plan can't restore, apart
 //! from the jobs that people asked for.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::base::text::{clip, printable};
@@ -12,6 +11,7 @@ use serde::Serialize;
 use sqlx::types::Json;
 
 use super::Db;
+use crate::error::Result;
 
 /// Why a job exists. They are served in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]

@@ -1,8 +1,7 @@
 //! The figures that `/metrics` gives for a project.
 
-use anyhow::Result;
-
 use super::Db;
+use crate::error::Result;
 
 pub struct Figures {
     /// A job whose lease ran out counts too, or no worker would be started to find it.

@@ -1,11 +1,13 @@
 //! All SQL: named functions that take a connection and return domain types.
 
+pub mod analyses;
 pub mod cases;
+pub mod causes;
 pub mod changes;
 pub mod commits;
 pub mod coverage;
 pub mod deliveries;
-pub mod errands;
+pub mod exclusive;
 pub mod fields;
 pub mod first_heads;
 pub mod flaky;
@@ -25,12 +27,12 @@ pub mod setups;
 pub mod states;
 pub mod tokens;
 pub mod triage;
-pub mod turn;
 pub mod uploads;
 pub mod workers;
 
-use anyhow::Result;
 use opwatch_model::CaseSet;
+
+use crate::error::Result;
 
 pub type Db = sqlx::PgConnection;
 

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use futures_util::TryStreamExt;
 use opwatch_model::{CaseId, Cell, Difference, Outcome, Status};
 use serde::{Deserialize, Serialize};
 
 use super::Db;
+use crate::error::Result;
 
 const BLOCK: CaseId = 64;
 

@@ -1,10 +1,10 @@
 //! Projects, their watched refs, and the ranges asked for in them.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 
 use super::Db;
+use crate::error::Result;
 
 pub struct Status {
     pub environment: String,

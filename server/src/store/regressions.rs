@@ -1,14 +1,14 @@
 //! Regressions, as the last plan found them.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
 use opwatch_model::plan::Stage;
 use opwatch_model::{CaseSet, Commit, Difference};
 
+use super::causes::Cause;
 use super::{Db, pack_set, signed, unsigned};
-use crate::views::causes::Cause;
+use crate::error::Result;
 
 /// What a plan says of a regression.
 #[derive(Clone, Debug)]

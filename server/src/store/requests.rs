@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::config::{ForgeSettings, Forks};
 use opwatch_model::findings::gate::Judgement;
+use opwatch_model::findings::request::{Notice, Phase};
 
 use super::Db;
-use crate::forge::event::{Notice, Phase};
+use crate::error::Result;
 
 /// A row of `requests`, whose migration says what the columns mean.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub id: i64,
-    pub project_id: i32,
+    project_id: i32,
     pub topic: String,
     pub number: Option<i64>,
     pub title: String,
@@ -28,12 +29,9 @@ pub struct Request {
     pub fork: bool,
     pub merge_commit: Option<String>,
     pub closed_at: Option<DateTime<Utc>>,
-    pub event_at: DateTime<Utc>,
-    pub event_rank: i32,
     pub version: i64,
     pub followed: i64,
     pub attempts: i32,
-    pub not_before: DateTime<Utc>,
     pub error: Option<String>,
     pub head: Option<String>,
     pub gate_id: Option<i64>,
@@ -41,7 +39,46 @@ pub struct Request {
     pub approved_by: Option<String>,
 }
 
+/// Makes a [`Request`] of a row. Each query's row is a type of its own, so no function can.
+macro_rules! request {
+    () => {
+        |row| Request {
+            id: row.id,
+            project_id: row.project_id,
+            topic: row.topic,
+            number: row.number,
+            title: row.title,
+            author: row.author,
+            url: row.url,
+            source: row.source,
+            target: row.target,
+            head_ref: row.head_ref,
+            announced: row.announced,
+            fork: row.fork,
+            merge_commit: row.merge_commit,
+            closed_at: row.closed_at,
+            version: row.version,
+            followed: row.followed,
+            attempts: row.attempts,
+            error: row.error,
+            head: row.head,
+            gate_id: row.gate_id,
+            approved: row.approved,
+            approved_by: row.approved_by,
+        }
+    };
+}
+
 impl Request {
+    /// Whether this head of it may be built and run.
+    pub fn may_run(&self, settings: &ForgeSettings, head: &str) -> bool {
+        let trusted = |author: &String| settings.trusted.iter().any(|user| user.eq_ignore_ascii_case(author));
+        !self.fork
+            || settings.forks == Forks::All
+            || self.author.as_ref().is_some_and(trusted)
+            || self.approved.as_deref() == Some(head)
+    }
+
     pub async fn judgement(&self, db: &mut Db) -> Result<Option<Judgement>> {
         let Some(gate) = self.gate_id else { return Ok(None) };
         Ok(super::gates::get(db, self.project_id, gate).await?.map(|gate| gate.judgement))
@@ -91,13 +128,13 @@ pub async fn note(db: &mut Db, project: i32, notice: &Notice) -> Result<()> {
 
 /// The requests with news, and with `all_open` every open one.
 pub async fn due(db: &mut Db, project: i32, all_open: bool) -> Result<Vec<Request>> {
-    let query = sqlx::query_as!(
-        Request,
+    let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1
            AND (followed < version AND not_before <= now() OR $2 AND closed_at IS NULL) ORDER BY id",
         project,
         all_open
-    );
+    )
+    .map(request!());
     Ok(query.fetch_all(db).await?)
 }
 
@@ -112,8 +149,7 @@ pub struct Followed {
 
 /// News that came since `request` was read stays due. Returns the request as it now is.
 pub async fn mark_followed(db: &mut Db, request: &Request, followed: &Followed) -> Result<Option<Request>> {
-    let query = sqlx::query_as!(
-        Request,
+    let query = sqlx::query!(
         "UPDATE requests SET head = $3, gate_id = $4, error = $5,
              followed = CASE WHEN $6::float8 IS NULL THEN $2 ELSE least(followed, $2 - 1::bigint) END,
              attempts = CASE WHEN version = $2 AND $6 IS NOT NULL THEN attempts + 1 ELSE attempts END,
@@ -125,7 +161,8 @@ pub async fn mark_followed(db: &mut Db, request: &Request, followed: &Followed) 
         followed.gate,
         followed.error.as_deref().map(|error| printable(&clip(error, 1000))),
         followed.again.map(|wait| wait.as_secs_f64())
-    );
+    )
+    .map(request!());
     Ok(query.fetch_optional(db).await?)
 }
 
@@ -147,36 +184,36 @@ pub async fn close(db: &mut Db, id: i64) -> Result<()> {
 
 pub async fn numbered(db: &mut Db, project: i32, number: i64) -> Result<Option<Request>> {
     let query =
-        sqlx::query_as!(Request, "SELECT * FROM requests WHERE project_id = $1 AND number = $2", project, number);
+        sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND number = $2", project, number).map(request!());
     Ok(query.fetch_optional(db).await?)
 }
 
 pub async fn of_gate(db: &mut Db, project: i32, gate: i64) -> Result<Option<Request>> {
     let query =
-        sqlx::query_as!(Request, "SELECT * FROM requests WHERE project_id = $1 AND gate_id = $2", project, gate);
+        sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND gate_id = $2", project, gate).map(request!());
     Ok(query.fetch_optional(db).await?)
 }
 
 /// The open requests whose head is this commit, oldest first.
 pub async fn with_head(db: &mut Db, project: i32, head: &str) -> Result<Vec<Request>> {
-    let query = sqlx::query_as!(
-        Request,
+    let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1 AND head = $2 AND closed_at IS NULL ORDER BY id",
         project,
         head
-    );
+    )
+    .map(request!());
     Ok(query.fetch_all(db).await?)
 }
 
 /// Open ones first, and then the newest. `closed` picks those that are, or those that are not.
 pub async fn list(db: &mut Db, project: i32, closed: Option<bool>) -> Result<Vec<Request>> {
-    let query = sqlx::query_as!(
-        Request,
+    let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1 AND ($2::bool IS NULL OR $2 = (closed_at IS NOT NULL))
          ORDER BY closed_at DESC NULLS FIRST, id DESC",
         project,
         closed
-    );
+    )
+    .map(request!());
     Ok(query.fetch_all(db).await?)
 }
 

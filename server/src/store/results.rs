@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use opwatch_model::{CaseId, Cell, Commit, Shift};
 use serde::Serialize;
 
 use super::{Db, signed};
+use crate::error::Result;
 
 /// How many cases pass, fail, or do neither.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, utoipa::ToSchema)]

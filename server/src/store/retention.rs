@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-
 use super::Db;
+use crate::error::Result;
 
 /// The most logs that go in one statement.
 const BATCH: i64 = 1000;

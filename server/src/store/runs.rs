@@ -1,6 +1,5 @@
 //! Runs and their logs.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::Task;
@@ -13,6 +12,7 @@ use sqlx::types::Json;
 
 use super::Db;
 use super::jobs::Leased;
+use crate::error::Result;
 
 /// What a plan needs to know of a run.
 #[derive(Clone, Debug)]

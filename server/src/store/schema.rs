@@ -1,9 +1,9 @@
 //! The database as a whole.
 
-use anyhow::Result;
 use sqlx::migrate::{Migrate, Migrator};
 
 use super::Db;
+use crate::error::Result;
 
 pub static MIGRATIONS: Migrator = sqlx::migrate!("../migrations");
 

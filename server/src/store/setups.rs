@@ -1,6 +1,5 @@
 //! Suites, their setups, and snapshots of outside corpora.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
 use opwatch_model::config::{Recipe, Suite};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::Db;
+use crate::error::Result;
 
 /// All that a worker needs to run a suite under a setup.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,8 +76,8 @@ pub async fn retire(db: &mut Db, suite: i32) -> Result<()> {
     Ok(())
 }
 
-/// Where each watched branch stood when the setup first saw it, which may be now.
-pub async fn origins(db: &mut Db, project: i32, setup: i32) -> Result<Vec<Commit>> {
+/// Notes where the branches that are new to a setup stand. Returns where each stood when it was noted.
+pub async fn note_origins(db: &mut Db, project: i32, setup: i32) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         r#"WITH new AS (
                INSERT INTO origins SELECT $2, name, seq FROM refs WHERE project_id = $1 AND NOT is_tag

@@ -1,13 +1,13 @@
 //! States: a cell for each case, stored as patches with a snapshot now and then.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use hashlink::LruCache;
 use opwatch_model::{Cell, Shift};
 
 use super::{Db, signed};
-use crate::locked;
+use crate::error::{Result, ensure};
+use crate::sync::locked;
 
 const MAX_DEPTH: i32 = 256;
 const MAX_PATCHED: i32 = 200_000;
@@ -20,26 +20,20 @@ const CACHED_STATES: usize = 256;
 pub type State = Arc<Vec<Cell>>;
 
 /// Reads and writes states, keeping the latest ones in memory. A state's cells never change.
-#[derive(Default)]
-pub struct States(Mutex<VecDeque<(i64, State)>>);
+pub struct States(Mutex<LruCache<i64, State>>);
+
+impl Default for States {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(CACHED_STATES)))
+    }
+}
 
 impl States {
-    fn cached(&self, id: i64) -> Option<State> {
-        let mut cache = locked(&self.0);
-        let at = cache.iter().position(|(cached, _)| *cached == id)?;
-        let entry = cache.remove(at)?;
-        cache.push_back(entry.clone());
-        Some(entry.1)
-    }
-
     fn remember(&self, id: i64, state: State) {
         let mut cache = locked(&self.0);
-        cache.retain(|(cached, _)| *cached != id);
-        cache.push_back((id, state));
-        while cache.len() > CACHED_STATES
-            || cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS
-        {
-            cache.pop_front();
+        cache.insert(id, state);
+        while cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS {
+            cache.remove_lru();
         }
     }
 
@@ -49,10 +43,10 @@ impl States {
     }
 
     pub async fn load(&self, db: &mut Db, id: i64) -> Result<State> {
-        if let Some(state) = self.cached(id) {
+        if let Some(state) = locked(&self.0).get(&id).cloned() {
             return Ok(state);
         }
-        let held: Vec<(i64, State)> = locked(&self.0).iter().cloned().collect();
+        let held: Vec<(i64, State)> = locked(&self.0).iter().map(|(id, state)| (*id, state.clone())).collect();
         let query = sqlx::query!(
             r#"WITH RECURSIVE chain AS (
                    SELECT id, base_id, snapshot IS NOT NULL AS whole FROM states WHERE id = $1

@@ -1,12 +1,12 @@
 //! Access tokens. Only their hashes are stored.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::protocol::Scope;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::Db;
+use crate::error::Result;
 
 /// Who is asking, and what they may do.
 #[derive(Clone, Debug)]

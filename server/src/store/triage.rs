@@ -1,12 +1,12 @@
 //! What people and the bisector have said about a regression.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::base::text;
 use opwatch_model::findings::regression::Triage;
 use serde::Serialize;
 
 use super::Db;
+use crate::error::Result;
 
 /// The actor of the events that no person caused.
 pub const BISECTOR: &str = "opwatch";

@@ -1,12 +1,12 @@
 //! Results files that were uploaded, until they become runs.
 
-use anyhow::Result;
 use opwatch_model::plan::Task;
 use opwatch_model::results::shard::Shard;
 use sqlx::types::Json;
 
 use super::Db;
 use super::jobs::Leased;
+use crate::error::Result;
 
 /// How long an upload waits for its commit.
 pub const WAIT_DAYS: i32 = 7;
@@ -36,8 +36,8 @@ pub async fn insert(db: &mut Db, upload: &New<'_>) -> Result<Option<i64>> {
     Ok(query.fetch_optional(db).await?)
 }
 
-/// How many of a suite's uploads wait, once those that have waited too long are dropped.
-pub async fn waiting(db: &mut Db, suite: i32) -> Result<i64> {
+/// Drops a suite's uploads that have waited too long, and returns how many still wait.
+pub async fn drop_stale(db: &mut Db, suite: i32) -> Result<i64> {
     let query = sqlx::query_scalar!(
         r#"WITH stale AS (
                DELETE FROM uploads WHERE suite_id = $1 AND body IS NOT NULL AND created_at < now() - make_interval(days => $2) RETURNING id)

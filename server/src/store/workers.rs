@@ -1,11 +1,11 @@
 //! The workers that have asked for work.
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use opwatch_model::protocol::Hello;
 use serde::Serialize;
 
 use super::Db;
+use crate::error::Result;
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Worker {

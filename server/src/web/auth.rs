@@ -3,19 +3,20 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
+use axum::extract::{ConnectInfo, FromRequestParts};
 use axum::http::request::Parts;
-use axum::http::{Extensions, HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::http::{Extensions, HeaderMap, StatusCode, header};
+use cookie::Cookie;
 use opwatch_model::base::text;
 use opwatch_model::protocol::Scope;
 use secrecy::ExposeSecret;
 
 use super::error::{Error, Result};
-use crate::access::PROXY_SECRET_HEADER;
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::integrations::access::PROXY_SECRET_HEADER;
 use crate::store::tokens::{self, Grant};
-use crate::{App, Project, locked};
+use crate::sync::locked;
 
 pub const COOKIE: &str = "opwatch_token";
 
@@ -78,15 +79,9 @@ impl Credentials {
         {
             return Self::Proxy(text::clip(&user, 200));
         }
-        let cookies = headers
-            .get_all(header::COOKIE)
-            .iter()
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|line| line.split(';'));
-        cookies
-            .filter_map(|cookie| cookie.trim().split_once('='))
-            .find(|(name, _)| *name == COOKIE)
-            .map_or(Self::None, |(_, token)| Self::Cookie(token.into()))
+        let lines = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+        let ours = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
+        ours.map_or(Self::None, |cookie| Self::Cookie(cookie.value().into()))
     }
 
     pub async fn check(self, app: &App) -> Result<Caller> {
@@ -103,20 +98,10 @@ impl Credentials {
     }
 }
 
-pub async fn find(app: &App, token: &str) -> anyhow::Result<Option<Grant>> {
+pub async fn find(app: &App, token: &str) -> crate::error::Result<Option<Grant>> {
     let hash = tokens::hash(token);
     let pass = locked(&app.passes).iter().find(|(known, _)| *known == hash).map(|(_, grant)| grant.clone());
     if pass.is_some() { Ok(pass) } else { tokens::find(&mut *app.db().await?, token).await }
-}
-
-/// Keeps a browser from storing what it was shown while signed in, which Back would show again.
-pub async fn forbid_storing(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let credentials = Credentials::of(&app, request.headers(), request.extensions());
-    let mut response = next.run(request).await;
-    if matches!(credentials, Credentials::Cookie(_) | Credentials::Proxy(_)) {
-        response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("private, no-store"));
-    }
-    response
 }
 
 /// Whether a browser says that another site made it send this request.

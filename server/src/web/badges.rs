@@ -10,9 +10,10 @@ use axum::{Json, Router};
 
 use super::error::Result;
 use super::request::InProject;
-use crate::views::Missing;
-use crate::views::standing::{self, Head};
-use crate::{App, store};
+use crate::context::app::App;
+use crate::queries::standing;
+use crate::queries::standing::Head;
+use crate::store;
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/projects/{project}/badge.svg", get(svg)).route("/projects/{project}/badge.json", get(json))
@@ -33,7 +34,11 @@ impl Badge {
         let (mut reader, name) = (at.reader().await?, at.filter.at.as_str());
         let branch = reader.refs.iter().find(|watched| !watched.is_tag && (name.is_empty() || watched.name == name));
         if branch.is_none() && !name.is_empty() {
-            return Err(Missing::new(format!("{} has no watched branch {name:?}.", at.project.name())).into());
+            return Err(crate::error::Error::not_found(format!(
+                "{} has no watched branch {name:?}.",
+                at.project.name()
+            ))
+            .into());
         }
         let standing = standing::of(&mut reader.db, at.project.id, branch.as_slice()).await?.pop();
         let stale = store::projects::status(&mut reader.db, at.project.id).await?.error.is_some();

@@ -10,9 +10,9 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::error::{Error, Result};
-use crate::App;
-use crate::forge::event::{Event, Hook};
-use crate::forge::{self, requests};
+use crate::context::app::App;
+use crate::integrations::forge;
+use crate::integrations::forge::event::{Event, Hook};
 
 /// GitHub and GitLab send nothing larger.
 pub const BODY_BYTES: usize = 25 << 20;
@@ -43,7 +43,7 @@ pub async fn receive(
     match dialect.read(&hook).map_err(malformed)? {
         // Nothing need be stored, since a server that starts fetches anyway.
         Event::Refs => project.fetch.notify_one(),
-        Event::Request(notice) if requests::notice(&app, project, &notice).await? => {}
+        Event::Request(notice) if crate::commands::requests::notice(&app, project, &notice).await? => {}
         Event::Request(_) => return ignored("it is about another repository than `repo` or `forge.repository` names"),
         Event::Other => return ignored("opwatch has no use for this event"),
     }

@@ -6,7 +6,8 @@ use opwatch_model::protocol::Scope;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::auth::Caller;
-use crate::{App, Project};
+use crate::context::app::App;
+use crate::context::project::Project;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -130,7 +131,7 @@ impl Links {
     }
 
     /// `at` is a commit, or empty for the newest.
-    pub fn case(&self, row: &crate::views::case::CaseRow, at: &str) -> String {
+    pub fn case(&self, row: &crate::store::cases::CaseRow, at: &str) -> String {
         if let Some(id) = crate::store::inquiries::of_suite(&row.suite) {
             return self.inquiry(id);
         }

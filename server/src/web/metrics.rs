@@ -1,56 +1,24 @@
-//! `/metrics`, and the count and log line of each request.
+//! `/metrics`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::header;
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
-use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use super::auth::{Caller, Credentials};
 use super::error::Result;
+use crate::context::app::App;
+use crate::context::metrics::Labels;
+use crate::context::project::Project;
+use crate::store;
 use crate::store::metrics::Figures;
-use crate::supervisor::Supervisor;
-use crate::{App, Project, store};
-
-type Labels = Vec<(&'static str, String)>;
-
-/// What this process has counted. The rest is read from the database at each scrape.
-pub struct Metrics {
-    requests: Family<Labels, Counter>,
-    seconds: Family<Labels, Histogram>,
-    pub leases_lost: Counter,
-    pub reload_failed: Gauge,
-    pub supervisor: Supervisor,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let buckets: fn() -> Histogram = || Histogram::new([0.005, 0.02, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
-        let (requests, leases_lost, reload_failed, supervisor) = Default::default();
-        Self { requests, seconds: Family::new_with_constructor(buckets), leases_lost, reload_failed, supervisor }
-    }
-}
-
-/// A request is known by its route. Its path may name a private project, and its query a token.
-pub async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("none", MatchedPath::as_str).to_owned();
-    let (method, started) = (request.method().clone(), Instant::now());
-    let response = next.run(request).await;
-    let (status, seconds) = (response.status().as_u16(), started.elapsed().as_secs_f64());
-    tracing::debug!(target: "opwatch::requests", %method, route, status, seconds, "answered a request");
-    app.metrics.requests.get_or_create(&vec![("route", route.clone()), ("status", status.to_string())]).inc();
-    app.metrics.seconds.get_or_create(&vec![("route", route)]).observe(seconds);
-    response
-}
 
 /// A gauge's name, its help, and where its value is.
 type PerProject = (&'static str, &'static str, fn(&Figures) -> i64);
@@ -68,7 +36,7 @@ const PER_PROJECT: [PerProject; 10] = [
     ("fetch_timestamp_seconds", "When the repository was last tried", |of| of.fetched_at),
 ];
 
-async fn add_projects(registry: &mut Registry, app: &App, caller: &Caller) -> anyhow::Result<()> {
+async fn add_projects(registry: &mut Registry, app: &App, caller: &Caller) -> crate::error::Result<()> {
     let projects: Vec<&Arc<Project>> = app.projects.iter().filter(|project| caller.may_read(project)).collect();
     let (mut db, mut figures, runs) = (app.db().await?, Vec::new(), Family::<Labels, Counter>::default());
     for project in projects {

@@ -10,7 +10,8 @@ use axum::http::StatusCode;
 use axum::routing::get;
 
 use super::error::{Error, Result};
-use crate::{App, store};
+use crate::context::app::App;
+use crate::store;
 
 /// How long the database gets to answer.
 pub const PATIENCE: Duration = Duration::from_secs(3);

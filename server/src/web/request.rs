@@ -11,8 +11,9 @@ use serde::Deserialize;
 use super::auth::Caller;
 use super::error::{Error, Result};
 use super::links::Links;
-use crate::views::{Filter, Missing, Reader, Window};
-use crate::{App, Project};
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::queries::{Filter, Reader, Window};
 
 /// The most items in one page of the API, or in one export.
 pub const MOST_ITEMS: usize = 50_000;
@@ -97,7 +98,9 @@ impl Visit {
     }
 
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Result<T> {
-        self.param(name).parse().map_err(|_| Missing::new(format!("There is no {name} {:?}.", self.param(name))).into())
+        self.param(name)
+            .parse()
+            .map_err(|_| crate::error::Error::not_found(format!("There is no {name} {:?}.", self.param(name))).into())
     }
 
     pub fn readable(&self) -> impl Iterator<Item = &Arc<Project>> {
@@ -127,7 +130,7 @@ impl FromRequestParts<Arc<App>> for InProject {
         // A private project looks like none at all.
         let project = app.project(visit.param("project")).filter(|project| visit.caller.may_read(project)).cloned();
         let project = project.ok_or_else(|| {
-            Missing::new(format!(
+            crate::error::Error::not_found(format!(
                 "There is no project {:?}, or it is private and needs a sign-in.",
                 visit.param("project")
             ))

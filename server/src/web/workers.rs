@@ -3,8 +3,6 @@
 use std::io::{Seek, Write};
 use std::process::Stdio;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use anyhow::Context;
 use axum::body::{Body, Bytes};
@@ -14,24 +12,21 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use opwatch_model::Commit;
-use opwatch_model::plan::Task;
-use opwatch_model::protocol::{
-    Beside, BuildMode, Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule, Work,
-};
+use opwatch_model::protocol::{Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule};
 use tempfile::SpooledTempFile;
 use tokio::io::AsyncWriteExt;
 
 use super::auth::Caller;
 use super::error::{Error, Result};
-use crate::actions::Invalid;
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::ingest::runs;
+use crate::queue::describe::context;
+use crate::queue::leases;
+use crate::repo::{mirror, other_servers};
 use crate::store::jobs::Leased;
 use crate::store::setups::Setup;
 use crate::store::{self, Db};
-use crate::{App, Project, ingest, losses, mirror};
-
-/// How long a request for a job waits for one to appear.
-const LEASE_WAIT: Duration = Duration::from_secs(1);
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -67,7 +62,7 @@ fn lease_name(headers: &HeaderMap) -> Result<String> {
     let Some(name) = headers.get(LEASE_HEADER) else { return Ok(store::tokens::secret()?) };
     let fits = |name: &&str| (32..=64).contains(&name.len()) && name.bytes().all(|c| c.is_ascii_hexdigit());
     let name = name.to_str().ok().filter(fits);
-    Ok(name.ok_or_else(|| Invalid("a lease's name is 32 to 64 hex digits".into()))?.to_owned())
+    Ok(name.ok_or_else(|| crate::error::Error::Invalid("a lease's name is 32 to 64 hex digits".into()))?.to_owned())
 }
 
 async fn lease(
@@ -84,7 +79,8 @@ async fn lease(
         );
         return Err(Error::new(StatusCode::UPGRADE_REQUIRED, detail));
     }
-    let hello: Hello = serde_json::from_value(hello).map_err(|error| Invalid(error.to_string()))?;
+    let hello: Hello =
+        serde_json::from_value(hello).map_err(|error| crate::error::Error::Invalid(error.to_string()))?;
     let name = lease_name(&headers)?;
     let mut texts = [&hello.name, &hello.instance, &hello.environment].into_iter().chain(&hello.labels);
     if hello.labels.len() > 100 || texts.any(|text| text.len() > 200 || text.contains(char::is_control)) {
@@ -95,114 +91,18 @@ async fn lease(
     }
     let projects: Vec<&Arc<Project>> =
         app.projects.iter().filter(|project| caller.may(Scope::Worker, project)).collect();
-    let turn = app.gangways.leases.acquire().await?;
-    let mut db = app.db().await?;
-    let arrived =
-        store::workers::greet(&mut db, &hello, caller.0.as_ref().and_then(|grant| grant.project.as_deref())).await?;
-    losses::recover(&app, &mut db, &hello).await?;
-    for project in &projects {
-        if store::projects::adopt_environment(&mut db, project.id, &hello.environment, false).await? {
-            project.fetch.notify_one();
-        }
-        if arrived {
-            store::projects::touch(&mut db, project.id).await?;
-            project.replan.notify_one();
-        }
-    }
-    drop((db, turn));
-
-    let (ids, deadline) =
-        (projects.iter().map(|project| project.id).collect::<Vec<_>>(), tokio::time::Instant::now() + LEASE_WAIT);
-    loop {
-        let more_work = app.work.notified();
-        if app.dismissing.load(Ordering::Relaxed) {
-            return Ok(Json(None));
-        }
-        let turn = app.gangways.leases.acquire().await?;
-        let mut transaction = app.pool.begin().await?;
-        if let Some(leased) = store::jobs::lease(&mut transaction, &ids, &hello, &name).await? {
-            let job = describe(&app, &mut transaction, &leased).await?;
-            store::jobs::mark_served(&mut transaction, leased.project_id).await?;
-            transaction.commit().await?;
-            return Ok(Json(Some(job)));
-        }
-        transaction.rollback().await?;
-        drop(turn);
-        if tokio::time::timeout_at(deadline, more_work).await.is_err() {
-            return Ok(Json(None));
-        }
-    }
-}
-
-async fn context<'a>(app: &'a App, db: &mut Db, job: &Leased) -> anyhow::Result<(&'a Project, Setup)> {
-    let project = app
-        .projects
-        .iter()
-        .find(|project| project.id == job.project_id)
-        .context("the job's project is not configured here")?;
-    let setup = store::setups::all(db, project.id).await?.into_iter().find(|setup| setup.id == job.setup_id);
-    Ok((project, setup.context("the job's setup is missing")?))
-}
-
-async fn describe(app: &App, db: &mut Db, job: &Leased) -> anyhow::Result<Job> {
-    let (project, setup) = context(app, db, job).await?;
-    let spec = setup.spec.0;
-    let corpus = async |db: &mut Db, from: Option<Commit>| match (spec.corpus.clone(), from) {
-        (Corpus::Checkout { path }, Some(from)) => {
-            anyhow::Ok(Corpus::Commit { commit: store::commits::summary(db, project.id, from).await?.sha, path })
-        }
-        (corpus, _) => Ok(corpus),
-    };
-    let mut clean = store::runs::has_clean(db, setup.id, job.seq).await?;
-    let (work, from) = match &job.task.0 {
-        Task::Run | Task::CleanRun => (Work::All, None),
-        Task::Errand { errand } => (Work::Errand { errand: errand.clone() }, None),
-        Task::Explain { cells } => {
-            (Work::Explain { verdicts: crate::opinions::questions(db, setup.suite_id, cells).await? }, None)
-        }
-        Task::Repeat { cases, times, from, before } => {
-            let (selection, mut beside) = (store::cases::selection(db, setup.suite_id, cases).await?, None);
-            if let Some(before) = before {
-                let commit = store::commits::summary(db, project.id, before.commit).await?.sha;
-                beside = Some(Beside { commit, corpus: corpus(db, before.from).await? });
-                clean |= store::runs::has_clean(db, setup.id, before.commit as i32).await?;
-            }
-            (Work::Repeat { selection, times: *times, beside }, *from)
-        }
-        Task::Borrow { cases, from } => {
-            (Work::Only(store::cases::selection(db, setup.suite_id, cases).await?), Some(*from))
-        }
-    };
-    let corpus = corpus(db, from).await?;
-    let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
-    let build = match job.task.0 {
-        Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
-        Task::Run if job.purpose == "inquiry" => BuildMode::Cached,
-        // The tree that incremental builds share is a cache too.
-        _ if isolated => BuildMode::Clean,
-        Task::Run | Task::Errand { .. } => BuildMode::Any,
-        Task::CleanRun => BuildMode::Clean,
-        _ if clean => BuildMode::Clean,
-        _ => BuildMode::Any,
-    };
-    Ok(Job {
-        lease: job.lease.clone().unwrap_or_default(),
-        attempt: job.attempts as u32,
-        project: project.name().to_owned(),
-        commit: store::commits::summary(db, project.id, job.seq as u32).await?.sha,
-        setup: setup.public_id,
-        recipe: spec.recipe,
-        suite: spec.suite,
-        corpus,
-        build,
-        work,
-        shard: job.shard(),
-        isolated,
-    })
+    let only = caller.0.as_ref().and_then(|grant| grant.project.as_deref());
+    leases::greet(&app, &projects, &hello, only).await?;
+    Ok(Json(leases::wait_for_job(&app, &projects, &hello, &name).await?))
 }
 
 /// The job under a lease, which this renews.
-async fn held<'a>(app: &'a App, db: &mut Db, caller: &Caller, lease: &str) -> Result<(Leased, &'a Project, Setup)> {
+async fn renew_lease<'a>(
+    app: &'a App,
+    db: &mut Db,
+    caller: &Caller,
+    lease: &str,
+) -> Result<(Leased, &'a Project, Setup)> {
     let job = store::jobs::renew(db, lease)
         .await?
         .ok_or_else(|| Error::new(StatusCode::GONE, "the lease ran out, or the job was cancelled"))?;
@@ -213,7 +113,7 @@ async fn held<'a>(app: &'a App, db: &mut Db, caller: &Caller, lease: &str) -> Re
 
 async fn renew(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<()> {
     let mut db = app.db().await?;
-    let (job, _, _) = held(&app, &mut db, &caller, &lease).await?;
+    let (job, _, _) = renew_lease(&app, &mut db, &caller, &lease).await?;
     Ok(store::workers::mark_seen(&mut db, &job.worker.unwrap_or_default()).await?)
 }
 
@@ -224,7 +124,7 @@ async fn release(
     Json(release): Json<Release>,
 ) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
-    let (_, project, _) = held(&app, &mut transaction, &caller, &lease).await?;
+    let (_, project, _) = renew_lease(&app, &mut transaction, &caller, &lease).await?;
     store::jobs::release(&mut transaction, &lease, release.fault.as_deref()).await?;
     Ok(project.commit(transaction).await?)
 }
@@ -236,7 +136,7 @@ async fn submodules(
     Json(commit): Json<String>,
 ) -> Result<Json<Vec<Submodule>>> {
     let mut db = app.db().await?;
-    let (job, project, _) = held(&app, &mut db, &caller, &lease).await?;
+    let (job, project, _) = renew_lease(&app, &mut db, &caller, &lease).await?;
     let commit = store::commits::find(&mut db, project.id, &commit).await?;
     let commit = commit.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "the project has no such commit"))?;
     let commit = store::commits::summary(&mut db, project.id, commit).await?;
@@ -251,7 +151,7 @@ async fn submodules(
 
 async fn corpus(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<Vec<u8>> {
     let mut db = app.db().await?;
-    match held(&app, &mut db, &caller, &lease).await?.2.spec.0.corpus {
+    match renew_lease(&app, &mut db, &caller, &lease).await?.2.spec.0.corpus {
         Corpus::Archive { digest, .. } => Ok(store::setups::corpus(&mut db, &digest).await?),
         _ => Err(Error::new(StatusCode::NOT_FOUND, "the job's corpus is in the repository")),
     }
@@ -264,8 +164,8 @@ async fn spool(body: Body) -> Result<SpooledTempFile> {
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| Error::new(StatusCode::BAD_REQUEST, error.to_string()))?;
         size += chunk.len();
-        if size > ingest::UPLOAD_BYTES {
-            let detail = format!("an upload is at most {} MiB", ingest::UPLOAD_BYTES >> 20);
+        if size > runs::UPLOAD_BYTES {
+            let detail = format!("an upload is at most {} MiB", runs::UPLOAD_BYTES >> 20);
             return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
         file.write_all(&chunk).map_err(no_room)?;
@@ -284,13 +184,13 @@ async fn result(
     let body = spool(body).await?;
     let _turn = app.gangways.uploads.acquire().await?;
     let mut transaction = app.pool.begin().await?;
-    let holding = held(&app, &mut transaction, &caller, &lease).await;
+    let holding = renew_lease(&app, &mut transaction, &caller, &lease).await;
     if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {
         return Ok(Json(Receipt { run }));
     }
     let (job, project, setup) = holding?;
     let stored = async {
-        let run = ingest::ingest(&app, &mut transaction, &job, setup.suite_id, body).await?;
+        let run = runs::ingest(&app, &mut transaction, &job, setup.suite_id, body).await?;
         store::jobs::finish(&mut transaction, project.id, job.id).await?;
         project.commit(transaction).await.map(|()| run)
     };
@@ -330,7 +230,7 @@ async fn upload_pack(
     request: Bytes,
 ) -> Result<impl IntoResponse> {
     if let Some(project) = app.project(&project).filter(|project| caller.may(Scope::Worker, project)) {
-        crate::peers::supply_wanted(&app, project, &request).await?;
+        other_servers::supply_wanted(&app, project, &request).await?;
     }
     Ok((
         [(header::CONTENT_TYPE, "application/x-git-upload-pack-result")],

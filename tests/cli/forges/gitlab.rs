@@ -1,11 +1,10 @@
 //! Merge requests, against a fake GitLab.
 
-use hmac::KeyInit;
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
 use super::fakes::{FakeForge, Trouble};

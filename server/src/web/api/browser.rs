@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 
-use crate::App;
+use crate::context::app::App;
 use crate::web::error::{Error, Result};
 
 /// As for the pages, but its style sheet holds its icons.

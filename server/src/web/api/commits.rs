@@ -8,12 +8,14 @@ use utoipa_axum::routes;
 
 use super::params::{At, Changing, OfChange, OfOpcode, OfSuite, Paged, TwoCommits};
 use super::{PAGE, Routes};
-use crate::views::case::CaseRow;
-use crate::views::commit::{CommitRow, CommitState, CommitView, Stated, state_at};
-use crate::views::compare::Comparison;
+use crate::commands::jobs;
+use crate::queries;
+use crate::queries::commit::{CommitRow, CommitView};
+use crate::queries::commit_state::{CommitState, Stated, state_at};
+use crate::queries::compare::Comparison;
+use crate::store::cases::CaseRow;
 use crate::web::error::Result;
 use crate::web::request::InProject;
-use crate::{actions, views};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -34,7 +36,7 @@ pub fn routes() -> Routes {
 async fn list_commits(at: InProject) -> Result<Json<Stated<CommitRow>>> {
     let mut reader = at.reader().await?;
     let state = state_at(&mut reader, &at.filter).await?;
-    Ok(Json(Stated::new(state, views::commit::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
+    Ok(Json(Stated::new(state, queries::commit::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// A commit: whether it is tested, what it changed, and its runs.
@@ -42,7 +44,7 @@ async fn list_commits(at: InProject) -> Result<Json<Stated<CommitRow>>> {
 async fn get_commit(at: InProject) -> Result<Json<CommitView>> {
     let mut reader = at.reader().await?;
     let commit = reader.find(at.param("commit")).await?;
-    Ok(Json(views::commit::view(&mut reader, commit).await?))
+    Ok(Json(queries::commit::view(&mut reader, commit).await?))
 }
 
 /// The cases that differ from the commit's nearest tested ancestor.
@@ -55,7 +57,7 @@ async fn get_commit(at: InProject) -> Result<Json<CommitView>> {
 async fn list_commit_changes(at: InProject) -> Result<Json<Stated<CaseRow>>> {
     let mut reader = at.reader().await?;
     let commit = reader.find(at.param("commit")).await?;
-    let changes = views::commit::changes(&mut reader, commit, &at.filter, at.window(PAGE)).await?;
+    let changes = queries::commit::changes(&mut reader, commit, &at.filter, at.window(PAGE)).await?;
     Ok(Json(Stated::new(changes.state, changes.cases)))
 }
 
@@ -71,7 +73,7 @@ struct Rerun {
 async fn rerun_commit(at: InProject) -> Result<(StatusCode, Json<Rerun>)> {
     at.actor()?;
     let commit = at.reader().await?.find(at.param("commit")).await?;
-    actions::rerun(&at.app, &at.project, commit).await?;
+    jobs::rerun(&at.app, &at.project, commit).await?;
     Ok((StatusCode::ACCEPTED, Json(Rerun { state: CommitState::Pending })))
 }
 
@@ -87,5 +89,5 @@ async fn rerun_commit(at: InProject) -> Result<(StatusCode, Json<Rerun>)> {
 async fn compare_commits(at: InProject) -> Result<Json<Comparison>> {
     let mut reader = at.reader().await?;
     let (from, to) = (reader.find(&at.filter.from).await?, reader.find(&at.filter.to).await?);
-    Ok(Json(views::compare::commits(&mut reader, from, to, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::compare::commits(&mut reader, from, to, &at.filter, at.window(PAGE)).await?))
 }

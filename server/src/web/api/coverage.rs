@@ -6,8 +6,9 @@ use utoipa_axum::routes;
 
 use super::params::{OfVariant, OneVariant, Paged, WhichGaps};
 use super::{PAGE, Routes};
+use crate::queries;
+use crate::queries::Page;
 use crate::store::coverage::{CoveragePoint, VariantCoverage};
-use crate::views::{self, Page};
 use crate::web::error::Result;
 use crate::web::request::InProject;
 
@@ -23,7 +24,7 @@ pub fn routes() -> Routes {
     responses((status = OK, body = Page<VariantCoverage>))
 )]
 async fn list_coverage(at: InProject) -> Result<Json<Page<VariantCoverage>>> {
-    Ok(Json(views::coverage::variants(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::coverage::variants(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }
 
 /// One variant's opcodes, flags and operand forms that have no case, or cases of only one direction.
@@ -36,7 +37,7 @@ async fn list_coverage(at: InProject) -> Result<Json<Page<VariantCoverage>>> {
     responses((status = OK, body = Page<Row>))
 )]
 async fn list_gaps(at: InProject) -> Result<Json<Page<Row>>> {
-    Ok(Json(views::coverage::gaps(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::coverage::gaps(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }
 
 /// The totals of one variant, or of all together, each time that they changed. Newest first.
@@ -47,5 +48,5 @@ async fn list_gaps(at: InProject) -> Result<Json<Page<Row>>> {
     responses((status = OK, body = Page<CoveragePoint>))
 )]
 async fn list_coverage_trend(at: InProject) -> Result<Json<Page<CoveragePoint>>> {
-    Ok(Json(views::coverage::trend(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::coverage::trend(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }

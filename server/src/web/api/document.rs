@@ -8,9 +8,9 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use crate::App;
-use crate::web::error::Problem;
+use crate::context::app::App;
 use crate::web::links;
+use crate::web::middleware::errors::Problem;
 
 pub static DOCUMENT: LazyLock<Value> = LazyLock::new(build);
 

@@ -8,8 +8,9 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Routes, Sent, body};
-use crate::gates::{self, Ask, OverrideRequest};
-use crate::views::gate::{GateView, view};
+use crate::commands::gates;
+use crate::commands::gates::{Ask, OverrideRequest};
+use crate::queries::gate::{GateView, view};
 use crate::web::error::Result;
 use crate::web::request::InProject;
 

@@ -6,10 +6,13 @@ use utoipa_axum::routes;
 
 use super::params::Paged;
 use super::{PAGE, Routes, Sent, body};
-use crate::inquiries::{self, InquiryRange, InquiryRequest};
-use crate::views::inquiry::{InquiryRow, InquiryView};
-use crate::views::{self, Page};
-use crate::web::error::{Problem, Result};
+use crate::commands::inquiries;
+use crate::commands::inquiries::{InquiryRange, InquiryRequest};
+use crate::queries;
+use crate::queries::Page;
+use crate::queries::inquiry::{InquiryRow, InquiryView};
+use crate::web::error::Result;
+use crate::web::middleware::errors::Problem;
 use crate::web::request::InProject;
 
 pub fn routes() -> Routes {
@@ -21,7 +24,7 @@ pub fn routes() -> Routes {
 }
 
 async fn accepted(at: &InProject, id: i64) -> Result<(StatusCode, Json<InquiryView>)> {
-    Ok((StatusCode::ACCEPTED, Json(views::inquiry::view(&mut at.reader().await?, id).await?)))
+    Ok((StatusCode::ACCEPTED, Json(queries::inquiry::view(&mut at.reader().await?, id).await?)))
 }
 
 /// The instructions that people typed or exploration found, newest first.
@@ -32,7 +35,7 @@ async fn accepted(at: &InProject, id: i64) -> Result<(StatusCode, Json<InquiryVi
     responses((status = OK, body = Page<InquiryRow>))
 )]
 async fn list_inquiries(at: InProject) -> Result<Json<Page<InquiryRow>>> {
-    Ok(Json(views::inquiry::list(&mut at.reader().await?, at.window(PAGE)).await?))
+    Ok(Json(queries::inquiry::list(&mut at.reader().await?, at.window(PAGE)).await?))
 }
 
 /// Tries an instruction, or its bytes, on the cached builds.
@@ -54,7 +57,7 @@ async fn inquire(at: InProject, request: Sent<InquiryRequest>) -> Result<(Status
 /// What each build made of an instruction, and the regressions that it became.
 #[utoipa::path(get, path = "/projects/{project}/inquiries/{inquiry}", responses((status = OK, body = InquiryView)))]
 async fn get_inquiry(at: InProject) -> Result<Json<InquiryView>> {
-    Ok(Json(views::inquiry::view(&mut at.reader().await?, at.number("inquiry")?).await?))
+    Ok(Json(queries::inquiry::view(&mut at.reader().await?, at.number("inquiry")?).await?))
 }
 
 /// Bisects the change between two builds' answers.

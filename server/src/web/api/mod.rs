@@ -8,7 +8,6 @@ mod browser;
 mod commits;
 mod coverage;
 mod document;
-mod etag;
 mod gates;
 mod inquiries;
 mod opcodes;
@@ -27,7 +26,8 @@ use axum::{Json, Router};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::error::{Error, Result};
-use crate::App;
+use super::middleware::etag;
+use crate::context::app::App;
 
 const ROOT: &str = "/api/v1";
 

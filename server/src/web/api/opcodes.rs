@@ -8,12 +8,14 @@ use super::params::{
     At, OfChange, OfOpcode, OfSuite, OfVariant, Paged, Reaching, TwoVariants, WhichCases, WhichOpcodes,
 };
 use super::{PAGE, Routes};
-use crate::views::case::{CaseRow, CaseView};
-use crate::views::commit::{Stated, state_at};
-use crate::views::compare::Comparison;
-use crate::views::opcode::{HistoryItem, OpcodeView};
-use crate::views::opcodes::OpcodeRow;
-use crate::views::{self, Missing, Page};
+use crate::queries;
+use crate::queries::Page;
+use crate::queries::case::CaseView;
+use crate::queries::commit_state::{Stated, state_at};
+use crate::queries::compare::Comparison;
+use crate::queries::opcode::{HistoryItem, OpcodeView};
+use crate::queries::opcodes::OpcodeRow;
+use crate::store::cases::CaseRow;
 use crate::web::error::{Error, Result};
 use crate::web::request::InProject;
 
@@ -38,7 +40,7 @@ pub fn routes() -> Routes {
 async fn list_opcodes(at: InProject) -> Result<Json<Stated<OpcodeRow>>> {
     let mut reader = at.reader().await?;
     let state = state_at(&mut reader, &at.filter).await?;
-    Ok(Json(Stated::new(state, views::opcodes::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
+    Ok(Json(Stated::new(state, queries::opcodes::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// An opcode and its other encodings, under each variant and at each release.
@@ -51,7 +53,7 @@ async fn list_opcodes(at: InProject) -> Result<Json<Stated<OpcodeRow>>> {
     responses((status = OK, body = OpcodeView))
 )]
 async fn get_opcode(at: InProject) -> Result<Json<OpcodeView>> {
-    Ok(Json(views::opcode::view(&mut at.reader().await?, at.param("opcode"), &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::opcode::view(&mut at.reader().await?, at.param("opcode"), &at.filter, at.window(PAGE)).await?))
 }
 
 /// An opcode's changes, newest first.
@@ -66,7 +68,7 @@ async fn list_opcode_history(at: InProject) -> Result<Json<Stated<HistoryItem>>>
     let state = state_at(&mut reader, &at.filter).await?;
     Ok(Json(Stated::new(
         state,
-        views::opcode::history(&mut reader, at.param("opcode"), &at.filter, at.window(PAGE)).await?,
+        queries::opcode::history(&mut reader, at.param("opcode"), &at.filter, at.window(PAGE)).await?,
     )))
 }
 
@@ -78,7 +80,7 @@ async fn list_opcode_history(at: InProject) -> Result<Json<Stated<HistoryItem>>>
     responses((status = OK, body = CaseView))
 )]
 async fn get_case(at: InProject) -> Result<Json<CaseView>> {
-    Ok(Json(views::case::view(&mut at.reader().await?, at.param("suite"), at.number("case")?, &at.filter.at).await?))
+    Ok(Json(queries::case::view(&mut at.reader().await?, at.param("suite"), at.number("case")?, &at.filter.at).await?))
 }
 
 /// The passing cases whose expectation looks wrong.
@@ -86,13 +88,13 @@ async fn get_case(at: InProject) -> Result<Json<CaseView>> {
 async fn list_suspects(at: InProject) -> Result<Json<Stated<CaseRow>>> {
     let mut reader = at.reader().await?;
     let state = state_at(&mut reader, &at.filter).await?;
-    Ok(Json(Stated::new(state, views::overview::suspects(&mut reader, &at.filter.at, at.window(PAGE)).await?)))
+    Ok(Json(Stated::new(state, queries::overview::suspects(&mut reader, &at.filter.at, at.window(PAGE)).await?)))
 }
 
 /// Every variant that the project's cases have.
 #[utoipa::path(get, path = "/projects/{project}/variants", params(Paged), responses((status = OK, body = Page<String>)))]
 async fn list_variants(at: InProject) -> Result<Json<Page<String>>> {
-    Ok(Json(at.window(PAGE).cut(views::compare::variant_names(&mut at.reader().await?).await?)))
+    Ok(Json(at.window(PAGE).cut(queries::compare::variant_names(&mut at.reader().await?).await?)))
 }
 
 /// How the same inputs differ under two variants, at one commit.
@@ -106,12 +108,12 @@ async fn list_variants(at: InProject) -> Result<Json<Page<String>>> {
 )]
 async fn compare_variants(at: InProject) -> Result<Json<Comparison>> {
     let (mut reader, filter) = (at.reader().await?, &at.filter);
-    let names = views::compare::variant_names(&mut reader).await?;
+    let names = queries::compare::variant_names(&mut reader).await?;
     if let Some(unknown) = [&filter.from, &filter.to].into_iter().find(|name| !names.contains(name)) {
-        return Err(Missing::new(format!("No case has the variant {unknown:?}.")).into());
+        return Err(crate::error::Error::not_found(format!("No case has the variant {unknown:?}.")).into());
     }
     if filter.from == filter.to {
         return Err(Error::new(StatusCode::BAD_REQUEST, "`from` and `to` are the same variant."));
     }
-    Ok(Json(views::compare::variants(&mut reader, filter, at.window(PAGE)).await?))
+    Ok(Json(queries::compare::variants(&mut reader, filter, at.window(PAGE)).await?))
 }

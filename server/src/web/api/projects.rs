@@ -7,10 +7,11 @@ use utoipa_axum::routes;
 
 use super::params::{At, Columns, OfSuite, OfVariant, Paged, Sought, WhichOpcodes};
 use super::{PAGE, Routes};
-use crate::views::heatmap::Heatmap;
-use crate::views::overview::{Health, Overview};
-use crate::views::search::Matches;
-use crate::views::{self, Page, Reader, Window};
+use crate::queries;
+use crate::queries::heatmap::Heatmap;
+use crate::queries::overview::{Health, Overview};
+use crate::queries::search::Matches;
+use crate::queries::{Page, Reader, Window};
 use crate::web::error::Result;
 use crate::web::request::{InProject, Visit};
 
@@ -29,7 +30,9 @@ pub fn routes() -> Routes {
 async fn list_projects(visit: Visit) -> Result<Json<Page<Health>>> {
     let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
     for project in &page.items {
-        items.push(views::overview::health(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?);
+        items.push(
+            queries::overview::health(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?,
+        );
     }
     Ok(Json(page.with(items)))
 }
@@ -39,7 +42,7 @@ async fn list_projects(visit: Visit) -> Result<Json<Page<Health>>> {
 /// Its lists are cut short. Each has a route of its own.
 #[utoipa::path(get, path = "/projects/{project}", params(At), responses((status = OK, body = Overview)))]
 async fn get_overview(at: InProject) -> Result<Json<Overview>> {
-    Ok(Json(views::overview::view(&mut at.reader().await?, &at.filter.at).await?))
+    Ok(Json(queries::overview::view(&mut at.reader().await?, &at.filter.at).await?))
 }
 
 /// Opcodes by commits, along first parents, with quiet stretches folded.
@@ -52,7 +55,7 @@ async fn get_overview(at: InProject) -> Result<Json<Overview>> {
     responses((status = OK, body = Heatmap))
 )]
 async fn get_heatmap(at: InProject) -> Result<Json<Heatmap>> {
-    Ok(Json(views::heatmap::view(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::heatmap::view(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }
 
 /// A watched branch or tag.
@@ -82,7 +85,7 @@ async fn list_refs(at: InProject) -> Result<Json<Page<WatchedRef>>> {
 /// The cases are paged.
 #[utoipa::path(get, path = "/projects/{project}/search", params(Sought, Paged), responses((status = OK, body = Matches)))]
 async fn search_project(at: InProject) -> Result<Json<Matches>> {
-    Ok(Json(views::search::view(&mut at.reader().await?, &at.filter.q, at.window(PAGE)).await?))
+    Ok(Json(queries::search::view(&mut at.reader().await?, &at.filter.q, at.window(PAGE)).await?))
 }
 
 /// Searches every project that the caller may read.
@@ -93,7 +96,7 @@ async fn search(visit: Visit) -> Result<Json<Page<Matches>>> {
     let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
     for project in &page.items {
         let mut reader = Reader::open(&visit.app, project).await?;
-        items.push(views::search::view(&mut reader, &visit.filter.q, Window::first(25)).await?);
+        items.push(queries::search::view(&mut reader, &visit.filter.q, Window::first(25)).await?);
     }
     Ok(Json(page.with(items)))
 }

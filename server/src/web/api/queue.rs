@@ -6,10 +6,11 @@ use utoipa_axum::routes;
 
 use super::params::Paged;
 use super::{PAGE, Routes};
-use crate::views::queue::{Queue, RunView};
+use crate::commands::jobs;
+use crate::queries;
+use crate::queries::queue::{Queue, RunView};
 use crate::web::error::Result;
 use crate::web::request::InProject;
-use crate::{actions, views};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -22,7 +23,7 @@ pub fn routes() -> Routes {
 /// A run, with its logs.
 #[utoipa::path(get, path = "/projects/{project}/runs/{run}", responses((status = OK, body = RunView)))]
 async fn get_run(at: InProject) -> Result<Json<RunView>> {
-    Ok(Json(views::queue::run(&mut at.reader().await?, at.number("run")?).await?))
+    Ok(Json(queries::queue::run(&mut at.reader().await?, at.number("run")?).await?))
 }
 
 /// What runs, what waits and why, the workers, and what failed.
@@ -30,7 +31,7 @@ async fn get_run(at: InProject) -> Result<Json<RunView>> {
 /// The jobs are paged.
 #[utoipa::path(get, path = "/projects/{project}/queue", params(Paged), responses((status = OK, body = Queue)))]
 async fn get_queue(at: InProject) -> Result<Json<Queue>> {
-    Ok(Json(views::queue::view(&mut at.reader().await?, at.window(PAGE)).await?))
+    Ok(Json(queries::queue::view(&mut at.reader().await?, at.window(PAGE)).await?))
 }
 
 /// Ends a job as a run that did not happen.
@@ -38,7 +39,7 @@ async fn get_queue(at: InProject) -> Result<Json<Queue>> {
 /// Needs the scope `triage`.
 #[utoipa::path(post, path = "/projects/{project}/jobs/{job}/cancel", responses((status = NO_CONTENT)))]
 async fn cancel_job(at: InProject) -> Result<StatusCode> {
-    actions::cancel(&at.app, &at.project, at.actor()?, at.number("job")?).await?;
+    jobs::cancel(&at.app, &at.project, at.actor()?, at.number("job")?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -48,6 +49,6 @@ async fn cancel_job(at: InProject) -> Result<StatusCode> {
 #[utoipa::path(post, path = "/projects/{project}/jobs/{job}/retry", responses((status = NO_CONTENT)))]
 async fn retry_job(at: InProject) -> Result<StatusCode> {
     at.actor()?;
-    actions::retry(&at.app, &at.project, at.number("job")?).await?;
+    jobs::retry(&at.app, &at.project, at.number("job")?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -9,15 +9,17 @@ use utoipa_axum::routes;
 
 use super::params::{OfOpcode, OfState, Paged};
 use super::{PAGE, Routes, Sent, body};
-use crate::actions::{self, TriageRequest};
-use crate::views::case::CaseRow;
-use crate::views::commit::{Stated, state_at};
-use crate::views::regression::RegressionView;
-use crate::views::verdict::Verdict;
-use crate::views::{self, Missing, Page};
+use crate::commands::triage::TriageRequest;
+use crate::commands::{ranges, triage};
+use crate::queries::Page;
+use crate::queries::commit_state::{Stated, state_at};
+use crate::queries::regression::RegressionView;
+use crate::queries::regression_detail::Verdict;
+use crate::repo::ranges::RangeRequest;
+use crate::store::cases::CaseRow;
 use crate::web::error::Result;
 use crate::web::request::InProject;
-use crate::{RangeRequest, store};
+use crate::{queries, store};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -39,13 +41,13 @@ pub fn routes() -> Routes {
 async fn list_regressions(at: InProject) -> Result<Json<Stated<RegressionView>>> {
     let mut reader = at.reader().await?;
     let state = state_at(&mut reader, &at.filter).await?;
-    Ok(Json(Stated::new(state, views::regression::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
+    Ok(Json(Stated::new(state, queries::regression::list(&mut reader, &at.filter, at.window(PAGE)).await?)))
 }
 
 /// A regression in full, with its culprit's diff and its triage log.
 #[utoipa::path(get, path = "/projects/{project}/regressions/{regression}", responses((status = OK, body = Verdict)))]
 async fn get_regression(at: InProject) -> Result<Json<Verdict>> {
-    Ok(Json(views::verdict::view(&mut at.reader().await?, at.number("regression")?).await?))
+    Ok(Json(queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?))
 }
 
 /// A regression's cases, as they are at the bad end of its range.
@@ -58,9 +60,9 @@ async fn get_regression(at: InProject) -> Result<Json<Verdict>> {
 async fn list_regression_cases(at: InProject) -> Result<Json<Page<CaseRow>>> {
     let (mut reader, id) = (at.reader().await?, at.number("regression")?);
     if store::regressions::list(&mut reader.db, at.project.id, Some(id)).await?.is_empty() {
-        return Err(Missing::new(format!("There is no regression #{id}.")).into());
+        return Err(crate::error::Error::not_found(format!("There is no regression #{id}.")).into());
     }
-    Ok(Json(views::verdict::cases(&mut reader, id, at.window(PAGE)).await?))
+    Ok(Json(queries::regression_detail::cases(&mut reader, id, at.window(PAGE)).await?))
 }
 
 /// A regression as a bug report.
@@ -70,7 +72,7 @@ async fn list_regression_cases(at: InProject) -> Result<Json<Page<CaseRow>>> {
     responses((status = OK, body = String, content_type = "text/markdown"))
 )]
 async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
-    let verdict = views::verdict::view(&mut at.reader().await?, at.number("regression")?).await?;
+    let verdict = queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?;
     Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], verdict.markdown()))
 }
 
@@ -85,8 +87,8 @@ async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
 )]
 async fn triage(at: InProject, request: Sent<TriageRequest>) -> Result<Json<Verdict>> {
     let actor = at.actor()?;
-    let id = actions::triage(&at.app, &at.project, actor, at.number("regression")?, body(request)?).await?;
-    Ok(Json(views::verdict::view(&mut at.reader().await?, id).await?))
+    let id = triage::triage(&at.app, &at.project, actor, at.number("regression")?, body(request)?).await?;
+    Ok(Json(queries::regression_detail::view(&mut at.reader().await?, id).await?))
 }
 
 /// The full ids of a range's ends.
@@ -107,6 +109,6 @@ struct RangeEnds {
 )]
 async fn bisect(at: InProject, request: Sent<RangeRequest>) -> Result<(StatusCode, Json<RangeEnds>)> {
     let actor = at.actor()?;
-    let [good, bad] = actions::bisect(&at.app, &at.project, actor, &body(request)?).await?;
+    let [good, bad] = ranges::bisect(&at.app, &at.project, actor, &body(request)?).await?;
     Ok((StatusCode::ACCEPTED, Json(RangeEnds { good, bad })))
 }

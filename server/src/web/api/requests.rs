@@ -6,12 +6,13 @@ use utoipa_axum::routes;
 
 use super::params::{OfDeliveryState, OpenOrClosed, Paged};
 use super::{PAGE, Routes, Sent, body};
-use crate::forge::requests::Approval;
-use crate::views::Page;
-use crate::views::requests::{DeliveryRow, RequestRow};
+use crate::commands::requests::Approval;
+use crate::commands::{deliveries, requests};
+use crate::queries;
+use crate::queries::Page;
+use crate::queries::requests::{DeliveryRow, RequestRow};
 use crate::web::error::Result;
 use crate::web::request::InProject;
-use crate::{forge, views};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -29,7 +30,7 @@ pub fn routes() -> Routes {
     responses((status = OK, body = Page<RequestRow>))
 )]
 async fn list_requests(at: InProject) -> Result<Json<Page<RequestRow>>> {
-    Ok(Json(views::requests::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::requests::list(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }
 
 /// Lets one head of a fork's request run.
@@ -44,7 +45,7 @@ async fn list_requests(at: InProject) -> Result<Json<Page<RequestRow>>> {
 )]
 async fn approve_request(at: InProject, approval: Sent<Approval>) -> Result<StatusCode> {
     let actor = at.actor()?;
-    forge::requests::approve(&at.app, &at.project, actor, at.number("request")?, &body(approval)?).await?;
+    requests::approve(&at.app, &at.project, actor, at.number("request")?, &body(approval)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -56,7 +57,7 @@ async fn approve_request(at: InProject, approval: Sent<Approval>) -> Result<Stat
     responses((status = OK, body = Page<DeliveryRow>))
 )]
 async fn list_deliveries(at: InProject) -> Result<Json<Page<DeliveryRow>>> {
-    Ok(Json(views::requests::deliveries(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::requests::deliveries(&mut at.reader().await?, &at.filter, at.window(PAGE)).await?))
 }
 
 /// Tries a waiting or failed delivery again, as soon as its account may send.
@@ -65,6 +66,6 @@ async fn list_deliveries(at: InProject) -> Result<Json<Page<DeliveryRow>>> {
 #[utoipa::path(post, path = "/projects/{project}/deliveries/{delivery}/retry", responses((status = NO_CONTENT)))]
 async fn retry_delivery(at: InProject) -> Result<StatusCode> {
     at.actor()?;
-    forge::retry(&at.app, &at.project, at.number("delivery")?).await?;
+    deliveries::retry(&at.app, &at.project, at.number("delivery")?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -13,8 +13,8 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::Routes;
-use crate::actions::Invalid;
-use crate::uploads::{self, Upload, UploadState, Uploaded};
+use crate::ingest::uploads;
+use crate::ingest::uploads::{Upload, UploadState, Uploaded};
 use crate::web::error::{Error, Result};
 use crate::web::request::InProject;
 
@@ -56,7 +56,7 @@ async fn upload_results(
     request: Request,
 ) -> Result<(StatusCode, Json<Uploaded>)> {
     let actor = at.caller.require(Scope::Ci, &at.project)?;
-    let shard = part.shard.map_or(Ok(Shard::WHOLE), |text| text.parse()).map_err(Invalid)?;
+    let shard = part.shard.map_or(Ok(Shard::WHOLE), |text| text.parse()).map_err(crate::error::Error::Invalid)?;
     let file =
         Bytes::from_request(request, &()).await.map_err(|fault| Error::new(fault.status(), fault.body_text()))?;
     let _turn = at.app.gangways.uploads.acquire().await?;

@@ -1,0 +1,208 @@
+//! What people can ask of an instruction that no corpus holds: to try it, to bisect it, and to stop.
+
+use std::collections::BTreeSet;
+
+use anyhow::Context;
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::text::some_of;
+use opwatch_model::config::Sandbox;
+use opwatch_model::findings::inquiry::{Question, typed_bytes, typed_text};
+use opwatch_model::{Commit, Kind};
+use serde::Deserialize;
+
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::error::{Error, Result, bail, ensure};
+use crate::queries::{Reader, inquiry};
+use crate::store::inquiries::Inquiry;
+use crate::store::{self, Db, Lock};
+
+/// How many inquiries one person may make in a project.
+const PER_MINUTE: i64 = 10;
+const PER_HOUR: i64 = 100;
+
+/// How many of a project's inquiries may be bisected and not yet fixed. Each is run at every push.
+pub const MOST_FOLLOWED: i64 = 100;
+
+/// How many of the newest builds are asked, and how many more from the rest of the history.
+const NEWEST: usize = 20;
+const OLDER: usize = 20;
+
+/// An instruction to try on the cached builds. Give either `asm` or `bytes`.
+#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InquiryRequest {
+    /// One instruction, to assemble.
+    pub asm: String,
+    /// Hex, to decode.
+    pub bytes: String,
+    /// A variant that some case has. It may be left out where there is only one.
+    pub variant: String,
+    /// The suite whose tool is asked. Without it, the first that has the variant and can answer.
+    pub suite: String,
+    /// The branch or commit whose history is asked. Without it, the first watched branch.
+    pub at: String,
+}
+
+/// Two builds that answered differently. Without them, the newest such pair.
+#[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InquiryRange {
+    /// The older one, whose answer is taken to be right.
+    pub good: String,
+    pub bad: String,
+}
+
+/// The suite and the variant to ask. A variant becomes the tool's flags, so only a case's is taken.
+async fn choose(reader: &mut Reader<'_>, request: &InquiryRequest, kind: Kind) -> Result<(String, String)> {
+    let mut offered = inquiry::offered(reader).await?;
+    offered.retain(|(suite, _)| {
+        (request.suite.is_empty() || suite.name == request.suite) && suite.asking("", kind).is_some()
+    });
+    let verb = if kind == Kind::Encode { "assemble text" } else { "decode bytes" };
+    let named = if request.suite.is_empty() { String::new() } else { format!(" named {:?}", request.suite) };
+    ensure!(!offered.is_empty(), Error::Invalid(format!("no tested suite{named} has a tool to {verb} with")));
+    let all: BTreeSet<&String> = offered.iter().flat_map(|(_, variants)| variants).collect();
+    let only = all.first().filter(|_| all.len() == 1 && request.variant.trim().is_empty());
+    let variant = only.map_or(request.variant.trim(), |only| only.as_str());
+    // A suite that tests this direction comes before one that only has a command for it.
+    let having = offered.iter().filter(|(_, variants)| variants.contains(variant)).map(|(suite, _)| suite);
+    let Some(suite) = having.min_by_key(|suite| suite.kind() != kind) else {
+        let some = some_of(&all.iter().map(|variant| format!("{variant:?}")).collect::<Vec<_>>(), 8);
+        bail!(Error::Invalid(format!("`variant` must be one that a case has: {some}")));
+    };
+    Ok((suite.name.clone(), variant.to_owned()))
+}
+
+/// The newest of the tested commits, newest first, with some spread over the rest. Oldest first.
+fn spread(tested: &[Commit]) -> Vec<Commit> {
+    let (newest, older) = tested.split_at(tested.len().min(NEWEST));
+    let older = older.iter().rev().step_by(older.len().div_ceil(OLDER).max(1));
+    older.chain(newest.iter().rev()).copied().collect()
+}
+
+async fn check_rate(db: &mut Db, project: &Project, actor: &str) -> Result<()> {
+    let counts = store::inquiries::counts(db, project.id, Some(actor)).await?;
+    ensure!(
+        counts.in_minute < PER_MINUTE && counts.in_hour < PER_HOUR,
+        Error::TooMany(format!(
+            "One person may try {PER_MINUTE} instructions a minute, and {PER_HOUR} an hour. Try again later."
+        ))
+    );
+    Ok(())
+}
+
+/// Has an instruction tried on the cached builds. Returns the inquiry's id.
+pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryRequest) -> Result<i64> {
+    let (kind, input) = match (request.asm.trim(), request.bytes.trim()) {
+        (asm, "") if !asm.is_empty() => (Kind::Encode, typed_text(asm).map_err(Error::Invalid)?),
+        ("", bytes) if !bytes.is_empty() => (Kind::Decode, typed_bytes(bytes).map_err(Error::Invalid)?),
+        _ => bail!(Error::Invalid("give either an instruction in `asm`, or its `bytes`".into())),
+    };
+    ensure!(
+        kind == Kind::Decode || project.config.sandbox != Some(Sandbox::None),
+        Error::Invalid(
+            "typed text is assembled only in a sandbox, and this project has none; bytes can be tried".into()
+        )
+    );
+    let mut reader = Reader::open(app, project).await?;
+    let (suite, variant) = choose(&mut reader, request, kind).await?;
+    let head = reader.head(&request.at).await?.context("a tested project has a commit")?;
+    let setups: Vec<i32> = reader.setups.iter().filter(|setup| setup.suite == suite).map(|setup| setup.id).collect();
+    let tested: BTreeSet<Commit> = store::inquiries::tested(&mut reader.db, &setups).await?.into_iter().collect();
+    let line: Vec<Commit> =
+        project.graph(&mut reader.db).await?.first_parents(head).filter(|at| tested.contains(at)).collect();
+    ensure!(!line.is_empty(), Error::Invalid(format!("suite {suite} has not been run on that history")));
+    drop(reader);
+
+    let new = Inquiry::new(&suite, kind, vec![Question { variant, input, answer: None }]);
+    let new = Inquiry { actor: Some(actor.to_owned()), surveyed: spread(&line), ..new };
+    let mut transaction = app.pool.begin().await?;
+    store::lock(&mut transaction, Lock::Plan, project.id).await?;
+    check_rate(&mut transaction, project, actor).await?;
+    let id = store::inquiries::insert(&mut transaction, project.id, &new).await?;
+    project.commit(transaction).await?;
+    Ok(id)
+}
+
+/// Has the change between two of an inquiry's answers bisected. Returns the inquiry that follows it,
+/// which is a copy where this one has already followed another.
+pub async fn bisect(app: &App, project: &Project, actor: &str, id: i64, request: &InquiryRange) -> Result<i64> {
+    let mut reader = Reader::open(app, project).await?;
+    let replies = inquiry::view(&mut reader, id).await?.builds;
+    let mut ends = [None, None];
+    for (end, name) in ends.iter_mut().zip([&request.good, &request.bad]).filter(|(_, name)| !name.is_empty()) {
+        *end = Some(reader.find(name).await?);
+    }
+    drop(reader);
+    let answered: Vec<_> = replies.iter().filter(|reply| reply.observed.is_some()).collect();
+    let place = |end: Commit| answered.iter().position(|reply| reply.commit.seq == end);
+    let differ = |&(good, bad): &(usize, usize)| good < bad && !answered[good].agrees_with(answered[bad]);
+    let chosen = match ends {
+        [Some(good), Some(bad)] => place(good).zip(place(bad)).filter(differ),
+        [None, None] => (1..answered.len()).rev().map(|bad| (bad - 1, bad)).find(differ),
+        _ => bail!(Error::Invalid("give both `good` and `bad`, or neither".into())),
+    };
+    let Some((good, bad)) = chosen.map(|(good, bad)| (answered[good], answered[bad])) else {
+        bail!(Error::Invalid(
+            "a bisection needs two builds that have answered differently, the good one being the older".into()
+        ));
+    };
+    let Some(answer) = good.answer.clone() else {
+        bail!(Error::Invalid(
+            "the older build gave no answer to hold the others to: it crashed, hung or made no sense".into()
+        ));
+    };
+    let range = Some((good.commit.seq, bad.commit.seq));
+
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    store::lock(db, Lock::Plan, project.id).await?;
+    let mut own = inquiry::find(db, project, id).await?;
+    if own.range == range && !own.closed {
+        return Ok(id);
+    }
+    ensure!(
+        store::inquiries::counts(db, project.id, None).await?.followed < MOST_FOLLOWED,
+        Error::TooMany(format!("{MOST_FOLLOWED} inquiries are being followed already. Close one first."))
+    );
+    let is_used = std::mem::replace(&mut own.range, range).is_some() || own.closed;
+    own.questions.iter_mut().for_each(|question| question.answer = Some(answer.clone()));
+    if is_used {
+        check_rate(db, project, actor).await?;
+        own.id =
+            store::inquiries::insert(db, project.id, &Inquiry { actor: Some(actor.to_owned()), ..own.clone() }).await?;
+    } else {
+        store::inquiries::update(db, &own).await?;
+    }
+    project.commit(transaction).await?;
+    Ok(own.id)
+}
+
+/// Stops all work on an inquiry. An open regression that has no other case is withdrawn.
+pub async fn close(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    store::lock(db, Lock::Plan, project.id).await?;
+    let own = inquiry::find(db, project, id).await?;
+    for regression in store::inquiries::regressions(db, id).await?.into_iter().filter(|_| !own.closed) {
+        store::triage::log(db, regression, actor, "closed", &format!("inquiry {id}")).await?;
+    }
+    store::inquiries::update(db, &Inquiry { closed: true, ..own }).await?;
+    project.commit(transaction).await
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_survey_takes_both_ends_of_any_history_and_at_most_40_builds() {
+        for length in 1..200 {
+            let chosen = super::spread(&(0..length).rev().collect::<Vec<_>>());
+            assert_eq!((chosen[0], chosen[chosen.len() - 1]), (0, length - 1));
+            assert!(
+                chosen.is_sorted_by(|a, b| a < b) && chosen.len() <= 40 && chosen.len() >= length.min(30) as usize,
+                "{chosen:?}"
+            );
+        }
+    }
+}

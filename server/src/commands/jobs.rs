@@ -1,0 +1,64 @@
+//! Changes to the queue that people ask for.
+
+use opwatch_corpus::SuiteExt;
+use opwatch_model::Commit;
+use opwatch_model::plan::Task;
+
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::error::{Error, Result, bail, ensure};
+use crate::ingest::runs;
+use crate::store;
+use crate::store::Db;
+use crate::store::jobs::{Purpose, Wanted};
+
+pub async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) -> Result<()> {
+    let setups = store::setups::current(db, project.id).await?;
+    let job = |setup, commit| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Rerun, rank: 0 };
+    let jobs: Vec<Wanted> = setups
+        .iter()
+        .filter(|setup| !setup.spec.suite.is_imported())
+        .flat_map(|setup| commits.iter().map(|&commit| job(setup.id, commit)))
+        .collect();
+    store::jobs::add(db, project.id, &jobs).await
+}
+
+/// Queues the commits that are due another try after a run that could not run.
+pub async fn retry_unable(app: &App, project: &Project, at_once: bool) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let job = |(setup, commit)| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Recheck, rank: 0 };
+    let jobs: Vec<Wanted> =
+        store::runs::to_retry(&mut transaction, project.id, at_once).await?.into_iter().map(job).collect();
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    store::jobs::add(&mut transaction, project.id, &jobs).await?;
+    project.commit(transaction).await
+}
+
+/// Builds a commit afresh and runs every suite on it.
+pub async fn rerun(app: &App, project: &Project, commit: Commit) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    queue_reruns(&mut transaction, project, &[commit]).await?;
+    project.commit(transaction).await
+}
+
+/// Ends a job as a run that did not happen. Bisection then steps around its commit.
+pub async fn cancel(app: &App, project: &Project, actor: &str, job: i64) -> Result<()> {
+    let mut transaction = app.pool.begin().await?;
+    let Some(job) = store::jobs::finish(&mut transaction, project.id, job).await? else {
+        bail!(Error::not_found("That job has already ended."))
+    };
+    runs::abandon(&mut transaction, &job, format!("cancelled by {actor}")).await?;
+    project.commit(transaction).await
+}
+
+/// Lets a job that is waiting after a fault run now.
+pub async fn retry(app: &App, project: &Project, job: i64) -> Result<()> {
+    ensure!(
+        store::jobs::hurry(&mut *app.db().await?, project.id, Some(job)).await?,
+        Error::not_found("That job is no longer waiting.")
+    );
+    app.work.notify_waiters();
+    Ok(())
+}

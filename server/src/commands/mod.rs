@@ -1,0 +1,11 @@
+//! What people can ask the server to do.
+
+pub mod checkup;
+pub mod deliveries;
+pub mod gates;
+pub mod inquiries;
+pub mod jobs;
+pub mod ranges;
+pub mod requests;
+pub mod tokens;
+pub mod triage;

@@ -1,0 +1,26 @@
+//! Making, listing and revoking access tokens.
+
+use crate::db::database::Database;
+use crate::error::{Error, Result, ensure};
+use crate::store::tokens;
+pub use crate::store::tokens::{Grant, Token};
+use crate::store::triage::BISECTOR;
+
+/// Returns the token's id and its secret, which can't be had again.
+pub async fn create(database: &Database, grant: &Grant) -> Result<(i32, String)> {
+    ensure!(
+        grant.name != BISECTOR,
+        Error::Invalid(format!("the name {BISECTOR:?} is kept for what opwatch does itself"))
+    );
+    tokens::create(&mut *database.pool.acquire().await?, grant).await
+}
+
+pub async fn list(database: &Database) -> Result<Vec<Token>> {
+    tokens::list(&mut *database.pool.acquire().await?).await
+}
+
+pub async fn revoke(database: &Database, id: i32) -> Result<()> {
+    let found = tokens::revoke(&mut *database.pool.acquire().await?, id).await?;
+    ensure!(found, Error::not_found(format!("there is no token {id}; `opwatch token list` shows them")));
+    Ok(())
+}

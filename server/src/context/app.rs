@@ -1,0 +1,110 @@
+//! What every part of a running server shares.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use opwatch_model::config::{Config, ConfigError, Source};
+use sqlx::PgPool;
+use sqlx::pool::PoolConnection;
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinSet;
+
+use super::catalog::Catalogs;
+use super::metrics::Metrics;
+use super::project::Project;
+use super::supervisor::Duty;
+use crate::error::Result;
+use crate::store;
+use crate::store::states::States;
+use crate::store::tokens::Grant;
+
+/// Tokens that last only as long as this process, by hash.
+type Passes = Mutex<Vec<(Vec<u8>, Grant)>>;
+
+/// The server under one config. A reload makes a new one.
+pub struct App {
+    pub(crate) pool: PgPool,
+    pub config: Config,
+    pub source: Source,
+    pub(crate) proxy_secret: Option<secrecy::SecretString>,
+    pub projects: Vec<Arc<Project>>,
+    pub(crate) states: States,
+    pub(crate) catalogs: Catalogs,
+    /// Wakes the workers that are waiting for a job.
+    pub(crate) work: Notify,
+    pub(crate) gangways: Gangways,
+    /// The server is about to stop, and leases no more jobs.
+    pub(crate) dismissing: AtomicBool,
+    pub(crate) passes: Arc<Passes>,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+/// Workers take turns, so that however many there are, they leave connections and memory for the rest.
+pub(crate) struct Gangways {
+    pub leases: Semaphore,
+    pub uploads: Semaphore,
+}
+
+impl Default for Gangways {
+    fn default() -> Self {
+        Self { leases: Semaphore::new(3), uploads: Semaphore::new(4) }
+    }
+}
+
+impl App {
+    pub(crate) async fn db(&self) -> Result<PoolConnection<sqlx::Postgres>> {
+        Ok(self.pool.acquire().await?)
+    }
+
+    pub fn project(&self, name: &str) -> Option<&Arc<Project>> {
+        self.projects.iter().find(|project| project.config.name == name)
+    }
+
+    /// The address of one of a project's pages, if the server knows its own.
+    pub(crate) fn page_url(&self, project: &Project, rest: &str) -> Option<String> {
+        Some(format!("{}/projects/{}{rest}", self.config.public_url.as_ref()?.trim_end_matches('/'), project.name()))
+    }
+
+    /// Keeps one of a project's background tasks running, for as long as `tasks` lasts.
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        tasks: &mut JoinSet<()>,
+        project: &Arc<Project>,
+        duty: Duty,
+        start: impl Fn(Arc<Self>, Arc<Project>) -> F + Send + 'static,
+    ) {
+        let (app, project) = (self.clone(), project.clone());
+        self.metrics.supervisor.spawn(tasks, duty, move || start(app.clone(), project.clone()));
+    }
+
+    /// Fails while a background task has died or stalled, and has yet to get going again.
+    pub fn check_tasks(&self) -> Result<()> {
+        let failing = self.metrics.supervisor.failing_duties();
+        crate::error::ensure!(failing.is_empty(), "A background task died or stalled: {}.", failing.join(", "));
+        Ok(())
+    }
+
+    /// Stops leasing jobs, and answers the workers that are waiting for one.
+    pub fn dismiss_workers(&self) {
+        self.dismissing.store(true, Ordering::Relaxed);
+        self.work.notify_waiters();
+    }
+
+    /// Makes a token that is never stored, and ends with this process.
+    pub fn issue_pass(&self, grant: Grant) -> Result<String> {
+        let secret = store::tokens::secret()?;
+        crate::sync::locked(&self.passes).push((store::tokens::hash(&secret), grant));
+        Ok(secret)
+    }
+
+    /// An error that points at a key of the config file.
+    pub(crate) fn config_error(
+        &self,
+        project: &Project,
+        suite: Option<usize>,
+        key: &str,
+        cause: String,
+    ) -> ConfigError {
+        self.source.error(project.index, suite, key, cause)
+    }
+}

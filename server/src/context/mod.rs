@@ -1,0 +1,7 @@
+//! What every part of a running server shares.
+
+pub mod app;
+pub mod catalog;
+pub mod metrics;
+pub mod project;
+pub mod supervisor;

@@ -1,0 +1,6 @@
+//! Storing what workers and other CI upload.
+
+pub mod analyses;
+pub mod explanations;
+pub mod runs;
+pub mod uploads;

@@ -1,0 +1,93 @@
+//! Sending what the outbox holds, one delivery at a time for each account.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use opwatch_model::config;
+use opwatch_model::findings::message::{Channel, Message, Place};
+
+use super::culprits;
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::context::supervisor::rest;
+use crate::error::Result;
+use crate::integrations::error::{Fault, Next};
+use crate::integrations::forge::api::KnownComment;
+use crate::store::deliveries::{self, Due, Ending};
+use crate::store::exclusive::Turn;
+
+/// A channel's account, named by its secret's variable, and the least time between its deliveries.
+/// Projects that share a token then share its rate limit.
+fn account(project: &config::Project, channel: Channel) -> (&str, Duration) {
+    let (variable, pace) = match channel {
+        Channel::Forge => (&project.forge.token_env, project.forge.pace),
+        Channel::Slack => (&project.announce.slack_env, Duration::from_secs(1)),
+        Channel::Mail => (&project.announce.smtp_env, Duration::ZERO),
+    };
+    (variable.as_deref().unwrap_or_default(), pace)
+}
+
+pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()> {
+    let (account, pace) = account(&project.config, channel);
+    let next = async || deliveries::next(&mut *app.db().await?, project.id, channel, account).await;
+    if next().await?.is_none() {
+        return Ok(());
+    }
+    let Some(mut turn) = Turn::take(&app.pool, &format!("outbox {account}")).await? else { return Ok(()) };
+    while let Some(due) = deliveries::next(turn.db(), project.id, channel, account).await? {
+        deliveries::begin(turn.db(), due.id).await?;
+        let (ending, pause) = match send(app, project, channel, &due).await {
+            Ok(ending) => (ending, pace),
+            Err(Fault { cause, text, .. }) => {
+                tracing::warn!("{}: {} ({}): {text}", project.name(), due.message.describe(), channel.name());
+                match cause.next(due.attempts + 1) {
+                    Next::Pause(wait) => (Ending::Retry(wait, text), wait.max(pace)),
+                    Next::Retry(wait) => (Ending::Retry(wait, text), pace),
+                    Next::GiveUp => (Ending::Failed(text), pace),
+                }
+            }
+        };
+        deliveries::pause(turn.db(), account, pause).await?;
+        deliveries::end(turn.db(), &due, ending).await?;
+        rest(async {}).await;
+    }
+    turn.end().await
+}
+
+async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Result<Ending, Fault> {
+    let outside = &project.outside;
+    let api = || outside.api.as_ref().context("the project has no API token");
+    let known = KnownComment { marker: &due.marker, begun: due.begun, id: due.comment_id };
+    match &due.message {
+        Message::Status(status) => api()?.status(status).await?,
+        Message::Comment { number, text } => {
+            let thread = api()?.thread(Place::Request(*number)).context("the forge takes no comments")?;
+            return Ok(Ending::Sent(api()?.comment(&thread, known, text).await?));
+        }
+        Message::Culprit { commit, to } => {
+            let Some((culprit, news)) =
+                culprits::announcement(app, project, commit).await.map_err(anyhow::Error::from)?
+            else {
+                return Ok(Ending::Dropped("the commit is no longer to blame"));
+            };
+            match (channel, &outside.slack, &outside.mail) {
+                (Channel::Slack, Some(slack), _) => slack.announce(&news).await?,
+                (Channel::Mail, _, Some(mail)) => {
+                    let sha = commit.clone();
+                    let address = match to {
+                        Some(address) => address.clone(),
+                        None => {
+                            project.git(move |mirror| mirror.author_address(&sha)).await.map_err(anyhow::Error::from)?
+                        }
+                    };
+                    if to.is_none() && mail.is_listed(&address) {
+                        return Ok(Ending::Dropped("the author is mailed already"));
+                    }
+                    mail.announce(&news, &address, &due.marker).await?;
+                }
+                _ => culprits::on_forge(app, project, api()?, known, &culprit, &news).await?,
+            }
+        }
+    }
+    Ok(Ending::Sent(None))
+}

@@ -1,0 +1,163 @@
+//! Cases as rows of a list, and one case with its history.
+
+use std::collections::{BTreeMap, HashMap};
+
+use opwatch_model::isa::encoding::wrong_bits;
+use opwatch_model::{CaseId, Cell, Commit, Shift};
+use serde::{Deserialize, Serialize};
+
+use super::Reader;
+use crate::error::{Error, Result};
+use crate::store::cases::{CaseRow, StoredCase};
+use crate::store::commits::Summary;
+use crate::store::setups::Setup;
+use crate::store::{self, Db, states};
+
+/// A case's cell, as a shift that changes nothing.
+pub fn standing(case: CaseId, cell: Cell) -> Shift {
+    Shift { case, before: cell, after: cell }
+}
+
+/// The rows of some of a suite's cases, in the order given.
+pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<CaseRow>> {
+    let ids: Vec<CaseId> = shifts.iter().map(|shift| shift.case).collect();
+    let cases: HashMap<CaseId, StoredCase> =
+        store::cases::get(db, setup.suite_id, &ids).await?.into_iter().map(|case| (case.id, case)).collect();
+    let (outcomes, flaky) =
+        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::flaky::recent(db, setup.id).await?);
+    let row = |shift: &Shift| {
+        let outcome = outcomes.of(shift.case, shift.after).cloned();
+        let failed = outcome.as_ref().filter(|outcome| outcome.status.failing());
+        let moved = shift.before != shift.after;
+        Some(CaseRow {
+            suite: setup.suite.clone(),
+            case: cases.get(&shift.case)?.clone(),
+            wrong_bits: failed
+                .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
+                .map(|mask| mask.to_string()),
+            fields: None,
+            outcome,
+            change: shift.change().filter(|_| moved),
+            before: outcomes.of(shift.case, shift.before).filter(|_| moved).cloned(),
+            flaky: flaky.contains_key(&shift.case) || shift.after == Cell::FLAKY,
+        })
+    };
+    let mut rows: Vec<CaseRow> = shifts.iter().filter_map(row).collect();
+    super::fields::label(db, setup.suite_id, rows.iter_mut().collect()).await?;
+    Ok(rows)
+}
+
+impl Reader<'_> {
+    /// The rows of cases of several setups, in the order given.
+    pub async fn rows(&mut self, shifts: &[(i32, Shift)]) -> Result<Vec<CaseRow>> {
+        let mut by_setup: BTreeMap<i32, Vec<Shift>> = BTreeMap::new();
+        shifts.iter().for_each(|(setup, shift)| by_setup.entry(*setup).or_default().push(*shift));
+        let mut loaded = BTreeMap::new();
+        for (id, shifts) in by_setup {
+            let setup = self.setup(id)?;
+            loaded.insert(id, rows(&mut self.db, &setup, &shifts).await?.into_iter());
+        }
+        Ok(shifts.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
+    }
+
+    /// One command that builds a commit and runs one case on it.
+    pub fn reproduce(&self, row: &CaseRow, sha: &str) -> String {
+        let config = self.app.source.file.to_string_lossy();
+        let mut words = vec!["opwatch", "check", "--config", &config];
+        if self.app.projects.len() > 1 {
+            words.extend(["--project", self.project.name()]);
+        }
+        words.extend(["--suite", &row.suite, "--commit", sha.get(..12).unwrap_or(sha), "--input", &row.case.input]);
+        shlex::try_join(words).unwrap_or_default()
+    }
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Step {
+    pub commit: Summary,
+    /// The commit has no tested ancestor.
+    pub first: bool,
+    pub row: CaseRow,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct CaseView {
+    #[serde(flatten)]
+    pub row: CaseRow,
+    pub at: Summary,
+    /// The commit at which its file and line hold.
+    pub seen_at: Summary,
+    /// Its file within the repository, where the corpus is there.
+    pub path: Option<String>,
+    pub made_flaky_by: Option<Summary>,
+    pub reproduce: String,
+    pub regressions: Vec<i64>,
+    /// Newest first.
+    pub history: Vec<Step>,
+}
+
+/// The most commits at which a case's history is looked at.
+const HISTORY_COMMITS: usize = 200;
+
+pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) -> Result<CaseView> {
+    let missing = || Error::not_found(format!("Suite {suite:?} has no case {id} at a tested commit."));
+    let now =
+        reader.latest(at).await?.into_iter().find(|snapshot| snapshot.setup.suite == suite).ok_or_else(missing)?;
+    let row = rows(&mut reader.db, &now.setup, &[standing(id, states::get(&now.cells, id))])
+        .await?
+        .pop()
+        .ok_or_else(missing)?;
+
+    let mut changes =
+        store::changes::of_opcodes(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode)).await?;
+    let reached = reader.reached(at).await?;
+    let of_suite =
+        |setup: i32| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
+    changes.retain(|change| of_suite(change.setup) && !change.inherited && reached.contains(change.commit));
+    changes.dedup_by_key(|change| (change.commit, change.setup));
+    let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
+    let regressions = regressions
+        .iter()
+        .filter(|part| of_suite(part.setup) && part.cases.contains(id))
+        .map(|part| part.regression)
+        .collect();
+    let mut steps: Vec<(Commit, bool, (i32, Shift))> = Vec::new();
+    for change in changes.iter().take(HISTORY_COMMITS) {
+        let shifts =
+            store::flaky::counted_shifts(&mut reader.db, change.setup, change.neighbour, change.commit).await?;
+        let own = shifts
+            .binary_search_by_key(&id, |shift| shift.case)
+            .ok()
+            .map(|at| shifts[at])
+            .filter(|shift| shift.change().is_some());
+        steps.extend(own.map(|shift| (change.commit, change.neighbour.is_none(), (change.setup, shift))));
+    }
+    let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
+    let step_rows = reader.rows(&steps.iter().map(|step| step.2).collect::<Vec<_>>()).await?;
+    let history = steps
+        .iter()
+        .zip(step_rows)
+        .map(|(step, row)| Step { commit: commits[&step.0].clone(), first: step.1, row })
+        .collect();
+
+    let made_flaky_by = match store::flaky::recent(&mut reader.db, now.setup.id).await?.remove(&id).flatten() {
+        Some(commit) => Some(reader.commit(commit).await?),
+        None => None,
+    };
+    let mut seen_at = reader.commit(row.case.seen_at).await?;
+    let path = now.setup.spec.corpus.path_in_repo(&row.case.file);
+    if let opwatch_model::protocol::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {
+        seen_at.sha.clone_from(commit);
+    }
+    let at = reader.commit(now.result.commit).await?;
+    Ok(CaseView {
+        reproduce: reader.reproduce(&row, &at.sha),
+        row,
+        at,
+        seen_at,
+        path,
+        made_flaky_by,
+        regressions,
+        history,
+    })
+}

@@ -1,0 +1,259 @@
+//! What the pages, the API and the command line show, read from the store.
+
+pub mod bisection;
+pub mod case;
+pub mod causes;
+pub mod commit;
+pub mod commit_state;
+pub mod compare;
+pub mod coverage;
+mod fields;
+pub mod gate;
+pub mod heatmap;
+pub mod inquiry;
+pub mod opcode;
+pub mod opcodes;
+pub mod overview;
+pub mod queue;
+pub mod regression;
+pub mod regression_detail;
+pub mod requests;
+pub mod search;
+pub mod standing;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use anyhow::Context;
+use opwatch_model::{Change, Commit};
+use serde::{Deserialize, Serialize};
+use sqlx::pool::PoolConnection;
+
+use crate::context::app::App;
+use crate::context::catalog::{Catalog, Series};
+use crate::context::project::Project;
+use crate::error::{Error, Result, ensure};
+use crate::store;
+use crate::store::commits::Summary;
+use crate::store::projects::Ref;
+use crate::store::results::Shown;
+use crate::store::setups::Setup;
+use crate::store::states::State;
+
+/// Which part of a list to give.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub start: usize,
+    pub size: usize,
+}
+
+impl Window {
+    pub const ALL: Self = Self::first(usize::MAX);
+
+    pub const fn first(size: usize) -> Self {
+        Self { start: 0, size }
+    }
+
+    pub fn cut<T>(self, items: Vec<T>) -> Page<T> {
+        let total = items.len();
+        self.cut_of(items, total)
+    }
+
+    /// The same, for a list of `total` items of which only the start is given.
+    pub fn cut_of<T>(self, items: impl IntoIterator<Item = T>, total: usize) -> Page<T> {
+        let end = self.start.saturating_add(self.size);
+        let items = items.into_iter().skip(self.start).take(self.size).collect();
+        Page { items, next: (end < total).then(|| end.to_string()), total, window: self }
+    }
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `cursor` of the next page.
+    pub next: Option<String>,
+    pub total: usize,
+    #[serde(skip)]
+    pub window: Window,
+}
+
+impl<T> Page<T> {
+    /// The same page of the same list, with fuller items.
+    pub fn with<U>(&self, items: Vec<U>) -> Page<U> {
+        Page { items, next: self.next.clone(), total: self.total, window: self.window }
+    }
+}
+
+/// The filters that lists take from the URL. An empty one lets everything through.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    pub q: String,
+    /// A commit, branch or tag.
+    pub at: String,
+    pub from: String,
+    pub to: String,
+    pub suite: String,
+    pub variant: String,
+    pub opcode: String,
+    pub form: String,
+    pub flags: String,
+    pub status: String,
+    pub change: String,
+    pub state: String,
+    /// How many a heatmap has.
+    pub columns: String,
+    pub level: String,
+    pub tried: String,
+}
+
+impl Filter {
+    pub const KEYS: [&str; 15] = [
+        "q", "at", "from", "to", "suite", "variant", "opcode", "form", "flags", "status", "change", "state", "columns",
+        "level", "tried",
+    ];
+}
+
+fn admits(filter: &str, value: &str) -> bool {
+    filter.is_empty() || filter == value
+}
+
+/// One suite at one commit.
+pub struct Snapshot {
+    pub setup: Setup,
+    pub result: Shown,
+    pub cells: State,
+    pub catalog: Arc<Catalog>,
+}
+
+/// A connection, and what nearly every view of a project needs.
+pub struct Reader<'a> {
+    pub app: &'a App,
+    pub project: &'a Project,
+    pub(crate) db: PoolConnection<sqlx::Postgres>,
+    pub(crate) setups: Vec<Setup>,
+    pub(crate) refs: Vec<Ref>,
+}
+
+impl<'a> Reader<'a> {
+    pub async fn open(app: &'a App, project: &'a Project) -> Result<Self> {
+        let mut db = app.db().await?;
+        let (setups, refs) =
+            (store::setups::all(&mut db, project.id).await?, store::projects::refs(&mut db, project.id).await?);
+        Ok(Self { app, project, db, setups, refs })
+    }
+
+    pub fn setup(&self, id: i32) -> Result<Setup> {
+        Ok(self.setups.iter().find(|setup| setup.id == id).cloned().context("a setup is missing")?)
+    }
+
+    pub fn current_setups(&self) -> Vec<Setup> {
+        self.setups.iter().filter(|setup| setup.is_current).cloned().collect()
+    }
+
+    /// Refuses a filter that names what the project lacks, which would look like an empty list.
+    pub async fn check(&mut self, filter: &Filter) -> Result<()> {
+        let lacks =
+            |what: &str, name: &str| Error::not_found(format!("{} has no {what} {name:?}.", self.project.name()));
+        let Filter { suite, variant, opcode, change, status, .. } = filter;
+        ensure!(
+            suite.is_empty() || self.project.config.suites.iter().any(|own| own.name == *suite),
+            lacks("suite", suite)
+        );
+        ensure!(["", "any"].contains(&&**change) || change.parse::<Change>().is_ok(), lacks("kind of change", change));
+        ensure!(["", "pass", "fail"].contains(&&**status), lacks("status", status));
+        let (mut has_variant, mut has_opcode) = (variant.is_empty(), opcode.is_empty());
+        for id in self.setups.iter().map(|setup| setup.suite_id).collect::<BTreeSet<_>>() {
+            if !has_variant || !has_opcode {
+                let catalog = self.app.catalogs.get(&mut self.db, id).await?;
+                let fits = |series: &Series| series.variant == *variant || opcodes::target(&series.variant) == variant;
+                has_variant |= catalog.series.iter().any(fits);
+                has_opcode |= catalog.opcodes.contains_key(&**opcode);
+            }
+        }
+        ensure!(has_variant, lacks("variant or target", variant));
+        ensure!(has_opcode, lacks("opcode", opcode));
+        Ok(())
+    }
+
+    pub async fn commit(&mut self, commit: Commit) -> Result<Summary> {
+        store::commits::summary(&mut self.db, self.project.id, commit).await
+    }
+
+    pub async fn commits(&mut self, commits: impl IntoIterator<Item = Commit>) -> Result<HashMap<Commit, Summary>> {
+        let commits: Vec<Commit> = commits.into_iter().collect();
+        store::commits::summaries(&mut self.db, self.project.id, &commits).await
+    }
+
+    /// The commit that an id, a watched branch or a watched tag names.
+    pub async fn find(&mut self, name: &str) -> Result<Commit> {
+        let missing = || {
+            Error::not_found(format!("{} has no commit, watched branch or watched tag {name:?}.", self.project.name()))
+        };
+        let name = name.trim().replace('\0', "");
+        Ok(store::commits::find(&mut self.db, self.project.id, &name).await?.ok_or_else(missing)?)
+    }
+
+    /// The commit named, or else the first branch's head, or else the newest commit.
+    pub async fn head(&mut self, name: &str) -> Result<Option<Commit>> {
+        if !name.is_empty() {
+            return self.find(name).await.map(Some);
+        }
+        let newest = self.project.graph(&mut self.db).await?.len().checked_sub(1);
+        Ok(self.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit).or(newest))
+    }
+
+    pub async fn results(&mut self, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
+        store::results::shown(&mut self.db, self.project.id, commits).await
+    }
+
+    pub async fn snapshot(&mut self, result: Shown) -> Result<Snapshot> {
+        let cells = self.app.states.load(&mut self.db, result.state).await?;
+        Ok(Snapshot {
+            setup: self.setup(result.setup)?,
+            catalog: self.app.catalogs.get(&mut self.db, result.suite).await?,
+            cells,
+            result,
+        })
+    }
+
+    /// Each suite at the nearest commit, from the one named back, at which it was tested.
+    pub async fn latest(&mut self, name: &str) -> Result<Vec<Snapshot>> {
+        let Some(head) = self.head(name).await? else { return Ok(Vec::new()) };
+        let graph = self.project.graph(&mut self.db).await?;
+        let line: Vec<Commit> = graph.first_parents(head).collect();
+        let (mut found, suites): (Vec<Snapshot>, _) = (Vec::new(), self.current_setups().len());
+        let (recent, older) = line.split_at(line.len().min(50));
+        for stretch in std::iter::once(recent).chain(older.chunks(20_000)) {
+            for result in self.results(Some(stretch)).await? {
+                if !found.iter().any(|snapshot| snapshot.result.suite == result.suite) {
+                    found.push(self.snapshot(result).await?);
+                }
+            }
+            if found.len() == suites {
+                break;
+            }
+        }
+        found.sort_by_key(|snapshot| snapshot.result.suite);
+        Ok(found)
+    }
+
+    /// The commits that `at` reaches or, if it is empty, that any watched ref does.
+    pub async fn reached(&mut self, at: &str) -> Result<opwatch_model::CaseSet> {
+        let mut heads: Vec<Commit> = self.refs.iter().map(|watched| watched.commit).filter(|_| at.is_empty()).collect();
+        heads.extend(self.head(at).await?);
+        Ok(self.project.graph(&mut self.db).await?.reachable(heads))
+    }
+
+    /// The watched tags, oldest commit first, each with its results.
+    pub async fn releases(&mut self) -> Result<Vec<(String, Vec<Shown>)>> {
+        let mut tags: Vec<Ref> = self.refs.iter().filter(|watched| watched.is_tag).cloned().collect();
+        tags.sort_by_key(|tag| tag.commit);
+        tags.drain(..tags.len().saturating_sub(30));
+        let results = self.results(Some(&tags.iter().map(|tag| tag.commit).collect::<Vec<_>>())).await?;
+        Ok(tags
+            .into_iter()
+            .map(|tag| (tag.name, results.iter().filter(|result| result.commit == tag.commit).cloned().collect()))
+            .collect())
+    }
+}

@@ -1,0 +1,165 @@
+//! Regressions, as lists show them.
+
+use chrono::{DateTime, Utc};
+use opwatch_model::base::text::{count, short, some_of};
+use opwatch_model::findings::regression::{State, Triage};
+use opwatch_model::findings::relation::Relation;
+use opwatch_model::plan::Stage;
+use opwatch_model::{Commit, Difference};
+use serde::Serialize;
+
+use super::{Filter, Page, Reader, Window, admits};
+use crate::error::{Error, Result, ensure};
+use crate::store;
+use crate::store::causes::Cause;
+use crate::store::commits::Summary;
+use crate::store::regressions::Regression;
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Related {
+    pub id: i64,
+    pub relation: Relation,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct RegressionView {
+    pub id: i64,
+    /// `None` until one commit is left, and confirmed.
+    pub culprit: Option<String>,
+    /// Oldest first. There are none where the environment is to blame.
+    pub candidates: Vec<String>,
+    pub opcodes: Vec<String>,
+    pub cases: u32,
+    pub fixed_by: Option<String>,
+    pub state: State,
+    pub stage: Stage,
+    pub difference: Difference,
+    pub causes: Vec<Cause>,
+    /// The watched branches that still have it.
+    pub open_on: Vec<String>,
+    pub fix_candidates: Vec<String>,
+    pub split_from: Option<i64>,
+    pub merged_into: Option<i64>,
+    pub related: Option<Related>,
+    pub triage: Triage,
+    pub bug: Option<String>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+    #[serde(skip)]
+    pub culprit_commit: Option<Summary>,
+    #[serde(skip)]
+    pub fix_commit: Option<Summary>,
+}
+
+impl RegressionView {
+    pub fn title(&self) -> String {
+        some_of(&self.opcodes, 4)
+    }
+
+    /// What is wrong, in a few words.
+    pub fn fault(&self) -> String {
+        match &self.causes[..] {
+            [only] => only.describe(),
+            _ => self.difference.describe().to_owned(),
+        }
+    }
+
+    /// About how many more builds will name the culprit.
+    pub fn builds_left(&self) -> u32 {
+        self.candidates.len().next_power_of_two().ilog2()
+    }
+
+    /// Where the search stands, in a sentence with no full stop.
+    pub fn progress(&self) -> String {
+        let (candidates, first) =
+            (count(self.candidates.len(), "candidate"), self.candidates.first().map_or("", |sha| short(sha)));
+        match self.stage {
+            _ if self.state == State::Withdrawn => "withdrawn".into(),
+            Stage::Found => format!("broken by {first}"),
+            Stage::Narrowing => {
+                format!("bisecting: {candidates}, about {} left", count(self.builds_left().max(1), "build"))
+            }
+            Stage::Paused => format!("{candidates}; a limit stopped the bisection here, or no worker runs the suite"),
+            Stage::Confirming => format!("{candidates}; rerunning to confirm"),
+            Stage::Unconfirmed => format!("{candidates}, not confirmed: the reruns could not be done, or varied"),
+            Stage::Environment => "the environment changed; no commit is to blame".into(),
+            Stage::Hidden => format!("{candidates}, which can't be told apart: all but the last did not build or run"),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub async fn regression_views(&mut self, regressions: &[Regression]) -> Result<Vec<RegressionView>> {
+        let named = regressions
+            .iter()
+            .flat_map(|regression| regression.found.candidates.iter().chain(&regression.found.fix_candidates));
+        let commits = self.commits(named.copied().collect::<Vec<_>>()).await?;
+        let shas = |list: &[Commit], stage| {
+            list.iter()
+                .filter(|_| stage != Some(Stage::Environment))
+                .map(|commit| commits[commit].sha.clone())
+                .collect()
+        };
+        let view = |regression: &Regression| {
+            let found = &regression.found;
+            let [culprit_commit, fix_commit] =
+                [found.culprit(), found.fixed_by()].map(|commit| commit.map(|commit| commits[&commit].clone()));
+            RegressionView {
+                id: regression.id,
+                culprit: culprit_commit.as_ref().map(|commit| commit.sha.clone()),
+                candidates: shas(&found.candidates, Some(found.stage)),
+                opcodes: found.opcodes.clone(),
+                cases: found.cases,
+                fixed_by: fix_commit.as_ref().map(|commit| commit.sha.clone()),
+                state: found.state,
+                stage: found.stage,
+                difference: found.worst,
+                causes: found.causes.clone(),
+                open_on: found.open_on.clone(),
+                fix_candidates: shas(&found.fix_candidates, found.fix_stage),
+                split_from: regression.split_from,
+                merged_into: regression.merged_into,
+                related: regression.related.map(|(id, relation)| Related { id, relation }),
+                triage: regression.triage,
+                bug: regression.bug.clone(),
+                created_at: regression.created_at,
+                updated_at: regression.updated_at,
+                culprit_commit,
+                fix_commit,
+            }
+        };
+        Ok(regressions.iter().map(view).collect())
+    }
+
+    /// The regressions that `wanted` picks: open ones first, with the worst kind first and those
+    /// marked as intended last, then the others, newest first.
+    pub async fn regressions_where(
+        &mut self,
+        window: Window,
+        wanted: impl Fn(&Regression) -> bool,
+    ) -> Result<Page<RegressionView>> {
+        let mut regressions = store::regressions::list(&mut self.db, self.project.id, None).await?;
+        regressions.retain(wanted);
+        regressions.sort_by_key(|Regression { found, triage, id, .. }| {
+            let urgency = (found.state == State::Open).then_some((*triage == Triage::Intended, found.worst));
+            (urgency.is_none(), urgency, std::cmp::Reverse(found.candidates.last().copied()), *id)
+        });
+        let page = window.cut(regressions);
+        Ok(page.with(self.regression_views(&page.items).await?))
+    }
+}
+
+/// Without a `state`, the open and the fixed ones.
+pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<RegressionView>> {
+    reader.check(filter).await?;
+    let known = ["", "all"].contains(&&*filter.state) || filter.state.parse::<State>().is_ok();
+    ensure!(known, Error::not_found(format!("No regression can be in the state {:?}.", filter.state)));
+    let wanted = |Regression { found, .. }: &Regression| {
+        let state = match filter.state.as_str() {
+            "" => matches!(found.state, State::Open | State::Fixed),
+            state => state == "all" || state == found.state.name(),
+        };
+        state && found.opcodes.iter().any(|opcode| admits(&filter.opcode, opcode))
+    };
+    reader.regressions_where(window, wanted).await
+}

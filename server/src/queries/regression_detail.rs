@@ -1,0 +1,306 @@
+//! One regression in full: what a maintainer needs to act on it.
+
+use std::fmt::Write;
+
+use opwatch_model::base::text::{clip, count, fenced, printable, short};
+use opwatch_model::isa::instruction;
+use serde::Serialize;
+
+use super::case::standing;
+use super::regression::RegressionView;
+use super::{Page, Reader, Window};
+use crate::error::{Error, Result};
+use crate::store::cases::CaseRow;
+use crate::store::commits::Summary;
+use crate::store::triage::Event;
+use crate::store::{self, states};
+
+const FILES: usize = 30;
+const DIFF_LINES: usize = 40;
+const LISTED_CANDIDATES: usize = 100;
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct ChangedFile {
+    pub path: String,
+    pub added: u32,
+    pub removed: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+pub struct DiffLine {
+    pub path: String,
+    /// In the new file, or in the old one for a removed line.
+    pub line: u32,
+    /// With its leading `+` or `-`.
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Culprit {
+    #[serde(flatten)]
+    pub commit: Summary,
+    pub message: String,
+    /// The first few of `file_count`.
+    pub files: Vec<ChangedFile>,
+    pub file_count: usize,
+    /// The changed lines that name an opcode; or else all of a small diff.
+    pub lines: Vec<DiffLine>,
+    pub lines_name_opcode: bool,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = RegressionRelease)]
+pub struct Release {
+    pub tag: String,
+    /// How many of the regression's cases fail there in the same way. `None` where the tag is untested.
+    pub failing: Option<usize>,
+}
+
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Verdict {
+    #[serde(flatten)]
+    pub regression: RegressionView,
+    /// The tested commits on each side.
+    pub good: Summary,
+    pub bad: Summary,
+    pub commit: Option<Culprit>,
+    /// The worst kind of failure's case with the shortest input.
+    pub smallest: Option<CaseRow>,
+    pub reproduce: Option<String>,
+    pub still_failing: u64,
+    pub releases: Vec<Release>,
+    pub events: Vec<Event>,
+    /// The newest of the candidates, newest first.
+    #[serde(skip)]
+    pub suspects: Vec<Summary>,
+}
+
+/// Every added or removed line of a unified diff.
+fn changed_lines(diff: &str) -> Vec<DiffLine> {
+    let (mut lines, mut path, mut numbers) = (Vec::new(), "", None::<[u32; 2]>);
+    for text in diff.lines() {
+        if text.starts_with("diff --git ") {
+            (path, numbers) = (text.rsplit_once(" b/").map_or("", |(_, path)| path), None);
+        } else if let Some(header) = text.strip_prefix("@@ ") {
+            let mut starts = header
+                .split(' ')
+                .map(|range| range.split(',').next().and_then(|start| start.get(1..)?.parse().ok()).unwrap_or(0));
+            numbers = Some([starts.next().unwrap_or(0), starts.next().unwrap_or(0)]);
+        } else if let Some([old, new]) = &mut numbers {
+            if let Some(line) = text.starts_with('-').then_some(*old).or(text.starts_with('+').then_some(*new)) {
+                lines.push(DiffLine { path: printable(path), line, text: printable(&clip(text, 400)) });
+            }
+            *old += u32::from(text.starts_with(['-', ' ']));
+            *new += u32::from(text.starts_with(['+', ' ']));
+        }
+    }
+    lines
+}
+
+/// The lines that name an opcode as a word, or failing that as the start or end of one (`ADD32rr`, `OP_ADD`).
+fn naming(lines: &[DiffLine], opcodes: &[String]) -> Vec<DiffLine> {
+    let names: Vec<String> =
+        opcodes.iter().take(200).map(|opcode| instruction::family(opcode).to_lowercase()).collect();
+    let by = |joins: fn(char) -> bool| {
+        let mentions = |line: &&DiffLine| {
+            let text = line.text.to_lowercase();
+            let alone =
+                |(at, name): (usize, &str)| !text[..at].ends_with(joins) && !text[at + name.len()..].starts_with(joins);
+            names.iter().any(|name| text.match_indices(name.as_str()).any(alone))
+        };
+        Some(lines.iter().filter(mentions).take(DIFF_LINES).cloned().collect::<Vec<_>>())
+            .filter(|found| !found.is_empty())
+    };
+    by(|c| c.is_alphanumeric() || c == '_').or_else(|| by(char::is_alphabetic)).unwrap_or_default()
+}
+
+async fn culprit(reader: &Reader<'_>, commit: Summary, opcodes: Vec<String>) -> Result<Culprit> {
+    reader
+        .project
+        .git(move |mirror| {
+            let (all, files) =
+                (changed_lines(&mirror.diff(&commit.sha)?), mirror.changed_files(&commit.sha).unwrap_or_default());
+            let named = naming(&all, &opcodes);
+            Ok(Culprit {
+                message: printable(&clip(&mirror.message(&commit.sha).unwrap_or(commit.subject.clone()), 5000)),
+                file_count: files.len(),
+                files: files
+                    .into_iter()
+                    .take(FILES)
+                    .map(|file| ChangedFile { path: printable(&file.path), added: file.added, removed: file.removed })
+                    .collect(),
+                lines_name_opcode: !named.is_empty(),
+                lines: if named.is_empty() && all.len() <= DIFF_LINES { all } else { named },
+                commit,
+            })
+        })
+        .await
+}
+
+pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
+    let missing = || Error::not_found(format!("There is no regression #{id}."));
+    let stored = store::regressions::list(&mut reader.db, reader.project.id, Some(id)).await?;
+    let mut regression = reader.regression_views(&stored).await?.pop().ok_or_else(missing)?;
+    // The fields may have been learned since its examples were chosen.
+    let suite = reader.setups.first().ok_or_else(missing)?.suite_id;
+    let examples: Vec<&mut CaseRow> = regression.causes.iter_mut().map(|cause| &mut cause.example).collect();
+    super::fields::label(&mut reader.db, suite, examples).await?;
+    let parts = store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await?;
+    let smallest = regression.causes.first().map(|cause| cause.example.clone());
+    let of_smallest =
+        |setup| reader.setup(setup).is_ok_and(|setup| smallest.as_ref().is_some_and(|row| row.suite == setup.suite));
+    let part = parts.iter().find(|part| of_smallest(part.setup)).or(parts.first()).ok_or_else(missing)?;
+    let (good, bad) = (reader.commit(part.good).await?, reader.commit(part.bad).await?);
+
+    let suites: std::collections::HashMap<i32, i32> =
+        reader.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect();
+    let mut releases = Vec::new();
+    for (tag, results) in reader.releases().await? {
+        let mut failing = None;
+        for result in results {
+            let cells = reader.app.states.load(&mut reader.db, result.state).await?;
+            for part in parts.iter().filter(|part| suites.get(&part.setup) == Some(&result.suite)) {
+                let Some(bad) = store::results::state(&mut reader.db, part.setup, part.bad).await? else { continue };
+                let bad = reader.app.states.load(&mut reader.db, bad).await?;
+                let alike = |&case: &u32| {
+                    states::get(&cells, case).failing()
+                        && states::get(&cells, case).difference() == states::get(&bad, case).difference()
+                };
+                *failing.get_or_insert(0) += part.cases.iter().filter(alike).count();
+            }
+        }
+        releases.push(Release { tag, failing });
+    }
+    let newest: Vec<_> = stored[0]
+        .found
+        .candidates
+        .iter()
+        .rev()
+        .take(LISTED_CANDIDATES.min(regression.candidates.len()))
+        .copied()
+        .collect();
+    let mut suspects = reader.commits(newest.clone()).await?;
+    let commit = match regression.culprit_commit.clone() {
+        Some(commit) => Some(culprit(reader, commit, regression.opcodes.clone()).await?),
+        None => None,
+    };
+    // The command runs a case of a configured suite, from the commit's own corpus.
+    let mut runnable = smallest.as_ref().filter(|row| store::inquiries::of_suite(&row.suite).is_none());
+    if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
+        let cells = reader.app.states.load(&mut reader.db, state).await?;
+        runnable.take_if(|row| states::get(&cells, row.case.id).borrowed());
+    }
+    Ok(Verdict {
+        reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
+        still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
+        events: store::triage::events(&mut reader.db, id).await?,
+        suspects: newest.iter().filter_map(|commit| suspects.remove(commit)).collect(),
+        regression,
+        good,
+        bad,
+        commit,
+        smallest,
+        releases,
+    })
+}
+
+/// A regression's cases, as they are at the bad end of its range.
+pub async fn cases(reader: &mut Reader<'_>, id: i64, window: Window) -> Result<Page<CaseRow>> {
+    let mut shifts = Vec::new();
+    for part in store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await? {
+        if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
+            let cells = reader.app.states.load(&mut reader.db, state).await?;
+            let rulings = store::flaky::rulings(&mut reader.db, part.setup, Some(part.bad)).await?;
+            let cell = |case| rulings.get(&case).map_or(states::get(&cells, case), |ruling| ruling.counts_as);
+            shifts.extend(part.cases.iter().map(|case| (part.setup, standing(case, cell(case)))));
+        }
+    }
+    shifts.sort_by_key(|(_, shift)| shift.after.difference());
+    let page = window.cut(shifts);
+    Ok(page.with(reader.rows(&page.items).await?))
+}
+
+/// A failing case in a few aligned lines.
+pub fn plain(row: &CaseRow) -> String {
+    let case = &row.case;
+    let mut fields =
+        vec![(case.kind.name(), case.input.as_str()), ("variant", &case.variant), ("context", &case.context)];
+    if let Some(outcome) = &row.outcome {
+        fields.extend([
+            ("expected", outcome.expected.as_str()),
+            ("observed", &outcome.observed),
+            ("note", &outcome.note),
+        ]);
+        fields.extend(row.fields.as_deref().map(|label| ("wrong in", label)));
+        fields.extend(row.before.iter().filter(|_| outcome.suspect).map(|before| ("before", before.observed.as_str())));
+    }
+    let lines = fields
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(name, text)| format!("{name:9} {}", text.replace('\n', "\n          ")));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+impl Verdict {
+    pub fn newest_event(&self) -> i64 {
+        self.events.iter().map(|event| event.id).max().unwrap_or(0)
+    }
+
+    /// A bug report. All that came from the repository or the tool stands in code spans and fences.
+    pub fn markdown(&self) -> String {
+        let regression = &self.regression;
+        let mut text = format!("### {}: {}\n\n", fenced(&regression.title(), None), regression.fault());
+        let _ = match &self.commit {
+            Some(Culprit { commit, .. }) => {
+                writeln!(
+                    text,
+                    "{} broke at {} ({}, by {}).",
+                    count(regression.cases, "case"),
+                    commit.sha,
+                    fenced(&commit.subject, None),
+                    fenced(&commit.author, None)
+                )
+            }
+            None => writeln!(
+                text,
+                "{} broke between {} and {}; {}.",
+                count(regression.cases, "case"),
+                self.good.sha,
+                self.bad.sha,
+                regression.progress()
+            ),
+        };
+        if let Some(fix) = &regression.fixed_by {
+            let _ = writeln!(text, "Fixed by {}.", short(fix));
+        }
+        for cause in regression.causes.iter().take(3) {
+            let _ = write!(text, "\n{}\n\n{}\n", cause.headline(), fenced(&plain(&cause.example), Some("")));
+        }
+        if let Some(lines) = self.commit.as_ref().map(|culprit| &culprit.lines).filter(|lines| !lines.is_empty()) {
+            let diff: Vec<&str> = lines.iter().map(|line| line.text.as_str()).collect();
+            let _ = write!(text, "\nFrom its diff:\n\n{}\n", fenced(&diff.join("\n"), Some("diff")));
+        }
+        if let Some(command) = &self.reproduce {
+            let _ = write!(text, "\nTo reproduce:\n\n{}\n", fenced(command, Some("sh")));
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_name_the_opcode_come_with_their_place() {
+        let diff = "diff --git a/t.pm b/t.pm\n--- a/t.pm\n+++ b/t.pm\n@@ -7,3 +9,3 @@ x\n ctx\n-TLDS => 1\n+TLDS => 2\n+TLDSX\n+OP_ADD\n";
+        let found = |opcode: &str| {
+            naming(&changed_lines(diff), &[opcode.into()])
+                .iter()
+                .map(|line| format!("{}:{} {}", line.path, line.line, line.text))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(found("TLDS"), ["t.pm:8 -TLDS => 1", "t.pm:10 +TLDS => 2"]);
+        assert_eq!(found("add"), ["t.pm:12 +OP_ADD"]);
+    }
+}

@@ -1,0 +1,83 @@
+//! How a watched branch stands, in the few words of a badge or a commit status.
+
+use std::collections::BTreeSet;
+
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::text::count;
+use opwatch_model::findings::gate::lacks_too_many;
+use opwatch_model::findings::regression::{State, Triage};
+
+use crate::error::Result;
+use crate::store::jobs::Queued;
+use crate::store::projects::Ref;
+use crate::store::{self, Db};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Head {
+    /// Some suite has yet to try it, or cases that changed are still being run again.
+    Untested,
+    /// A build or a suite failed there.
+    NotRun,
+    /// An upload lacks over a tenth of the tests of the commit before.
+    Partial,
+    /// Some suite ran, and none of its cases passes.
+    NonePass,
+    Tested,
+}
+
+pub struct Standing {
+    pub head: Head,
+    /// Those that the branch still has, less the intended ones.
+    pub regressions: usize,
+    pub opcodes: Vec<String>,
+    /// How many cases are set aside at the head.
+    pub flaky: u32,
+}
+
+impl Standing {
+    pub fn words(&self) -> String {
+        match self.head {
+            _ if self.regressions > 0 => count(self.regressions, "regression"),
+            Head::Untested => "testing".into(),
+            Head::NotRun => "not run".into(),
+            Head::Partial => "tests missing".into(),
+            Head::NonePass => "no case passes".into(),
+            Head::Tested if self.flaky > 0 => format!("no regressions, {} flaky", self.flaky),
+            Head::Tested => "no regressions".into(),
+        }
+    }
+}
+
+pub async fn of(db: &mut Db, project: i32, branches: &[&Ref]) -> Result<Vec<Standing>> {
+    let setups = store::setups::current(db, project).await?;
+    let mut regressions = store::regressions::list(db, project, None).await?;
+    regressions.retain(|regression| regression.found.state == State::Open && regression.triage != Triage::Intended);
+    // A break is no regression until it has been run again, or a good build has judged it.
+    let undecided = |job: &Queued| job.purpose == "bisect" && job.task != "run";
+    let (deciding, mut standings) = (store::jobs::list(db, project).await?.iter().any(undecided), Vec::new());
+    for branch in branches {
+        let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));
+        let opcodes: BTreeSet<&String> = open.clone().flat_map(|regression| &regression.found.opcodes).collect();
+        let (regressions, mut flaky, mut passing, mut partial) = (open.count(), 0, Vec::new(), false);
+        for setup in &setups {
+            let Some(neighbour) = store::results::neighbour(db, setup.id, branch.commit).await? else { continue };
+            let totals = store::results::totals(db, setup.id, branch.commit).await?;
+            passing.push(totals.passing);
+            flaky += store::flaky::count_aside(db, setup.id, branch.commit).await?;
+            if let Some(earlier) = neighbour.filter(|_| setup.spec.suite.is_imported()) {
+                let before = store::results::totals(db, setup.id, earlier).await?.all();
+                partial |= lacks_too_many(before.saturating_sub(totals.all()).into(), before.into());
+            }
+        }
+        let tested = passing.len() >= setups.len().max(1);
+        let head = match () {
+            () if !tested && store::runs::not_run(db, project).await?.contains(&branch.commit) => Head::NotRun,
+            () if !tested || deciding && regressions == 0 => Head::Untested,
+            () if partial => Head::Partial,
+            () if passing.contains(&0) => Head::NonePass,
+            () => Head::Tested,
+        };
+        standings.push(Standing { head, regressions, opcodes: opcodes.into_iter().cloned().collect(), flaky });
+    }
+    Ok(standings)
+}

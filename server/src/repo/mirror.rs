@@ -1,0 +1,116 @@
+//! Keeping a project's mirror, and copying its commits into the database.
+
+use std::collections::HashMap;
+
+use opwatch_git::{Repo, without_credentials};
+use opwatch_model::Commit;
+use opwatch_model::config::is_url;
+use opwatch_model::protocol::Submodule;
+
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::error::{Error, Result, ensure};
+use crate::integrations::access;
+use crate::store::{self, Db, Lock};
+
+fn unreadable(app: &App, project: &Project, error: &Error) -> Error {
+    let (url, shown) = (&project.config.repo, without_credentials(&project.config.repo));
+    app.config_error(
+        project,
+        None,
+        "repo",
+        format!("can't use the repository {shown}: {}", format!("{error:#}").replace(url, &shown)),
+    )
+    .into()
+}
+
+/// Checks that the repository answers. Returns its default branch, and some id unless it is empty.
+pub async fn probe(app: &App, project: &Project) -> Result<(Option<String>, Option<String>)> {
+    let remote = project.outside.remote.clone();
+    let probed = project.git(move |_| {
+        ensure!(
+            is_url(remote.url()) || !Repo::open(remote.url()).is_shallow(),
+            "it is a shallow clone, which hides history; run `git fetch --unshallow` in it"
+        );
+        remote.probe()
+    });
+    probed.await.map_err(|error| unreadable(app, project, &error))
+}
+
+/// What a fetch found.
+#[derive(Default)]
+pub struct Fetched {
+    pub default_branch: Option<String>,
+    /// Full names, with their commits.
+    pub refs: Vec<(String, String)>,
+}
+
+pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
+    let _fetching = project.fetching.lock().await;
+    let (default_branch, Some(sample)) = probe(app, project).await? else { return Ok(Fetched::default()) };
+    let remote = project.outside.remote.clone();
+    let refs = project.git(move |mirror| {
+        Repo::ensure_bare(mirror.dir(), &sample)?.mirror(&remote)?;
+        mirror.refs()
+    });
+    Ok(Fetched { default_branch, refs: refs.await.map_err(|error| unreadable(app, project, &error))? })
+}
+
+/// Fetches refs by their full names, and returns the commits of those that exist.
+pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Result<HashMap<String, String>> {
+    if !project.mirror_dir.exists() && fetch(app, project).await?.refs.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let (_fetching, remote) = (project.fetching.lock().await, project.outside.remote.clone());
+    let heads = project.git(move |mirror| mirror.fetch_heads(&remote, &names)).await;
+    heads.map_err(|error| unreadable(app, project, &error))
+}
+
+/// The commit that a revision names. With `as_local`, a repository on this machine is asked first,
+/// so that `HEAD~3` and `origin/main` mean what they do there.
+pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Result<Option<String>> {
+    let (remote, revision) = (project.outside.remote.clone(), revision.to_owned());
+    project
+        .git(move |mirror| {
+            let local = Some(remote.url())
+                .filter(|url| as_local && !is_url(url))
+                .and_then(|path| Repo::open(path).resolve(&revision));
+            let Some(sha) = local else { return Ok(mirror.resolve(&revision)) };
+            Repo::ensure_bare(mirror.dir(), &sha)?.fetch_commit(&remote, &sha)?;
+            Ok(Some(sha))
+        })
+        .await
+}
+
+/// The commit that a revision names. One that no branch or tag holds, such as a request's head or
+/// its merge, is fetched by its id or by its ref's full name.
+pub async fn obtain(project: &Project, revision: &str) -> Result<Option<String>> {
+    let (_fetching, remote) = (project.fetching.lock().await, project.outside.remote.clone());
+    let revision = revision.to_owned();
+    project.git(move |mirror| Ok(mirror.resolve(&revision).or_else(|| mirror.fetch_revision(&remote, &revision)))).await
+}
+
+/// Stores the commits and their history, within a transaction, and returns their numbers.
+pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -> Result<HashMap<String, Commit>> {
+    store::lock(db, Lock::Commits, project.id).await?;
+    let stored = store::commits::numbers(db, project.id, &heads).await?;
+    let new: Vec<String> = heads.iter().filter(|sha| !stored.contains_key(*sha)).cloned().collect();
+    if new.is_empty() {
+        return Ok(stored);
+    }
+    let known = store::commits::known_tips(db, project.id).await?;
+    // A first fetch may bring half a million.
+    for shas in project.git(move |mirror| mirror.new_commits(&new, &known)).await?.chunks(10_000).map(<[_]>::to_vec) {
+        let commits = project.git(move |mirror| mirror.commit_infos(&shas)).await?;
+        store::commits::insert(db, project.id, &commits).await?;
+    }
+    store::commits::numbers(db, project.id, &heads).await
+}
+
+/// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
+pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec<Submodule>> {
+    let sources = access::submodule_sources(&app.config, &project.config);
+    let (_fetching, origin) = (project.fetching.lock().await, project.outside.remote.clone());
+    let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sources, &sha)).await?;
+    Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
+}

@@ -1,0 +1,219 @@
+//! From runs to changes, regressions and the next jobs, each time something new is stored.
+
+mod analyses;
+mod derive;
+mod fold;
+mod gates;
+mod inquiries;
+mod new_cases;
+mod record;
+mod related;
+mod routine;
+pub mod setups;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use opwatch_corpus::SuiteExt;
+use opwatch_model::findings::regression::Finding;
+use opwatch_model::isa::instruction;
+use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
+use opwatch_model::results::history::History;
+use opwatch_model::{CaseSet, Commit, Graph};
+
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::error::Result;
+use crate::ingest::uploads;
+use crate::store::jobs::{Purpose, Queued, Wanted};
+use crate::store::projects::{Range, Ref};
+use crate::store::setups::Setup;
+use crate::store::{self, Db, Lock};
+use crate::sync::locked;
+
+/// What is kept between plans only to save working it out again.
+#[derive(Default)]
+pub struct Memory {
+    derived: HashMap<i32, derive::Cache>,
+    patches: related::Patches,
+    /// The commits that have been checked against the project's `paths`, and those that miss them.
+    checked: BTreeSet<Commit>,
+    irrelevant: BTreeSet<Commit>,
+}
+
+/// What one plan sees of a project.
+struct Scene<'a> {
+    app: &'a App,
+    project: &'a Project,
+    graph: Arc<Graph>,
+    refs: Vec<Ref>,
+    ranges: Vec<Range>,
+    /// Empty when only one range is being bisected.
+    watched: CaseSet,
+    heads: Vec<Commit>,
+    /// The commits that only gates have asked about.
+    proposals: CaseSet,
+    jobs: Vec<Queued>,
+}
+
+pub async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
+    let status = store::projects::status(&mut *app.db().await?, project.id).await?;
+    if status.planned == status.version {
+        return Ok(());
+    }
+    uploads::catch_up(app, project).await?;
+    let mut transaction = app.pool.begin().await?;
+    let db: &mut Db = &mut transaction;
+    store::lock(db, Lock::Plan, project.id).await?;
+    let scene = Scene::begin(app, project, db).await?;
+    let setups = store::setups::all(db, project.id).await?;
+
+    let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
+    for setup in setups.iter().filter(|setup| setup.is_current) {
+        let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
+        let history = derive::update_history(&scene, db, setup, memory.derived.entry(setup.id).or_default()).await?;
+        wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
+        tracks.push((setup, suite.rules(&project.config), history));
+    }
+    wanted.extend(gates::judge(&scene, db, &tracks).await?);
+    memory.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
+
+    let workers = store::workers::list(db, project.name()).await?;
+    let slots: i32 = workers
+        .iter()
+        .filter(|worker| worker.live && worker.environment == status.environment)
+        .map(|worker| worker.slots)
+        .sum();
+    let share = (slots as usize).saturating_sub(wanted.len()) / tracks.len().max(1);
+    let mut breaks = Vec::new();
+    for (setup, rules, history) in &tracks {
+        let plan = scene.plan(db, setup, rules, history, share, memory).await?;
+        derive::update_flaky(&scene, db, setup, history, &plan.made_flaky).await?;
+        // A rerun is cheap, and may save a probe, so it goes first.
+        let rank = |want: &plan::Want| 2 * u16::from(want.rank) + u16::from(want.task == Task::Run);
+        wanted.extend(plan.wants.into_iter().map(|want| Wanted {
+            setup: setup.id,
+            commit: want.commit,
+            rank: rank(&want),
+            task: want.task,
+            purpose: Purpose::Bisect,
+        }));
+        breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
+        wanted.extend(new_cases::jobs(&scene, db, &setups, setup, rules, history).await?);
+        let idle = wanted.iter().all(|job| job.setup != setup.id);
+        wanted.extend(analyses::jobs(&scene, db, setup, history, idle).await?);
+    }
+    let mut followed = inquiries::advance(&scene, db, &setups, memory).await?;
+    wanted.append(&mut followed.wanted);
+    breaks.append(&mut followed.breaks);
+    let setups = followed.among(&setups);
+
+    let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore))
+        || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
+    let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
+    let histories = histories.chain(followed.histories()).collect();
+    let rerunning = |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. });
+    let progress =
+        record::Progress { settled: !urgent && !scene.watched.is_empty(), rerunning: wanted.iter().any(rerunning) };
+    let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), progress).await?;
+    related::link(&scene, db, &mut memory.patches, &changed).await?;
+    let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
+    store::jobs::replace(db, project.id, &digested, &wanted).await?;
+    crate::notify::statuses::branches(app, db, project, &scene.refs).await?;
+    store::projects::mark_planned(db, project.id, status.version).await?;
+    transaction.commit().await?;
+    app.work.notify_waiters();
+    Ok(())
+}
+
+impl<'a> Scene<'a> {
+    async fn begin(app: &'a App, project: &'a Project, db: &mut Db) -> Result<Self> {
+        // The jobs are read before the runs, so every job seen as done has its run seen too.
+        let jobs = store::jobs::list(db, project.id).await?;
+        let refs = store::projects::refs(db, project.id).await?;
+        let only = locked(&project.only_range).clone();
+        let ranges = match &only {
+            Some(range) => vec![range.clone()],
+            None => store::projects::ranges(db, project.id).await?,
+        };
+        let graph = project.graph(db).await?;
+        let branches: Vec<Commit> = refs.iter().filter(|watched| !watched.is_tag).map(|branch| branch.commit).collect();
+        let on_branches = graph.reachable(branches.iter().copied());
+        let loose_ends = ranges.iter().map(|range| range.bad).filter(|&bad| !on_branches.contains(bad));
+        let (heads, watched) = match only {
+            Some(range) => ([range.bad].into_iter().chain(branches).collect(), CaseSet::new()),
+            None => (
+                branches.into_iter().chain(loose_ends).collect(),
+                graph.reachable(refs.iter().map(|watched| watched.commit)),
+            ),
+        };
+        let asked_for = ranges.iter().flat_map(|range| [range.good, range.bad]);
+        let adopted = if ranges.is_empty() { watched.clone() } else { graph.reachable(asked_for) | &watched };
+        let proposals = store::gates::adopt_proposals(db, project.id, &adopted).await?;
+        Ok(Self { app, project, graph, refs, ranges, watched, heads, proposals, jobs })
+    }
+
+    /// Checks commits against the project's `paths`. Returns whether any was newly found to miss them.
+    async fn learn_relevance(
+        &self,
+        db: &mut Db,
+        commits: impl IntoIterator<Item = Commit>,
+        memory: &mut Memory,
+    ) -> Result<bool> {
+        let paths = self.project.config.paths.clone();
+        let new: Vec<Commit> =
+            commits.into_iter().filter(|&commit| !paths.is_empty() && memory.checked.insert(commit)).collect();
+        if new.is_empty() {
+            return Ok(false);
+        }
+        let summaries = store::commits::summaries(db, self.project.id, &new).await?;
+        let shas: Vec<String> = summaries.values().map(|commit| commit.sha.clone()).collect();
+        let touching = self.project.git(move |mirror| mirror.touching(&shas, &paths)).await?;
+        let before = memory.irrelevant.len();
+        memory
+            .irrelevant
+            .extend(summaries.values().filter(|commit| !touching.contains(&commit.sha)).map(|commit| commit.seq));
+        Ok(memory.irrelevant.len() > before)
+    }
+
+    async fn plan(
+        &self,
+        db: &mut Db,
+        setup: &Setup,
+        rules: &Rules,
+        history: &History,
+        slots: usize,
+        memory: &mut Memory,
+    ) -> Result<Plan> {
+        let catalog = self.app.catalogs.get(db, setup.suite_id).await?;
+        let cases_of = |opcodes: &[String]| -> CaseSet {
+            let named = |name: &str| {
+                opcodes.iter().any(|opcode| {
+                    opcode.eq_ignore_ascii_case(name) || opcode.eq_ignore_ascii_case(instruction::family(name))
+                })
+            };
+            catalog.series.iter().filter(|series| named(&series.opcode)).flat_map(|series| &series.cases).collect()
+        };
+        let range = |range: &Range| plan::Range {
+            good: range.good,
+            bad: range.bad,
+            only: (!range.opcodes.is_empty()).then(|| cases_of(&range.opcodes)),
+            max_builds: range.max_builds,
+        };
+        // No worker runs an imported suite, so nothing in it is worth any work.
+        let (imported, nothing) = (setup.spec.suite.is_imported(), CaseSet::new());
+        let ranges: Vec<plan::Range> = self.ranges.iter().filter(|_| !imported).map(range).collect();
+        let runs_now = self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == "run");
+        let running = runs_now.map(|job| job.seq as Commit).collect();
+        loop {
+            let (graph, heads, irrelevant) = (&*self.graph, &self.heads[..], &memory.irrelevant);
+            let watched = if imported { &nothing } else { &self.watched };
+            let inputs =
+                Inputs { graph, history, rules, heads, watched, ranges: &ranges, irrelevant, running: &running, slots };
+            let plan = tokio::task::block_in_place(|| plan::plan(&inputs));
+            if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), memory).await? {
+                return Ok(plan);
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The commits that are tested whether or not anything changed: heads, releases and backfill.
+
+use opwatch_corpus::SuiteExt;
+use opwatch_model::Commit;
+use opwatch_model::config::Backfill;
+use opwatch_model::plan::Task;
+use opwatch_model::results::history::History;
+
+use super::{Memory, Scene};
+use crate::error::Result;
+use crate::store::jobs::{Purpose, Wanted};
+use crate::store::setups::Setup;
+use crate::store::{self, Db};
+
+/// The most backfill jobs that wait in the queue for one suite. More follow as these finish.
+const BACKFILL_QUEUE: usize = 200;
+
+/// How far back a commit that builds is looked for, when a head doesn't.
+const STEPS_BACK: [usize; 7] = [0, 1, 2, 4, 8, 16, 32];
+
+pub async fn jobs(
+    scene: &Scene<'_>,
+    db: &mut Db,
+    setup: &Setup,
+    history: &History,
+    memory: &mut Memory,
+) -> Result<Vec<Wanted>> {
+    if scene.watched.is_empty() || setup.spec.suite.is_imported() {
+        return Ok(Vec::new());
+    }
+    let graph = &*scene.graph;
+    let mut chosen: Vec<(Commit, Purpose, u16)> = Vec::new();
+    for watched in &scene.refs {
+        if watched.is_tag {
+            chosen.push((watched.commit, Purpose::Release, 0));
+            continue;
+        }
+        let untested: Vec<Commit> =
+            graph.first_parents(watched.commit).take_while(|&commit| !history.is_tested(commit)).take(33).collect();
+        let next = STEPS_BACK
+            .iter()
+            .map_while(|&steps| untested.get(steps).copied())
+            .find(|&commit| history.is_untried(commit));
+        chosen.extend(
+            next.map(|commit| (commit, if commit == watched.commit { Purpose::Head } else { Purpose::Backfill }, 0)),
+        );
+    }
+
+    let lines: Vec<Vec<Commit>> = match scene.project.config.backfill {
+        Backfill::All => vec![scene.watched.iter().rev().collect()],
+        Backfill::Last(count) => {
+            let origins = store::setups::note_origins(db, scene.project.id, setup.id).await?;
+            let line = |origin| {
+                graph
+                    .first_parents(origin)
+                    .take(count as usize)
+                    .filter(|&commit| scene.watched.contains(commit))
+                    .collect()
+            };
+            origins.into_iter().map(line).collect()
+        }
+    };
+    for line in lines {
+        // The oldest goes first, so that bisection can find the changes before the rest is done.
+        chosen.extend(line.last().map(|&oldest| (oldest, Purpose::Backfill, 0)));
+        let untried: Vec<Commit> = line.into_iter().filter(|&commit| history.is_untried(commit)).collect();
+        let mut room = BACKFILL_QUEUE;
+        for batch in untried.chunks(BACKFILL_QUEUE) {
+            scene.learn_relevance(db, batch.to_vec(), memory).await?;
+            let relevant: Vec<Commit> =
+                batch.iter().copied().filter(|commit| !memory.irrelevant.contains(commit)).take(room).collect();
+            room -= relevant.len();
+            chosen.extend(relevant.into_iter().map(|commit| (commit, Purpose::Backfill, 1)));
+            if room == 0 {
+                break;
+            }
+        }
+    }
+    let untried = chosen.into_iter().filter(|(commit, _, _)| history.is_untried(*commit));
+    Ok(untried
+        .map(|(commit, purpose, rank)| Wanted { setup: setup.id, commit, task: Task::Run, purpose, rank })
+        .collect())
+}

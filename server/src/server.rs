@@ -1,0 +1,171 @@
+//! Starting, reloading and stopping a server.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use opwatch_model::config::{Config, Source};
+use secrecy::SecretString;
+use tokio::task::JoinSet;
+
+use crate::commands::{checkup, jobs};
+use crate::context::app::App;
+use crate::context::project::Project;
+use crate::db::database::Database;
+use crate::integrations::access;
+use crate::integrations::clients::Outside;
+use crate::repo::ranges;
+use crate::repo::ranges::RangeRequest;
+use crate::scheduler::setups;
+use crate::sync::locked;
+use crate::tasks::fetching;
+use crate::web::Front;
+use crate::{store, tasks};
+
+pub struct Options {
+    pub config: Config,
+    pub source: Source,
+    pub data: PathBuf,
+    pub database_url: Option<String>,
+    pub listen: SocketAddr,
+    /// Follow branches and take webhooks. Without this, nothing runs until [`Server::bisect`].
+    pub watch: bool,
+}
+
+pub struct Server {
+    pub app: Arc<App>,
+    pub address: SocketAddr,
+    mirrors: PathBuf,
+    front: Front,
+    /// Those of `app`. A reload ends them.
+    tasks: JoinSet<()>,
+    supervisor: JoinSet<()>,
+    database: Database,
+}
+
+/// The secrets that a config names.
+struct Secrets {
+    proxy: Option<SecretString>,
+    projects: Vec<Outside>,
+}
+
+/// Checks a config against the world.
+fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
+    let proxy = if watch { access::proxy_secret(config, source)? } else { None };
+    let mut projects = Vec::new();
+    for (index, project) in config.projects.iter().enumerate() {
+        checkup::check_corpora(source, index, project)?;
+        projects.push(Outside::new(source, index, project, watch)?);
+    }
+    Ok(Secrets { proxy, projects })
+}
+
+async fn assemble(
+    database: &Database,
+    mirrors: &Path,
+    config: Config,
+    source: Source,
+    secrets: Secrets,
+) -> Result<App> {
+    let mut projects = Vec::new();
+    for (index, (project, secret)) in config.projects.iter().zip(secrets.projects).enumerate() {
+        let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
+        projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
+    }
+    let (states, catalogs, work, gangways, passes, metrics, dismissing) = Default::default();
+    let (pool, proxy_secret) = (database.pool.clone(), secrets.proxy);
+    Ok(App {
+        pool,
+        config,
+        source,
+        proxy_secret,
+        projects,
+        states,
+        catalogs,
+        work,
+        gangways,
+        passes,
+        metrics,
+        dismissing,
+    })
+}
+
+impl Server {
+    /// Checks the config against the world, opens the database and starts serving.
+    pub async fn start(options: Options) -> Result<Self> {
+        let Options { config, source, data, database_url, listen, watch } = options;
+        let listener =
+            tokio::net::TcpListener::bind(listen).await.with_context(|| format!("can't listen on {listen}"))?;
+        let secrets = check(&config, &source, watch)?;
+        let database = Database::own(&data, database_url.as_deref()).await?;
+        let (mut supervisor, mut tasks) = (JoinSet::new(), JoinSet::new());
+        let mirrors = data.canonicalize()?.join("mirrors");
+        opwatch_git::clear_stale_locks(&mirrors)?;
+        let app = Arc::new(assemble(&database, &mirrors, config, source, secrets).await?);
+        tasks::supervise_database(&app, &database, &mut supervisor);
+        if watch {
+            fetching::check(&app).await?;
+            tasks::start(&app, &mut tasks).await;
+        }
+        store::jobs::revive_leases(&mut *app.db().await?).await?;
+        let address = listener.local_addr()?;
+        Ok(Self { front: Front::open(listener, app.clone()), app, address, mirrors, tasks, supervisor, database })
+    }
+
+    /// Goes on under a config that was just read. If that failed or the config is wrong, nothing changes.
+    pub async fn reload(&mut self, read: Result<(Config, Source)>) -> Result<()> {
+        let successor = async {
+            let (config, source) = read?;
+            let secrets = tokio::task::block_in_place(|| check(&config, &source, true))?;
+            let app = assemble(&self.database, &self.mirrors, config, source, secrets).await?;
+            fetching::check(&app).await?;
+            anyhow::Ok(App { passes: self.app.passes.clone(), metrics: self.app.metrics.clone(), ..app })
+        };
+        let successor = successor.await;
+        self.app.metrics.reload_failed.set(successor.is_err().into());
+        self.app = Arc::new(successor?);
+        self.tasks.shutdown().await;
+        self.front.switch(self.app.clone());
+        // The old config's last plan may have been made since the projects were registered.
+        for project in &self.app.projects {
+            let _ = async { store::projects::touch(&mut *self.app.db().await?, project.id).await }.await;
+        }
+        tasks::start(&self.app, &mut self.tasks).await;
+        Ok(())
+    }
+
+    /// Starts bisecting one range of a project that is not being watched, or only testing its good
+    /// end, for a worker that declares `environment`.
+    pub async fn bisect(
+        &mut self,
+        project: &Arc<Project>,
+        request: &RangeRequest,
+        good_only: bool,
+        environment: &str,
+    ) -> Result<store::projects::Range> {
+        let mut range = ranges::prepare(&self.app, project, request, true).await?;
+        if good_only {
+            range.bad = range.good;
+        }
+        store::projects::adopt_environment(&mut *self.app.db().await?, project.id, environment, true).await?;
+        *locked(&project.only_range) = Some(range.clone());
+        setups::Snapshots::default().refresh(&self.app, project).await?;
+        let mut transaction = self.app.pool.begin().await?;
+        store::jobs::hurry(&mut transaction, project.id, None).await?;
+        project.commit(transaction).await?;
+        jobs::retry_unable(&self.app, project, true).await?;
+        tasks::start_planning(&self.app, project, &mut self.tasks);
+        Ok(range)
+    }
+
+    /// Gives the requests in hand `grace` to finish, then stops, with our own database.
+    pub async fn stop(mut self, grace: Duration) {
+        self.app.dismiss_workers();
+        self.front.drain(grace).await;
+        self.supervisor.abort_all();
+        let _ = tokio::time::timeout(Duration::from_secs(5), self.tasks.shutdown()).await;
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,6 @@
+//! What every request passes through.
+
+pub mod errors;
+pub mod etag;
+pub mod no_store;
+pub mod observe;

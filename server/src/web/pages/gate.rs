@@ -1,0 +1,22 @@
+//! One gate.
+
+use askama::Template;
+use axum::response::{IntoResponse, Response};
+
+use super::show;
+use crate::queries;
+use crate::queries::gate::GateView;
+use crate::web::error::Result;
+use crate::web::links::Links;
+use crate::web::request::InProject;
+
+#[derive(Template)]
+#[template(path = "gate.html")]
+struct GatePage<'a> {
+    links: &'a Links,
+    view: &'a GateView,
+}
+
+pub async fn page(at: InProject) -> Result<Response> {
+    show(GatePage { links: &at.links, view: &queries::gate::view(&mut at.reader().await?, at.number("gate")?).await? })
+}

@@ -1,0 +1,115 @@
+//! Bisecting one instruction with no config, and taking missing answers from the good end.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use opwatch_corpus::drivers;
+use opwatch_model::config::{Project, Sandbox, Source, is_url};
+use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::{Difference, Kind};
+
+use crate::support::print::one_of;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "One instruction, with no config")]
+#[group(id = "one")]
+pub struct Flags {
+    /// The repository: a URL or a path
+    #[arg(long, requires = "driver")]
+    repo: Option<String>,
+    /// The build command, run in the checkout
+    #[arg(long, requires = "repo", value_name = "COMMAND")]
+    build: Option<String>,
+    /// How the tool is spoken to
+    #[arg(long, requires = "repo", value_parser = PossibleValuesParser::new(drivers::taking(Kind::Encode)))]
+    driver: Option<String>,
+    /// The tool's command, where the driver has no default
+    #[arg(long, requires = "repo")]
+    command: Option<String>,
+    /// A folder of the checkout that goes first on PATH
+    #[arg(long, requires = "repo", value_name = "DIR")]
+    tools: Option<String>,
+    /// The target, CPU and flags
+    #[arg(long, requires = "repo", allow_hyphen_values = true)]
+    variant: Option<String>,
+    /// The instruction to assemble. With no --bytes, the good end's are expected
+    #[arg(long, requires = "repo", value_name = "TEXT")]
+    asm: Option<String>,
+    /// The bytes to decode, or those that --asm should give
+    #[arg(long, requires = "repo", value_name = "HEX")]
+    bytes: Option<String>,
+    /// With both --asm and --bytes, which way to test [default: encode]
+    #[arg(long, requires = "repo", value_parser = one_of(&[Kind::Encode, Kind::Decode, Kind::Roundtrip]))]
+    kind: Option<Kind>,
+    /// What builds and tools run inside [default: bubblewrap]
+    #[arg(long, requires = "repo", value_parser = one_of(Sandbox::ALL))]
+    sandbox: Option<Sandbox>,
+    /// Let the build reach the network
+    #[arg(long, requires = "repo")]
+    network: bool,
+    /// A folder that the sandbox may read
+    #[arg(long = "mount", requires = "repo", value_name = "DIR")]
+    mounts: Vec<PathBuf>,
+    /// An environment variable to point at a folder that lasts between builds, such as CCACHE_DIR
+    #[arg(long = "cache", requires = "repo", value_name = "NAME")]
+    caches: Vec<String>,
+}
+
+const TABLE: &str = "instruction.csv";
+
+/// A JSON object as a TOML table, without its nulls.
+fn table(mut fields: serde_json::Value) -> Result<toml::Table> {
+    fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    Ok(serde_json::from_value(fields)?)
+}
+
+impl Flags {
+    pub fn repo(&self) -> Result<Option<String>> {
+        let absolute = |repo: &String| {
+            Ok(if is_url(repo) { repo.clone() } else { std::path::absolute(repo)?.to_string_lossy().into_owned() })
+        };
+        self.repo.as_ref().map(absolute).transpose()
+    }
+
+    /// Writes the flags down as a config and a table, which the command that reproduces a fault then uses.
+    pub fn write_config(&self, repo: &str, data: &Path) -> Result<PathBuf> {
+        ensure!(self.asm.is_some() || self.bytes.is_some(), "give the instruction with --asm or --bytes");
+        ensure!(
+            self.bytes.as_deref().is_none_or(|hex| Encoding::parse(hex).is_some()),
+            "--bytes must be pairs of hex digits"
+        );
+        let dir = std::path::absolute(data)?.join("instructions").join(
+            &opwatch_model::digest_hex([format!("{:?}", (&self.asm, &self.bytes, &self.variant, self.kind))])[..8],
+        );
+        std::fs::create_dir_all(&dir).with_context(|| format!("can't create {}", dir.display()))?;
+        let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(dir.join(TABLE))?;
+        rows.write_record(["asm", "bytes"])?;
+        rows.write_record([&self.asm, &self.bytes].map(|field| field.as_deref().unwrap_or_default()))?;
+        rows.flush()?;
+
+        let kind = self.kind.unwrap_or(if self.asm.is_some() { Kind::Encode } else { Kind::Decode });
+        let suite = table(serde_json::json!({
+            "name": "instruction", "kind": kind, "format": "table", "corpus": { "dir": TABLE },
+            "driver": self.driver, "command": self.command, "tools": self.tools, "variant": self.variant,
+        }))?;
+        let mounts: Vec<PathBuf> = self.mounts.iter().map(std::path::absolute).collect::<Result<_, _>>()?;
+        let project = table(serde_json::json!({
+            "name": format!("repo-{}", &opwatch_model::digest_hex([repo])[..8]), "repo": repo, "build": self.build, "sandbox": self.sandbox,
+            "network": self.network, "mounts": mounts, "caches": self.caches, "suite": [suite],
+        }))?;
+        std::fs::write(dir.join("opwatch.toml"), table(serde_json::json!({ "project": [project] }))?.to_string())?;
+        Ok(dir.join("opwatch.toml"))
+    }
+}
+
+/// Adds the answers to a config that [`Flags::write_config`] made. A user's own is left alone.
+pub fn write_answers(source: &Source, project: &Project, generated: bool) -> Result<()> {
+    if let Some(answers) = project.suites[0].answers.as_ref().filter(|_| generated) {
+        std::fs::write(
+            &source.file,
+            format!("{}\n[project.suite.answers]\n{}", source.text, toml::to_string(answers)?),
+        )?;
+    }
+    Ok(())
+}

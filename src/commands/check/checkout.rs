@@ -1,0 +1,118 @@
+//! The tree that `opwatch check` builds and tests.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use opwatch_git::{Repo, SubmoduleSources, without_credentials};
+use opwatch_model::config::{Config, CorpusSource, Project, Recipe, is_url};
+
+use crate::support::cache;
+
+/// The environment variables from which opwatch's commands take secrets.
+const OWN_SECRETS: [&str; 2] = ["OPWATCH_TOKEN", "DATABASE_URL"];
+
+pub struct Checkout {
+    pub dir: PathBuf,
+    scratch: tempfile::TempDir,
+    /// Whether each command that has been run succeeded.
+    built: HashMap<String, bool>,
+    /// The environment variables that builds and tools must not see.
+    pub secrets: Vec<String>,
+}
+
+/// This folder if it is a clone of the project, or else the project's own working tree if it has one.
+fn usual_dir(project: &Project) -> PathBuf {
+    let repo = Path::new(&project.repo);
+    let is_clone = || Repo::open(repo).resolve("HEAD").is_some_and(|head| Repo::open(".").resolve(&head).is_some());
+    let bare = repo.join("objects").is_dir() && repo.join("HEAD").is_file();
+    if !is_url(&project.repo) && repo.is_dir() && !bare && !is_clone() { repo.to_owned() } else { ".".into() }
+}
+
+impl Checkout {
+    pub fn choose(config: &Config, project: &Project, dir: Option<&Path>, commit: Option<&str>) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let dir = match commit {
+            Some(revision) => {
+                clone(project, &opwatch_server::submodule_sources(config, project), revision, scratch.path())?
+            }
+            None => dir.map_or_else(|| usual_dir(project), Path::to_owned),
+        };
+        let dir = dir.canonicalize().with_context(|| format!("the checkout {} does not exist", dir.display()))?;
+        let secrets = config.secret_variables().cloned().chain(OWN_SECRETS.map(String::from)).collect();
+        Ok(Self { dir, scratch, built: HashMap::new(), secrets })
+    }
+
+    /// Runs `prebuilt`, or else `build`, unless another suite already has. Their output goes to standard error.
+    pub fn build(&mut self, recipe: &Recipe) -> Result<()> {
+        let mut succeeded = true;
+        // A download is of the last commit, and lacks what has been edited since.
+        let prebuilt = recipe.prebuilt.iter().filter(|_| recipe.build.is_none() || !Repo::open(&self.dir).is_edited());
+        for script in prebuilt.chain(&recipe.build).collect::<Vec<_>>() {
+            if !self.built.contains_key(script) {
+                eprintln!("$ {script}");
+                let mut command = Command::new("sh");
+                for secret in &self.secrets {
+                    command.env_remove(secret);
+                }
+                command
+                    .args(["-c", script])
+                    .current_dir(&self.dir)
+                    .envs(&recipe.env)
+                    .stdin(Stdio::null())
+                    .stdout(std::io::stderr());
+                command.envs(Repo::open(&self.dir).resolve("HEAD").map(|sha| ("OPWATCH_COMMIT", sha)));
+                for name in recipe.caches.iter().filter(|name| std::env::var_os(name).is_none()) {
+                    let dir = cache::cache_dir()?.join("caches").join(name);
+                    std::fs::create_dir_all(&dir)?;
+                    command.env(name, dir);
+                }
+                self.built.insert(script.clone(), command.status()?.success());
+            }
+            succeeded = self.built[script];
+            if succeeded {
+                break;
+            }
+        }
+        ensure!(succeeded, "the build failed in {}", self.dir.display());
+        Ok(())
+    }
+
+    pub fn corpus(&self, source: &CorpusSource) -> Result<PathBuf> {
+        Ok(match source {
+            CorpusSource::Dir(dir) => dir.clone(),
+            CorpusSource::Tree { path, pin: None } => self.dir.join(path),
+            CorpusSource::Tree { path, pin: Some(pin) } => {
+                let repo = Repo::open(&self.dir);
+                let sha = repo
+                    .resolve(pin)
+                    .with_context(|| format!("the pin {pin:?} is no revision of {}", self.dir.display()))?;
+                let into = self.scratch.path().join(&sha);
+                repo.export(&sha, path, &into)?;
+                into.join(path)
+            }
+        })
+    }
+}
+
+fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch: &Path) -> Result<PathBuf> {
+    let (remote, tree) = (opwatch_server::remote(project)?, scratch.join("tree"));
+    let context = || format!("can't use the repository {}", without_credentials(&project.repo));
+    let sample = remote.probe().with_context(context)?.1.with_context(context)?;
+    let mirror = Repo::ensure_bare(&scratch.join("mirror"), &sample)?;
+    eprintln!("Fetching {}", without_credentials(&project.repo));
+    mirror.mirror(&remote).with_context(context)?;
+    let local = Some(&project.repo).filter(|repo| !is_url(repo)).and_then(|path| Repo::open(path).resolve(revision));
+    local.iter().try_for_each(|sha| mirror.fetch_commit(&remote, sha))?;
+    let sha = local.or_else(|| mirror.resolve(revision)).with_context(|| format!("unknown revision {revision:?}"))?;
+    mirror.check_out(&sha, &scratch.join("git"), &tree)?;
+    for (index, (path, commit)) in
+        if project.submodules { mirror.fetch_submodules(&remote, sources, &sha)? } else { Vec::new() }
+            .iter()
+            .enumerate()
+    {
+        mirror.check_out(commit, &scratch.join(format!("git-{index}")), &tree.join(path))?;
+    }
+    Ok(tree)
+}

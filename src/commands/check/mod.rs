@@ -1,0 +1,226 @@
+//! `opwatch check`: suites on a working tree, with no database and no sandbox.
+
+mod baseline;
+pub mod checkout;
+mod comparison;
+pub mod report;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use opwatch_corpus::{File, Request, SuiteExt, Summary, formats};
+use opwatch_model::Verdict;
+use opwatch_model::config::{CorpusSource, Project, Suite};
+use opwatch_model::findings::gate::{GateState, Judgement};
+use opwatch_model::isa::instruction::identity;
+use opwatch_model::plan::Rules;
+use opwatch_model::results::history::CONFIRM_RUNS;
+use opwatch_worker::Stop;
+use opwatch_worker::suite::Machine;
+
+use self::baseline::{Baseline, Rerun};
+use self::checkout::Checkout;
+use self::comparison::Runner;
+use self::report::Report;
+use super::gate::outputs::Outputs;
+use crate::support::config;
+
+#[derive(clap::Parser)]
+#[command(mut_group("outputs", |outputs| outputs.requires("baseline")))]
+pub struct Args {
+    /// The config file
+    #[arg(long, default_value = "opwatch.toml")]
+    config: PathBuf,
+    /// The project, where the config has several
+    #[arg(long)]
+    project: Option<String>,
+    /// Run only these suites
+    #[arg(long = "suite", value_name = "SUITE")]
+    suites: Vec<String>,
+    /// The working tree [default: this folder, or the project's `repo` if that is another working tree]
+    #[arg(long, value_name = "DIR")]
+    checkout: Option<PathBuf>,
+    /// Check this revision out into a temporary folder, and use that
+    #[arg(long, value_name = "REV", conflicts_with = "checkout")]
+    commit: Option<String>,
+    /// Don't run the build command first
+    #[arg(long)]
+    no_build: bool,
+    /// Report only the cases with this input
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: Option<String>,
+    /// Check files that say how they run, in place of a config's suites
+    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = PossibleValuesParser::new(formats::names(|format| format.scripts().is_some())))]
+    format: Option<String>,
+    /// With --format: a folder that goes first on PATH
+    #[arg(long, requires = "format", value_name = "DIR")]
+    tools: Option<PathBuf>,
+    /// With --format: a substitution for RUN lines
+    #[arg(long = "substitute", requires = "format", value_name = "%NAME=TEXT", value_parser = substitution)]
+    substitutions: Vec<(String, String)>,
+    /// With --format: a feature that holds, or with a leading ! one that doesn't
+    #[arg(long = "feature", requires = "format", value_name = "NAME")]
+    features: Vec<String>,
+    /// With --format: files, and folders of them
+    #[arg(requires = "format", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Assemble passing decode cases again, and flag the expectations that look wrong
+    #[arg(long)]
+    round_trips: bool,
+    /// Seconds that one run of a tool may take
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<std::num::NonZeroU64>,
+    /// How many tools run at once [default: one for each core]
+    #[arg(long, short)]
+    jobs: Option<NonZeroUsize>,
+    /// Print one JSON object a line, for each location of each case
+    #[arg(long)]
+    json: bool,
+    /// Print what tools write to standard error
+    #[arg(long, short)]
+    verbose: bool,
+    /// Fail only for what passed in this output of an earlier `check --json`
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// With --baseline: how often a case that newly fails is run again, to see if it is flaky
+    #[arg(long, value_name = "N", requires = "baseline", default_value_t = CONFIRM_RUNS - 1)]
+    reruns: u32,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+pub fn substitution(text: &str) -> Result<(String, String)> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).context("expected %NAME=TEXT")
+}
+
+impl Args {
+    fn request(&self, mut suite: Suite, root: PathBuf) -> Request {
+        suite.round_trips = suite.round_trips.filter(|_| !self.round_trips).or(Some(self.round_trips));
+        suite.timeout = self.timeout.map(|seconds| std::time::Duration::from_secs(seconds.get())).or(suite.timeout);
+        Request::new(suite, root)
+    }
+
+    /// Runs a suite into the report, and judges it against the baseline if there is one. `alone`
+    /// says that a baseline which names no suites can only be of this one.
+    fn perform(&self, rerun: &Rerun, rules: &Rules, alone: bool, report: &mut Report) -> Result<Summary> {
+        report.baseline.iter_mut().try_for_each(|baseline| baseline.begin_suite(&report.suite))?;
+        let summary = (rerun.run)(rerun.request, &mut |verdicts| report.add(verdicts))?;
+        if let Some(baseline) = &mut report.baseline {
+            let (own, input) = (alone || !baseline.unnamed, self.input.as_deref().map(identity));
+            let expected = |verdict: &Verdict| {
+                let named =
+                    |path: &PathBuf| verdict.locations.iter().any(|place| Path::new(&*place.file).starts_with(path));
+                own && input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input))
+                    && (self.paths.is_empty() || self.paths.iter().any(named))
+            };
+            baseline.end_suite(&report.suite, rerun, rules, expected)?;
+        }
+        Ok(summary)
+    }
+
+    fn machine(&self, cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Machine> {
+        let mut machine = Machine::new(cwd, tools, env, stop)?;
+        machine.jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        machine.verbose = self.verbose;
+        Ok(machine)
+    }
+}
+
+pub fn run(args: Args, stop: &Stop) -> Result<u8> {
+    let mut report = Report::new(args.json, args.input.as_deref());
+    let Some(file) = &args.baseline else {
+        run_all(&args, &mut report, stop)?;
+        return report.exit_code();
+    };
+    let ran = Baseline::load(file).and_then(|baseline| {
+        report.baseline = Some(baseline);
+        run_all(&args, &mut report, stop)
+    });
+    let problem = ran.err().map(|error| format!("{error:#}")).or(report.problem.take());
+    let judgement = match report.baseline.take() {
+        Some(baseline) => baseline.judge(problem),
+        None => Judgement { state: GateState::NoVerdict, reason: problem.unwrap_or_default(), ..Judgement::empty() },
+    };
+    drop(report);
+    args.outputs.deliver(&judgement, args.json)
+}
+
+fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
+    if let Some(format) = &args.format {
+        let ran = run_files(args, format, report, stop);
+        return report.end_suite(format, ran);
+    }
+    let (config, source) = config::load(&args.config)?;
+    let index = config::choose_project(&config, args.project.as_deref())?;
+    let mut project = config.projects[index].clone();
+    for (at, suite) in project.suites.iter().enumerate() {
+        if let CorpusSource::Dir(dir) = &suite.corpus {
+            ensure!(
+                dir.exists(),
+                source.error(index, Some(at), "corpus", format!("the corpus {} does not exist", dir.display()))
+            );
+        }
+    }
+    config::keep_suites(&mut project, &args.suites)?;
+    for suite in project.suites.extract_if(.., |suite| suite.is_imported()) {
+        eprintln!("Skipping suite {}, which has no `command` and takes only uploads.", suite.name);
+    }
+    project.suites.retain(|suite| args.baseline.is_none() || suite.gate != Some(false) || !args.suites.is_empty());
+    ensure!(!project.suites.is_empty(), "there is no suite to run");
+    let mut checkout = Checkout::choose(&config, &project, args.checkout.as_deref(), args.commit.as_deref())?;
+    for suite in &project.suites {
+        report.suite.clone_from(&suite.name);
+        let ran = run_suite(args, &project, suite, &mut checkout, report, stop);
+        report.end_suite(&suite.name, ran.with_context(|| format!("suite {} could not run", suite.name)))?;
+        ensure!(!stop.requested(), "interrupted");
+    }
+    Ok(())
+}
+
+fn run_files(args: &Args, format: &str, report: &mut Report, stop: &Stop) -> Result<Summary> {
+    let suite = Suite::new(format, format, CorpusSource::Dir(PathBuf::new()));
+    let suite =
+        Suite { substitutions: args.substitutions.iter().cloned().collect(), features: args.features.clone(), ..suite };
+    let mut all = Vec::new();
+    for path in &args.paths {
+        // A file is reported under the path by which it was named.
+        all.extend(
+            opwatch_corpus::formats::files::list(&suite, path)?
+                .into_iter()
+                .map(|file| File { name: file.path.to_string_lossy().into(), ..file }),
+        );
+    }
+    if let Some(tools) = &args.tools {
+        ensure!(tools.is_dir(), "--tools: {} is not a folder", tools.display());
+    }
+    let machine = args.machine(&std::env::current_dir()?, args.tools.as_deref(), BTreeMap::new(), stop)?;
+    let run: Runner = &|request, sink| opwatch_corpus::run_files(request, all.clone(), &machine, sink);
+    let (request, checkout) = (&args.request(suite, PathBuf::new()), &std::env::current_dir()?);
+    args.perform(&Rerun { request, checkout, run, times: args.reruns }, &Rules::default(), true, report)
+}
+
+fn run_suite(
+    args: &Args,
+    project: &Project,
+    suite: &Suite,
+    checkout: &mut Checkout,
+    report: &mut Report,
+    stop: &Stop,
+) -> Result<Summary> {
+    let recipe = project.recipe(suite);
+    if !args.no_build {
+        report.progress.aside(|| checkout.build(&recipe))?;
+    }
+    let built_in = (!args.no_build && recipe.makes_tool_of(suite)).then(|| checkout.dir.clone());
+    let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
+    let mut machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
+    machine.secrets.clone_from(&checkout.secrets);
+    let request = &Request { built_in, ..args.request(suite.clone(), checkout.corpus(&suite.corpus)?) };
+    let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
+    let (rerun, alone) =
+        (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
+    args.perform(&rerun, &suite.rules(&project), alone && args.suites.is_empty(), report)
+}

@@ -1,0 +1,169 @@
+//! What `opwatch check` prints.
+
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
+
+use anyhow::{Result, ensure};
+use opwatch_corpus::Summary;
+use opwatch_corpus::formats::report::Line;
+use opwatch_model::base::text::{count, indented, printable, thousands};
+use opwatch_model::isa::encoding::{Encoding, wrong_bits};
+use opwatch_model::isa::instruction::identity;
+use opwatch_model::{Difference, Location, Status, Verdict};
+
+use super::baseline::Baseline;
+use crate::support::exit::{CASE_FAILED, COULD_NOT_RUN, SUCCESS};
+use crate::support::print::Progress;
+
+/// How many failures of a suite are spelt out for a person.
+const SHOWN: usize = 50;
+
+fn mask(verdict: &Verdict) -> Option<Encoding> {
+    Some(&verdict.outcome)
+        .filter(|outcome| outcome.status.failing())
+        .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
+}
+
+pub fn describe(verdict: &Verdict) -> String {
+    let Verdict { case, outcome, locations } = verdict;
+    let bits = mask(verdict).map(|mask| format!("{} ({})", mask.describe_bits(), mask.spaced())).unwrap_or_default();
+    let difference = outcome.difference.map_or("", Difference::describe);
+    let fields = [
+        ("variant", &*case.variant),
+        ("context", &case.context),
+        ("expected", &outcome.expected),
+        ("observed", &outcome.observed),
+        ("wrong", &bits),
+        ("kind", difference),
+        ("note", &outcome.note),
+    ];
+    let lines = fields
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(name, text)| format!("{name:9} {}", text.replace('\n', "\n          ")));
+    let status = if outcome.suspect && outcome.difference.is_none() { "suspect" } else { outcome.status.name() };
+    let place = locations.first().map(Location::to_string).unwrap_or_default();
+    format!(
+        "{}\n{}",
+        printable(&format!("{place}: {status}: {} {}", case.kind, case.input)),
+        indented(&lines.collect::<Vec<_>>().join("\n"))
+    )
+}
+
+pub struct Report {
+    pub progress: Progress,
+    /// Takes the verdicts, and has the say on which of them are shown.
+    pub baseline: Option<Baseline>,
+    json: bool,
+    input: Option<String>,
+    /// The suite in hand. Only a config's suites have a name.
+    pub suite: String,
+    statuses: BTreeMap<Status, u64>,
+    notable: Vec<Verdict>,
+    unwritten: Option<std::io::Error>,
+    /// All suites.
+    cases: u64,
+    failed: bool,
+    /// The first thing that could not be run.
+    pub problem: Option<String>,
+}
+
+impl Report {
+    pub fn new(json: bool, input: Option<&str>) -> Self {
+        let (statuses, notable, unwritten) = Default::default();
+        Self {
+            progress: Progress::new(),
+            baseline: None,
+            json,
+            input: input.map(identity),
+            suite: String::new(),
+            statuses,
+            notable,
+            unwritten,
+            cases: 0,
+            failed: false,
+            problem: None,
+        }
+    }
+
+    pub fn add(&mut self, mut verdicts: Vec<Verdict>) {
+        verdicts.retain(|verdict| self.input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input)));
+        if self.json && self.unwritten.is_none() {
+            self.unwritten = self.progress.aside(|| write_json(&self.suite, &verdicts)).err();
+        }
+        for verdict in verdicts {
+            let status = verdict.outcome.status;
+            *self.statuses.entry(status).or_default() += 1;
+            self.cases += 1;
+            self.failed |= status.failing() || status == Status::Xpass;
+            if let Some(baseline) = &mut self.baseline {
+                baseline.add(verdict);
+            } else if !self.json
+                && (status.failing() || status == Status::Xpass || verdict.outcome.suspect || self.input.is_some())
+            {
+                self.notable.push(verdict);
+            }
+        }
+        self.progress.tick(format!("{} checked", count(self.cases, "case")));
+    }
+
+    /// Prints a suite's failures, worst first, and its totals. With `--json` the totals go to standard error.
+    pub fn end_suite(&mut self, name: &str, ran: Result<Summary>) -> Result<()> {
+        self.unwritten.take().map_or(Ok(()), Err)?;
+        let (statuses, mut notable) = (std::mem::take(&mut self.statuses), std::mem::take(&mut self.notable));
+        notable.sort_by(|a, b| {
+            (a.outcome.difference.is_none(), a.outcome.difference, &a.locations).cmp(&(
+                b.outcome.difference.is_none(),
+                b.outcome.difference,
+                &b.locations,
+            ))
+        });
+        let mut lines: Vec<String> = notable.iter().take(SHOWN).map(describe).collect();
+        if notable.len() > SHOWN {
+            lines.push(format!("… and {} more; --json lists them all.", thousands((notable.len() - SHOWN) as u64)));
+        }
+        if !statuses.is_empty() {
+            let parts: Vec<String> =
+                statuses.iter().map(|(status, cases)| format!("{} {status}", thousands(*cases))).collect();
+            lines.push(format!("{name}: {}: {}", count(statuses.values().sum::<u64>(), "case"), parts.join(", ")));
+        }
+        let Summary { notes, mut problems, unresolved } =
+            ran.unwrap_or_else(|error| Summary { problems: vec![format!("{error:#}")], ..Summary::default() });
+        lines.extend(notes);
+        if problems.is_empty() && statuses.keys().eq([&Status::Unsupported]) && self.input.is_none() {
+            problems.push(format!("no case of {name} ran: all are unsupported"));
+        }
+        // A verdict counts those of them that the base ran.
+        if unresolved > 0 && self.baseline.is_none() {
+            problems.push(format!("in {name}, {} ended with no result", count(unresolved, "test")));
+        }
+        self.problem = self.problem.take().or(problems.first().cloned());
+        self.progress.aside(|| {
+            let mut out: Box<dyn Write> =
+                if self.json { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+            problems.iter().for_each(|problem| eprintln!("error: {}", printable(problem)));
+            lines.iter().try_for_each(|line| writeln!(out, "{line}"))
+        })?;
+        Ok(())
+    }
+
+    pub fn exit_code(self) -> Result<u8> {
+        ensure!(self.problem.is_some() || self.cases > 0, "no case has that input");
+        Ok(match (self.problem.is_some(), self.failed) {
+            (true, _) => COULD_NOT_RUN,
+            (false, true) => CASE_FAILED,
+            (false, false) => SUCCESS,
+        })
+    }
+}
+
+pub fn write_json(suite: &str, verdicts: &[Verdict]) -> std::io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    for (verdict, location) in
+        verdicts.iter().flat_map(|verdict| verdict.locations.iter().map(move |location| (verdict, location)))
+    {
+        serde_json::to_writer(&mut out, &Line::new(suite, verdict, location))?;
+        out.write_all(b"\n")?;
+    }
+    out.flush()
+}

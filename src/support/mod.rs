@@ -1,0 +1,10 @@
+//! What several commands share.
+
+pub mod cache;
+pub mod client;
+pub mod config;
+pub mod exit;
+pub mod local;
+pub mod logs;
+pub mod print;
+pub mod worker_flags;
