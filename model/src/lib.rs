@@ -10,5 +10,5 @@ pub mod results;
 
 pub use self::base::digest::{digest, digest_hex};
 pub use self::base::graph::{Commit, Graph};
-pub use self::results::case::{Case, CaseKey, Difference, Kind, Location, Outcome, Status, Verdict};
-pub use self::results::cell::{CaseId, CaseSet, Cell, Change, Shift};
+pub use self::results::case::{Case, CaseKey, CaseResult, Difference, Kind, Location, Outcome, Status};
+pub use self::results::cell::{CaseId, CaseSet, Cell, CellDiff, Change};

@@ -15,13 +15,13 @@ use crate::context::app::App;
 use crate::context::project::Project;
 use crate::db::database::Database;
 use crate::integrations::access;
-use crate::integrations::clients::Outside;
+use crate::integrations::clients::Integrations;
 use crate::repo::ranges;
 use crate::repo::ranges::RangeRequest;
 use crate::scheduler::setups;
 use crate::sync::locked;
 use crate::tasks::fetching;
-use crate::web::Front;
+use crate::web::Listener;
 use crate::{store, tasks};
 
 pub struct Options {
@@ -38,7 +38,7 @@ pub struct Server {
     pub app: Arc<App>,
     pub address: SocketAddr,
     mirrors: PathBuf,
-    front: Front,
+    listener: Listener,
     /// Those of `app`. A reload ends them.
     tasks: JoinSet<()>,
     supervisor: JoinSet<()>,
@@ -48,7 +48,7 @@ pub struct Server {
 /// The secrets that a config names.
 struct Secrets {
     proxy: Option<SecretString>,
-    projects: Vec<Outside>,
+    projects: Vec<Integrations>,
 }
 
 /// Checks a config against the world.
@@ -57,7 +57,7 @@ fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
     let mut projects = Vec::new();
     for (index, project) in config.projects.iter().enumerate() {
         checkup::check_corpora(source, index, project)?;
-        projects.push(Outside::new(source, index, project, watch)?);
+        projects.push(Integrations::new(source, index, project, watch)?);
     }
     Ok(Secrets { proxy, projects })
 }
@@ -74,7 +74,7 @@ async fn assemble(
         let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
         projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
     }
-    let (states, catalogs, work, gangways, passes, metrics, dismissing) = Default::default();
+    let (states, catalogs, work, permits, process_tokens, metrics, stopping) = Default::default();
     let (pool, proxy_secret) = (database.pool.clone(), secrets.proxy);
     Ok(App {
         pool,
@@ -85,10 +85,10 @@ async fn assemble(
         states,
         catalogs,
         work,
-        gangways,
-        passes,
+        permits,
+        process_tokens,
         metrics,
-        dismissing,
+        stopping,
     })
 }
 
@@ -111,7 +111,7 @@ impl Server {
         }
         store::jobs::revive_leases(&mut *app.db().await?).await?;
         let address = listener.local_addr()?;
-        Ok(Self { front: Front::open(listener, app.clone()), app, address, mirrors, tasks, supervisor, database })
+        Ok(Self { listener: Listener::open(listener, app.clone()), app, address, mirrors, tasks, supervisor, database })
     }
 
     /// Goes on under a config that was just read. If that failed or the config is wrong, nothing changes.
@@ -121,13 +121,17 @@ impl Server {
             let secrets = tokio::task::block_in_place(|| check(&config, &source, true))?;
             let app = assemble(&self.database, &self.mirrors, config, source, secrets).await?;
             fetching::check(&app).await?;
-            anyhow::Ok(App { passes: self.app.passes.clone(), metrics: self.app.metrics.clone(), ..app })
+            anyhow::Ok(App {
+                process_tokens: self.app.process_tokens.clone(),
+                metrics: self.app.metrics.clone(),
+                ..app
+            })
         };
         let successor = successor.await;
         self.app.metrics.reload_failed.set(successor.is_err().into());
         self.app = Arc::new(successor?);
         self.tasks.shutdown().await;
-        self.front.switch(self.app.clone());
+        self.listener.switch(self.app.clone());
         // The old config's last plan may have been made since the projects were registered.
         for project in &self.app.projects {
             let _ = async { store::projects::touch(&mut *self.app.db().await?, project.id).await }.await;
@@ -153,7 +157,7 @@ impl Server {
         *locked(&project.only_range) = Some(range.clone());
         setups::Snapshots::default().refresh(&self.app, project).await?;
         let mut transaction = self.app.pool.begin().await?;
-        store::jobs::hurry(&mut transaction, project.id, None).await?;
+        store::jobs::clear_delay(&mut transaction, project.id, None).await?;
         project.commit(transaction).await?;
         jobs::retry_unable(&self.app, project, true).await?;
         tasks::start_planning(&self.app, project, &mut self.tasks);
@@ -162,8 +166,8 @@ impl Server {
 
     /// Gives the requests in hand `grace` to finish, then stops, with our own database.
     pub async fn stop(mut self, grace: Duration) {
-        self.app.dismiss_workers();
-        self.front.drain(grace).await;
+        self.app.stop_leasing();
+        self.listener.drain(grace).await;
         self.supervisor.abort_all();
         let _ = tokio::time::timeout(Duration::from_secs(5), self.tasks.shutdown()).await;
         self.database.close().await;

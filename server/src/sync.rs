@@ -2,8 +2,6 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::Context;
-
 /// A poisoned lock is still usable here: no update under one leaves its data half changed.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

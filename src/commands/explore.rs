@@ -13,7 +13,7 @@ use opwatch_corpus::analysis::explore::{Build, Finding, Options, export};
 use opwatch_corpus::{File, Request, SuiteExt, Summary, drivers, formats};
 use opwatch_model::base::text::{count, printable, some_of, thousands};
 use opwatch_model::config::{CorpusSource, Suite};
-use opwatch_model::{Difference, Kind, Verdict};
+use opwatch_model::{CaseResult, Difference, Kind};
 use opwatch_worker::Stop;
 use opwatch_worker::suite::Machine;
 
@@ -162,7 +162,7 @@ impl Args {
         explore::between(good, bad, files, Options { seed: self.seed, budget: self.budget, progress: &tell })
     }
 
-    fn export(&self, examples: &[Verdict]) -> Result<()> {
+    fn export(&self, examples: &[CaseResult]) -> Result<()> {
         let write = |path: &Path, text: String| {
             std::fs::write(path, text).with_context(|| format!("can't write {}", path.display()))
         };

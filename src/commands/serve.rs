@@ -12,7 +12,6 @@ use opwatch_server::{Options, Server};
 use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::worker;
 use crate::support::client::DEFAULT_ADDRESS;
 use crate::support::local::LocalWorker;
 use crate::support::worker_flags::Flags;
@@ -102,8 +101,9 @@ async fn serve(args: ServerArgs, worker: Option<Flags>, stop: &Stop) -> Result<(
     }
     let worker = worker.map(|flags| LocalWorker::start(&server, &data, &flags, None)).transpose()?;
     if worker.is_some() {
-        let pass = server.app.issue_pass(Grant { name: "operator".into(), scope: Scope::Triage, project: None })?;
-        println!("Sign in with {url}/sign-in?token={pass}");
+        let own_token =
+            server.app.issue_process_token(Grant { name: "operator".into(), scope: Scope::Triage, project: None })?;
+        println!("Sign in with {url}/sign-in?token={own_token}");
     }
     while !stop.requested() && !worker.as_ref().is_some_and(LocalWorker::has_ended) {
         if tokio::time::timeout(Duration::from_millis(50), hangups.recv()).await.is_ok() {
@@ -118,7 +118,7 @@ async fn serve(args: ServerArgs, worker: Option<Flags>, stop: &Stop) -> Result<(
         Some(worker) => worker.stop(&server).await,
         None => Ok(()),
     };
-    server.app.dismiss_workers();
+    server.app.stop_leasing();
     let stopping = Instant::now();
     while stopping.elapsed().as_secs() < args.linger && !stop.insisted() {
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -1,6 +1,7 @@
 //! `opwatch token`.
 
 use anyhow::Result;
+use opwatch_model::base::ids::TokenId;
 use opwatch_model::protocol::Scope;
 use opwatch_server::Database;
 use opwatch_server::commands::tokens::{self, Grant};
@@ -35,7 +36,7 @@ enum Action {
     /// Make a token stop working
     Revoke {
         /// Its number in the list
-        id: i32,
+        id: TokenId,
     },
 }
 

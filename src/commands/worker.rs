@@ -1,10 +1,9 @@
 //! `opwatch worker`.
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use opwatch_worker::{Options, Stop};
 
 use crate::support::client::DEFAULT_URL;

@@ -1,6 +1,5 @@
 //! The client of a server's API.
 
-use std::net::ToSocketAddrs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};

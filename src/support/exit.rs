@@ -1,7 +1,5 @@
 //! The exit codes.
 
-use clap::Parser;
-
 /// Nothing failed.
 pub const SUCCESS: u8 = 0;
 

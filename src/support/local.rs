@@ -44,7 +44,8 @@ pub struct LocalWorker {
 impl LocalWorker {
     /// It uses HTTP like any other worker, with a token that is never stored.
     pub fn start(server: &Server, data: &Path, flags: &Flags, project: Option<String>) -> Result<Self> {
-        let token = server.app.issue_pass(Grant { name: "local worker".into(), scope: Scope::Worker, project })?;
+        let token =
+            server.app.issue_process_token(Grant { name: "local worker".into(), scope: Scope::Worker, project })?;
         let dir = data.join("worker");
         let mut options = flags.options(url(server.address), token, default_name(&dir)?, dir);
         options.hidden = vec![data.join("mirrors"), data.join("postgres")];
@@ -60,7 +61,7 @@ impl LocalWorker {
     /// Hands its jobs back, and says why it ended if it did so by itself.
     pub async fn stop(self, server: &Server) -> Result<()> {
         self.stop.request();
-        server.app.dismiss_workers();
+        server.app.stop_leasing();
         self.thread.await?
     }
 }

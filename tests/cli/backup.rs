@@ -1,12 +1,12 @@
 //! `opwatch backup` and `opwatch restore`, and the migrations on a populated database.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::doctor::assert_faults;
+use crate::harness::database::{psql, socket, url};
 use crate::harness::{Place, Service, Toy, blame, git_in, pair, text};
 
 /// A backup from the first release, the repository that it tracked, and what its API showed.
@@ -18,22 +18,6 @@ fn path_with_newer_postgres() -> String {
     let dir = places.iter().map(|place| Path::new(place).join("bin")).find(|dir| dir.exists());
     let dir = dir.expect("a newer PostgreSQL is missing; run `scripts/install-deps test`");
     format!("{}:{}", dir.display(), std::env::var("PATH").unwrap())
-}
-
-/// The socket folder of the embedded database that is running under `data`.
-fn socket(place: &Place) -> PathBuf {
-    let lock = std::fs::read_to_string(place.path("data/postgres/cluster/postmaster.pid")).unwrap();
-    lock.lines().nth(4).unwrap().into()
-}
-
-fn url(socket: &Path, user: &str, database: &str) -> String {
-    format!("postgres:///{database}?host={}&user={user}", socket.display())
-}
-
-fn psql(url: &str, sql: &str) -> String {
-    let output = Command::new("psql").args(["-X", "-At", url, "-c", sql]).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
 }
 
 /// What a server knows of the toy, as lines of text.

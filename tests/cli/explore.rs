@@ -158,7 +158,7 @@ fn an_exploration_is_seeded_keeps_its_budget_and_travels() {
     let sent: Exploration = serde_json::from_str(&serde_json::to_string(&exploration).unwrap()).unwrap();
     assert_eq!(compare(&sent, &request, &machine("good")).unwrap(), []);
     let found = compare(&sent, &request, &machine("bad")).unwrap();
-    assert_eq!(found.iter().map(|verdict| &*verdict.case.opcode).collect::<Vec<_>>(), ["add"]);
+    assert_eq!(found.iter().map(|case_result| &*case_result.case.opcode).collect::<Vec<_>>(), ["add"]);
 }
 
 #[test]

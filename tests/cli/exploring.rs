@@ -45,7 +45,7 @@ fn a_fault_that_no_case_covers_is_found_bisected_labelled_and_exported() {
     toy.git(&["branch", "--force", "main"]);
     up.settle(&next);
     let runs = up.api(&format!("/commits/{next}"))["runs"].take();
-    assert!(runs.as_array().unwrap().iter().any(|run| run["task"] == "errand" && run["ending"] == "done"), "{runs}");
+    assert!(runs.as_array().unwrap().iter().any(|run| run["task"] == "analysis" && run["ending"] == "done"), "{runs}");
     assert_eq!(up.api("/inquiries")["total"], 1);
 }
 

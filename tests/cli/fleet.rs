@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use opwatch_model::base::ids::RunId;
 use opwatch_model::protocol::{Ending, Entry, Hello, Job, PROTOCOL, Report};
 
 use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
-use crate::order::{upload, verdict};
+use crate::order::{case_result, upload};
 
 fn lease(server: &Service, token: &str, name: &str, instance: u32) -> Option<Job> {
     let (name, instance, environment, labels) = (name.into(), instance.to_string(), String::new(), Vec::new());
@@ -15,9 +16,9 @@ fn lease(server: &Service, token: &str, name: &str, instance: u32) -> Option<Job
     server.post("/worker/v1/lease").bearer_auth(token).json(&hello).send().unwrap().json().unwrap()
 }
 
-fn pass(server: &Service, token: &str, job: &Job) -> i64 {
+fn pass(server: &Service, token: &str, job: &Job) -> RunId {
     let report = Report { clean: true, ..Report::not_run(Ending::Done, String::new()) };
-    upload(server, token, job, &report, &[Entry::Verdict(verdict(0, 0))])
+    upload(server, token, job, &report, &[Entry::CaseResult(case_result(0, 0))])
 }
 
 #[test]
@@ -50,7 +51,7 @@ fn projects_take_turns_and_100_workers_do_each_job_once() {
     let queued = |jobs: u32| server.get("/api/v1/projects").1.matches(&format!("\"jobs\":{jobs},")).count() == 3;
     eventually("every job is queued", || queued(60).then_some(()));
 
-    let runs: Mutex<BTreeMap<(String, String), Vec<i64>>> = Mutex::default();
+    let runs: Mutex<BTreeMap<(String, String), Vec<RunId>>> = Mutex::default();
     let finish = |job: Job| {
         let run = pass(&server, &token, &job);
         assert_eq!(pass(&server, &token, &job), run);

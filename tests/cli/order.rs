@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
+use opwatch_model::base::ids::RunId;
 use opwatch_model::protocol::{Ending, Entry, Hello, Job, OlderRun, PROTOCOL, Receipt, Report, Work};
-use opwatch_model::{Case, Difference, Kind, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Outcome, Status};
 
-use crate::harness::{Place, SUITE, Service, Toy, eventually};
+use crate::harness::database::{psql, socket, url};
+use crate::harness::{SUITE, Service, Toy, eventually};
 
 const CASES: usize = 40;
 
@@ -31,7 +33,7 @@ fn grow(toy: &Toy, rng: &mut Rng) -> HashMap<String, u64> {
     failing
 }
 
-pub fn verdict(index: usize, failing: u64) -> Verdict {
+pub fn case_result(index: usize, failing: u64) -> CaseResult {
     let (variant, context, twin) = Default::default();
     let case = Case {
         kind: Kind::Encode,
@@ -46,11 +48,11 @@ pub fn verdict(index: usize, failing: u64) -> Verdict {
     } else {
         Outcome::new(Status::Pass, "00", "00")
     };
-    Verdict { case, outcome, locations: Vec::new() }
+    CaseResult { case, outcome, locations: Vec::new() }
 }
 
 /// Returns the run's id.
-pub fn upload(server: &Service, token: &str, job: &Job, report: &Report, entries: &[Entry]) -> i64 {
+pub fn upload(server: &Service, token: &str, job: &Job, report: &Report, entries: &[Entry]) -> RunId {
     let lines = std::iter::once(serde_json::json!(report)).chain(entries.iter().map(|entry| serde_json::json!(entry)));
     let body = zstd::encode_all(lines.map(|line| line.to_string() + "\n").collect::<String>().as_bytes(), 1).unwrap();
     let request = server.post(&format!("/worker/v1/jobs/{}/result", job.lease)).bearer_auth(token);
@@ -67,7 +69,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
         environment: String::new(),
         labels: Vec::new(),
     };
-    let (mut held, mut earlier): (Vec<Job>, Vec<(String, i64, u64)>) = Default::default();
+    let (mut held, mut earlier): (Vec<Job>, Vec<(String, RunId, u64)>) = Default::default();
     eventually("every job is done", || {
         while let Some(job) = (held.len() < 12)
             .then(|| server.post("/worker/v1/lease").bearer_auth(token).json(&hello).send().unwrap().json().unwrap())
@@ -85,7 +87,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
                 Work::Repeat { times, beside, .. } => {
                     older = beside.as_ref().map(|_| OlderRun { clean: true, built: false, entries: CASES });
                     let tally = |(fails, index): (u64, usize)| {
-                        let (key, answer) = (verdict(index, fails).case.key(), fails >> index & 1);
+                        let (key, answer) = (case_result(index, fails).case.key(), fails >> index & 1);
                         Entry::Tally { key, failures: times * answer as u32, unsteady: false, answer, hung: false }
                     };
                     let sides = beside.iter().map(|older| failing[&older.commit]).chain([now]);
@@ -93,7 +95,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
                 }
                 _ => (0..CASES)
                     .filter(|index| base.as_ref().is_none_or(|base| (base.2 ^ now) >> index & 1 == 1))
-                    .map(|index| Entry::Verdict(verdict(index, now)))
+                    .map(|index| Entry::CaseResult(case_result(index, now)))
                     .collect(),
             };
             let report = Report {
@@ -157,15 +159,12 @@ fn three_orders_of_arrival_store_one_history() {
     assert_eq!(stored("a"), stored("b"));
     assert_eq!(stored("a"), stored("c"));
 
-    tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let database = Database::visit(&toy.path("data"), None).await.unwrap();
-        let sql = "SELECT count(*) FROM cases c JOIN suites s ON s.id = suite_id JOIN projects p ON p.id = project_id
-                   WHERE case_status(p.name, s.name, $1, c.id) = 'fail'";
-        for (sha, bits) in &failing {
-            assert_eq!(
-                sqlx::query_scalar::<_, i64>(sql).bind(sha).fetch_one(&database.pool).await.unwrap(),
-                3 * i64::from(bits.count_ones())
-            );
-        }
-    });
+    for (sha, bits) in &failing {
+        let sql = format!(
+            "SELECT count(*) FROM cases c JOIN suites s ON s.id = suite_id JOIN projects p ON p.id = project_id
+             WHERE case_status(p.name, s.name, '{sha}', c.id) = 'fail'"
+        );
+        let count = psql(&url(&socket(&toy), "opwatch", "postgres"), &sql);
+        assert_eq!(count.trim(), (3 * bits.count_ones()).to_string());
+    }
 }

@@ -1,4 +1,4 @@
-//! Errands: work that uses a suite's build and tools, and gives no outcomes.
+//! Analysis jobs: work that uses a suite's build and tools, and gives no outcomes.
 //!
 //! An exploration takes two steps, each in the sandbox of one build. The first leaves the good
 //! build's answers in a file, which the second reads.
@@ -13,7 +13,7 @@ use opwatch_corpus::analysis::explore::Exploration;
 use opwatch_corpus::analysis::{explore, inventory};
 use opwatch_model::isa::fields::Fields;
 use opwatch_model::isa::instruction::family;
-use opwatch_model::plan::Errand;
+use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Entry, Learned};
 
 use crate::suite::{Machine, Order, storable};
@@ -34,23 +34,23 @@ fn learned(exploration: Exploration) -> Vec<Entry> {
     families.into_iter().map(entry).collect()
 }
 
-/// Does an errand, or one step of it, inside the sandbox.
-pub fn perform(errand: &Errand, order: &Order, machine: &Machine) -> Result<()> {
+/// Does an analysis job, or one step of it, inside the sandbox.
+pub fn perform(analysis: &Analysis, order: &Order, machine: &Machine) -> Result<()> {
     let mut output = BufWriter::new(File::create(&order.output)?);
-    let entries = match (errand, &order.explored) {
-        (Errand::Inventory { command, format }, _) => {
+    let entries = match (analysis, &order.explored) {
+        (Analysis::Inventory { command, format }, _) => {
             vec![Entry::Inventory(inventory::of_command(command, *format, &order.request.suite, machine)?)]
         }
-        (&Errand::Explore { seed, budget, .. }, None) => {
+        (&Analysis::Explore { seed, budget, .. }, None) => {
             serde_json::to_writer(&mut output, &explore::probes(&order.request, machine, seed, budget as usize)?)?;
             Vec::new()
         }
-        (Errand::Explore { .. }, Some(file)) => {
+        (Analysis::Explore { .. }, Some(file)) => {
             let exploration: Exploration = serde_json::from_reader(BufReader::new(File::open(file)?))?;
             exploration.notes.iter().for_each(|note| machine.log(note));
             let findings = explore::compare(&exploration, &order.request, machine)?.into_iter().map(storable);
             let inventory = Entry::Inventory(inventory::of_exploration(&exploration));
-            findings.map(Entry::Verdict).chain([inventory]).chain(learned(exploration)).collect()
+            findings.map(Entry::CaseResult).chain([inventory]).chain(learned(exploration)).collect()
         }
     };
     for entry in entries {

@@ -12,8 +12,8 @@ use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{self, Excess, Limits};
-use crate::sandbox::{Jail, Step};
-use crate::source::{BuildError, LeadsOutside, entry_inside};
+use crate::sandbox::{Step, StepSandbox};
+use crate::source::{BuildError, entry_inside};
 use crate::{Stop, Worker};
 
 /// A build that only says it was killed or out of space is believed this many times.
@@ -204,10 +204,10 @@ impl Worker {
             let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
             let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
             let (hidden, network) = (&self.options.hidden, recipe.network);
-            let jail = Jail { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, network };
+            let sandbox = StepSandbox { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, network };
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
             let output = Excess::DropMiddle(LOG_BYTES / 2);
-            let Step { finished, overrun } = jail.run_script(
+            let Step { finished, overrun } = sandbox.run_script(
                 script,
                 &Limits { timeout: recipe.timeout, output, merge_stderr: true, grace: Duration::ZERO, stop },
             )?;

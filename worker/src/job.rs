@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
 use opwatch_model::config::CorpusSource;
-use opwatch_model::plan::Errand;
+use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
 use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};
 use crate::client::ClientError;
 use crate::process::{Excess, Limits};
-use crate::sandbox::{Jail, Step};
+use crate::sandbox::{Step, StepSandbox};
 use crate::suite::{self, Order};
 use crate::upload::Baseline;
 use crate::{Stop, Worker};
@@ -67,7 +67,7 @@ pub fn perform(worker: &Worker, job: &Job) {
 fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
     let (started, baseline) = (Instant::now(), Baseline::load(worker, job));
     let (mut report, entries) = match &job.work {
-        Work::Errand { errand: Errand::Explore { good, .. } } => {
+        Work::Analysis { analysis: Analysis::Explore { good, .. } } => {
             let first = scratch.join("good");
             std::fs::create_dir(&first)?;
             match build_and_test(worker, &Job { commit: good.clone(), ..job.clone() }, &baseline, None, &first, stop)? {
@@ -175,7 +175,7 @@ fn test(
     let tmp = scratch.join("tmp");
     std::fs::create_dir(&tmp)?;
     let readable = vec![build.place.join("git"), worker.mirror_dir(job).join("objects")];
-    let mut jail = Jail {
+    let mut sandbox = StepSandbox {
         job,
         worker_dir: &worker.options.dir,
         hidden: &worker.options.hidden,
@@ -186,28 +186,28 @@ fn test(
         network: false,
     };
     let (folder, path) = match &job.corpus {
-        Corpus::Checkout { path } => (jail.checkout(), path.as_str()),
+        Corpus::Checkout { path } => (sandbox.checkout(), path.as_str()),
         Corpus::Commit { commit, path } => (worker.corpus_of_commit(job, commit, path, scratch)?, path.as_str()),
         Corpus::Archive { digest, path } => (worker.corpus_of_archive(job, digest)?, path.as_str()),
     };
     if matches!((&job.corpus, &job.suite.corpus), (Corpus::Commit { .. }, CorpusSource::Tree { pin: None, .. })) {
-        Worker::surround(&folder, path, jail.tree, &jail.checkout())?;
+        Worker::surround(&folder, path, sandbox.tree, &sandbox.checkout())?;
     }
     if !matches!(job.corpus, Corpus::Checkout { .. }) {
-        jail.readable.push(folder.clone());
+        sandbox.readable.push(folder.clone());
     }
-    jail.readable.extend(explored.clone());
+    sandbox.readable.extend(explored.clone());
     let (only, times) = match &job.work {
-        Work::All | Work::Explain { .. } | Work::Errand { .. } => (None, None),
+        Work::All | Work::Explain { .. } | Work::Analysis { .. } => (None, None),
         Work::Only(selection) => (Some(selection.clone()), None),
         Work::Repeat { selection, times, .. } => (Some(selection.clone()), Some(*times)),
     };
     let root = folder.join(path).components().collect();
-    let built_in = job.recipe.makes_tool_of(&job.suite).then(|| jail.checkout());
+    let built_in = job.recipe.makes_tool_of(&job.suite).then(|| sandbox.checkout());
     let request = Request {
         only,
         shard: job.shard,
-        loners: baseline.loners.clone(),
+        run_alone: baseline.run_alone.clone(),
         for_history: true,
         built_in,
         ..Request::new(job.suite.clone(), root)
@@ -216,16 +216,16 @@ fn test(
     let order = Order {
         request,
         times,
-        explain: if let Work::Explain { verdicts } = &job.work { Some(verdicts.clone()) } else { None },
-        errand: if let Work::Errand { errand } = &job.work { Some(errand.clone()) } else { None },
+        explain: if let Work::Explain { case_results } = &job.work { Some(case_results.clone()) } else { None },
+        analysis: if let Work::Analysis { analysis } = &job.work { Some(analysis.clone()) } else { None },
         explored,
         jobs: cores.div_ceil(worker.options.slots as usize),
-        output: jail.tmp().join("entries"),
+        output: sandbox.tmp().join("entries"),
     };
 
     let (timeout, output) = (job.suite.suite_timeout(), Excess::DropMiddle(LOG_BYTES));
     let limits = Limits { timeout, output, merge_stderr: false, grace: Duration::from_secs(1), stop };
-    let Step { finished, overrun } = jail.run_own(suite::COMMAND, &serde_json::to_vec(&order)?, &limits)?;
+    let Step { finished, overrun } = sandbox.run_own(suite::COMMAND, &serde_json::to_vec(&order)?, &limits)?;
     report.tool_log = finished.err().into_owned();
     let entries = crate::source::inside(&tmp, "entries").ok().filter(|entries| entries.is_file());
     if finished.exit == Exit::Code(0) && entries.is_some() {

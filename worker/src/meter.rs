@@ -92,7 +92,7 @@ pub struct Meter {
     /// The step's processes, each with the number of generations from the first.
     depths: HashMap<u64, u32>,
     /// Processes that are known to be no part of the step, and so are not read again.
-    strangers: HashSet<u64>,
+    unrelated: HashSet<u64>,
     looked: Instant,
     /// The name of the last tool that was ended alone, and how many were.
     ended: Option<(String, u32)>,
@@ -108,7 +108,7 @@ impl Meter {
             processes: limits.processes.get().into(),
             spared: u32::MAX,
             depths: HashMap::new(),
-            strangers: HashSet::new(),
+            unrelated: HashSet::new(),
             looked: Instant::now(),
             ended: None,
             overrun: None,
@@ -135,10 +135,10 @@ impl Meter {
     fn members(&mut self, program: Pid) -> Vec<Process> {
         let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
         let ids: HashSet<u64> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-        self.strangers.retain(|id| ids.contains(id));
+        self.unrelated.retain(|id| ids.contains(id));
         self.depths.retain(|id, _| ids.contains(id));
         self.depths.insert(program.as_raw() as u64, 0);
-        let mut found: Vec<Process> = ids.difference(&self.strangers).copied().filter_map(Process::read).collect();
+        let mut found: Vec<Process> = ids.difference(&self.unrelated).copied().filter_map(Process::read).collect();
         // Parents mostly come first. A process whose parent is not placed yet is placed at a later look.
         found.sort_by_key(|process| process.id);
         found.retain(|process| {
@@ -146,8 +146,8 @@ impl Meter {
                 self.depths.entry(process.id).or_insert(depth + 1);
             }
             let member = self.depths.contains_key(&process.id);
-            if !member && (process.parent == 0 || self.strangers.contains(&process.parent)) {
-                self.strangers.insert(process.id);
+            if !member && (process.parent == 0 || self.unrelated.contains(&process.parent)) {
+                self.unrelated.insert(process.id);
             }
             member
         });

@@ -32,7 +32,7 @@ shift 2
 "$@"; exit"#;
 
 /// A place to run one step of a job.
-pub struct Jail<'a> {
+pub struct StepSandbox<'a> {
     pub job: &'a Job,
     /// The worker's folder, which is hidden apart from what is listed here.
     pub worker_dir: &'a Path,
@@ -55,7 +55,7 @@ pub struct Step {
     pub overrun: Option<String>,
 }
 
-impl Jail<'_> {
+impl StepSandbox<'_> {
     fn sandboxed(&self) -> bool {
         self.job.recipe.sandbox == Sandbox::Bubblewrap
     }

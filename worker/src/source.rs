@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use opwatch_git::Repo;
 use opwatch_model::protocol::Job;
 use reqwest::StatusCode;

@@ -1,4 +1,4 @@
-//! Folding a run's verdicts by way of a file, since millions of them would not fit in memory.
+//! Folding a run's results by way of a file, since millions of them would not fit in memory.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::io::{BufReader, BufWriter, Seek, Write};
 
 use anyhow::Result;
 use opwatch_model::protocol::Selection;
-use opwatch_model::{CaseKey, Verdict};
+use opwatch_model::{CaseKey, CaseResult};
 
 pub struct Spool {
     file: BufWriter<File>,
@@ -18,13 +18,13 @@ impl Spool {
         Ok(Self { file: BufWriter::new(tempfile::tempfile()?), keys: Vec::new() })
     }
 
-    pub fn add(&mut self, verdicts: &[Verdict]) -> Result<()> {
-        self.keys.extend(verdicts.iter().map(|verdict| verdict.case.key()));
-        Ok(verdicts.iter().try_for_each(|verdict| serde_json::to_writer(&mut self.file, verdict))?)
+    pub fn add(&mut self, case_results: &[CaseResult]) -> Result<()> {
+        self.keys.extend(case_results.iter().map(|case_result| case_result.case.key()));
+        Ok(case_results.iter().try_for_each(|case_result| serde_json::to_writer(&mut self.file, case_result))?)
     }
 
     /// Gives what [`opwatch_corpus::fold`] would. Only the cases that occur more than once are held.
-    pub fn fold(mut self, only: Option<&Selection>, mut each: impl FnMut(Verdict) -> Result<()>) -> Result<()> {
+    pub fn fold(mut self, only: Option<&Selection>, mut each: impl FnMut(CaseResult) -> Result<()>) -> Result<()> {
         let mut sorted = self.keys.clone();
         sorted.sort_unstable();
         let repeated: HashSet<CaseKey> =
@@ -33,12 +33,12 @@ impl Spool {
         self.file.flush()?;
         self.file.get_mut().rewind()?;
         let mut held = Vec::new();
-        let verdicts = serde_json::Deserializer::from_reader(BufReader::new(self.file.get_ref())).into_iter();
-        for (verdict, key) in verdicts.zip(&self.keys) {
+        let case_results = serde_json::Deserializer::from_reader(BufReader::new(self.file.get_ref())).into_iter();
+        for (case_result, key) in case_results.zip(&self.keys) {
             if repeated.contains(key) || chosen.as_ref().is_some_and(|chosen| !chosen.contains(key)) {
-                held.push(verdict?);
+                held.push(case_result?);
             } else {
-                each(verdict?)?;
+                each(case_result?)?;
             }
         }
         opwatch_corpus::fold(held, only).into_iter().try_for_each(each)

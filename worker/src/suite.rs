@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::Result;
 use opwatch_corpus::{Call, Finished, Host, Request, RunError};
 use opwatch_model::base::text::{clip, printable};
-use opwatch_model::plan::Errand;
+use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Entry, TEXT_BYTES};
-use opwatch_model::{CaseKey, Status, Verdict};
+use opwatch_model::{CaseKey, CaseResult, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::Stop;
@@ -107,9 +107,9 @@ pub struct Order {
     /// Run this many times and count failures, in place of giving outcomes.
     pub times: Option<u32>,
     /// Say how these differ from the right answers, in place of running the suite.
-    pub explain: Option<Vec<Verdict>>,
+    pub explain: Option<Vec<CaseResult>>,
     /// Do this in place of running the suite.
-    pub errand: Option<Errand>,
+    pub analysis: Option<Analysis>,
     /// What the first step of an exploration left.
     pub explored: Option<PathBuf>,
     pub jobs: usize,
@@ -127,8 +127,8 @@ fn carry_out(order: &Order, stop: &Stop) -> Result<()> {
     let mut machine =
         Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
     (machine.jobs, machine.verbose) = (order.jobs, true);
-    if let Some(errand) = &order.errand {
-        return crate::analysis::perform(errand, order, &machine);
+    if let Some(analysis) = &order.analysis {
+        return crate::analysis::perform(analysis, order, &machine);
     }
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
     let mut write = |entry: Entry| {
@@ -137,38 +137,44 @@ fn carry_out(order: &Order, stop: &Stop) -> Result<()> {
     };
     match (order.times, order.explain.clone()) {
         (Some(times), _) => repeat(&order.request, &mut machine, times)?.try_for_each(write)?,
-        (None, Some(mut verdicts)) => {
-            opwatch_corpus::explain_again(&order.request, &machine, &mut verdicts)?;
-            verdicts.into_iter().map(storable).map(Entry::Verdict).try_for_each(write)?
+        (None, Some(mut case_results)) => {
+            opwatch_corpus::explain_again(&order.request, &machine, &mut case_results)?;
+            case_results.into_iter().map(storable).map(Entry::CaseResult).try_for_each(write)?
         }
-        (None, None) => run_once(&order.request, &machine, |verdict| write(Entry::Verdict(storable(verdict))))?,
+        (None, None) => {
+            run_once(&order.request, &machine, |case_result| write(Entry::CaseResult(storable(case_result))))?
+        }
     }
     Ok(output.flush()?)
 }
 
-fn run_once(request: &Request, machine: &Machine, each: impl FnMut(Verdict) -> Result<()>) -> Result<()> {
+fn run_once(request: &Request, machine: &Machine, each: impl FnMut(CaseResult) -> Result<()>) -> Result<()> {
     let (mut spool, mut fault) = (Spool::new()?, None);
-    let summary = opwatch_corpus::run(request, machine, &mut |verdicts| {
-        fault = fault.take().or_else(|| spool.add(&verdicts).err());
+    let summary = opwatch_corpus::run(request, machine, &mut |case_results| {
+        fault = fault.take().or_else(|| spool.add(&case_results).err());
     })?;
     summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
     fault.map_or_else(|| spool.fold(request.only.as_ref(), each), Err)
 }
 
 /// Cuts an outcome's texts to the size that is stored.
-pub(crate) fn storable(mut verdict: Verdict) -> Verdict {
-    for text in [&mut verdict.outcome.expected, &mut verdict.outcome.observed, &mut verdict.outcome.note] {
+pub(crate) fn storable(mut case_result: CaseResult) -> CaseResult {
+    for text in [&mut case_result.outcome.expected, &mut case_result.outcome.observed, &mut case_result.outcome.note] {
         *text = printable(&clip(text, TEXT_BYTES));
     }
-    verdict.locations.truncate(20);
-    verdict
+    case_result.locations.truncate(20);
+    case_result
 }
 
 /// A case's key, its status, and a digest of its answer.
 fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Status, [u8; 16])>> {
     let mut cases = Vec::new();
-    run_once(request, machine, |verdict| {
-        cases.push((verdict.case.key(), verdict.outcome.status, opwatch_model::digest([&verdict.outcome.observed])));
+    run_once(request, machine, |case_result| {
+        cases.push((
+            case_result.case.key(),
+            case_result.outcome.status,
+            opwatch_model::digest([&case_result.outcome.observed]),
+        ));
         Ok(())
     })?;
     Ok(cases)
@@ -179,7 +185,7 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
     machine.verbose = false;
     let mut request = request.clone();
     let with_status = |wanted: Status| first.iter().filter(move |(_, status, _)| *status == wanted).map(|case| case.0);
-    request.loners.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
+    request.run_alone.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.
     let at_once = if with_status(Status::Timeout).count() == first.len() { 10 } else { 1 };
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use backon::{BlockingRetryable, ConstantBuilder};
+use opwatch_model::base::ids::RunId;
 use opwatch_model::protocol::{Entry, Job, Report, Work};
 use opwatch_model::{CaseKey, Status};
 use reqwest::StatusCode;
@@ -21,11 +22,11 @@ const TRIES: usize = 25;
 /// What this worker last uploaded for a setup.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Baseline {
-    run: Option<i64>,
+    run: Option<RunId>,
     /// A digest of each case's outcome.
     outcomes: HashMap<CaseKey, u64>,
     /// The cases that crashed or hung.
-    pub loners: HashSet<CaseKey>,
+    pub run_alone: HashSet<CaseKey>,
 }
 
 impl Baseline {
@@ -59,12 +60,12 @@ impl Baseline {
         });
         for line in file.transpose()?.into_iter().flat_map(BufRead::lines) {
             let line = line?;
-            if let Entry::Verdict(verdict) = serde_json::from_str(&line)? {
-                let digest = opwatch_model::digest([serde_json::to_vec(&verdict.outcome)?]);
-                let (key, digest) = (verdict.case.key(), u128::from_le_bytes(digest) as u64);
+            if let Entry::CaseResult(case_result) = serde_json::from_str(&line)? {
+                let digest = opwatch_model::digest([serde_json::to_vec(&case_result.outcome)?]);
+                let (key, digest) = (case_result.case.key(), u128::from_le_bytes(digest) as u64);
                 next.outcomes.insert(key, digest);
-                if matches!(verdict.outcome.status, Status::Crash | Status::Timeout) {
-                    next.loners.insert(key);
+                if matches!(case_result.outcome.status, Status::Crash | Status::Timeout) {
+                    next.run_alone.insert(key);
                 }
                 if self.outcomes.get(&key) == Some(&digest) {
                     continue;
@@ -76,8 +77,8 @@ impl Baseline {
             writeln!(body, "{}", serde_json::to_string(&Entry::Removed(*key))?)?;
         }
         // After a fault that crashes most cases, running each alone would be the slow way.
-        if next.loners.len() > 200 {
-            next.loners.clear();
+        if next.run_alone.len() > 200 {
+            next.run_alone.clear();
         }
         Ok((body.finish()?, next))
     }

@@ -15,7 +15,7 @@ use crate::base::objdump;
 use crate::base::parallel::parallel;
 use crate::base::pattern::regex;
 use crate::base::request::Request;
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::base::scrub::gist;
 use crate::drivers::{gnu, llvm};
 use crate::evaluate::tool::{Tool, require_program};
@@ -136,7 +136,7 @@ impl Harvest {
         ensure!(finished.exit == Exit::Code(0), "{}: {}: {}", self.disassembler, finished.exit, gist(&finished.err()));
         let text = finished.out();
         let read = if self.driver().is_some() { objdump::read_objdump(&text) } else { listing::read(&text) };
-        let mut rows = read.map_err(|Fault(line, cause)| anyhow!("line {line} of its disassembly: {cause}"))?;
+        let mut rows = read.map_err(|LineError(line, cause)| anyhow!("line {line} of its disassembly: {cause}"))?;
         rows.retain(is_instruction);
         ensure!(!rows.is_empty(), "{} found no instruction in it", self.disassembler);
         if self.driver().is_some() || self.variant.is_some() {

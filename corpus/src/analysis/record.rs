@@ -9,7 +9,7 @@ use opwatch_model::isa::value::{Assignment, Rule};
 
 use crate::base::files::File;
 use crate::base::host::Host;
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::drivers;
 use crate::evaluate::tool;
 use crate::formats::table;
@@ -20,7 +20,7 @@ use crate::tool::isolate::{Unusable, ask_all};
 /// outputs written `?` are, unless `all`. Nothing is returned unless every such row got its answer.
 pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<(String, usize)> {
     let (text, driver) = (file.text()?, (drivers::of(suite)?.open)(suite, Kind::Execute)?);
-    let located = |Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display());
+    let located = |LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display());
     let is_open = |output: &Assignment| all || output.value.elements.is_empty();
     let rows = table::read(&text, Kind::Execute, true).map_err(located)?;
     let mut by_variant: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
@@ -35,7 +35,7 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
         let batch =
             Batch { host, direction: Direction::Execute, variant, rows: &rows, timeout: table::FORMAT.timeout(suite) };
         for (row, answer) in rows.iter().zip(ask_all(&*driver, batch, 0, Unusable::IsError)?) {
-            let no_answer = |said: String| located(Fault(row.line, format!("the reference has no answer: {said}")));
+            let no_answer = |said: String| located(LineError(row.line, format!("the reference has no answer: {said}")));
             let Answer::Values(values) = &answer else { bail!(no_answer(tool::show(row, &answer))) };
             let show = |output: &Assignment| {
                 let bytes = values

@@ -7,7 +7,7 @@ use opwatch_model::isa::instruction::normalise;
 use regex::Regex;
 
 use super::pattern::regex;
-use super::row::{Fault, Row};
+use super::row::{LineError, Row};
 
 static OBJDUMP: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"^\s*([0-9a-fA-F]+):[ \t]+((?:[0-9a-fA-F]{2})+(?: (?:[0-9a-fA-F]{2})+)*)(?:(?: *\t| {2,})\s*(.*?))?\s*$")
@@ -20,7 +20,7 @@ static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:\s+# |\s+// |\t[@;
 static TARGET: LazyLock<Regex> = LazyLock::new(|| regex(r"\b(?:0x)?([0-9a-f]+) <.*>"));
 
 /// Reads the instructions of `objdump -d`, with their bytes in memory order.
-pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {
+pub fn read_objdump(text: &str) -> Result<Vec<Row>, LineError> {
     let mut rows: Vec<Row> = Vec::new();
     let mut big_endian = false;
     for (line, number) in text.lines().zip(1..) {
@@ -29,7 +29,7 @@ pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {
         }
         let Some(parts) = OBJDUMP.captures(line) else {
             if OBJDUMP_START.is_match(line) && !line.contains("R_") && !line.contains("out of bounds") {
-                return Err(Fault(
+                return Err(LineError(
                     number,
                     "the instruction has no bytes; was the listing made with --no-show-raw-insn?".into(),
                 ));
@@ -45,10 +45,10 @@ pub fn read_objdump(text: &str) -> Result<Vec<Row>, Fault> {
         };
         let bytes: Vec<u8> = parts[2].split(' ').flat_map(group).collect();
         let address =
-            u64::from_str_radix(&parts[1], 16).map_err(|_| Fault(number, "the address is too large".into()))?;
+            u64::from_str_radix(&parts[1], 16).map_err(|_| LineError(number, "the address is too large".into()))?;
         match (parts.get(3).filter(|asm| !asm.is_empty()), rows.last_mut().and_then(|row| row.bytes.as_mut())) {
             (None, Some(started)) => started.bytes.extend(bytes),
-            (None, None) => return Err(Fault(number, "bytes with no instruction".into())),
+            (None, None) => return Err(LineError(number, "bytes with no instruction".into())),
             (Some(asm), _) => {
                 let (asm, bytes) = (relocatable(asm.as_str(), address), Some(Encoding::from_bytes(bytes)));
                 rows.push(Row { line: number, asm, bytes, address, ..Row::default() });

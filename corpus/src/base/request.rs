@@ -7,7 +7,7 @@ use anyhow::Result;
 use opwatch_model::config::Suite;
 use opwatch_model::protocol::Selection;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseKey, Verdict};
+use opwatch_model::{CaseKey, CaseResult};
 use serde::{Deserialize, Serialize};
 
 /// A suite to run.
@@ -19,8 +19,8 @@ pub struct Request {
     pub only: Option<Selection>,
     pub shard: Shard,
     /// Cases that crashed or hung last time. Running them alone saves finding them again.
-    pub loners: HashSet<CaseKey>,
-    /// The verdicts will be compared with those of other commits.
+    pub run_alone: HashSet<CaseKey>,
+    /// The results will be compared with those of other commits.
     pub for_history: bool,
     /// The tool under test was just built, and must be found under this folder.
     pub built_in: Option<PathBuf>,
@@ -33,7 +33,7 @@ impl Request {
             root,
             only: None,
             shard: Shard::WHOLE,
-            loners: HashSet::new(),
+            run_alone: HashSet::new(),
             for_history: false,
             built_in: None,
         }
@@ -53,10 +53,10 @@ impl Request {
     }
 }
 
-/// Receives verdicts, one for each location of each case, a file or a suite at a time.
-pub type Sink<'a> = &'a mut (dyn FnMut(Vec<Verdict>) + Send);
+/// Receives results, one for each location of each case, a file or a suite at a time.
+pub type Sink<'a> = &'a mut (dyn FnMut(Vec<CaseResult>) + Send);
 
-/// What a run has to say besides its verdicts.
+/// What a run has to say besides its results.
 #[derive(Debug, Default)]
 pub struct Summary {
     pub notes: Vec<String>,

@@ -24,12 +24,12 @@ pub struct Row {
 
 /// What is wrong with a file, and on which line.
 #[derive(Debug, PartialEq)]
-pub struct Fault(pub u32, pub String);
+pub struct LineError(pub u32, pub String);
 
 /// The longest line of a table or a listing.
 const LINE_BYTES: usize = 1 << 20;
 
-pub fn check_lines(text: &str) -> Result<(), Fault> {
+pub fn check_lines(text: &str) -> Result<(), LineError> {
     let long = text.lines().zip(1..).find(|(line, _)| line.len() > LINE_BYTES);
-    long.map_or(Ok(()), |(_, at)| Err(Fault(at, format!("the line is over the limit of {} MiB", LINE_BYTES >> 20))))
+    long.map_or(Ok(()), |(_, at)| Err(LineError(at, format!("the line is over the limit of {} MiB", LINE_BYTES >> 20))))
 }

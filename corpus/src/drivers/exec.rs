@@ -9,7 +9,7 @@ use crate::base::scrub::gist;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{
-    Answer, Batch, CouldNotRun, Direction, Driver, Trouble, bytes_of, ended, missing_program, read_answer,
+    Answer, Batch, BatchFailure, CouldNotRun, Direction, Driver, bytes_of, ended, missing_program, read_answer,
 };
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
@@ -38,12 +38,12 @@ impl Exec {
         Ok(Self { commands, answer: answer.map(|regex| (direction, regex)) })
     }
 
-    fn run(&self, batch: Batch, row: &Row) -> Result<Finished, Trouble> {
+    fn run(&self, batch: Batch, row: &Row) -> Result<Finished, BatchFailure> {
         let values = [("asm", row.asm.clone()), ("bytes", hex::encode(bytes_of(row)))];
         batch.run_with(self.commands.get(batch.direction).unwrap_or_default(), &[], String::new(), &values)
     }
 
-    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, Trouble> {
+    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, BatchFailure> {
         let finished = self.run(batch, row)?;
         if finished.exit == Exit::TimedOut && self.run(batch, &Row::default())?.exit == Exit::TimedOut {
             return Err(CouldNotRun::Hangs.into());
@@ -56,10 +56,10 @@ impl Exec {
         {
             return Err(CouldNotRun::Missing(said).into());
         }
-        if let Trouble::Batch { verdict, .. } = Trouble::of(&finished, None)
+        if let BatchFailure::Batch { answer, .. } = BatchFailure::of(&finished, None)
             && !ended(&finished)
         {
-            return Ok(verdict);
+            return Ok(answer);
         }
         let output = finished.out();
         let found: Vec<&str> = match self.answer.as_ref().filter(|(direction, _)| *direction == batch.direction) {
@@ -91,7 +91,7 @@ impl Driver for Exec {
         self.commands.get(direction).is_some()
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         until_error(batch.host.jobs(), batch.rows, |row| {
             self.ask_one(Batch { rows: std::slice::from_ref(row), ..batch }, row)
         })

@@ -8,7 +8,7 @@ use crate::base::row::Row;
 use crate::base::scrub;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended, until_accepted};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, until_accepted};
 use crate::tool::positions::{SHIFT, lay_out, rebase};
 
 pub const DRIVER: DriverDescriptor =
@@ -72,7 +72,7 @@ impl Gnu {
     }
 
     /// The assembler's listing gives each line's bytes.
-    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let (variant, dir) = (Variant::parse(batch.variant), tempfile::tempdir()?);
         let [source, object] = ["batch.s", "batch.o"].map(|name| dir.path().join(name).to_string_lossy().into_owned());
         until_accepted(batch, |rows| {
@@ -89,7 +89,7 @@ impl Gnu {
                 };
                 let rejected: BTreeMap<usize, String> = finished.err().lines().rev().filter_map(rejection).collect();
                 return if rejected.is_empty() || !ended(&finished) {
-                    Err(Trouble::of(&finished, None))
+                    Err(BatchFailure::of(&finished, None))
                 } else {
                     Ok(Err(rejected))
                 };
@@ -106,11 +106,11 @@ impl Gnu {
                 .map(|bytes| bytes.map(Answer::Bytes))
                 .collect::<Option<_>>()
                 .map(Ok)
-                .ok_or_else(|| Trouble::of(&finished, None))
+                .ok_or_else(|| BatchFailure::of(&finished, None))
         })
     }
 
-    fn disassemble(&self, batch: Batch, variant: &Variant, file: &str, origin: u64) -> Result<Vec<Row>, Trouble> {
+    fn disassemble(&self, batch: Batch, variant: &Variant, file: &str, origin: u64) -> Result<Vec<Row>, BatchFailure> {
         let origin_flag = format!("--adjust-vma={origin}");
         let mut arguments = vec!["-D", "-z", "-w", "-b", "binary", "-m", variant.machine(), &origin_flag];
         arguments.extend(
@@ -120,10 +120,10 @@ impl Gnu {
         read_objdump(&finished.out())
             .ok()
             .filter(|_| finished.exit == Exit::Code(0))
-            .ok_or_else(|| Trouble::of(&finished, None))
+            .ok_or_else(|| BatchFailure::of(&finished, None))
     }
 
-    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let variant = Variant::parse(batch.variant);
         let (mut image, starts) = lay_out(batch.rows, if variant.machine().starts_with("i386") { 0xcc } else { 0 });
         // objdump refuses an empty file.
@@ -170,7 +170,7 @@ impl Driver for Gnu {
         })
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }

@@ -7,7 +7,7 @@ use crate::base::host::Exit;
 use crate::base::row::Row;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended, read_answer};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, read_answer};
 use crate::tool::fence;
 use crate::tool::simulator::Simulator;
 
@@ -31,7 +31,7 @@ impl Driver for Lines {
         self.0.get(direction).is_some()
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let line = |row: &&Row| match batch.direction {
             Direction::Encode => format!("{}\n", row.asm),
             _ => format!("{}\n", hex::encode(bytes_of(row))),
@@ -45,10 +45,10 @@ impl Driver for Lines {
         if !ended(&finished) || !explained || answers.len() != batch.rows.len() {
             let stopped_at =
                 Some(answers.len()).filter(|&count| count < batch.rows.len() && finished.exit != Exit::Code(0));
-            return Err(Trouble::of(&finished, stopped_at));
+            return Err(BatchFailure::of(&finished, stopped_at));
         }
         match (0..answers.len()).find(|&at| shifted(batch.rows, &answers, at)) {
-            Some(_) => Err(Trouble::of(&finished, None)),
+            Some(_) => Err(BatchFailure::of(&finished, None)),
             None => Ok(answers),
         }
     }

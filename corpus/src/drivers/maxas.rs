@@ -9,7 +9,7 @@ use opwatch_model::isa::instruction::identity;
 
 use crate::base::row::Row;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended};
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
     kinds: &[Kind::Encode],
@@ -76,19 +76,19 @@ impl Driver for Maxas {
         direction == Direction::Encode
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(&file, listing(batch.rows))?;
         let finished = batch.run(&self.command, &["--test", "--all", &file.path().to_string_lossy()], String::new())?;
         let output = finished.out();
         if !ended(&finished) || !output.contains("Op Code Coverage Totals") {
-            return Err(Trouble::of(&finished, None));
+            return Err(BatchFailure::of(&finished, None));
         }
         // Grades come sorted, without addresses. Rows that look alike get one answer only if all of theirs agree.
         let mut grades = HashMap::new();
         for (row, answer) in output.lines().filter_map(read_grade) {
             if grades.insert(row, answer.clone()).is_some_and(|other| other != answer) {
-                return Err(Trouble::of(&finished, None));
+                return Err(BatchFailure::of(&finished, None));
             }
         }
         let unread = || Answer::Rejected("error: maxas can't read this line".into());

@@ -12,7 +12,7 @@ use crate::base::scrub;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, until_accepted};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, until_accepted};
 use crate::tool::positions::{SHIFT, lay_out, rebase};
 
 pub const DRIVER: DriverDescriptor =
@@ -42,7 +42,7 @@ impl Nasm {
     }
 
     /// Each row stands in a section of its own that starts at address 0, behind its length.
-    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let ((bits, flags), dir) = (mode(batch.variant)?, tempfile::tempdir()?);
         let [source, image] =
             ["batch.asm", "batch.bin"].map(|name| dir.path().join(name).to_string_lossy().into_owned());
@@ -65,7 +65,7 @@ impl Nasm {
                 };
                 let rejected: BTreeMap<usize, String> = finished.err().lines().rev().filter_map(rejection).collect();
                 return if rejected.is_empty() || !driver::ended(&finished) {
-                    Err(Trouble::of(&finished, None))
+                    Err(BatchFailure::of(&finished, None))
                 } else {
                     Ok(Err(rejected))
                 };
@@ -81,19 +81,19 @@ impl Nasm {
             answers
                 .filter(|answers| answers.len() == rows.len() && code.is_empty())
                 .map(Ok)
-                .ok_or_else(|| Trouble::of(&finished, None))
+                .ok_or_else(|| BatchFailure::of(&finished, None))
         })
     }
 
     /// Each line's address, length and text.
-    fn disassemble(&self, batch: Batch, file: &str, origin: u64) -> Result<Vec<(u64, u64, String)>, Trouble> {
+    fn disassemble(&self, batch: Batch, file: &str, origin: u64) -> Result<Vec<(u64, u64, String)>, BatchFailure> {
         let finished = batch.run(
             &self.command(batch),
             &["-b", mode(batch.variant)?.0, "-o", &origin.to_string(), file],
             String::new(),
         )?;
         if finished.exit != Exit::Code(0) {
-            return Err(Trouble::of(&finished, None));
+            return Err(BatchFailure::of(&finished, None));
         }
         let mut lines: Vec<(u64, u64, String)> = Vec::new();
         for line in finished.out().lines() {
@@ -102,13 +102,13 @@ impl Nasm {
                 ([address, bytes, text @ ..], _) if let Ok(address) = u64::from_str_radix(address, 16) => {
                     lines.push((address.wrapping_sub(origin), bytes.len() as u64 / 2, normalise(&text.join(" "))));
                 }
-                _ => return Err(Trouble::of(&finished, None)),
+                _ => return Err(BatchFailure::of(&finished, None)),
             }
         }
         Ok(lines)
     }
 
-    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let ((image, starts), file) = (lay_out(batch.rows, 0xcc), tempfile::NamedTempFile::new()?);
         std::fs::write(&file, image)?;
         let path = file.path().to_string_lossy();
@@ -150,7 +150,7 @@ impl Driver for Nasm {
         self.0.get(direction).is_none().then(|| if direction == Direction::Encode { "nasm" } else { "ndisasm" }.into())
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::{identity, opcode};
-use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 
 use super::explain::explain;
 use super::selection::{Selector, is_among};
@@ -69,7 +69,7 @@ pub fn judge(
     kind: Kind,
     rows: Vec<(Location, Row)>,
     only: Option<&Selector>,
-) -> Result<Vec<Verdict>> {
+) -> Result<Vec<CaseResult>> {
     let kind = |row: &Row| if row.reject { Kind::Reject } else { kind };
     let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
     let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
@@ -84,14 +84,14 @@ pub fn judge(
     let mut outcomes: Vec<Option<Outcome>> = vec![None; rows.len()];
     for ((variant, kind, _), indices) in groups {
         let (mut indices, others): (Vec<usize>, Vec<usize>) =
-            indices.iter().partition(|&&at| is_among(&request.loners, &cases[at].0, &cases[at].1));
-        let loners = indices.len();
+            indices.iter().partition(|&&at| is_among(&request.run_alone, &cases[at].0, &cases[at].1));
+        let run_alone = indices.len();
         indices.extend(others);
         let tool = Tool { variant, ..tool };
         let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
         require_program(request, tool, direction(kind, group[0]))?;
-        let mut judged = judge_group(tool, kind, &group, &expected, loners)?;
+        let mut judged = judge_group(tool, kind, &group, &expected, run_alone)?;
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
             let passing = group.iter().zip(&mut judged).filter(|(_, outcome)| outcome.status == Status::Pass);
             super::suspect::flag(
@@ -106,14 +106,14 @@ pub fn judge(
     let judged = rows.into_iter().zip(cases).zip(outcomes);
     Ok(judged
         .filter_map(|(((location, _), (case, _)), outcome)| {
-            Some(Verdict { case, outcome: outcome?, locations: vec![location] })
+            Some(CaseResult { case, outcome: outcome?, locations: vec![location] })
         })
         .collect())
 }
 
-fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], loners: usize) -> Result<Vec<Outcome>> {
+fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alone: usize) -> Result<Vec<Outcome>> {
     let first = direction(kind, rows[0]);
-    let answers = tool.ask(first, rows, loners)?;
+    let answers = tool.ask(first, rows, run_alone)?;
     if kind == Kind::Roundtrip {
         return round_trip(tool, first, rows, expected, answers);
     }

@@ -20,13 +20,13 @@ pub struct Tool<'a> {
 }
 
 impl Tool<'_> {
-    pub fn ask(&self, direction: Direction, rows: &[&Row], loners: usize) -> Result<Vec<Answer>> {
+    pub fn ask(&self, direction: Direction, rows: &[&Row], run_alone: usize) -> Result<Vec<Answer>> {
         let Self { host, variant, timeout, .. } = *self;
         ensure!(
             self.driver.can(direction) || rows.is_empty(),
             "the driver has no command to {direction:?} with; set `inverse`"
         );
-        ask_all(self.driver, Batch { host, direction, variant, rows, timeout }, loners, self.unusable)
+        ask_all(self.driver, Batch { host, direction, variant, rows, timeout }, run_alone, self.unusable)
     }
 
     /// Asks about inputs that only help to explain a result. A tool that can't help gives nothing.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_saphyr::Spanned;
 
 use super::descriptor::{FormatDescriptor, Method, Rows};
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::base::yaml;
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
@@ -89,7 +89,7 @@ fn variant(input: &Input) -> String {
     options.iter().fold(format!("{}{big}", name.unwrap_or(arch)), |variant, option| format!("{variant}+{option}"))
 }
 
-pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
+pub fn read(text: &str) -> Result<Vec<Row>, LineError> {
     let file: File = yaml::yaml(text)?;
     let row = |case: TestCase| Row {
         line: case.input.bytes.referenced.line() as u32,

@@ -10,7 +10,7 @@ use opwatch_model::{Case, Kind, Location, Outcome};
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::request::{Request, Sink, Summary};
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::tool::descriptor::{ASSEMBLING, DriverDescriptor};
 
 /// Each format's module defines one of these.
@@ -42,10 +42,10 @@ pub enum Method {
 }
 
 /// Takes the rows of a file, one at a time.
-pub type TakeRow<'a> = &'a mut dyn FnMut(Row) -> Result<(), Fault>;
+pub type TakeRow<'a> = &'a mut dyn FnMut(Row) -> Result<(), LineError>;
 
 /// Reads a file's text, for a suite whose cases are of a kind.
-pub type Scan = fn(&str, &Suite, Kind, TakeRow) -> Result<(), Fault>;
+pub type Scan = fn(&str, &Suite, Kind, TakeRow) -> Result<(), LineError>;
 
 pub struct Rows {
     pub scan: Scan,

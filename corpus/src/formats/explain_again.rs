@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::{Case, Difference, Outcome, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Outcome};
 
 use super::descriptor::Failure;
 use super::suite::SuiteExt;
@@ -26,13 +26,13 @@ fn failure_of_row(case: &Case, outcome: &Outcome) -> Option<Failure> {
 
 /// Says anew how each answer differs from the right one, with this host's inverse tool. What that
 /// can't read may be a spelling newer than it, and is left as other text or other bytes.
-pub fn explain_again(request: &Request, host: &dyn Host, verdicts: &mut [Verdict]) -> Result<()> {
+pub fn explain_again(request: &Request, host: &dyn Host, case_results: &mut [CaseResult]) -> Result<()> {
     let (suite, format) = (&request.suite, super::of(&request.suite)?);
     let (scripts, timeout) = (format.instructions(), format.timeout(suite));
     let descriptor = scripts.map_or_else(|| drivers::of(suite), |own| Ok(own.driver))?;
     let driver = (descriptor.open)(suite, suite.kind())?;
     let mut by_variant: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-    for Verdict { case, outcome, .. } in verdicts {
+    for CaseResult { case, outcome, .. } in case_results {
         *outcome = outcome.clone().unexplained();
         let (variant, failure) = match scripts {
             Some(own) => ((own.variant)(&case.variant), (own.failure)(case, outcome)),

@@ -12,7 +12,7 @@ use opwatch_model::isa::value::Assignment;
 use super::lit::filecheck::{Checks, Options, labels};
 use super::lit::{assign, script, shell, source};
 use super::{capstone, listing, table};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const QUICK_ROUNDS: u64 = 1500;
 const INPUT_BYTES: usize = 4096;
@@ -71,8 +71,8 @@ fn fuzz(samples: &[&str], parse: fn(&str) -> bool) {
 }
 
 /// A refusal names a cause, and a line of the file.
-fn taken<T>(text: &str, read: Result<T, Fault>) -> bool {
-    let Err(Fault(line, cause)) = read else { return true };
+fn taken<T>(text: &str, read: Result<T, LineError>) -> bool {
+    let Err(LineError(line, cause)) = read else { return true };
     let lines = text.split(['\n', '\r']).count() + 1;
     assert!(!cause.is_empty() && (1..=lines).contains(&(line as usize)), "{line}: {cause}");
     false
@@ -91,7 +91,7 @@ fn results() {
     fuzz(&samples, |text| {
         let Ok(results) = super::report::read(text.as_bytes(), "r") else { return false };
         let mut keys = std::collections::HashSet::new();
-        for opwatch_model::Verdict { case, outcome, locations } in results.verdicts() {
+        for opwatch_model::CaseResult { case, outcome, locations } in results.case_results() {
             assert!(keys.insert(case.key()) && !case.opcode.is_empty() && !locations.is_empty());
             let texts = [&case.input, &case.opcode, &case.variant, &case.context, &outcome.observed];
             assert!(texts.iter().all(|text| !text.contains('\0')));
@@ -197,7 +197,7 @@ fn configs() {
     fuzz(&[sample], |text| {
         let read =
             Source { file: "o.toml".into(), text: text.into() }.parse(std::path::Path::new("/"), crate::check_suite);
-        taken(text, read.map_err(|error| Fault(error.line as u32, error.cause)))
+        taken(text, read.map_err(|error| LineError(error.line as u32, error.cause)))
     });
 }
 

@@ -10,7 +10,7 @@ use super::descriptor::{FormatDescriptor, Method, Rows};
 use crate::base::objdump::read_objdump;
 use crate::base::pattern::regex;
 use crate::base::row;
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
     name: "listing",
@@ -25,11 +25,11 @@ const TARGET_BYTES: usize = 100;
 
 static SASS_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
 static SASS_WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
-pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
+pub fn read(text: &str) -> Result<Vec<Row>, LineError> {
     row::check_lines(text)?;
     let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };
     if rows.is_empty() {
-        return Err(Fault(
+        return Err(LineError(
             1,
             "no line is an instruction of `cuobjdump -sass` or `objdump -d`; choose files with `include`".into(),
         ));
@@ -39,13 +39,13 @@ pub fn read(text: &str) -> Result<Vec<Row>, Fault> {
 
 /// Up to sm_62 a word alone on its line schedules the instructions after it. From sm_70 it is the
 /// upper half of the instruction before it.
-fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
+fn read_sass(text: &str) -> Result<Vec<Row>, LineError> {
     let mut rows: Vec<Row> = Vec::new();
     let (mut variant, mut control, mut wide) = (String::new(), 0u64, false);
     for (line, number) in text.lines().zip(1..) {
         if let Some(name) = line.trim().strip_prefix("code for ") {
             if name.len() > TARGET_BYTES {
-                return Err(Fault(number, format!("the target's name is over the limit of {TARGET_BYTES} bytes")));
+                return Err(LineError(number, format!("the target's name is over the limit of {TARGET_BYTES} bytes")));
             }
             let generation: String = name.chars().filter(char::is_ascii_digit).collect();
             (variant, wide) =
@@ -53,7 +53,7 @@ fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
         } else if let Some(start) = SASS_START.captures(line) {
             let whole = SASS_WORD.captures(start.get(2).map_or("", |rest| rest.as_str()));
             let whole = whole.ok_or_else(|| {
-                Fault(number, "the instruction has no encoding such as `/* 0x4c98078000870001 */`".into())
+                LineError(number, "the instruction has no encoding such as `/* 0x4c98078000870001 */`".into())
             })?;
             let asm = whole[1].trim().trim_start_matches('{').trim_end_matches([';', ' ', '\t']);
             let closes_pair = asm.ends_with('}') && asm.matches('}').count() > asm.matches('{').count();
@@ -64,7 +64,7 @@ fn read_sass(text: &str) -> Result<Vec<Row>, Fault> {
                 bytes: Encoding::parse(&format!("0x{}", &whole[2])),
                 variant: variant.clone(),
                 address: u64::from_str_radix(&start[1], 16)
-                    .map_err(|_| Fault(number, "the address is too large".into()))?,
+                    .map_err(|_| LineError(number, "the address is too large".into()))?,
                 reuse: (control >> 17 & 0xf) as u8,
                 ..Row::default()
             });

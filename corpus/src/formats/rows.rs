@@ -8,13 +8,13 @@ use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::protocol::TEXT_BYTES;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{Location, Status, Verdict};
+use opwatch_model::{CaseResult, Location, Status};
 
 use super::suite::SuiteExt;
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::request::{Request, Sink, Summary};
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::drivers;
 use crate::evaluate::judge::{input_of, judge};
 use crate::evaluate::selection::Selector;
@@ -75,7 +75,7 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
         let size =
             row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
         if size > TEXT_BYTES && !format.long_rows {
-            return Err(Fault(row.line, format!("a field is over the limit of {TEXT_BYTES} bytes")));
+            return Err(LineError(row.line, format!("a field is over the limit of {TEXT_BYTES} bytes")));
         }
         if row.variant.is_empty() || !format.keeps_variants {
             row.variant = suite.variant.clone().unwrap_or(row.variant);
@@ -85,7 +85,7 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
         Ok(())
     };
     let scanned = (format.scan)(&file.text()?, suite, suite.kind(), &mut each);
-    scanned.map_err(|Fault(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
+    scanned.map_err(|LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
 }
 
 pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
@@ -105,13 +105,14 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (mut rows, mut ran) = (rows.into_iter(), false);
     let mut reason = "none of the chosen cases is in the corpus".to_owned();
     while rows.len() > 0 {
-        let verdicts = judge(request, tool, kind, rows.by_ref().take(ROWS_AT_ONCE).collect(), selector.as_ref())?;
+        let case_results = judge(request, tool, kind, rows.by_ref().take(ROWS_AT_ONCE).collect(), selector.as_ref())?;
         // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
-        let counts = |verdict: &Verdict| !descriptor.checks_variants || verdict.outcome.status != Status::Unsupported;
-        ran |= verdicts.iter().any(counts);
-        verdicts.first().into_iter().for_each(|first| reason.clone_from(&first.outcome.observed));
+        let counts =
+            |case_result: &CaseResult| !descriptor.checks_variants || case_result.outcome.status != Status::Unsupported;
+        ran |= case_results.iter().any(counts);
+        case_results.first().into_iter().for_each(|first| reason.clone_from(&first.outcome.observed));
         if ran || rows.len() > 0 {
-            sink(verdicts);
+            sink(case_results);
         }
     }
     ensure!(ran, "{reason}");

@@ -1,7 +1,7 @@
 //! What follows for a suite from its format and its driver.
 
 use opwatch_model::Kind;
-use opwatch_model::config::{CorpusSource, Fault, Project, Suite, require};
+use opwatch_model::config::{CorpusSource, KeyError, Project, Suite, require};
 use opwatch_model::plan::Rules;
 
 use super::descriptor::{FormatDescriptor, Method, Rows};
@@ -75,7 +75,7 @@ fn listed(names: Vec<&str>) -> String {
 }
 
 /// Holds a suite to what its format and its driver take.
-pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), Fault> {
+pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
     let format = super::of(suite).map_err(|error| ("format", error.to_string()))?;
     let driver = suite.driver.as_ref().map(|_| drivers::of(suite)).transpose();
     let driver = driver.map_err(|error| ("driver", error.to_string()))?;
@@ -116,7 +116,7 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), Fault> {
     require(has_corpus, "corpus", || "missing field `corpus`".into())
 }
 
-fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), Fault> {
+fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), KeyError> {
     let (driver, kind) = (drivers::of(suite).map_err(|error| ("driver", error.to_string()))?, suite.kind());
     let (name, kinds) = (driver.name, || driver.kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", "));
     let implied = driver.kinds.len() == 1 || rows.usual_kind.is_some();

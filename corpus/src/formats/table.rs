@@ -12,7 +12,7 @@ use opwatch_model::isa::value::{Assignment, Rule};
 
 use super::descriptor::{FormatDescriptor, Method, Rows};
 use crate::base::row;
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
     name: "table",
@@ -50,7 +50,7 @@ fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
 }
 
 /// With `answers_optional`, a row may give only its input.
-pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, Fault> {
+pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, LineError> {
     let mut rows = Vec::new();
     scan(text, kind, answers_optional, |row| {
         rows.push(row);
@@ -64,13 +64,13 @@ pub fn scan(
     text: &str,
     kind: Kind,
     answers_optional: bool,
-    mut take: impl FnMut(Row) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut take: impl FnMut(Row) -> Result<(), LineError>,
+) -> Result<(), LineError> {
     row::check_lines(text)?;
     let no_header =
-        || Fault(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
+        || LineError(1, "no header names a column `asm` or `bytes`, separated by tabs, commas or semicolons".into());
     let (header, delimiter, columns) = find_header(text).ok_or_else(no_header)?;
-    let at_header = |cause| Fault(header as u32 + 1, cause);
+    let at_header = |cause| LineError(header as u32 + 1, cause);
     let column = |name: &str| {
         let mut found = (0..columns.len()).filter(|&at| columns[at] == name);
         match (found.next(), found.next()) {
@@ -97,7 +97,7 @@ pub fn scan(
         if line.trim_start().starts_with('#') {
             continue;
         }
-        let fault = |cause: String| Fault(number, cause);
+        let fault = |cause: String| LineError(number, cause);
         let mut record = line.to_owned();
         let fields = loop {
             match splitter.split(&record) {
@@ -182,17 +182,17 @@ pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
 }
 
 /// The table with one column's field replaced on some lines, and everything else as it was.
-pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Result<String, Fault> {
+pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Result<String, LineError> {
     let found = find_header(text)
         .and_then(|(_, delimiter, names)| Some((delimiter, names.iter().position(|name| name == column)?)));
-    let (delimiter, at) = found.ok_or_else(|| Fault(1, format!("there is no column `{column}`")))?;
+    let (delimiter, at) = found.ok_or_else(|| LineError(1, format!("there is no column `{column}`")))?;
     let (mut out, mut splitter) = (String::new(), Splitter::new(delimiter));
     for (line, number) in text.lines().zip(1..) {
         if let Some(field) = fields.get(&number) {
             let mut record = splitter
                 .split(line)
                 .filter(|record| at < record.len())
-                .ok_or(Fault(number, "a row that spans lines can't be rewritten".into()))?;
+                .ok_or(LineError(number, "a row that spans lines can't be rewritten".into()))?;
             record[at].clone_from(field);
             out += &write_line(&record, delimiter);
         } else {
@@ -258,7 +258,7 @@ mod tests {
             ("asm,bytes\nnop,00\n\"add,01\nsub,02\n", 3, "never closed"),
             ("asm,bytes\n\"add,01\nsub\",02\n", 2, "spans lines"),
         ] {
-            let Fault(at, said) = read(text, Kind::Encode, false).unwrap_err();
+            let LineError(at, said) = read(text, Kind::Encode, false).unwrap_err();
             assert!(at == line && said.contains(cause), "{text:?}: {at}: {said}");
         }
     }

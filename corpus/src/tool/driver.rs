@@ -52,17 +52,17 @@ pub enum Answer {
 
 /// Why a batch has no answers.
 #[derive(Debug)]
-pub enum Trouble {
-    /// Some instruction in it is to blame. `verdict` is that instruction's answer, once it stands
+pub enum BatchFailure {
+    /// Some instruction in it is to blame. `answer` is that instruction's answer, once it stands
     /// alone; `hint` is its likely place.
-    Batch { verdict: Answer, hint: Option<usize>, exit: Exit },
+    Batch { answer: Answer, hint: Option<usize>, exit: Exit },
     /// The tool doesn't have the variant.
     Unsupported(String),
     /// No instruction is to blame, and the suite can't go on.
     Fatal(anyhow::Error),
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Trouble {
+impl<E: Into<anyhow::Error>> From<E> for BatchFailure {
     fn from(error: E) -> Self {
         Self::Fatal(error.into())
     }
@@ -87,20 +87,20 @@ pub fn missing_program(finished: &Finished) -> Option<String> {
     })
 }
 
-impl Trouble {
+impl BatchFailure {
     /// For a tool that ended without giving the answers asked for.
     pub fn of(finished: &Finished, hint: Option<usize>) -> Self {
         let said = gist(&finished.err());
         if let Some(said) = missing_program(finished) {
-            return Self::Batch { verdict: Answer::Crashed(said), hint, exit: NOT_FOUND };
+            return Self::Batch { answer: Answer::Crashed(said), hint, exit: NOT_FOUND };
         }
-        let verdict = match finished.exit {
+        let answer = match finished.exit {
             Exit::TimedOut => Answer::TimedOut,
             Exit::Code(0) => Answer::Nonsense(scrub::scrub(&finished.out().trim().replace('\n', " ⏎ "))),
             exit if said.is_empty() => Answer::Crashed(exit.to_string()),
             exit => Answer::Crashed(format!("{exit}: {said}")),
         };
-        Self::Batch { verdict, hint, exit: finished.exit }
+        Self::Batch { answer, hint, exit: finished.exit }
     }
 }
 
@@ -116,7 +116,7 @@ pub struct Batch<'a> {
 
 impl Batch<'_> {
     /// Runs a shell command that may name `{variant}`.
-    pub fn run(&self, command: &str, arguments: &[&str], stdin: String) -> Result<Finished, Trouble> {
+    pub fn run(&self, command: &str, arguments: &[&str], stdin: String) -> Result<Finished, BatchFailure> {
         self.run_with(command, arguments, stdin, &[])
     }
 
@@ -127,7 +127,7 @@ impl Batch<'_> {
         arguments: &[&str],
         stdin: String,
         values: &[(&str, String)],
-    ) -> Result<Finished, Trouble> {
+    ) -> Result<Finished, BatchFailure> {
         let (mut command, mut env) = (command.to_owned(), Vec::new());
         for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned())]) {
             let variable = format!("OPWATCH_{}", name.to_uppercase());
@@ -164,8 +164,8 @@ fn substitute(command: &str, placeholder: &str, variable: &str) -> String {
 /// are rejected, by their place in it, until one gives answers.
 pub fn until_accepted(
     batch: Batch,
-    attempt: impl Fn(&[&Row]) -> Result<Result<Vec<Answer>, BTreeMap<usize, String>>, Trouble>,
-) -> Result<Vec<Answer>, Trouble> {
+    attempt: impl Fn(&[&Row]) -> Result<Result<Vec<Answer>, BTreeMap<usize, String>>, BatchFailure>,
+) -> Result<Vec<Answer>, BatchFailure> {
     let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
     loop {
         let open: Vec<usize> = (0..answers.len()).filter(|&at| answers[at].is_none()).collect();
@@ -219,5 +219,5 @@ pub trait Driver: Send + Sync {
     }
 
     /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble>;
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure>;
 }

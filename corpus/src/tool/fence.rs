@@ -6,7 +6,7 @@
 use anyhow::Result;
 use opwatch_model::isa::encoding::Encoding;
 
-use super::driver::{Answer, Batch, Direction, Driver, Trouble};
+use super::driver::{Answer, Batch, BatchFailure, Direction, Driver};
 use crate::base::host::Exit;
 use crate::base::row::Row;
 
@@ -24,7 +24,7 @@ impl Known {
     /// Decodes rows that hold some bytes twice running, to see that they decode and leave nothing behind.
     pub fn learn(driver: &dyn Driver, batch: Batch, rows: &[&Row], bytes: &[u8]) -> Result<Option<Self>> {
         let answers = match driver.ask(Batch { rows, ..batch }) {
-            Err(Trouble::Fatal(error)) => return Err(error),
+            Err(BatchFailure::Fatal(error)) => return Err(error),
             answers => answers.unwrap_or_default(),
         };
         let lines: Vec<&str> = match &answers[..] {
@@ -56,14 +56,18 @@ impl Driver for FencedRows {
         self.plain.can(direction)
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction != Direction::Decode || batch.rows.len() <= 1 {
             return self.plain.ask(batch);
         }
         let rows: Vec<&Row> = batch.rows.iter().flat_map(|&row| [row, &self.fence]).collect();
         let answers = self.plain.ask(Batch { rows: &rows, ..batch })?;
         if answers.iter().skip(1).step_by(2).any(|answer| *answer != self.answer) {
-            return Err(Trouble::Batch { verdict: Answer::Nonsense(String::new()), hint: None, exit: Exit::Code(0) });
+            return Err(BatchFailure::Batch {
+                answer: Answer::Nonsense(String::new()),
+                hint: None,
+                exit: Exit::Code(0),
+            });
         }
         Ok(answers.into_iter().step_by(2).collect())
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::driver::{Answer, Batch, CouldNotRun, Driver, NOT_FOUND, Trouble};
+use super::driver::{Answer, Batch, BatchFailure, CouldNotRun, Driver, NOT_FOUND};
 use crate::base::host::Exit;
 use crate::base::row::Row;
 
@@ -34,37 +34,37 @@ struct Isolation<'a> {
     answered: Option<usize>,
 }
 
-/// Answers every row. The first `loners` rows are expected to make trouble, and run alone.
-pub fn ask_all(driver: &dyn Driver, whole: Batch, loners: usize, unusable: Unusable) -> Result<Vec<Answer>> {
+/// Answers every row. The first `run_alone` rows are expected to crash or hang, and run alone.
+pub fn ask_all(driver: &dyn Driver, whole: Batch, run_alone: usize, unusable: Unusable) -> Result<Vec<Answer>> {
     let count = whole.rows.len();
     let mut isolation = Isolation { driver, whole, answers: vec![None; count], slowest: None, answered: None };
-    let batches = (loners..count).step_by(BATCH_ROWS).map(|start| start..count.min(start + BATCH_ROWS));
+    let batches = (run_alone..count).step_by(BATCH_ROWS).map(|start| start..count.min(start + BATCH_ROWS));
     let mut tool_checked = false;
-    for range in batches.chain((0..loners).map(|at| at..at + 1)) {
-        let Some((verdict, hint, exit)) = isolation.attempt(range.clone(), whole.timeout)? else { continue };
-        isolation.ensure_able(&verdict, exit)?;
+    for range in batches.chain((0..run_alone).map(|at| at..at + 1)) {
+        let Some((answer, hint, exit)) = isolation.attempt(range.clone(), whole.timeout)? else { continue };
+        isolation.ensure_able(&answer, exit)?;
         if !std::mem::replace(&mut tool_checked, true) && isolation.slowest.is_none() && isolation.fails_always()? {
-            return match verdict {
+            return match answer {
                 Answer::Crashed(said) | Answer::Nonsense(said)
                     if unusable == Unusable::IsError && exit.signal().is_none() =>
                 {
                     bail!("the tool fails even with no input: {said}")
                 }
-                _ => Ok(vec![verdict; count]),
+                _ => Ok(vec![answer; count]),
             };
         }
-        isolation.split(range, verdict, hint)?;
+        isolation.split(range, answer, hint)?;
     }
     Ok(isolation.answers.into_iter().flatten().collect())
 }
 
 impl Isolation<'_> {
-    /// Runs some rows and keeps their answers, or says what the trouble was.
+    /// Runs some rows and keeps their answers, or says what went wrong.
     fn attempt(&mut self, range: Range<usize>, timeout: Duration) -> Result<Option<(Answer, Option<usize>, Exit)>> {
         let rows: &[&Row] = &self.whole.rows[range.clone()];
         let started = Instant::now();
         match self.driver.ask(Batch { rows, timeout, ..self.whole }) {
-            Err(Trouble::Unsupported(why)) => {
+            Err(BatchFailure::Unsupported(why)) => {
                 self.answers[range].fill(Some(Answer::Unsupported(why)));
                 Ok(None)
             }
@@ -80,8 +80,8 @@ impl Isolation<'_> {
                 self.answers.splice(range, answers.into_iter().map(Some));
                 Ok(None)
             }
-            Err(Trouble::Batch { verdict, hint, exit }) => Ok(Some((verdict, hint, exit))),
-            Err(Trouble::Fatal(error)) => Err(error),
+            Err(BatchFailure::Batch { answer, hint, exit }) => Ok(Some((answer, hint, exit))),
+            Err(BatchFailure::Fatal(error)) => Err(error),
         }
     }
 
@@ -92,8 +92,8 @@ impl Isolation<'_> {
     }
 
     /// After a hang or a missing program, fails unless the tool can still answer something.
-    fn ensure_able(&mut self, verdict: &Answer, exit: Exit) -> Result<()> {
-        let fault = match verdict {
+    fn ensure_able(&mut self, answer: &Answer, exit: Exit) -> Result<()> {
+        let fault = match answer {
             Answer::TimedOut => CouldNotRun::Hangs,
             Answer::Crashed(said) if exit == NOT_FOUND => CouldNotRun::Missing(said.clone()),
             _ => return Ok(()),
@@ -117,12 +117,12 @@ impl Isolation<'_> {
         Ok(true)
     }
 
-    /// Splits a troubled range until the guilty rows stand alone.
-    fn split(&mut self, range: Range<usize>, verdict: Answer, hint: Option<usize>) -> Result<()> {
-        let mut troubled = vec![(range, verdict, hint)];
-        while let Some((Range { start, end }, verdict, hint)) = troubled.pop() {
+    /// Splits a failed range until the guilty rows stand alone.
+    fn split(&mut self, range: Range<usize>, answer: Answer, hint: Option<usize>) -> Result<()> {
+        let mut failed = vec![(range, answer, hint)];
+        while let Some((Range { start, end }, answer, hint)) = failed.pop() {
             if end - start == 1 {
-                self.answers[start] = Some(verdict);
+                self.answers[start] = Some(answer);
                 continue;
             }
             // A tool that buffers its output gives a hint that is too early, so the rest is halved too.
@@ -134,9 +134,9 @@ impl Isolation<'_> {
                 let brief =
                     self.slowest.filter(|_| part.len() > 1).map(|slowest| 4 * slowest + Duration::from_millis(500));
                 let timeout = brief.map_or(self.whole.timeout, |brief| brief.min(self.whole.timeout));
-                let Some((verdict, hint, exit)) = self.attempt(part.clone(), timeout)? else { continue };
-                self.ensure_able(&verdict, exit)?;
-                troubled.push((part, verdict, hint));
+                let Some((answer, hint, exit)) = self.attempt(part.clone(), timeout)? else { continue };
+                self.ensure_able(&answer, exit)?;
+                failed.push((part, answer, hint));
             }
         }
         Ok(())
@@ -177,10 +177,10 @@ mod tests {
         fn can(&self, _: Direction) -> bool {
             true
         }
-        fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
             if self.broken || batch.rows.iter().any(|row| row.asm == "bad") {
-                return Err(Trouble::Batch {
-                    verdict: Answer::Crashed("died".into()),
+                return Err(BatchFailure::Batch {
+                    answer: Answer::Crashed("died".into()),
                     hint: self.hint,
                     exit: Exit::Code(1),
                 });
@@ -189,7 +189,7 @@ mod tests {
         }
     }
 
-    fn ask(driver: &dyn Driver, bad: &[bool], loners: usize) -> Result<Vec<Answer>> {
+    fn ask(driver: &dyn Driver, bad: &[bool], run_alone: usize) -> Result<Vec<Answer>> {
         let row =
             |(at, &bad): (usize, &bool)| Row { asm: if bad { "bad".into() } else { at.to_string() }, ..Row::default() };
         let rows: Vec<Row> = bad.iter().enumerate().map(row).collect();
@@ -201,15 +201,15 @@ mod tests {
             rows: &rows,
             timeout: Duration::from_secs(1),
         };
-        ask_all(driver, batch, loners.min(rows.len()), Unusable::IsError)
+        ask_all(driver, batch, run_alone.min(rows.len()), Unusable::IsError)
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn only_guilty_rows_fail(bad in prop::collection::vec(prop::bool::weighted(0.15), 1..60), hint in prop::option::of(0..70usize), loners in 0..4usize) {
-            let answers = ask(&Fragile { hint, broken: false }, &bad, loners).unwrap();
+        fn only_guilty_rows_fail(bad in prop::collection::vec(prop::bool::weighted(0.15), 1..60), hint in prop::option::of(0..70usize), run_alone in 0..4usize) {
+            let answers = ask(&Fragile { hint, broken: false }, &bad, run_alone).unwrap();
             let expected = bad.iter().enumerate().map(|(at, &bad)| if bad { Answer::Crashed("died".into()) } else { Answer::Text(at.to_string()) });
             prop_assert_eq!(answers, expected.collect::<Vec<_>>());
         }
@@ -219,9 +219,9 @@ mod tests {
     struct Stalling(usize, std::sync::atomic::AtomicUsize);
 
     impl Driver for Stalling {
-        fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+        fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
             if self.1.fetch_add(1, std::sync::atomic::Ordering::Relaxed) >= self.0 {
-                return Err(Trouble::Batch { verdict: Answer::TimedOut, hint: None, exit: Exit::TimedOut });
+                return Err(BatchFailure::Batch { answer: Answer::TimedOut, hint: None, exit: Exit::TimedOut });
             }
             Fragile { hint: None, broken: false }.ask(batch)
         }

@@ -8,7 +8,7 @@ use opwatch_model::isa::value::Assignment;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::driver::{Answer, Batch, Direction, Driver, Trouble};
+use super::driver::{Answer, Batch, BatchFailure, Direction, Driver};
 use crate::base::adapters;
 use crate::base::host::Exit;
 use crate::base::row::Row;
@@ -73,7 +73,7 @@ impl Driver for Simulator {
         self.program_prefix.map(|prefix| format!("{prefix}{variant}"))
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let input = |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "value": hex::encode(value.bytes()) });
         let output =
             |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "size": value.size() });
@@ -90,7 +90,7 @@ impl Driver for Simulator {
         let arguments: Vec<&str> = self.arguments.iter().map(String::as_str).collect();
         let finished = batch.run(&self.command, &arguments, batch.rows.iter().enumerate().map(request).collect())?;
         if finished.exit == Exit::Code(adapters::UNAVAILABLE) {
-            return Err(Trouble::Fatal(anyhow!("{}", finished.err().trim())));
+            return Err(BatchFailure::Fatal(anyhow!("{}", finished.err().trim())));
         }
         let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
         let mut sound = finished.exit == Exit::Code(0);
@@ -105,7 +105,7 @@ impl Driver for Simulator {
         }
         match answers.iter().position(Option::is_none) {
             None if sound => Ok(answers.into_iter().flatten().collect()),
-            unanswered => Err(Trouble::of(&finished, unanswered.filter(|&at| at > 0))),
+            unanswered => Err(BatchFailure::of(&finished, unanswered.filter(|&at| at > 0))),
         }
     }
 }

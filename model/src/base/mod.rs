@@ -2,5 +2,6 @@
 
 pub mod digest;
 pub mod graph;
+pub mod ids;
 pub(crate) mod named;
 pub mod text;

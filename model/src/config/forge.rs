@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Fault, Project, is_url, require};
+use super::{KeyError, Project, is_url, require};
 use crate::base::named::named;
 
 named! {
@@ -117,7 +117,7 @@ impl Project {
         self.forge.repository.as_deref().or_else(|| Some(site_and_path(&self.repo)?.1))
     }
 
-    pub(super) fn check_forge(&self) -> Result<(), Fault> {
+    pub(super) fn check_forge(&self) -> Result<(), KeyError> {
         let forge = &self.forge;
         let in_forge = |holds, cause: &str| require(holds, "forge", || cause.into());
         let agrees = self.webhook.as_ref().is_none_or(|webhook| self.forge_kind() == Some(webhook.forge));

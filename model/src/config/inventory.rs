@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Fault, Suite, globs, require};
+use super::{KeyError, Suite, globs, require};
 use crate::results::coverage::InventoryFormat;
 
 /// Where a list of what an instruction set has comes from.
@@ -31,7 +31,7 @@ impl InventorySource {
         self.command.clone().or(file).unwrap_or_default()
     }
 
-    pub(super) fn check(&self, suites: &[Suite]) -> Result<(), Fault> {
+    pub(super) fn check(&self, suites: &[Suite]) -> Result<(), KeyError> {
         require(self.file.is_some() != self.command.is_some(), "inventory", || {
             "an inventory takes either `file` or `command`".into()
         })?;

@@ -180,14 +180,14 @@ impl TryFrom<toml::Value> for Backfill {
 }
 
 /// A wrong value, and the key that holds it.
-pub type Fault = (&'static str, String);
+pub type KeyError = (&'static str, String);
 
 /// Fails at `key` unless the condition holds.
-pub fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), Fault> {
+pub fn require(condition: bool, key: &'static str, cause: impl FnOnce() -> String) -> Result<(), KeyError> {
     if condition { Ok(()) } else { Err((key, cause())) }
 }
 
-pub fn check_name(name: &str, taken: &mut BTreeSet<String>) -> Result<(), Fault> {
+pub fn check_name(name: &str, taken: &mut BTreeSet<String>) -> Result<(), KeyError> {
     let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let valid = plain && name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.len() <= 64;
     require(valid, "name", || {
@@ -197,7 +197,7 @@ pub fn check_name(name: &str, taken: &mut BTreeSet<String>) -> Result<(), Fault>
 }
 
 /// Checks that a path stays inside the checkout.
-fn check_inside(key: &'static str, path: &str) -> Result<(), Fault> {
+fn check_inside(key: &'static str, path: &str) -> Result<(), KeyError> {
     use std::path::Component::{CurDir, Normal};
     let inside = Path::new(path).components().all(|part| matches!(part, Normal(_) | CurDir));
     require(inside, key, || {
@@ -211,7 +211,7 @@ pub fn is_url(repo: &str) -> bool {
 }
 
 impl Project {
-    fn check(&self) -> Result<(), Fault> {
+    fn check(&self) -> Result<(), KeyError> {
         require(!self.repo.is_empty(), "repo", || "`repo` is empty".into())?;
         require(!self.suites.is_empty(), "name", || format!("project {:?} has no [[project.suite]]", self.name))?;
         require(self.poll >= Duration::from_millis(100), "poll", || "`poll` must be at least 100ms".into())?;

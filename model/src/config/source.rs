@@ -55,7 +55,7 @@ impl Source {
     pub fn parse(
         &self,
         base: &Path,
-        check_suite: fn(&Suite, bool) -> Result<(), super::Fault>,
+        check_suite: fn(&Suite, bool) -> Result<(), super::KeyError>,
     ) -> Result<Config, ConfigError> {
         let mut config: Config = toml::from_str(&self.text).map_err(|error| {
             self.error_at(error.span().map_or(0, |span| span.start), error.message().trim().to_owned())

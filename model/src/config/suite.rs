@@ -7,7 +7,7 @@ use std::time::Duration;
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, check_inside, minutes, require};
+use super::{KeyError, check_inside, minutes, require};
 use crate::isa::instruction;
 use crate::results::case::Kind;
 use crate::results::shard::Shard;
@@ -183,7 +183,7 @@ impl Suite {
     }
 
     /// Checks what holds for every format and driver.
-    pub(crate) fn check(&self) -> Result<(), Fault> {
+    pub(crate) fn check(&self) -> Result<(), KeyError> {
         globs(&self.include).map_err(|error| ("include", error.to_string()))?;
         globs(&self.exclude).map_err(|error| ("exclude", error.to_string()))?;
         self.tools.iter().try_for_each(|tools| check_inside("tools", tools))?;

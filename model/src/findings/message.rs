@@ -2,31 +2,34 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::named::named;
 use crate::base::text::short;
 
 /// The longest description that every forge takes, in characters.
 const DESCRIPTION: usize = 140;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum Channel {
-    Forge,
-    Slack,
-    Mail,
+named! {
+    pub enum Channel {
+        Forge,
+        Slack,
+        Mail,
+    }
 }
 
-impl Channel {
-    pub const ALL: [Self; 3] = [Self::Forge, Self::Slack, Self::Mail];
-
-    pub fn name(self) -> &'static str {
-        self.into()
+named! {
+    pub enum DeliveryState {
+        Waiting,
+        Sent,
+        Failed,
+        /// There turned out to be nothing to say.
+        Dropped,
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Light {
+pub enum StatusState {
     Pending,
     Success,
     Failure,
@@ -39,7 +42,7 @@ pub enum Light {
 pub struct Status {
     pub commit: String,
     pub context: String,
-    pub light: Light,
+    pub state: StatusState,
     pub description: String,
     pub url: Option<String>,
     /// The ref whose pipeline it joins, on GitLab.
@@ -89,7 +92,7 @@ impl Message {
 
     pub fn describe(&self) -> String {
         match self {
-            Self::Status(status) => format!("Status {} of {}: {}", status.context, short(&status.commit), status.light),
+            Self::Status(status) => format!("Status {} of {}: {}", status.context, short(&status.commit), status.state),
             Self::Comment { number, .. } => format!("Comment on request #{number}"),
             Self::Culprit { commit, .. } => format!("Announcement of the culprit {}", short(commit)),
         }
@@ -104,7 +107,7 @@ mod tests {
     fn a_description_fits_every_forge() {
         let brief = |description: String| {
             let (commit, context, url, branch) = Default::default();
-            Status { commit, context, light: Light::Failure, description, url, branch }.brief()
+            Status { commit, context, state: StatusState::Failure, description, url, branch }.brief()
         };
         assert_eq!(brief("é".repeat(140)), "é".repeat(140));
         assert_eq!(brief("é".repeat(141)), "é".repeat(139) + "…");

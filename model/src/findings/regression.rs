@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::base::graph::Commit;
+use crate::base::ids::{RegressionId, SuiteId};
 use crate::base::named::named;
 use crate::plan::{Break, Stage};
 use crate::results::case::Difference;
@@ -35,15 +36,16 @@ named! {
 /// What tells one regression from another: its cases by suite, and its candidates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Extent {
-    pub cases: BTreeMap<i32, CaseSet>,
+    pub cases: BTreeMap<SuiteId, CaseSet>,
     /// Sorted.
     pub candidates: Vec<Commit>,
 }
 
 impl Extent {
     fn shares_cases(&self, other: &Self) -> bool {
-        let shared =
-            |(suite, cases): (&i32, &CaseSet)| other.cases.get(suite).is_some_and(|theirs| !cases.is_disjoint(theirs));
+        let shared = |(suite, cases): (&SuiteId, &CaseSet)| {
+            other.cases.get(suite).is_some_and(|theirs| !cases.is_disjoint(theirs))
+        };
         self.cases.iter().any(shared)
     }
 }
@@ -51,12 +53,12 @@ impl Extent {
 /// The breaks of all suites that have the same candidates.
 #[derive(Clone, Debug)]
 pub struct Finding {
-    pub parts: BTreeMap<i32, Break>,
+    pub parts: BTreeMap<SuiteId, Break>,
 }
 
 impl Finding {
     /// Groups each suite's breaks across suites. Oldest first.
-    pub fn group(breaks: impl IntoIterator<Item = (i32, Break)>) -> Vec<Self> {
+    pub fn group(breaks: impl IntoIterator<Item = (SuiteId, Break)>) -> Vec<Self> {
         let mut groups: BTreeMap<_, Self> = BTreeMap::new();
         for (suite, found) in breaks {
             let group = groups.entry(found.span.key()).or_insert(Self { parts: BTreeMap::new() });
@@ -122,9 +124,9 @@ impl Finding {
 /// Which id a finding gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Identity {
-    Keeps(i64),
+    Keeps(RegressionId),
     /// A new id, linked to the regression that it was part of.
-    SplitFrom(i64),
+    SplitFrom(RegressionId),
     New,
 }
 
@@ -134,15 +136,15 @@ pub struct Reconciled {
     /// One for each finding.
     pub identities: Vec<Identity>,
     /// Known regressions that are now part of the finding at this index.
-    pub merged: BTreeMap<i64, usize>,
+    pub merged: BTreeMap<RegressionId, usize>,
     /// Known regressions that no finding resembles.
-    pub vanished: Vec<i64>,
+    pub vanished: Vec<RegressionId>,
 }
 
 /// Matches findings, oldest first, to the regressions already known. When a regression splits, its
 /// oldest part keeps the id. When two join, the one earlier in `known` does.
-pub fn reconcile(known: &[(i64, Extent)], findings: &[Extent]) -> Reconciled {
-    let mut taken: BTreeSet<i64> = BTreeSet::new();
+pub fn reconcile(known: &[(RegressionId, Extent)], findings: &[Extent]) -> Reconciled {
+    let mut taken: BTreeSet<RegressionId> = BTreeSet::new();
     let mut merged = BTreeMap::new();
     let mut by_candidate: HashMap<Commit, Vec<usize>> = HashMap::new();
     for (at, (_, old)) in known.iter().enumerate() {
@@ -155,11 +157,11 @@ pub fn reconcile(known: &[(i64, Extent)], findings: &[Extent]) -> Reconciled {
     };
     let exact =
         |finding: &Extent| overlapping(finding).into_iter().find(|(_, old)| old.candidates == finding.candidates);
-    let unmoved: Vec<Option<i64>> =
+    let unmoved: Vec<Option<RegressionId>> =
         findings.iter().map(|finding| exact(finding).map(|(id, _)| *id).filter(|id| taken.insert(*id))).collect();
     let mut identities = Vec::new();
     for (index, finding) in findings.iter().enumerate() {
-        let alike: Vec<i64> = overlapping(finding).into_iter().map(|(id, _)| *id).collect();
+        let alike: Vec<RegressionId> = overlapping(finding).into_iter().map(|(id, _)| *id).collect();
         let kept = unmoved[index].or(alike.iter().copied().find(|id| !taken.contains(id)));
         taken.extend(kept);
         identities.push(
@@ -180,23 +182,34 @@ mod tests {
     use super::*;
 
     fn extent(cases: &[u32], candidates: std::ops::RangeInclusive<Commit>) -> Extent {
-        Extent { cases: [(1, cases.iter().collect())].into(), candidates: candidates.collect() }
+        Extent { cases: [(SuiteId(1), cases.iter().collect())].into(), candidates: candidates.collect() }
     }
 
     #[test]
     fn the_oldest_part_of_a_split_keeps_the_id() {
         let found = [extent(&[2], 1..=5), extent(&[9], 4..=5), extent(&[1], 6..=10)];
-        let result = reconcile(&[(7, extent(&[1, 2], 1..=10))], &found);
-        assert_eq!(result.identities, [Identity::Keeps(7), Identity::New, Identity::SplitFrom(7)]);
+        let result = reconcile(&[(RegressionId(7), extent(&[1, 2], 1..=10))], &found);
+        assert_eq!(
+            result.identities,
+            [Identity::Keeps(RegressionId(7)), Identity::New, Identity::SplitFrom(RegressionId(7))]
+        );
     }
 
     #[test]
     fn regressions_that_meet_at_one_culprit_become_one() {
-        let known = [(1, extent(&[1], 1..=4)), (2, extent(&[2], 3..=8)), (3, extent(&[1], 20..=21))];
+        let known = [
+            (RegressionId(1), extent(&[1], 1..=4)),
+            (RegressionId(2), extent(&[2], 3..=8)),
+            (RegressionId(3), extent(&[1], 20..=21)),
+        ];
         let result = reconcile(&known, &[extent(&[1, 2], 3..=3)]);
         assert_eq!(
             result,
-            Reconciled { identities: vec![Identity::Keeps(1)], merged: [(2, 0)].into(), vanished: vec![3] }
+            Reconciled {
+                identities: vec![Identity::Keeps(RegressionId(1))],
+                merged: [(RegressionId(2), 0)].into(),
+                vanished: vec![RegressionId(3)]
+            }
         );
     }
 }

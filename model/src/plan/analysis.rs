@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::results::coverage::{Inventory, InventoryFormat};
+use crate::results::coverage::InventoryFormat;
 
 /// Work that uses a suite's build and tools, and gives no outcomes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Errand {
+pub enum Analysis {
     /// Read the list of what exists from what a command prints.
     Inventory { command: String, format: InventoryFormat },
     /// Explore the build of the commit `good`, and put the same encodings to the job's own.

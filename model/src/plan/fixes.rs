@@ -50,11 +50,11 @@ impl Planner<'_> {
                 continue;
             }
             let (mut healed, mut altered) = (CaseSet::new(), CaseSet::new());
-            for &shift in history.between(previous, commit).iter().filter(|shift| failing.contains(shift.case)) {
-                if rules.is_good(shift.after) {
-                    healed.insert(shift.case);
-                } else if rules.fails_anew(shift) {
-                    altered.insert(shift.case);
+            for &diff in history.between(previous, commit).iter().filter(|diff| failing.contains(diff.case)) {
+                if rules.is_good(diff.after) {
+                    healed.insert(diff.case);
+                } else if rules.fails_anew(diff) {
+                    altered.insert(diff.case);
                 }
             }
             failing -= &healed;

@@ -6,6 +6,7 @@
 mod analysis;
 mod fixes;
 mod follow;
+mod jobs;
 mod new_cases;
 mod probe;
 mod repeat;
@@ -15,8 +16,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::analysis::Errand;
-pub use self::new_cases::MOST_NEWCOMERS;
+pub use self::analysis::Analysis;
+pub use self::jobs::{Purpose, TaskKind};
+pub use self::new_cases::MOST_NEW_CASES;
 pub use self::repeat::{FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
@@ -77,7 +79,7 @@ pub enum Task {
     /// Run cases that this commit lacks, taking them from one that has them.
     Borrow { cases: CaseSet, from: Commit },
     /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
-    Errand { errand: Errand },
+    Analysis { analysis: Analysis },
 }
 
 /// The most cells that one job explains.
@@ -189,7 +191,7 @@ struct Planner<'a> {
     /// Cases already being narrowed in a stretch that starts or ends at this commit.
     busy: HashMap<(Aspect, Commit), ((Commit, Commit), CaseSet)>,
     /// The cases that arrived failing or suspect, and at which commit.
-    newcomers: HashMap<CaseId, Commit>,
+    new_cases: HashMap<CaseId, Commit>,
     /// Those of them that once worked, and so have a plan of their own.
     taken: CaseSet,
 }
@@ -210,14 +212,14 @@ pub fn plan(inputs: &Inputs) -> Plan {
         screened: repeat::Screened::new(history),
         floors: HashMap::new(),
         busy: HashMap::new(),
-        newcomers: HashMap::new(),
+        new_cases: HashMap::new(),
         taken: CaseSet::new(),
     };
     let links = planner.links();
-    let older_breaks = planner.follow_newcomers();
+    let older_breaks = planner.follow_new_cases();
     let mut spans = Vec::new();
     for &(good, bad) in &links {
-        planner.ask_opinions(good, bad);
+        planner.ask_explanations(good, bad);
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
     }
     let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
@@ -297,10 +299,10 @@ impl Planner<'_> {
     /// Follows the changes of one aspect between two tested commits.
     fn follow_link(&mut self, good: Commit, bad: Commit, aspect: Aspect) -> Vec<Span> {
         let rules = self.inputs.rules;
-        let shifts = self.history.between(good, bad);
-        let followed = || shifts.iter().filter(|shift| rules.follows(aspect, **shift));
-        let cases: CaseSet = followed().map(|shift| shift.case).collect();
-        let worst = followed().filter_map(|shift| shift.after.difference()).min();
+        let diffs = self.history.between(good, bad);
+        let followed = || diffs.iter().filter(|diff| rules.follows(aspect, **diff));
+        let cases: CaseSet = followed().map(|diff| diff.case).collect();
+        let worst = followed().filter_map(|diff| diff.after.difference()).min();
         self.follow_limited(good, bad, cases, aspect, aspect.rank(worst))
     }
 
@@ -318,11 +320,11 @@ impl Planner<'_> {
 
     /// A build can't judge its own change, so one at which the case passed says whether a new
     /// answer is equivalent.
-    fn ask_opinions(&mut self, old: Commit, new: Commit) {
+    fn ask_explanations(&mut self, old: Commit, new: Commit) {
         let mut by_judge: BTreeMap<Commit, Vec<(CaseId, Cell)>> = BTreeMap::new();
-        for &shift in self.history.between(old, new).iter() {
-            if let Some(judge) = self.history.judge_for(old, new, shift) {
-                by_judge.entry(judge).or_default().push((shift.case, shift.after));
+        for &diff in self.history.between(old, new).iter() {
+            if let Some(judge) = self.history.judge_for(old, new, diff) {
+                by_judge.entry(judge).or_default().push((diff.case, diff.after));
             }
         }
         self.focus(new, 0);
@@ -336,21 +338,21 @@ impl Planner<'_> {
             return;
         }
         let history = self.history;
-        for shift in history.between(old, new).iter() {
-            if self.newcomers.get(&shift.case).is_some_and(|&arrival| new < arrival) {
+        for diff in history.between(old, new).iter() {
+            if self.new_cases.get(&diff.case).is_some_and(|&arrival| new < arrival) {
                 continue;
             }
-            let commit = if shift.after == Cell::ABSENT && shift.before.passing() && !shift.before.borrowed() {
+            let commit = if diff.after == Cell::ABSENT && diff.before.passing() && !diff.before.borrowed() {
                 new
-            } else if shift.before == Cell::ABSENT && shift.after.borrowed() && shift.after.failing() {
+            } else if diff.before == Cell::ABSENT && diff.after.borrowed() && diff.after.failing() {
                 old
             } else {
                 continue;
             };
-            let Some(from) = history.owner(old, shift.case) else { continue };
-            if !history.evidence.borrowed.get(&commit).is_some_and(|asked| asked.contains(shift.case)) {
+            let Some(from) = history.owner(old, diff.case) else { continue };
+            if !history.evidence.borrowed.get(&commit).is_some_and(|asked| asked.contains(diff.case)) {
                 self.focus(new, Aspect::Exact.rank(None));
-                self.want(commit, Task::Borrow { cases: CaseSet::from([shift.case]), from });
+                self.want(commit, Task::Borrow { cases: CaseSet::from([diff.case]), from });
             }
         }
     }

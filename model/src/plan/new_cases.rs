@@ -10,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Break, Earlier, Follow, Inputs, Planner, Rules, Stage, Task, plan};
 use crate::base::graph::Commit;
 use crate::results::case::{Difference, Status};
-use crate::results::cell::{CaseId, CaseSet, Cell, Shift};
-use crate::results::history::{Evidence, History, Tested, Trial, neighbours};
+use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff};
+use crate::results::history::{Evidence, History, RerunResult, Tested, neighbours};
 
 /// The most new cases of one commit that are tried on older builds.
-pub const MOST_NEWCOMERS: usize = 10_000;
+pub const MOST_NEW_CASES: usize = 10_000;
 /// How many tested commits back they are tried.
 const FURTHEST: usize = 1024;
 /// Only the new cases of this many commits, the newest, start a search.
@@ -53,7 +53,7 @@ impl Rules {
 
 impl Planner<'_> {
     /// Returns the breaks of the new cases that once worked, which no other search then looks for.
-    pub(super) fn follow_newcomers(&mut self) -> Vec<Break> {
+    pub(super) fn follow_new_cases(&mut self) -> Vec<Break> {
         let (history, mut breaks) = (self.history, Vec::new());
         for (age, (from, cases)) in self.arrivals().into_iter().rev().enumerate() {
             let asked = history.evidence.borrowed.range(..from).filter(|(_, asked)| !asked.is_disjoint(&cases));
@@ -62,7 +62,7 @@ impl Planner<'_> {
                 continue;
             }
             for (cases, looking) in self.look_back(from, &cases, &asked) {
-                breaks.extend(self.bisect_newcomers(from, &cases, looking));
+                breaks.extend(self.bisect_new_cases(from, &cases, looking));
                 self.taken |= cases;
             }
         }
@@ -72,21 +72,21 @@ impl Planner<'_> {
     /// The cases worth a search, by the oldest tested commit that shows them wrong.
     fn arrivals(&mut self) -> BTreeMap<Commit, CaseSet> {
         let (rules, mut arrivals) = (self.inputs.rules, BTreeMap::<Commit, CaseSet>::new());
-        let arrives = |shift: &&Shift| match rules.corpus_in_tree {
-            _ if !(shift.after.failing() || shift.after.suspect()) || !rules.wants_older_builds(shift.after) => false,
-            true => shift.before == Cell::ABSENT || shift.before.borrowed(),
-            false => shift.after.suspect() && rules.worked(shift.before, shift.after),
+        let arrives = |diff: &&CellDiff| match rules.corpus_in_tree {
+            _ if !(diff.after.failing() || diff.after.suspect()) || !rules.wants_older_builds(diff.after) => false,
+            true => diff.before == Cell::ABSENT || diff.before.borrowed(),
+            false => diff.after.suspect() && rules.worked(diff.before, diff.after),
         };
         for (&commit, tested) in self.history.evidence.tested.iter().filter(|(_, tested)| tested.neighbour.is_some()) {
-            let mut arrived = tested.shifts.iter().filter(arrives).map(|shift| shift.case).peekable();
+            let mut arrived = tested.diffs.iter().filter(arrives).map(|diff| diff.case).peekable();
             if arrived.peek().is_none() {
                 continue;
             }
             let only = self.focus(commit, RANK);
             let chosen = |case: &CaseId| self.active && only.as_ref().is_none_or(|only| only.contains(*case));
-            let new = arrived.filter(chosen).filter(|case| !self.newcomers.contains_key(case));
-            for case in new.take(MOST_NEWCOMERS).collect::<Vec<_>>() {
-                self.newcomers.insert(case, commit);
+            let new = arrived.filter(chosen).filter(|case| !self.new_cases.contains_key(case));
+            for case in new.take(MOST_NEW_CASES).collect::<Vec<_>>() {
+                self.new_cases.insert(case, commit);
                 arrivals.entry(commit).or_default().insert(case);
             }
         }
@@ -135,7 +135,7 @@ impl Planner<'_> {
 
     /// Plans for the cases' own history, and asks for what that plan wants. While `looking`, commits
     /// that are already built are still being tried, so no new one is.
-    fn bisect_newcomers(&mut self, from: Commit, cases: &CaseSet, looking: bool) -> Vec<Break> {
+    fn bisect_new_cases(&mut self, from: Commit, cases: &CaseSet, looking: bool) -> Vec<Break> {
         let (history, inputs, mut later) = (self.history, self.inputs, CaseSet::from([from]));
         for commit in from + 1..self.graph.len() {
             if self.graph.parents(commit).iter().any(|&parent| later.contains(parent)) {
@@ -196,7 +196,7 @@ impl Planner<'_> {
             }
         };
         let mut evidence =
-            Evidence { tested: BTreeMap::new(), trials: Vec::new(), split: BTreeMap::new(), ..real.clone() };
+            Evidence { tested: BTreeMap::new(), rerun_results: Vec::new(), split: BTreeMap::new(), ..real.clone() };
         let mut known = BTreeSet::new();
         for &commit in real.tested.keys() {
             let lacks = |case: CaseId| history.cell(commit, case) == Cell::ABSENT;
@@ -209,28 +209,32 @@ impl Planner<'_> {
         for (commit, neighbour) in neighbours(self.graph, &known) {
             let touched = match neighbour.filter(|&neighbour| history.neighbour(commit) == Some(neighbour)) {
                 Some(_) => real.tested[&commit]
-                    .shifts
+                    .diffs
                     .iter()
-                    .map(|shift| shift.case)
+                    .map(|diff| diff.case)
                     .filter(|&case| cases.contains(case))
                     .collect(),
                 None => cases.clone(),
             };
-            let shift = |case| {
+            let diff = |case| {
                 let before = neighbour.map_or(Cell::ABSENT, |neighbour| judged(neighbour, case));
-                Shift { case, before, after: judged(commit, case) }
+                CellDiff { case, before, after: judged(commit, case) }
             };
-            let shifts = touched.iter().map(shift).filter(|shift| shift.before != shift.after).collect();
-            evidence.tested.insert(commit, Tested { neighbour, shifts, clean: real.tested[&commit].clean });
+            let diffs = touched.iter().map(diff).filter(|diff| diff.before != diff.after).collect();
+            evidence.tested.insert(commit, Tested { neighbour, diffs, clean: real.tested[&commit].clean });
         }
-        for trial in real.trials.iter().filter(|trial| !trial.cases.is_disjoint(cases)) {
-            let mut own = Trial { cases: &trial.cases & cases, failed: &trial.failed & cases, ..trial.clone() };
+        for rerun_result in real.rerun_results.iter().filter(|rerun_result| !rerun_result.cases.is_disjoint(cases)) {
+            let mut own = RerunResult {
+                cases: &rerun_result.cases & cases,
+                failed: &rerun_result.failed & cases,
+                ..rerun_result.clone()
+            };
             let reversed = |&case: &CaseId| {
-                history.cell(trial.commit, case).failing() != judged(trial.commit, case).failing()
-                    && !trial.mixed.contains_key(&case)
+                history.cell(rerun_result.commit, case).failing() != judged(rerun_result.commit, case).failing()
+                    && !rerun_result.mixed.contains_key(&case)
             };
             own.failed ^= own.cases.iter().filter(reversed).collect::<CaseSet>();
-            evidence.trials.push(own);
+            evidence.rerun_results.push(own);
         }
         History::new(evidence)
     }

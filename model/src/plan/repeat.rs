@@ -29,13 +29,15 @@ impl Screened {
     /// A case that has varied somewhere is left out, and so is screened at each commit anew.
     pub fn new(history: &History) -> Self {
         let (mut screened, proposals) = (Self::default(), &history.evidence.proposals);
-        let trials = history.evidence.trials.iter().filter(|trial| !proposals.contains(trial.commit));
-        for trial in trials.filter(|trial| trial.times + 1 >= SCREEN_RUNS) {
-            screened.failing |= &trial.failed;
-            screened.not_failing |= &trial.cases - &trial.failed;
-            screened.unsteady |= &trial.unsteady;
+        let rerun_results =
+            history.evidence.rerun_results.iter().filter(|rerun_result| !proposals.contains(rerun_result.commit));
+        for rerun_result in rerun_results.filter(|rerun_result| rerun_result.times + 1 >= SCREEN_RUNS) {
+            screened.failing |= &rerun_result.failed;
+            screened.not_failing |= &rerun_result.cases - &rerun_result.failed;
+            screened.unsteady |= &rerun_result.unsteady;
         }
-        for varied in history.rulings.keys().filter(|&&commit| !proposals.contains(commit)).map(|&at| history.aside(at))
+        for varied in
+            history.counted_cells.keys().filter(|&&commit| !proposals.contains(commit)).map(|&at| history.aside(at))
         {
             screened.failing -= &varied;
             screened.not_failing -= &varied;
@@ -142,7 +144,7 @@ impl Planner<'_> {
     pub(super) fn made_flaky(&mut self) -> BTreeMap<CaseId, Commit> {
         let history = self.history;
         let mut made = BTreeMap::new();
-        for &commit in history.rulings.keys().filter(|&&commit| !history.evidence.proposals.contains(commit)) {
+        for &commit in history.counted_cells.keys().filter(|&&commit| !history.evidence.proposals.contains(commit)) {
             let &[parent] = self.graph.parents(commit) else { continue };
             let began = history.aside(commit) - history.flaky_at(parent);
             let mut unmeasured = CaseSet::new();

@@ -2,7 +2,7 @@
 
 use crate::base::named::named;
 use crate::results::case::Difference;
-use crate::results::cell::{Cell, Change, Shift};
+use crate::results::cell::{Cell, CellDiff, Change};
 
 named! {
     /// Changes other than breaks that a project may have bisected. A regression's own fix always is.
@@ -119,16 +119,16 @@ impl Rules {
         }
     }
 
-    /// Whether a shift between neighbours is followed under this aspect.
-    pub(super) fn follows(&self, aspect: Aspect, shift: Shift) -> bool {
+    /// Whether a diff between neighbours is followed under this aspect.
+    pub(super) fn follows(&self, aspect: Aspect, diff: CellDiff) -> bool {
         let asked = |follow| self.follow.contains(&follow);
-        match (aspect, shift.change()) {
-            (Aspect::Break, _) => self.is_bad(shift.after) && self.side(aspect, shift.before, shift.after) == Side::Old,
+        match (aspect, diff.change()) {
+            (Aspect::Break, _) => self.is_bad(diff.after) && self.side(aspect, diff.before, diff.after) == Side::Old,
             (Aspect::Fix, Some(Change::Fixed)) => {
-                asked(Follow::Fixes) && !self.is_good(shift.before) && shift.after.passing()
+                asked(Follow::Fixes) && !self.is_good(diff.before) && diff.after.passing()
             }
             (Aspect::Exact, Some(Change::ExpectationChanged)) => asked(Follow::Expectations),
-            (Aspect::Exact, Some(Change::Added)) => shift.after.suspect() && asked(Follow::Expectations),
+            (Aspect::Exact, Some(Change::Added)) => diff.after.suspect() && asked(Follow::Expectations),
             (Aspect::Exact, Some(Change::LostSupport)) => asked(Follow::LostSupport),
             (Aspect::Exact, Some(Change::OutputChanged)) => asked(Follow::Output),
             _ => false,
@@ -137,12 +137,12 @@ impl Rules {
 
     /// Whether a broken case now fails so differently that it may have healed and broken again.
     /// Rewording a rejection or a crash is no such sign.
-    pub(super) fn fails_anew(&self, shift: Shift) -> bool {
+    pub(super) fn fails_anew(&self, diff: CellDiff) -> bool {
         let wording =
-            matches!(shift.after.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
-        self.is_bad(shift.before)
-            && self.is_bad(shift.after)
-            && shift.before.outcome() != shift.after.outcome()
-            && !(wording && shift.before.difference() == shift.after.difference())
+            matches!(diff.after.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
+        self.is_bad(diff.before)
+            && self.is_bad(diff.after)
+            && diff.before.outcome() != diff.after.outcome()
+            && !(wording && diff.before.difference() == diff.after.difference())
     }
 }

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::ids::RunId;
 use crate::base::named::named;
 use crate::config::{Recipe, Suite};
 use crate::isa::fields::Fields;
-use crate::plan::Errand;
-use crate::results::case::{CaseKey, Verdict};
+use crate::plan::Analysis;
+use crate::results::case::{CaseKey, CaseResult};
 use crate::results::coverage::Inventory;
 use crate::results::shard::Shard;
 
@@ -113,10 +114,10 @@ pub enum Work {
     },
     /// Say how these answers of a later build differ from the right ones.
     Explain {
-        verdicts: Vec<Verdict>,
+        case_results: Vec<CaseResult>,
     },
-    Errand {
-        errand: Errand,
+    Analysis {
+        analysis: Analysis,
     },
 }
 
@@ -157,7 +158,7 @@ pub struct Report {
     /// Why the run did not happen.
     pub reason: String,
     /// The run that the entries are differences from. Without one they are complete.
-    pub base: Option<i64>,
+    pub base: Option<RunId>,
     /// The build was made from a fresh checkout.
     pub clean: bool,
     /// This job ran the build command, and did not find the build cached.
@@ -189,7 +190,9 @@ impl Report {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Entry {
-    Verdict(Verdict),
+    /// Uploads that wait for their commits are stored with this tag.
+    #[serde(rename = "verdict")]
+    CaseResult(CaseResult),
     /// The base run had this case, and this one doesn't.
     Removed(CaseKey),
     Tally {
@@ -202,7 +205,7 @@ pub enum Entry {
         #[serde(default)]
         hung: bool,
     },
-    /// What an errand found to exist.
+    /// What an analysis job found to exist.
     Inventory(Inventory),
     /// What exploration learned of one opcode and its other encodings.
     Fields(Learned),
@@ -221,7 +224,7 @@ pub struct Learned {
 /// The reply to an upload.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    pub run: i64,
+    pub run: RunId,
 }
 
 /// A worker handing a job back, through no fault of the commit.

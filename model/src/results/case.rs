@@ -179,7 +179,7 @@ impl Outcome {
 
 /// A case, its outcome, and every place where it is written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct CaseResult {
     pub case: Case,
     pub outcome: Outcome,
     pub locations: Vec<Location>,

@@ -170,31 +170,31 @@ impl Change {
 
 /// A case whose cell differs between two states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shift {
+pub struct CellDiff {
     pub case: CaseId,
     pub before: Cell,
     pub after: Cell,
 }
 
-impl Shift {
+impl CellDiff {
     /// Every case whose cell differs, in order. A state ends where its cases do.
     pub fn between(before: &[Cell], after: &[Cell]) -> Vec<Self> {
         const STRETCH: usize = 64;
-        let (mut shifts, cases) = (Vec::new(), before.len().max(after.len()));
+        let (mut diffs, cases) = (Vec::new(), before.len().max(after.len()));
         let at = |state: &[Cell], case| state.get(case).copied().unwrap_or(Cell::ABSENT);
         for stretch in (0..cases).step_by(STRETCH).map(|start| start..cases.min(start + STRETCH)) {
             // With no early exit, the comparison of a stretch is vectorised.
             let differing =
                 |(old, new): (&[Cell], &[Cell])| old.iter().zip(new).fold(0, |any, (a, b)| any | (a.0 ^ b.0));
             if before.get(stretch.clone()).zip(after.get(stretch.clone())).map(differing) != Some(0) {
-                let shift = |case| Self { case: case as CaseId, before: at(before, case), after: at(after, case) };
-                shifts.extend(stretch.map(shift).filter(|shift| shift.before != shift.after));
+                let diff = |case| Self { case: case as CaseId, before: at(before, case), after: at(after, case) };
+                diffs.extend(stretch.map(diff).filter(|diff| diff.before != diff.after));
             }
         }
-        shifts
+        diffs
     }
 
-    /// What the shift means, if anything that a person would call a change.
+    /// What the diff means, if anything that a person would call a change.
     pub fn change(self) -> Option<Change> {
         let Self { before, after, .. } = self;
         if before == Cell::FLAKY || after == Cell::FLAKY {
@@ -236,7 +236,7 @@ mod tests {
 
     #[test]
     fn only_a_pass_under_the_same_expectation_can_break() {
-        let change = |before, after| Shift { case: 0, before, after }.change();
+        let change = |before, after| CellDiff { case: 0, before, after }.change();
         let pass = cell(Status::Pass, 0, 0);
         let fail = cell(Status::Fail, 0, 1);
         assert_eq!(change(pass, fail), Some(Change::Broke));
@@ -258,9 +258,9 @@ mod tests {
         let before = cell(Outcome::new(Status::Pass, "add a, b", "add a, b"));
         assert_eq!(cell(Outcome::new(Status::Pass, "add a,b", "add a,b")), before);
         let after = cell(Outcome::failed(Difference::Crash, "add a,b", "signal 11"));
-        assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::Broke));
+        assert_eq!(CellDiff { case: 0, before, after }.change(), Some(Change::Broke));
         let after = cell(Outcome::new(Status::Pass, "add a, c", "add a, c"));
-        assert_eq!(Shift { case: 0, before, after }.change(), Some(Change::ExpectationChanged));
+        assert_eq!(CellDiff { case: 0, before, after }.change(), Some(Change::ExpectationChanged));
     }
 
     #[test]

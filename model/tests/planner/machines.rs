@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use opwatch_model::findings::gate::{BaseTest, Sides, sift};
+use opwatch_model::findings::gate::{BaseTest, Sides, classify};
 use opwatch_model::plan::{Inputs, Plan, Rules, Stage, Task, plan};
-use opwatch_model::results::history::{Evidence, History, STEADY_COMMITS, Trial};
+use opwatch_model::results::history::{Evidence, History, RerunResult, STEADY_COMMITS};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Status};
 
 use crate::world::{Life, World};
@@ -41,11 +41,19 @@ impl<'a> Branch<'a> {
 
     fn perform(&mut self, newer: Commit, task: Task) {
         let Task::Repeat { cases, times, before, .. } = task else { return self.run(newer, &CaseSet::new()) };
-        let job = self.evidence.trials.len() as i64 + 1;
+        let job = self.evidence.rerun_results.len() as i64 + 1;
         for commit in before.iter().map(|before| before.commit).chain([newer]) {
             let failed = cases.iter().filter(|&case| self.cell(commit, case).failing()).collect();
             let (cases, older) = (cases.clone(), commit != newer);
-            self.evidence.trials.push(Trial { commit, times, cases, failed, job, older, ..Trial::default() });
+            self.evidence.rerun_results.push(RerunResult {
+                commit,
+                times,
+                cases,
+                failed,
+                job: job.into(),
+                older,
+                ..RerunResult::default()
+            });
         }
     }
 
@@ -151,7 +159,7 @@ fn a_later_run_that_disagrees_withdraws_no_confirmed_regression() {
         branch.states.insert(commit, vec![Cell::FLAKY]);
         branch.evidence.split.insert(commit, BTreeMap::from([(0, cells)]).into());
     }
-    branch.evidence.trials.iter_mut().for_each(|trial| trial.superseded = true);
+    branch.evidence.rerun_results.iter_mut().for_each(|rerun_result| rerun_result.superseded = true);
     assert_eq!((confirmed[0].span.stage, &branch.settle(1).breaks), (Stage::Found, &confirmed));
 }
 
@@ -179,8 +187,8 @@ fn a_gate_trusts_no_failure_of_its_base_that_was_seen_only_once() {
             doubted,
             intended,
         };
-        let mut sifted = sift(&sides);
-        let Some((commit, task)) = sifted.wants.pop() else { break sifted.counts };
+        let mut classified = classify(&sides);
+        let Some((commit, task)) = classified.wants.pop() else { break classified.counts };
         branch.perform(commit, task);
     };
     assert_eq!((counts.broke, counts.known), (1, 0));

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use opwatch_model::plan::{Follow, Inputs, Plan, Rules, Stage, Task, plan};
-use opwatch_model::results::history::{Evidence, Trial};
+use opwatch_model::results::history::{Evidence, RerunResult};
 use opwatch_model::{CaseSet, Cell, Commit, Difference, Status};
 
 use crate::world::{Life, World};
@@ -76,19 +76,19 @@ fn track(world: &World, rng: &mut Rng, tests: &[Test], tested: &[Commit], follow
                 *evidence.borrowed.entry(want.commit).or_default() |= cases;
             }
             Task::Repeat { cases, times, from, before } => {
-                let job = evidence.trials.len() as i64 + 1;
+                let job = evidence.rerun_results.len() as i64 + 1;
                 for (commit, from) in before.iter().map(|old| (old.commit, old.from)).chain([(want.commit, *from)]) {
                     assert!(cases.iter().all(|case| has(from.unwrap_or(commit), case)), "{want:?}");
                     let failed = cases.iter().filter(|&case| cell(world, rng, tests, commit, case).failing()).collect();
                     let (older, cases) = (commit != want.commit, cases.clone());
-                    evidence.trials.push(Trial {
+                    evidence.rerun_results.push(RerunResult {
                         commit,
                         times: *times,
                         cases,
                         failed,
-                        job,
+                        job: job.into(),
                         older,
-                        ..Trial::default()
+                        ..RerunResult::default()
                     });
                 }
             }

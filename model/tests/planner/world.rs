@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use opwatch_model::plan::{Inputs, Plan, Range, Rules, Task, plan};
-use opwatch_model::results::history::{Evidence, History, Tested, Trial, neighbours};
-use opwatch_model::{CaseSet, Cell, Commit, Difference, Graph, Shift, Status};
+use opwatch_model::results::history::{Evidence, History, RerunResult, Tested, neighbours};
+use opwatch_model::{CaseSet, Cell, CellDiff, Commit, Difference, Graph, Status};
 
 #[derive(Clone, Debug, Default)]
 pub struct Life {
@@ -81,8 +81,8 @@ impl World {
 
     pub fn history(&self, states: &BTreeMap<Commit, Vec<Cell>>, mut evidence: Evidence) -> History {
         for (commit, neighbour) in neighbours(&self.graph, &states.keys().copied().collect()) {
-            let shifts = Shift::between(neighbour.map_or(&[], |neighbour| &states[&neighbour]), &states[&commit]);
-            evidence.tested.insert(commit, Tested { neighbour, shifts: shifts.into(), clean: true });
+            let diffs = CellDiff::between(neighbour.map_or(&[], |neighbour| &states[&neighbour]), &states[&commit]);
+            evidence.tested.insert(commit, Tested { neighbour, diffs: diffs.into(), clean: true });
         }
         History::new(evidence)
     }
@@ -121,17 +121,24 @@ impl World {
                         .is_none()
                 ),
                 Task::Repeat { cases, times, before, .. } => {
-                    let job = evidence.trials.len() as i64 + 1;
+                    let job = evidence.rerun_results.len() as i64 + 1;
                     for commit in before.iter().map(|before| before.commit).chain([want.commit]) {
                         let (older, cases) = (commit != want.commit, cases.clone());
-                        let mut trial = Trial { commit, times: *times, cases, job, older, ..Trial::default() };
-                        for case in &trial.cases {
+                        let mut rerun_result = RerunResult {
+                            commit,
+                            times: *times,
+                            cases,
+                            job: job.into(),
+                            older,
+                            ..RerunResult::default()
+                        };
+                        for case in &rerun_result.cases {
                             let runs = if self.cases[case as usize].flaky.is_some() { *times } else { 1 };
                             let failures = (0..runs).filter(|_| self.cell(rng, commit, case).failing()).count() as u32;
-                            trial.failed.extend((failures == runs).then_some(case));
-                            trial.mixed.extend((1..runs).contains(&failures).then_some((case, failures)));
+                            rerun_result.failed.extend((failures == runs).then_some(case));
+                            rerun_result.mixed.extend((1..runs).contains(&failures).then_some((case, failures)));
                         }
-                        evidence.trials.push(trial);
+                        evidence.rerun_results.push(rerun_result);
                     }
                 }
                 other => panic!("nothing here calls for {other:?}"),

@@ -1,6 +1,5 @@
 //! What a server needs, checked without changing anything. Each error says how to put it right.
 
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,7 +15,7 @@ use sqlx::ConnectOptions;
 use crate::db::postgres::OLDEST_VERSION;
 use crate::db::{backup, database, postgres};
 use crate::integrations::access;
-use crate::integrations::clients::Outside;
+use crate::integrations::clients::Integrations;
 use crate::store::schema;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,7 +60,7 @@ pub fn backups(major: u32) -> Result<String> {
 /// Checks the secrets that a project needs.
 pub fn secrets(config: &Config, source: &Source, index: usize, project: &Project) -> Result<()> {
     access::proxy_secret(config, source)?;
-    Outside::new(source, index, project, true)?;
+    Integrations::new(source, index, project, true)?;
     Ok(())
 }
 

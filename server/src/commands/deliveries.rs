@@ -1,6 +1,6 @@
 //! Trying a delivery again.
 
-use anyhow::Context;
+use opwatch_model::base::ids::DeliveryId;
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::store::deliveries;
 
 /// Tries a delivery again, as soon as its account may send.
-pub async fn retry(app: &App, project: &Project, id: i64) -> Result<()> {
+pub async fn retry(app: &App, project: &Project, id: DeliveryId) -> Result<()> {
     let found = deliveries::retry(&mut *app.db().await?, project.id, id).await?;
     crate::error::ensure!(found, Error::not_found(format!("No delivery {id} is waiting or has failed.")));
     Ok(())

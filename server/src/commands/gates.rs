@@ -1,9 +1,10 @@
 //! Asking whether a commit breaks anything that works at its merge base. The plan gives the answer.
 
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::GateId;
 use opwatch_model::base::text;
 use opwatch_model::config::CorpusSource;
-use opwatch_model::findings::gate::{GateState, Judgement, Override};
+use opwatch_model::findings::gate::{GateState, Override, Verdict};
 use opwatch_model::{CaseSet, Commit};
 
 use super::jobs;
@@ -19,7 +20,7 @@ const INHERITANCE: usize = 200;
 
 const REASON_BYTES: usize = 1000;
 
-pub struct Ask {
+pub struct NewGate {
     /// A commit id, or any ref of the repository.
     pub commit: String,
     /// The target branch, or any revision. Empty means the first watched branch.
@@ -31,7 +32,7 @@ pub struct Ask {
 
 /// Fetches and stores the commit, and finds its base. A commit that its target already holds is
 /// judged against its first parent.
-async fn locate(app: &App, project: &Project, ask: &Ask) -> Result<(Commit, Commit)> {
+async fn locate(app: &App, project: &Project, ask: &NewGate) -> Result<(Commit, Commit)> {
     let fetched = mirror::fetch(app, project).await?;
     let against = match ask.against.as_str() {
         "" => {
@@ -82,7 +83,7 @@ async fn stand_in(db: &mut Db, project: &Project, own: &[Commit], commit: Commit
 }
 
 /// Returns the gate's id. Asking a topic the same question again gives the gate that it has.
-pub async fn open(app: &App, project: &Project, ask: Ask) -> Result<i64> {
+pub async fn open(app: &App, project: &Project, ask: NewGate) -> Result<GateId> {
     let (asked, base) = locate(app, project, &ask).await?;
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
@@ -90,7 +91,7 @@ pub async fn open(app: &App, project: &Project, ask: Ask) -> Result<i64> {
     let own = graph.range(base, asked);
     let commits = Commits { asked, tested: stand_in(db, project, &own, asked, base).await?, base };
 
-    store::lock(db, Lock::Plan, project.id).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
     if let Some(topic) = &ask.topic {
         let last = store::gates::latest(db, project.id, topic).await?;
         if let Some(same) = last.filter(|gate| gate.commits == commits && gate.closed_at.is_none()) {
@@ -109,16 +110,16 @@ pub async fn open(app: &App, project: &Project, ask: Ask) -> Result<i64> {
 
     let named = store::commits::summaries(db, project.id, &[asked, commits.tested, base]).await?;
     let sha = |commit: Commit| Some(named[&commit].sha.clone());
-    let judgement = Judgement {
+    let verdict = Verdict {
         state: GateState::Pending,
         reason: "waiting for its runs".into(),
         commit: sha(asked),
         base: sha(base),
         inherited_from: sha(commits.tested).filter(|_| commits.tested != asked),
         overridden: store::gates::earlier_override(db, project.id, commits).await?,
-        ..Judgement::empty()
+        ..Verdict::empty()
     };
-    let id = store::gates::insert(db, project.id, ask.topic.as_deref(), commits, &ask.actor, &judgement).await?;
+    let id = store::gates::insert(db, project.id, ask.topic.as_deref(), commits, &ask.actor, &verdict).await?;
     project.commit(transaction).await?;
     Ok(id)
 }
@@ -126,14 +127,14 @@ pub async fn open(app: &App, project: &Project, ask: Ask) -> Result<i64> {
 /// Calls off a topic's gate, and the jobs that only it needs.
 pub async fn close(app: &App, project: &Project, topic: &str) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
-    store::lock(&mut transaction, Lock::Plan, project.id).await?;
+    store::lock(&mut transaction, Lock::Plan(project.id)).await?;
     store::gates::close(&mut transaction, project.id, topic, "it was closed before its runs ended").await?;
     project.commit(transaction).await
 }
 
 /// A gate that a maintainer may still decide on, under the plan's lock.
-async fn undecided(db: &mut Db, project: &Project, id: i64) -> Result<Gate> {
-    store::lock(db, Lock::Plan, project.id).await?;
+async fn undecided(db: &mut Db, project: &Project, id: GateId) -> Result<Gate> {
+    store::lock(db, Lock::Plan(project.id)).await?;
     let gate = store::gates::get(db, project.id, id).await?;
     let gate = gate.ok_or_else(|| Error::not_found(format!("There is no gate {id}.")))?;
     ensure!(
@@ -144,11 +145,11 @@ async fn undecided(db: &mut Db, project: &Project, id: i64) -> Result<Gate> {
 }
 
 /// Marks the cases that fail a gate as broken on purpose, there and at later heads of its topic.
-pub async fn accept(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+pub async fn accept(app: &App, project: &Project, actor: &str, id: GateId) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
     let mut gate = undecided(&mut transaction, project, id).await?;
     ensure!(
-        gate.judgement.state == GateState::Fail,
+        gate.verdict.state == GateState::Fail,
         Error::Invalid("only a gate that fails has anything to accept".into())
     );
     for (suite, cases) in gate.broke {
@@ -166,16 +167,22 @@ pub struct OverrideRequest {
 }
 
 /// Lets a gate's commit pass against its base, whatever its runs show. The first override stands.
-pub async fn overrule(app: &App, project: &Project, actor: &str, id: i64, request: &OverrideRequest) -> Result<()> {
+pub async fn override_verdict(
+    app: &App,
+    project: &Project,
+    actor: &str,
+    id: GateId,
+    request: &OverrideRequest,
+) -> Result<()> {
     let reason = text::printable(request.reason.trim());
     ensure!(
         (1..=REASON_BYTES).contains(&reason.len()),
         Error::Invalid(format!("an override needs a reason, of at most {REASON_BYTES} bytes"))
     );
     let mut transaction = app.pool.begin().await?;
-    let judgement = undecided(&mut transaction, project, id).await?.judgement;
-    if judgement.overridden.is_none() {
-        ensure!(judgement.state != GateState::Pass, Error::Invalid("the gate passes already".into()));
+    let verdict = undecided(&mut transaction, project, id).await?.verdict;
+    if verdict.overridden.is_none() {
+        ensure!(verdict.state != GateState::Pass, Error::Invalid("the gate passes already".into()));
         store::gates::set_override(&mut transaction, id, &Override { by: actor.into(), reason }).await?;
     }
     project.commit(transaction).await

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::{InquiryId, SetupId};
 use opwatch_model::base::text::some_of;
 use opwatch_model::config::Sandbox;
 use opwatch_model::findings::inquiry::{Question, typed_bytes, typed_text};
@@ -93,7 +94,7 @@ async fn check_rate(db: &mut Db, project: &Project, actor: &str) -> Result<()> {
 }
 
 /// Has an instruction tried on the cached builds. Returns the inquiry's id.
-pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryRequest) -> Result<i64> {
+pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryRequest) -> Result<InquiryId> {
     let (kind, input) = match (request.asm.trim(), request.bytes.trim()) {
         (asm, "") if !asm.is_empty() => (Kind::Encode, typed_text(asm).map_err(Error::Invalid)?),
         ("", bytes) if !bytes.is_empty() => (Kind::Decode, typed_bytes(bytes).map_err(Error::Invalid)?),
@@ -108,7 +109,8 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     let mut reader = Reader::open(app, project).await?;
     let (suite, variant) = choose(&mut reader, request, kind).await?;
     let head = reader.head(&request.at).await?.context("a tested project has a commit")?;
-    let setups: Vec<i32> = reader.setups.iter().filter(|setup| setup.suite == suite).map(|setup| setup.id).collect();
+    let setups: Vec<SetupId> =
+        reader.setups.iter().filter(|setup| setup.suite == suite).map(|setup| setup.id).collect();
     let tested: BTreeSet<Commit> = store::inquiries::tested(&mut reader.db, &setups).await?.into_iter().collect();
     let line: Vec<Commit> =
         project.graph(&mut reader.db).await?.first_parents(head).filter(|at| tested.contains(at)).collect();
@@ -118,7 +120,7 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     let new = Inquiry::new(&suite, kind, vec![Question { variant, input, answer: None }]);
     let new = Inquiry { actor: Some(actor.to_owned()), surveyed: spread(&line), ..new };
     let mut transaction = app.pool.begin().await?;
-    store::lock(&mut transaction, Lock::Plan, project.id).await?;
+    store::lock(&mut transaction, Lock::Plan(project.id)).await?;
     check_rate(&mut transaction, project, actor).await?;
     let id = store::inquiries::insert(&mut transaction, project.id, &new).await?;
     project.commit(transaction).await?;
@@ -127,7 +129,13 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
 
 /// Has the change between two of an inquiry's answers bisected. Returns the inquiry that follows it,
 /// which is a copy where this one has already followed another.
-pub async fn bisect(app: &App, project: &Project, actor: &str, id: i64, request: &InquiryRange) -> Result<i64> {
+pub async fn bisect(
+    app: &App,
+    project: &Project,
+    actor: &str,
+    id: InquiryId,
+    request: &InquiryRange,
+) -> Result<InquiryId> {
     let mut reader = Reader::open(app, project).await?;
     let replies = inquiry::view(&mut reader, id).await?.builds;
     let mut ends = [None, None];
@@ -157,7 +165,7 @@ pub async fn bisect(app: &App, project: &Project, actor: &str, id: i64, request:
 
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
-    store::lock(db, Lock::Plan, project.id).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
     let mut own = inquiry::find(db, project, id).await?;
     if own.range == range && !own.closed {
         return Ok(id);
@@ -180,10 +188,10 @@ pub async fn bisect(app: &App, project: &Project, actor: &str, id: i64, request:
 }
 
 /// Stops all work on an inquiry. An open regression that has no other case is withdrawn.
-pub async fn close(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+pub async fn close(app: &App, project: &Project, actor: &str, id: InquiryId) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
-    store::lock(db, Lock::Plan, project.id).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
     let own = inquiry::find(db, project, id).await?;
     for regression in store::inquiries::regressions(db, id).await?.into_iter().filter(|_| !own.closed) {
         store::triage::log(db, regression, actor, "closed", &format!("inquiry {id}")).await?;

@@ -2,7 +2,8 @@
 
 use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
-use opwatch_model::plan::Task;
+use opwatch_model::base::ids::JobId;
+use opwatch_model::plan::{Purpose, Task};
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -10,7 +11,7 @@ use crate::error::{Error, Result, bail, ensure};
 use crate::ingest::runs;
 use crate::store;
 use crate::store::Db;
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 
 pub async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) -> Result<()> {
     let setups = store::setups::current(db, project.id).await?;
@@ -44,7 +45,7 @@ pub async fn rerun(app: &App, project: &Project, commit: Commit) -> Result<()> {
 }
 
 /// Ends a job as a run that did not happen. Bisection then steps around its commit.
-pub async fn cancel(app: &App, project: &Project, actor: &str, job: i64) -> Result<()> {
+pub async fn cancel(app: &App, project: &Project, actor: &str, job: JobId) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
     let Some(job) = store::jobs::finish(&mut transaction, project.id, job).await? else {
         bail!(Error::not_found("That job has already ended."))
@@ -54,9 +55,9 @@ pub async fn cancel(app: &App, project: &Project, actor: &str, job: i64) -> Resu
 }
 
 /// Lets a job that is waiting after a fault run now.
-pub async fn retry(app: &App, project: &Project, job: i64) -> Result<()> {
+pub async fn retry(app: &App, project: &Project, job: JobId) -> Result<()> {
     ensure!(
-        store::jobs::hurry(&mut *app.db().await?, project.id, Some(job)).await?,
+        store::jobs::clear_delay(&mut *app.db().await?, project.id, Some(job)).await?,
         Error::not_found("That job is no longer waiting.")
     );
     app.work.notify_waiters();

@@ -19,7 +19,7 @@ pub async fn bisect(app: &App, project: &Project, actor: &str, request: &RangeRe
     );
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
-    store::lock(db, Lock::Plan, project.id).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
     store::projects::add_range(db, project.id, &range, actor).await?;
     let ends = [
         store::commits::summary(db, project.id, range.good).await?.sha,

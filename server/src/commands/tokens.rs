@@ -1,5 +1,7 @@
 //! Making, listing and revoking access tokens.
 
+use opwatch_model::base::ids::TokenId;
+
 use crate::db::database::Database;
 use crate::error::{Error, Result, ensure};
 use crate::store::tokens;
@@ -7,7 +9,7 @@ pub use crate::store::tokens::{Grant, Token};
 use crate::store::triage::BISECTOR;
 
 /// Returns the token's id and its secret, which can't be had again.
-pub async fn create(database: &Database, grant: &Grant) -> Result<(i32, String)> {
+pub async fn create(database: &Database, grant: &Grant) -> Result<(TokenId, String)> {
     ensure!(
         grant.name != BISECTOR,
         Error::Invalid(format!("the name {BISECTOR:?} is kept for what opwatch does itself"))
@@ -19,7 +21,7 @@ pub async fn list(database: &Database) -> Result<Vec<Token>> {
     tokens::list(&mut *database.pool.acquire().await?).await
 }
 
-pub async fn revoke(database: &Database, id: i32) -> Result<()> {
+pub async fn revoke(database: &Database, id: TokenId) -> Result<()> {
     let found = tokens::revoke(&mut *database.pool.acquire().await?, id).await?;
     ensure!(found, Error::not_found(format!("there is no token {id}; `opwatch token list` shows them")));
     Ok(())

@@ -1,7 +1,7 @@
 //! Triage: what people say of a regression.
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
+use opwatch_model::base::ids::{EventId, RegressionId};
 use opwatch_model::base::text::printable;
 use opwatch_model::findings::regression::Triage;
 use serde::Deserialize;
@@ -40,7 +40,7 @@ pub struct Shown {
     pub triage: Triage,
     pub bug: String,
     /// The id of its newest event.
-    pub event: i64,
+    pub event: EventId,
 }
 
 impl TriageRequest {
@@ -66,11 +66,17 @@ impl TriageRequest {
 }
 
 /// Returns the regression that was changed: the one asked for, or the one that it became part of.
-pub async fn triage(app: &App, project: &Project, actor: &str, mut id: i64, mut request: TriageRequest) -> Result<i64> {
+pub async fn triage(
+    app: &App,
+    project: &Project,
+    actor: &str,
+    mut id: RegressionId,
+    mut request: TriageRequest,
+) -> Result<RegressionId> {
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
     // Under the plan's lock, a split copies either all of this or none of it.
-    store::lock(db, Lock::Plan, project.id).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
     let regression = loop {
         let found = store::regressions::list(db, project.id, Some(id))
             .await?

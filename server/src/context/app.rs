@@ -12,14 +12,14 @@ use tokio::task::JoinSet;
 use super::catalog::Catalogs;
 use super::metrics::Metrics;
 use super::project::Project;
-use super::supervisor::Duty;
+use super::supervisor::TaskName;
 use crate::error::Result;
 use crate::store;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
 
 /// Tokens that last only as long as this process, by hash.
-type Passes = Mutex<Vec<(Vec<u8>, Grant)>>;
+type ProcessTokens = Mutex<Vec<(Vec<u8>, Grant)>>;
 
 /// The server under one config. A reload makes a new one.
 pub struct App {
@@ -32,20 +32,20 @@ pub struct App {
     pub(crate) catalogs: Catalogs,
     /// Wakes the workers that are waiting for a job.
     pub(crate) work: Notify,
-    pub(crate) gangways: Gangways,
+    pub(crate) permits: WorkerPermits,
     /// The server is about to stop, and leases no more jobs.
-    pub(crate) dismissing: AtomicBool,
-    pub(crate) passes: Arc<Passes>,
+    pub(crate) stopping: AtomicBool,
+    pub(crate) process_tokens: Arc<ProcessTokens>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 /// Workers take turns, so that however many there are, they leave connections and memory for the rest.
-pub(crate) struct Gangways {
+pub(crate) struct WorkerPermits {
     pub leases: Semaphore,
     pub uploads: Semaphore,
 }
 
-impl Default for Gangways {
+impl Default for WorkerPermits {
     fn default() -> Self {
         Self { leases: Semaphore::new(3), uploads: Semaphore::new(4) }
     }
@@ -70,30 +70,30 @@ impl App {
         self: &Arc<Self>,
         tasks: &mut JoinSet<()>,
         project: &Arc<Project>,
-        duty: Duty,
+        name: TaskName,
         start: impl Fn(Arc<Self>, Arc<Project>) -> F + Send + 'static,
     ) {
         let (app, project) = (self.clone(), project.clone());
-        self.metrics.supervisor.spawn(tasks, duty, move || start(app.clone(), project.clone()));
+        self.metrics.supervisor.spawn(tasks, name, move || start(app.clone(), project.clone()));
     }
 
     /// Fails while a background task has died or stalled, and has yet to get going again.
     pub fn check_tasks(&self) -> Result<()> {
-        let failing = self.metrics.supervisor.failing_duties();
+        let failing = self.metrics.supervisor.failing_tasks();
         crate::error::ensure!(failing.is_empty(), "A background task died or stalled: {}.", failing.join(", "));
         Ok(())
     }
 
     /// Stops leasing jobs, and answers the workers that are waiting for one.
-    pub fn dismiss_workers(&self) {
-        self.dismissing.store(true, Ordering::Relaxed);
+    pub fn stop_leasing(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
         self.work.notify_waiters();
     }
 
     /// Makes a token that is never stored, and ends with this process.
-    pub fn issue_pass(&self, grant: Grant) -> Result<String> {
+    pub fn issue_process_token(&self, grant: Grant) -> Result<String> {
         let secret = store::tokens::secret()?;
-        crate::sync::locked(&self.passes).push((store::tokens::hash(&secret), grant));
+        crate::sync::locked(&self.process_tokens).push((store::tokens::hash(&secret), grant));
         Ok(secret)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::{CaseId, Kind};
 use tokio::sync::Mutex;
 
@@ -67,11 +68,11 @@ impl Catalog {
 }
 
 #[derive(Default)]
-pub struct Catalogs(Mutex<HashMap<i32, Arc<Catalog>>>);
+pub struct Catalogs(Mutex<HashMap<SuiteId, Arc<Catalog>>>);
 
 impl Catalogs {
     /// The suite's catalog, with every case stored so far.
-    pub async fn get(&self, db: &mut Db, suite: i32) -> Result<Arc<Catalog>> {
+    pub async fn get(&self, db: &mut Db, suite: SuiteId) -> Result<Arc<Catalog>> {
         let mut catalogs = self.0.lock().await;
         let catalog = catalogs.entry(suite).or_default();
         for series in store::cases::series_from(db, suite, catalog.series_of_case.len() as CaseId).await? {

@@ -4,21 +4,22 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use opwatch_git::Repo;
+use opwatch_model::base::ids::ProjectId;
 use opwatch_model::{Graph, config};
 use tokio::sync::Notify;
 
 use crate::error::Result;
-use crate::integrations::clients::Outside;
+use crate::integrations::clients::Integrations;
 use crate::store;
 use crate::store::Db;
 
 pub struct Project {
-    pub id: i32,
+    pub id: ProjectId,
     /// Its place in the config file.
     pub index: usize,
     pub config: config::Project,
     pub mirror_dir: PathBuf,
-    pub(crate) outside: Outside,
+    pub(crate) integrations: Integrations,
     /// Asks for a fetch.
     pub(crate) fetch: Notify,
     /// Asks for a new plan.
@@ -33,9 +34,15 @@ pub struct Project {
 }
 
 impl Project {
-    pub(crate) fn new(id: i32, index: usize, config: config::Project, mirror_dir: PathBuf, outside: Outside) -> Self {
+    pub(crate) fn new(
+        id: ProjectId,
+        index: usize,
+        config: config::Project,
+        mirror_dir: PathBuf,
+        integrations: Integrations,
+    ) -> Self {
         let (fetch, replan, requested, fetching, only_range, graph) = Default::default();
-        Self { id, index, config, mirror_dir, outside, fetch, replan, requested, fetching, only_range, graph }
+        Self { id, index, config, mirror_dir, integrations, fetch, replan, requested, fetching, only_range, graph }
     }
 
     pub fn name(&self) -> &str {

@@ -1,11 +1,11 @@
-//! Storing what an errand brought back.
+//! Storing what an analysis job brought back.
 
 use anyhow::Context;
 use opwatch_corpus::SuiteExt;
 use opwatch_model::findings::inquiry::Question;
-use opwatch_model::plan::Errand;
+use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Ending, Entry, Report};
-use opwatch_model::{Commit, Difference, Kind, Verdict};
+use opwatch_model::{CaseResult, Commit, Difference, Kind};
 
 use crate::context::app::App;
 use crate::error::Result;
@@ -19,7 +19,7 @@ const MOST_FINDINGS: usize = 500;
 /// A finding as a question, with the good build's answer. Bytes that begin to decode are new
 /// support, and no regression. What the newer build calls equivalent is asked too, so that the good
 /// build has its say.
-fn question(Verdict { case, outcome, .. }: Verdict, counted: &[Difference]) -> Option<Question> {
+fn question(CaseResult { case, outcome, .. }: CaseResult, counted: &[Difference]) -> Option<Question> {
     let matters = |difference: &Difference| counted.contains(difference) || difference.equivalent();
     outcome.difference.filter(|difference| *difference != Difference::Accepted && matters(difference))?;
     let answer = if case.kind == Kind::Reject { String::new() } else { outcome.expected };
@@ -31,18 +31,18 @@ pub async fn take(
     app: &App,
     db: &mut Db,
     job: &Leased,
-    errand: &Errand,
+    analysis: &Analysis,
     report: &mut Report,
     mut read: impl FnMut() -> Result<Vec<Entry>>,
 ) -> Result<()> {
-    // That an errand had a clean build says nothing of the build that gave the commit's outcomes.
+    // That an analysis job had a clean build says nothing of the build that gave the commit's outcomes.
     report.clean = false;
     let project = app.projects.iter().find(|project| project.id == job.project_id).context("the project is missing")?;
     let setups = store::setups::all(db, project.id).await?;
     let suite = &setups.iter().find(|setup| setup.id == job.setup_id).context("the setup is missing")?.spec.suite;
-    let source = match errand {
-        Errand::Inventory { command, .. } => command.clone(),
-        Errand::Explore { .. } => crate::queries::coverage::explored(&suite.name),
+    let source = match analysis {
+        Analysis::Inventory { command, .. } => command.clone(),
+        Analysis::Explore { .. } => crate::queries::coverage::explored(&suite.name),
     };
     if report.ending != Ending::Done {
         return store::coverage::save_fault(db, project.id, &source, &report.reason).await;
@@ -56,7 +56,7 @@ pub async fn take(
                     store::coverage::save_inventory(db, project.id, &source, &inventory).await?
                 }
                 Entry::Fields(fields) => learned.push(fields),
-                Entry::Verdict(finding) if questions.len() < MOST_FINDINGS => {
+                Entry::CaseResult(finding) if questions.len() < MOST_FINDINGS => {
                     questions.extend(question(finding, &counted))
                 }
                 _ => {}
@@ -64,7 +64,7 @@ pub async fn take(
         }
         store::fields::save(db, project.id, &learned).await?;
     }
-    if let Errand::Explore { good, .. } = errand
+    if let Analysis::Explore { good, .. } = analysis
         && !questions.is_empty()
     {
         let good = store::commits::find(db, project.id, good).await?.context("the good commit is missing")?;

@@ -4,16 +4,17 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::Context;
+use opwatch_model::base::ids::{RunId, SuiteId};
 use opwatch_model::plan::Task;
 use opwatch_model::protocol::{Ending, Entry, Report};
-use opwatch_model::results::history::Trial;
+use opwatch_model::results::history::RerunResult;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseId, CaseKey, CaseSet, Cell, Commit, Verdict};
+use opwatch_model::{CaseId, CaseKey, CaseResult, CaseSet, Cell, Commit};
 
 use crate::context::app::App;
 use crate::error::{Result, UploadError};
 use crate::store::jobs::Leased;
-use crate::store::runs::Yield;
+use crate::store::runs::RunOutput;
 use crate::store::{self, Db, Lock, states};
 
 /// The largest upload as sent, and once unpacked.
@@ -69,35 +70,36 @@ impl<R: BufRead> Lines<R> {
 }
 
 /// Stores the run of a job that the transaction holds, and returns its id.
-pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl Read) -> Result<i64> {
+pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: impl Read) -> Result<RunId> {
     let mut lines = Lines { reader: BufReader::new(zstd::Decoder::new(body)?), number: 0, bytes: 0 };
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
-    let mut brought = Yield::default();
+    let mut output = RunOutput::default();
     match &job.task.0 {
-        Task::Errand { errand } => {
-            super::analyses::take(app, db, job, errand, &mut report, || Ok(lines.chunk(CHUNK)?)).await?
+        Task::Analysis { analysis } => {
+            super::analyses::take(app, db, job, analysis, &mut report, || Ok(lines.chunk(CHUNK)?)).await?
         }
         Task::Explain { cells } => {
             let mut answers = Vec::new();
-            while let Some(Entry::Verdict(verdict)) = lines.next()?.filter(|_| answers.len() < cells.len()) {
-                answers.push(verdict.outcome);
+            while let Some(Entry::CaseResult(case_result)) = lines.next()?.filter(|_| answers.len() < cells.len()) {
+                answers.push(case_result.outcome);
             }
-            brought.opinions = Some(super::explanations::store(db, suite, cells, answers).await?);
+            output.explanations = Some(super::explanations::store(db, suite, cells, answers).await?);
         }
         _ if report.ending != Ending::Done => {}
         Task::Repeat { cases, times, before, .. } => {
-            let trial = |commit, older| Trial { commit, times: *times, job: job.id, older, ..Trial::default() };
+            let rerun_result =
+                |commit, older| RerunResult { commit, times: *times, job: job.id, older, ..RerunResult::default() };
             let mut older = None;
             if let Some(before) = before {
                 let run = report.older.ok_or(UploadError::Malformed(1, "it lacks the older commit's run".into()))?;
                 older = Some((
                     before,
                     run,
-                    read_trial(db, suite, &mut lines, run.entries, trial(before.commit, true)).await?,
+                    read_rerun_result(db, suite, &mut lines, run.entries, rerun_result(before.commit, true)).await?,
                 ));
             }
             let (mut newer, answers) =
-                read_trial(db, suite, &mut lines, usize::MAX, trial(job.seq as Commit, false)).await?;
+                read_rerun_result(db, suite, &mut lines, usize::MAX, rerun_result(job.seq as Commit, false)).await?;
             let mut found = cases.is_subset(&newer.cases);
             if let Some((before, run, (older, earlier_answers))) = older {
                 newer.alike = answers.intersection(&earlier_answers).map(|(case, _)| *case).collect();
@@ -106,16 +108,17 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl
                 let job = Leased { seq: before.commit as i32, task: task.into(), lease: None, ..job.clone() };
                 let report =
                     Report { clean: run.clean, built: run.built, ..Report::not_run(Ending::Done, String::new()) };
-                store::runs::insert(db, &job, &report, Yield { trial: Some(older), ..Yield::default() }).await?;
+                store::runs::insert(db, &job, &report, RunOutput { rerun_result: Some(older), ..RunOutput::default() })
+                    .await?;
             }
             if !found {
                 (report.ending, report.reason) =
                     (Ending::SuiteFailed, "some of the cases to repeat were not found".into());
             }
-            brought.trial = Some(newer);
+            output.rerun_result = Some(newer);
         }
         task => {
-            store::lock(db, Lock::Suite, suite).await?;
+            store::lock(db, Lock::Suite(suite)).await?;
             let mut cells = match report.base {
                 Some(run) => {
                     let base = store::runs::state(db, job.setup_id, run).await?.ok_or(UploadError::UnknownBase)?;
@@ -123,76 +126,77 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: i32, body: impl
                 }
                 None => Vec::new(),
             };
-            read_cells(db, suite, job.seq as Commit, &mut lines, &mut cells).await?;
+            store_cells(db, suite, job.seq as Commit, &mut lines, &mut cells).await?;
             if job.shard() == Shard::WHOLE && cells.iter().all(|cell| *cell == Cell::ABSENT) {
                 (report.ending, report.reason) = (Ending::SuiteFailed, "the suite has no cases".into());
             } else {
                 // The run that the worker named may be far off in history. The nearest commits' are not.
                 let chosen = matches!(task, Task::Borrow { .. });
                 let bases = if chosen { Vec::new() } else { store::runs::states_near(db, job).await? };
-                brought.state = Some(app.states.save(db, suite, &bases, cells).await?);
+                output.state = Some(app.states.save(db, suite, &bases, cells).await?);
             }
         }
     }
-    store::runs::insert(db, job, &report, brought).await
+    store::runs::insert(db, job, &report, output).await
 }
 
 /// Stores the run of a job that was called off.
 pub async fn abandon(db: &mut Db, job: &Leased, reason: String) -> Result<()> {
-    let mut brought = Yield::default();
+    let mut output = RunOutput::default();
     if let Task::Explain { cells } = &job.task.0 {
         let setups = store::setups::all(db, job.project_id).await?;
         let setup = setups.iter().find(|setup| setup.id == job.setup_id).context("the job's setup is missing")?;
-        brought.opinions = Some(super::explanations::store(db, setup.suite_id, cells, Vec::new()).await?);
+        output.explanations = Some(super::explanations::store(db, setup.suite_id, cells, Vec::new()).await?);
     }
-    store::runs::insert(db, job, &Report::not_run(Ending::Cancelled, reason), brought).await.map(drop)
+    store::runs::insert(db, job, &Report::not_run(Ending::Cancelled, reason), output).await.map(drop)
 }
 
-async fn read_cells(
+async fn store_cells(
     db: &mut Db,
-    suite: i32,
+    suite: SuiteId,
     commit: Commit,
     lines: &mut Lines<impl BufRead>,
     cells: &mut Vec<Cell>,
 ) -> Result<()> {
     loop {
-        let (mut verdicts, mut removed): (Vec<Verdict>, Vec<CaseKey>) = Default::default();
+        let (mut case_results, mut removed): (Vec<CaseResult>, Vec<CaseKey>) = Default::default();
         for entry in lines.chunk(CHUNK)? {
             match entry {
-                Entry::Verdict(verdict) => verdicts.push(verdict),
+                Entry::CaseResult(case_result) => case_results.push(case_result),
                 Entry::Removed(key) => removed.push(key),
                 _ => {
                     return Err(UploadError::Malformed(lines.number, "no outcome, in a run of them".into()).into());
                 }
             }
         }
-        if verdicts.is_empty() && removed.is_empty() {
+        if case_results.is_empty() && removed.is_empty() {
             return Ok(());
         }
         for case in store::cases::ids(db, suite, &removed).await?.into_values() {
             states::set(cells, case, Cell::ABSENT);
         }
-        let ids = store::cases::intern(db, suite, commit, &verdicts).await?;
-        let outcomes = ids.iter().copied().zip(verdicts.into_iter().map(|verdict| verdict.outcome)).collect();
+        let ids = store::cases::intern(db, suite, commit, &case_results).await?;
+        let outcomes =
+            ids.iter().copied().zip(case_results.into_iter().map(|case_result| case_result.outcome)).collect();
         for (case, cell) in ids.into_iter().zip(store::outcomes::intern(db, suite, outcomes).await?) {
             states::set(cells, case, cell);
         }
     }
 }
 
-/// Reads up to `entries` tallies into a trial. Returns it, and a digest of each case's answer.
-async fn read_trial(
+/// Reads up to `entries` tallies into a rerun result. Returns it, and a digest of each case's answer.
+async fn read_rerun_result(
     db: &mut Db,
-    suite: i32,
+    suite: SuiteId,
     lines: &mut Lines<impl BufRead>,
     mut entries: usize,
-    mut trial: Trial,
-) -> Result<(Trial, HashSet<(CaseId, u64)>)> {
+    mut rerun_result: RerunResult,
+) -> Result<(RerunResult, HashSet<(CaseId, u64)>)> {
     let mut answers = HashSet::new();
     loop {
         let chunk = lines.chunk(entries)?;
         if chunk.is_empty() {
-            return Ok((trial, answers));
+            return Ok((rerun_result, answers));
         }
         entries -= chunk.len();
         let key = |entry: &Entry| if let Entry::Tally { key, .. } = entry { Some(*key) } else { None };
@@ -201,11 +205,11 @@ async fn read_trial(
             let Entry::Tally { key, failures, unsteady, answer, hung } = entry else { continue };
             let Some(&case) = ids.get(&key) else { continue };
             let add_if = |set: &mut CaseSet, wanted: bool| set.extend(wanted.then_some(case));
-            add_if(&mut trial.cases, true);
-            add_if(&mut trial.unsteady, unsteady);
-            add_if(&mut trial.hung, hung);
-            add_if(&mut trial.failed, failures >= trial.times);
-            trial.mixed.extend((1..trial.times).contains(&failures).then_some((case, failures)));
+            add_if(&mut rerun_result.cases, true);
+            add_if(&mut rerun_result.unsteady, unsteady);
+            add_if(&mut rerun_result.hung, hung);
+            add_if(&mut rerun_result.failed, failures >= rerun_result.times);
+            rerun_result.mixed.extend((1..rerun_result.times).contains(&failures).then_some((case, failures)));
             answers.insert((case, answer));
         }
     }

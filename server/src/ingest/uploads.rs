@@ -5,6 +5,7 @@ use std::io::Write;
 use opwatch_corpus::SuiteExt;
 use opwatch_corpus::formats::report;
 use opwatch_model::Commit;
+use opwatch_model::base::ids::{RunId, UploadId};
 use opwatch_model::base::text;
 use opwatch_model::base::text::{count, some_of};
 use opwatch_model::protocol::{Ending, Entry, LOG_BYTES, Report};
@@ -34,7 +35,7 @@ pub enum UploadState {
 pub struct Uploaded {
     pub state: UploadState,
     /// The run that it became, by which it can be withdrawn.
-    pub run: Option<i64>,
+    pub run: Option<RunId>,
     pub cases: usize,
     /// Why the file may lack tests. Such a file counts as a run that did not happen.
     pub incomplete: Option<String>,
@@ -44,9 +45,9 @@ pub struct Uploaded {
 fn translate(file: &[u8]) -> Result<(Vec<u8>, Uploaded)> {
     let mut results = report::read(file, "the upload").map_err(|error| Error::Invalid(format!("{error:#}")))?;
     let (format, incomplete, notes) = (results.format, results.incomplete.take(), std::mem::take(&mut results.notes));
-    let verdicts = results.verdicts();
-    let failing = verdicts.iter().filter(|verdict| verdict.outcome.status.failing());
-    let lines = [format!("{} from a file of {format}", count(verdicts.len(), "case"))].into_iter().chain(notes);
+    let case_results = results.case_results();
+    let failing = case_results.iter().filter(|case_result| case_result.outcome.status.failing());
+    let lines = [format!("{} from a file of {format}", count(case_results.len(), "case"))].into_iter().chain(notes);
     let lines = lines.chain(failing.take(5000).map(|one| format!("{}: {}", one.case.input, one.outcome.observed)));
     let tool_log = text::clip(&lines.collect::<Vec<_>>().join("\n"), LOG_BYTES);
     // What it lacks would look removed, and a break in it would go unseen.
@@ -54,11 +55,11 @@ fn translate(file: &[u8]) -> Result<(Vec<u8>, Uploaded)> {
         Some(cause) => Report::not_run(Ending::SuiteFailed, format!("the results are incomplete: {cause}")),
         None => Report::not_run(Ending::Done, String::new()),
     };
-    let uploaded = Uploaded { state: UploadState::Waiting, run: None, cases: verdicts.len(), incomplete };
+    let uploaded = Uploaded { state: UploadState::Waiting, run: None, cases: case_results.len(), incomplete };
     let mut body = std::io::BufWriter::new(zstd::Encoder::new(Vec::new(), 3)?);
     writeln!(body, "{}", serde_json::to_string(&Report { clean: true, tool_log, ..report })?)?;
-    for verdict in verdicts {
-        writeln!(body, "{}", serde_json::to_string(&Entry::Verdict(verdict))?)?;
+    for case_result in case_results {
+        writeln!(body, "{}", serde_json::to_string(&Entry::CaseResult(case_result))?)?;
     }
     Ok((body.into_inner().map_err(std::io::IntoInnerError::into_error)?.finish()?, uploaded))
 }
@@ -114,17 +115,17 @@ pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result
 }
 
 /// Takes an upload back, so that it counts for nothing.
-pub async fn withdraw(app: &App, project: &Project, actor: &str, id: i64) -> Result<()> {
+pub async fn withdraw(app: &App, project: &Project, actor: &str, id: RunId) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
-    store::lock(db, store::Lock::Plan, project.id).await?;
+    store::lock(db, store::Lock::Plan(project.id)).await?;
     let run =
         store::runs::list(db, project.id, store::runs::Filter { id: Some(id), ..Default::default() }, 1).await?.pop();
     let run = run.ok_or_else(|| Error::not_found(format!("There is no run {id}.")))?;
     let setups = store::setups::all(db, project.id).await?;
     let uploaded = setups.iter().any(|setup| setup.id == run.setup_id && setup.spec.suite.is_imported());
     ensure!(uploaded, Error::Invalid(format!("run {id} is no upload; a worker's run can be done again instead")));
-    if run.ending != Ending::Withdrawn.name() {
+    if run.ending != Ending::Withdrawn {
         let commit = store::runs::withdraw(db, id, &format!("its upload was withdrawn by {actor}")).await?;
         store::gates::review_at(db, project.id, commit).await?;
     }
@@ -132,7 +133,7 @@ pub async fn withdraw(app: &App, project: &Project, actor: &str, id: i64) -> Res
 }
 
 /// Returns the run, if there was an upload to make one of.
-async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<i64>) -> Result<Option<i64>> {
+async fn make_run(app: &App, db: &mut Db, project: &Project, id: Option<UploadId>) -> Result<Option<RunId>> {
     let Some(ready) = store::uploads::take(db, project.id, id).await? else { return Ok(None) };
     let run = runs::ingest(app, db, &ready.job, ready.suite, &ready.body[..]).await?;
     store::gates::review_at(db, project.id, ready.job.seq as Commit).await?;

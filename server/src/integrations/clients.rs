@@ -11,7 +11,7 @@ use super::forge::api;
 use super::{access, mail, slack};
 
 /// A project's ways to and from the outside, with their secrets.
-pub struct Outside {
+pub struct Integrations {
     pub remote: Remote,
     pub webhook_secret: Option<SecretString>,
     pub api: Option<api::Api>,
@@ -19,21 +19,21 @@ pub struct Outside {
     pub mail: Option<mail::Mail>,
 }
 
-impl Outside {
+impl Integrations {
     /// Reads the secrets that the config names. A project that is not watched is only fetched.
     pub fn new(source: &Source, index: usize, project: &config::Project, watch: bool) -> Result<Self, ConfigError> {
         let at = |key| move |error: anyhow::Error| source.error(index, None, key, format!("{error:#}"));
         let remote = access::remote(project).map_err(at("credentials"))?;
         let (webhook_secret, api, slack, mail) = Default::default();
-        let mut outside = Self { remote, webhook_secret, api, slack, mail };
+        let mut clients = Self { remote, webhook_secret, api, slack, mail };
         if watch {
             let secret = |webhook: &config::Webhook| access::secret(&webhook.secret_env, "the webhook's secret");
-            outside.webhook_secret = project.webhook.as_ref().map(secret).transpose().map_err(at("webhook"))?;
-            outside.api = api::Api::new(project).map_err(at("forge"))?;
-            outside.slack = slack::Slack::new(&project.announce).map_err(at("announce"))?;
-            outside.mail = mail::Mail::new(&project.announce).map_err(at("announce"))?;
+            clients.webhook_secret = project.webhook.as_ref().map(secret).transpose().map_err(at("webhook"))?;
+            clients.api = api::Api::new(project).map_err(at("forge"))?;
+            clients.slack = slack::Slack::new(&project.announce).map_err(at("announce"))?;
+            clients.mail = mail::Mail::new(&project.announce).map_err(at("announce"))?;
         }
-        Ok(outside)
+        Ok(clients)
     }
 
     /// Whether anything is sent this way.

@@ -18,7 +18,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum SendFailure {
     /// A rate limit, which may say for how long.
     Limited(Option<Duration>),
     /// Nothing would get through: the other end is down, or doesn't know our token.
@@ -30,8 +30,8 @@ pub enum Cause {
 }
 
 #[derive(Debug)]
-pub struct Fault {
-    pub cause: Cause,
+pub struct SendError {
+    pub cause: SendFailure,
     pub status: Option<StatusCode>,
     pub text: String,
 }
@@ -45,7 +45,7 @@ pub enum Next {
     GiveUp,
 }
 
-impl Cause {
+impl SendFailure {
     /// `attempts` counts the one that has just failed.
     pub fn next(self, attempts: u32) -> Next {
         let doubled = |first, most| {
@@ -82,15 +82,15 @@ impl Cause {
     }
 }
 
-impl Fault {
-    pub fn new(cause: Cause, text: impl Into<String>) -> Self {
+impl SendError {
+    pub fn new(cause: SendFailure, text: impl Into<String>) -> Self {
         Self { cause, status: None, text: text.into() }
     }
 }
 
-impl From<anyhow::Error> for Fault {
+impl From<anyhow::Error> for SendError {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(Cause::Unclear, format!("{error:#}"))
+        Self::new(SendFailure::Unclear, format!("{error:#}"))
     }
 }
 
@@ -105,8 +105,10 @@ pub fn client(headers: HeaderMap) -> reqwest::Result<reqwest::Client> {
 }
 
 /// Sends a request, and returns the body of a 2xx reply. No fault holds the URL or `secret`.
-pub async fn exchange(request: RequestBuilder, secret: &str) -> Result<String, Fault> {
-    let down = |error: reqwest::Error| Fault::new(Cause::Down, format!("{:#}", anyhow::anyhow!(error.without_url())));
+pub async fn exchange(request: RequestBuilder, secret: &str) -> Result<String, SendError> {
+    let down = |error: reqwest::Error| {
+        SendError::new(SendFailure::Down, format!("{:#}", anyhow::anyhow!(error.without_url())))
+    };
     let (mut reply, mut body) = (request.send().await.map_err(down)?, Vec::new());
     while let Some(chunk) = reply.chunk().await.map_err(down)?.filter(|_| body.len() < REPLY_BYTES) {
         body.extend(chunk);
@@ -116,7 +118,11 @@ pub async fn exchange(request: RequestBuilder, secret: &str) -> Result<String, F
         return Ok(body.into_owned());
     }
     let text = format!("{status}: {}", printable(&clip(body.replace(secret, "…").trim(), 300)));
-    Err(Fault { cause: Cause::of_reply(status, reply.headers(), &body, Utc::now()), status: Some(status), text })
+    Err(SendError {
+        cause: SendFailure::of_reply(status, reply.headers(), &body, Utc::now()),
+        status: Some(status),
+        text,
+    })
 }
 
 #[cfg(test)]
@@ -140,14 +146,14 @@ mod tests {
         ] {
             let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
             let (status, now) = (StatusCode::from_u16(status).unwrap(), DateTime::from_timestamp(1000, 0).unwrap());
-            assert_eq!(Cause::of_reply(status, &headers, body, now).next(1), next, "{status} {headers:?}");
+            assert_eq!(SendFailure::of_reply(status, &headers, body, now).next(1), next, "{status} {headers:?}");
         }
     }
 
     #[test]
     fn an_outage_is_waited_out_and_any_other_fault_is_given_up_on() {
-        assert_eq!(Cause::Down.next(u32::MAX), Next::Pause(5 * MINUTE));
-        let waits = (1..).map_while(|attempts| match Cause::Unclear.next(attempts) {
+        assert_eq!(SendFailure::Down.next(u32::MAX), Next::Pause(5 * MINUTE));
+        let waits = (1..).map_while(|attempts| match SendFailure::Unclear.next(attempts) {
             Next::Retry(wait) => Some(wait),
             _ => None,
         });

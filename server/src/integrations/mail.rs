@@ -11,7 +11,7 @@ use secrecy::ExposeSecret;
 
 use super::access;
 use super::announcement::Announcement;
-use super::error::{Cause, Fault};
+use super::error::{SendError, SendFailure};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -25,14 +25,14 @@ fn mailbox(text: &str) -> Result<Mailbox> {
     text.parse().ok().with_context(|| format!("{text:?} is no mail address"))
 }
 
-fn fault(error: &lettre::transport::smtp::Error) -> Fault {
+fn send_error(error: &lettre::transport::smtp::Error) -> SendError {
     let cause = match error.status().map(u16::from) {
         // The server is not there, is closing, or doesn't take our password.
-        None | Some(421 | 454 | 530..=538) => Cause::Down,
-        Some(_) if error.is_permanent() => Cause::Refused,
-        Some(_) => Cause::Unclear,
+        None | Some(421 | 454 | 530..=538) => SendFailure::Down,
+        Some(_) if error.is_permanent() => SendFailure::Refused,
+        Some(_) => SendFailure::Unclear,
     };
-    Fault::new(cause, error.to_string())
+    SendError::new(cause, error.to_string())
 }
 
 impl Mail {
@@ -51,18 +51,20 @@ impl Mail {
     }
 
     /// The marker makes the message's id, by which mail programs know one that is sent twice.
-    pub async fn announce(&self, news: &Announcement, to: &str, marker: &str) -> Result<(), Fault> {
-        let refused = |error: anyhow::Error| Fault::new(Cause::Refused, error.to_string());
+    pub async fn announce(&self, announcement: &Announcement, to: &str, marker: &str) -> Result<(), SendError> {
+        let refused = |error: anyhow::Error| SendError::new(SendFailure::Refused, error.to_string());
         let message = Message::builder()
             .from(self.from.clone())
             .to(mailbox(to).map_err(refused)?)
-            .subject(format!("[{}] {}", news.project, news.headline().replace(char::is_control, " ")))
+            .subject(format!("[{}] {}", announcement.project, announcement.headline().replace(char::is_control, " ")))
             .message_id(Some(format!("<{marker}@{}>", self.from.email.domain())))
             .raw_header(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()))
             .header(ContentType::TEXT_PLAIN)
-            .body(news.markdown())
+            .body(announcement.markdown())
             .map_err(|error| refused(error.into()))?;
         let sent = tokio::time::timeout(TIMEOUT, self.transport.send(message)).await;
-        sent.map_err(|_| Fault::new(Cause::Down, "the mail server did not answer"))?.map(drop).map_err(|e| fault(&e))
+        sent.map_err(|_| SendError::new(SendFailure::Down, "the mail server did not answer"))?
+            .map(drop)
+            .map_err(|e| send_error(&e))
     }
 }

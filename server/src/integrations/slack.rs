@@ -7,7 +7,7 @@ use reqwest::{Client, Url};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::announcement::Announcement;
-use super::error::Fault;
+use super::error::SendError;
 use super::{access, error};
 
 pub struct Slack {
@@ -33,11 +33,12 @@ impl Slack {
         Ok(Some(Self { client: error::client(Default::default())?, url, path }))
     }
 
-    pub async fn announce(&self, news: &Announcement) -> Result<(), Fault> {
-        let Announcement { project, commit, damage, number, .. } = news;
-        let [title, subject, author] = [&news.title, &news.subject, &news.author].map(|text| quoted(text));
+    pub async fn announce(&self, announcement: &Announcement) -> Result<(), SendError> {
+        let Announcement { project, commit, damage, number, .. } = announcement;
+        let [title, subject, author] =
+            [&announcement.title, &announcement.subject, &announcement.author].map(|text| quoted(text));
         let mut text = format!("*{project}*: {commit} broke {title} ({damage})\n{subject} by {author}");
-        text.extend(news.url.iter().map(|url| format!("\n<{url}|Regression #{number}>")));
+        text.extend(announcement.url.iter().map(|url| format!("\n<{url}|Regression #{number}>")));
         let request = self.client.post(self.url.expose_secret()).json(&serde_json::json!({ "text": text }));
         error::exchange(request, self.path.expose_secret()).await.map(drop)
     }

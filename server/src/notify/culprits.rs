@@ -1,16 +1,16 @@
 //! Announcing a culprit, once.
 
-use anyhow::Context;
 use opwatch_model::Graph;
+use opwatch_model::base::ids::RegressionId;
 use opwatch_model::base::text::{clip, count, short};
-use opwatch_model::findings::message::{Channel, Light, Message, Place, Status};
+use opwatch_model::findings::message::{Channel, Message, Place, Status, StatusState};
 use opwatch_model::findings::regression::{State, Triage};
 
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::Result;
 use crate::integrations::announcement::Announcement;
-use crate::integrations::error::Fault;
+use crate::integrations::error::SendError;
 use crate::integrations::forge::api::{Api, KnownComment};
 use crate::queries::{Reader, regression_detail};
 use crate::repo::other_servers;
@@ -20,8 +20,15 @@ use crate::store::{self, Db};
 
 /// Queues a regression's announcements, if its culprit came to a branch while that was watched.
 /// What a backfill or a bisection finds in older history is news to nobody.
-pub async fn culprit_found(db: &mut Db, project: &Project, graph: &Graph, id: i64, found: &Found) -> Result<()> {
-    let channels: Vec<Channel> = Channel::ALL.into_iter().filter(|&channel| project.outside.sends(channel)).collect();
+pub async fn culprit_found(
+    db: &mut Db,
+    project: &Project,
+    graph: &Graph,
+    id: RegressionId,
+    found: &Found,
+) -> Result<()> {
+    let channels: Vec<Channel> =
+        Channel::ALL.iter().copied().filter(|&channel| project.integrations.sends(channel)).collect();
     let Some(culprit) = found.culprit().filter(|_| found.state == State::Open && !channels.is_empty()) else {
         return Ok(());
     };
@@ -88,18 +95,18 @@ pub async fn on_forge(
     api: &Api,
     known: KnownComment<'_>,
     commit: &Summary,
-    news: &Announcement,
-) -> Result<(), Fault> {
+    announcement: &Announcement,
+) -> Result<(), SendError> {
     let request = merged_by(app, project, commit).await.map_err(anyhow::Error::from)?;
     if let Some(thread) = api.thread(request.map_or(Place::Commit(&commit.sha), Place::Request)) {
-        return api.comment(&thread, known, &news.markdown()).await.map(drop);
+        return api.comment(&thread, known, &announcement.markdown()).await.map(drop);
     }
     let status = Status {
         commit: commit.sha.clone(),
         context: format!("{}/culprit", project.config.forge.context),
-        light: Light::Failure,
-        description: news.headline(),
-        url: news.url.clone(),
+        state: StatusState::Failure,
+        description: announcement.headline(),
+        url: announcement.url.clone(),
         branch: None,
     };
     api.status(&status).await

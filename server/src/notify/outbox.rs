@@ -9,12 +9,12 @@ use opwatch_model::findings::message::{Channel, Message, Place};
 use super::culprits;
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::context::supervisor::rest;
+use crate::context::supervisor::idle;
 use crate::error::Result;
-use crate::integrations::error::{Fault, Next};
+use crate::integrations::error::{Next, SendError};
 use crate::integrations::forge::api::KnownComment;
 use crate::store::deliveries::{self, Due, Ending};
-use crate::store::exclusive::Turn;
+use crate::store::exclusive::ExclusiveLock;
 
 /// A channel's account, named by its secret's variable, and the least time between its deliveries.
 /// Projects that share a token then share its rate limit.
@@ -33,12 +33,12 @@ pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()>
     if next().await?.is_none() {
         return Ok(());
     }
-    let Some(mut turn) = Turn::take(&app.pool, &format!("outbox {account}")).await? else { return Ok(()) };
-    while let Some(due) = deliveries::next(turn.db(), project.id, channel, account).await? {
-        deliveries::begin(turn.db(), due.id).await?;
+    let Some(mut lock) = ExclusiveLock::take(&app.pool, &format!("outbox {account}")).await? else { return Ok(()) };
+    while let Some(due) = deliveries::next(lock.db(), project.id, channel, account).await? {
+        deliveries::begin(lock.db(), due.id).await?;
         let (ending, pause) = match send(app, project, channel, &due).await {
             Ok(ending) => (ending, pace),
-            Err(Fault { cause, text, .. }) => {
+            Err(SendError { cause, text, .. }) => {
                 tracing::warn!("{}: {} ({}): {text}", project.name(), due.message.describe(), channel.name());
                 match cause.next(due.attempts + 1) {
                     Next::Pause(wait) => (Ending::Retry(wait, text), wait.max(pace)),
@@ -47,16 +47,16 @@ pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()>
                 }
             }
         };
-        deliveries::pause(turn.db(), account, pause).await?;
-        deliveries::end(turn.db(), &due, ending).await?;
-        rest(async {}).await;
+        deliveries::pause(lock.db(), account, pause).await?;
+        deliveries::end(lock.db(), &due, ending).await?;
+        idle(async {}).await;
     }
-    turn.end().await
+    lock.end().await
 }
 
-async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Result<Ending, Fault> {
-    let outside = &project.outside;
-    let api = || outside.api.as_ref().context("the project has no API token");
+async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Result<Ending, SendError> {
+    let integrations = &project.integrations;
+    let api = || integrations.api.as_ref().context("the project has no API token");
     let known = KnownComment { marker: &due.marker, begun: due.begun, id: due.comment_id };
     match &due.message {
         Message::Status(status) => api()?.status(status).await?,
@@ -65,13 +65,13 @@ async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Resu
             return Ok(Ending::Sent(api()?.comment(&thread, known, text).await?));
         }
         Message::Culprit { commit, to } => {
-            let Some((culprit, news)) =
+            let Some((culprit, announcement)) =
                 culprits::announcement(app, project, commit).await.map_err(anyhow::Error::from)?
             else {
                 return Ok(Ending::Dropped("the commit is no longer to blame"));
             };
-            match (channel, &outside.slack, &outside.mail) {
-                (Channel::Slack, Some(slack), _) => slack.announce(&news).await?,
+            match (channel, &integrations.slack, &integrations.mail) {
+                (Channel::Slack, Some(slack), _) => slack.announce(&announcement).await?,
                 (Channel::Mail, _, Some(mail)) => {
                     let sha = commit.clone();
                     let address = match to {
@@ -83,9 +83,9 @@ async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Resu
                     if to.is_none() && mail.is_listed(&address) {
                         return Ok(Ending::Dropped("the author is mailed already"));
                     }
-                    mail.announce(&news, &address, &due.marker).await?;
+                    mail.announce(&announcement, &address, &due.marker).await?;
                 }
-                _ => culprits::on_forge(app, project, api()?, known, &culprit, &news).await?,
+                _ => culprits::on_forge(app, project, api()?, known, &culprit, &announcement).await?,
             }
         }
     }

@@ -1,8 +1,9 @@
 //! What the forge should show of requests and branches. All of it is queued under the plan's lock.
 
+use opwatch_model::base::ids::GateId;
 use opwatch_model::base::text::{count, short, some_of};
-use opwatch_model::findings::gate::{GateState, Judgement};
-use opwatch_model::findings::message::{Channel, Light, Message, Status};
+use opwatch_model::findings::gate::{GateState, Verdict};
+use opwatch_model::findings::message::{Channel, Message, Status, StatusState};
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -14,51 +15,53 @@ use crate::store::requests::Request;
 use crate::store::{self, Db, deliveries};
 
 /// Call it when a gate's verdict has changed.
-pub async fn gate(app: &App, db: &mut Db, project: &Project, gate: i64) -> Result<()> {
-    if project.outside.sends(Channel::Forge)
+pub async fn post_gate(app: &App, db: &mut Db, project: &Project, gate: GateId) -> Result<()> {
+    if project.integrations.sends(Channel::Forge)
         && let Some(of_gate) = store::requests::of_gate(db, project.id, gate).await?
     {
-        request(app, db, project, &of_gate).await?;
+        post_request(app, db, project, &of_gate).await?;
     }
     Ok(())
 }
 
-/// The light and the words for a request's head.
-fn assess(request: &Request, judgement: Option<&Judgement>) -> (Light, String) {
+/// The state and the words for a request's head.
+fn assess(request: &Request, verdict: Option<&Verdict>) -> (StatusState, String) {
     let closed = request.closed_at.is_some();
-    match judgement.map(|judgement| (judgement.state, judgement.headline())) {
-        Some((GateState::Pass, headline)) => (Light::Success, headline),
-        Some((GateState::Fail, headline)) => (Light::Failure, headline),
-        _ if closed => (Light::Cancelled, "Closed before there was a verdict".into()),
-        Some((GateState::NoVerdict, headline)) => (Light::Error, headline),
-        Some((GateState::Pending, _)) => (Light::Pending, "Testing".into()),
+    match verdict.map(|verdict| (verdict.state, verdict.headline())) {
+        Some((GateState::Pass, headline)) => (StatusState::Success, headline),
+        Some((GateState::Fail, headline)) => (StatusState::Failure, headline),
+        _ if closed => (StatusState::Cancelled, "Closed before there was a verdict".into()),
+        Some((GateState::NoVerdict, headline)) => (StatusState::Error, headline),
+        Some((GateState::Pending, _)) => (StatusState::Pending, "Testing".into()),
         None if request.error.is_some() => {
-            (Light::Error, "Could not be tested; opwatch's Requests page says why".into())
+            (StatusState::Error, "Could not be tested; opwatch's Requests page says why".into())
         }
-        None => (Light::Pending, "Comes from a fork, and waits for a maintainer's approval".into()),
+        None => (StatusState::Pending, "Comes from a fork, and waits for a maintainer's approval".into()),
     }
 }
 
-pub async fn request(app: &App, db: &mut Db, project: &Project, request: &Request) -> Result<()> {
-    let Some(head) = request.head.as_ref().filter(|_| project.outside.sends(Channel::Forge)) else { return Ok(()) };
-    let judgement = request.judgement(db).await?;
-    let (light, description) = assess(request, judgement.as_ref());
+pub async fn post_request(app: &App, db: &mut Db, project: &Project, request: &Request) -> Result<()> {
+    let Some(head) = request.head.as_ref().filter(|_| project.integrations.sends(Channel::Forge)) else {
+        return Ok(());
+    };
+    let verdict = request.verdict(db).await?;
+    let (state, description) = assess(request, verdict.as_ref());
     let put = async |db: &mut Db, message: Message| {
         deliveries::put(db, project.id, Channel::Forge, Some(request.id), &message).await
     };
 
     // A head that was left behind must not stay pending for ever.
     for earlier in deliveries::pending_statuses(db, request.id).await? {
-        let left = earlier.commit != *head || light == Light::Cancelled;
-        if left && !self::head(app, db, project, &earlier.commit).await? {
+        let left = earlier.commit != *head || state == StatusState::Cancelled;
+        if left && !post_head(app, db, project, &earlier.commit).await? {
             let description =
                 if earlier.commit == *head { description.clone() } else { "A newer head replaced it".into() };
-            put(db, Message::Status(Status { light: Light::Cancelled, description, ..earlier })).await?;
+            put(db, Message::Status(Status { state: StatusState::Cancelled, description, ..earlier })).await?;
         }
     }
-    let decided = matches!(light, Light::Success | Light::Failure | Light::Error);
+    let decided = matches!(state, StatusState::Success | StatusState::Failure | StatusState::Error);
     if let Some(number) = request.number {
-        let verdict = judgement.as_ref().filter(|_| decided).map(Judgement::markdown);
+        let verdict = verdict.as_ref().filter(|_| decided).map(Verdict::markdown);
         let is_verdict = verdict.is_some();
         let text = verdict.unwrap_or_else(|| format!("{}: {description}.", short(head)));
         let comment = Message::Comment { number, text: format!("**{}**\n\n{text}", project.config.forge.context) };
@@ -67,8 +70,8 @@ pub async fn request(app: &App, db: &mut Db, project: &Project, request: &Reques
             put(db, comment).await?;
         }
     }
-    if !self::head(app, db, project, head).await? && light != Light::Cancelled {
-        put(db, status(app, project, request, head, (light, description))).await?;
+    if !post_head(app, db, project, head).await? && state != StatusState::Cancelled {
+        put(db, status(app, project, request, head, (state, description))).await?;
     }
     Ok(())
 }
@@ -78,13 +81,13 @@ fn status(
     project: &Project,
     request: &Request,
     head: &str,
-    (light, description): (Light, String),
+    (state, description): (StatusState, String),
 ) -> Message {
     let page = request.gate_id.map_or("/requests".into(), |gate| format!("/gates/{gate}"));
     Message::Status(Status {
         commit: head.into(),
         context: project.config.forge.context.clone(),
-        light,
+        state,
         description,
         url: app.page_url(project, &page),
         // A fork's branch may have the name of one of ours.
@@ -94,14 +97,16 @@ fn status(
 
 /// A status belongs to a commit, so it shows the worst of the open requests that have this head.
 /// Returns whether there is one.
-pub async fn head(app: &App, db: &mut Db, project: &Project, head: &str) -> Result<bool> {
+pub async fn post_head(app: &App, db: &mut Db, project: &Project, head: &str) -> Result<bool> {
     let mut assessed = Vec::new();
     for request in store::requests::with_head(db, project.id, head).await? {
-        assessed.push((assess(&request, request.judgement(db).await?.as_ref()), request));
+        assessed.push((assess(&request, request.verdict(db).await?.as_ref()), request));
     }
-    let order = [Light::Failure, Light::Error, Light::Pending, Light::Success];
-    let worst = assessed.into_iter().min_by_key(|((light, _), _)| order.iter().position(|other| other == light));
-    let Some((assessment, request)) = worst.filter(|_| project.outside.sends(Channel::Forge)) else { return Ok(false) };
+    let order = [StatusState::Failure, StatusState::Error, StatusState::Pending, StatusState::Success];
+    let worst = assessed.into_iter().min_by_key(|((state, _), _)| order.iter().position(|other| other == state));
+    let Some((assessment, request)) = worst.filter(|_| project.integrations.sends(Channel::Forge)) else {
+        return Ok(false);
+    };
     deliveries::put(
         db,
         project.id,
@@ -115,9 +120,9 @@ pub async fn head(app: &App, db: &mut Db, project: &Project, head: &str) -> Resu
 
 /// Call it at the end of a plan. A branch's head gets no pending status, since a head that is soon
 /// replaced is never tested.
-pub async fn branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -> Result<()> {
+pub async fn post_branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -> Result<()> {
     store::first_heads::note(db, project.id, refs).await?;
-    if !project.outside.sends(Channel::Forge) {
+    if !project.integrations.sends(Channel::Forge) {
         return Ok(());
     }
     let mut branches: Vec<&Ref> = refs.iter().filter(|watched| !watched.is_tag).collect();
@@ -126,18 +131,19 @@ pub async fn branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -
     let heads: Vec<_> = branches.iter().map(|branch| branch.commit).collect();
     let commits = store::commits::summaries(db, project.id, &heads).await?;
     for (branch, standing) in branches.iter().zip(standing::of(db, project.id, &branches).await?) {
-        let (light, description) = match standing.head {
+        let (state, description) = match standing.head {
             Head::Untested => continue,
             _ if standing.regressions > 0 => {
-                (Light::Failure, format!("{}: {}", standing.words(), some_of(&standing.opcodes, 5)))
+                (StatusState::Failure, format!("{}: {}", standing.words(), some_of(&standing.opcodes, 5)))
             }
-            Head::NotRun => (Light::Error, "A build or a suite did not run".into()),
-            Head::Partial => (Light::Error, "An upload lacks over a tenth of the tests".into()),
-            Head::NonePass => (Light::Error, "No case of some suite passes".into()),
-            Head::Tested if standing.flaky > 0 => {
-                (Light::Success, format!("No regression is open; {} set aside as flaky", count(standing.flaky, "case")))
-            }
-            Head::Tested => (Light::Success, "No regression is open".into()),
+            Head::NotRun => (StatusState::Error, "A build or a suite did not run".into()),
+            Head::Partial => (StatusState::Error, "An upload lacks over a tenth of the tests".into()),
+            Head::NonePass => (StatusState::Error, "No case of some suite passes".into()),
+            Head::Tested if standing.flaky > 0 => (
+                StatusState::Success,
+                format!("No regression is open; {} set aside as flaky", count(standing.flaky, "case")),
+            ),
+            Head::Tested => (StatusState::Success, "No regression is open".into()),
         };
         let commit = commits[&branch.commit].sha.clone();
         let status = Status {
@@ -145,7 +151,7 @@ pub async fn branches(app: &App, db: &mut Db, project: &Project, refs: &[Ref]) -
             context: format!("{}/branch", project.config.forge.context),
             branch: Some(branch.name.clone()),
             commit,
-            light,
+            state,
             description,
         };
         deliveries::put(db, project.id, Channel::Forge, None, &Message::Status(status)).await?;

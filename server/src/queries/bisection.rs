@@ -1,18 +1,19 @@
 //! What `opwatch bisect` reads of one range: its progress, and what was found.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
-use anyhow::Context;
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::SetupId;
 use opwatch_model::base::text::{count, indented, short};
 use opwatch_model::config::Suite;
 use opwatch_model::isa::instruction::family;
-use opwatch_model::{CaseId, Change, Commit, Difference, Shift};
+use opwatch_model::plan::TaskKind;
+use opwatch_model::protocol::Ending;
+use opwatch_model::{CaseId, CellDiff, Change, Commit, Difference};
 use serde::Serialize;
 
 use super::commit::CommitRow;
-use super::regression_detail::{Verdict, plain};
+use super::regression_detail::{RegressionDetail, plain};
 use super::{Reader, case, commit, opcodes, regression_detail};
 use crate::error::{Result, bail, ensure};
 use crate::store;
@@ -30,7 +31,7 @@ pub struct FlakyCase {
 }
 
 pub struct Findings {
-    pub regressions: Vec<Verdict>,
+    pub regressions: Vec<RegressionDetail>,
     /// Commits known to have made a change that the project's `follow` names.
     pub followed: Vec<CommitRow>,
     pub flaky: Vec<FlakyCase>,
@@ -43,7 +44,7 @@ pub struct Findings {
 pub const NOTED: usize = 5;
 
 /// Why a suite has no result at a commit, with the end of its log.
-async fn why_not(reader: &mut Reader<'_>, setup: i32, commit: Commit) -> Result<String> {
+async fn why_not(reader: &mut Reader<'_>, setup: SetupId, commit: Commit) -> Result<String> {
     let failed = runs::list(
         &mut reader.db,
         reader.project.id,
@@ -52,7 +53,8 @@ async fn why_not(reader: &mut Reader<'_>, setup: i32, commit: Commit) -> Result<
     )
     .await?;
     let Some(run) = failed.iter().find(|run| run.setup_id == setup) else { return Ok("it was not tried".into()) };
-    let log = if run.ending == "build-failed" { runs::logs(&mut reader.db, run.id).await?.0 } else { String::new() };
+    let log =
+        if run.ending == Ending::BuildFailed { runs::logs(&mut reader.db, run.id).await?.0 } else { String::new() };
     let lines: Vec<&str> = log.lines().collect();
     let tail = indented(&lines[lines.len().saturating_sub(12)..].join("\n"));
     Ok(format!("suite {} did not run at {}: {}\n{tail}", run.suite, short(&run.commit), run.reason)
@@ -83,13 +85,13 @@ async fn followed(reader: &mut Reader<'_>, within: &[Commit]) -> Result<Vec<Comm
 }
 
 /// What the tool gave for the first few cases that fail at both ends.
-async fn failing_at_both(reader: &mut Reader<'_>, setup: &Setup, shifts: &[Shift]) -> Result<Vec<String>> {
+async fn failing_at_both(reader: &mut Reader<'_>, setup: &Setup, diffs: &[CellDiff]) -> Result<Vec<String>> {
     let mut notes = Vec::new();
-    for row in case::rows(&mut reader.db, setup, &shifts[..shifts.len().min(NOTED)]).await? {
+    for row in case::rows(&mut reader.db, setup, &diffs[..diffs.len().min(NOTED)]).await? {
         let before = row.before.iter().map(|before| format!("\ngood end  {}", before.observed));
         notes.push(format!("This fails at both ends:\n{}", indented(&(plain(&row) + &before.collect::<String>()))));
     }
-    let more = shifts.len().saturating_sub(NOTED);
+    let more = diffs.len().saturating_sub(NOTED);
     notes.extend((more > 0).then(|| format!("So do {} more of suite {}.", count(more, "case"), setup.suite)));
     Ok(notes)
 }
@@ -135,7 +137,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
         names.extend(catalog.opcodes.keys().cloned());
 
         let rows = store::flaky::all(&mut reader.db, setup.id).await?.into_iter();
-        let rows = rows.filter(|row| row.ruling.aside && (in_range(&row.commit) || row.commit == base));
+        let rows = rows.filter(|row| row.counted_cell.aside && (in_range(&row.commit) || row.commit == base));
         let flaky: BTreeMap<CaseId, Option<Commit>> = rows.map(|row| (row.case, row.made_by)).collect();
         for case in
             store::cases::get(&mut reader.db, setup.suite_id, &flaky.keys().copied().collect::<Vec<_>>()).await?
@@ -159,29 +161,29 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             states.load(&mut reader.db, bad.state).await?,
         );
         let chosen = |case: CaseId| !flaky.contains_key(&case) && is_chosen(range, catalog.opcode(case));
-        let mut shifts = Shift::between(&good, &bad);
-        shifts.retain(|shift| chosen(shift.case));
-        let broke: Vec<Shift> = shifts.extract_if(.., |shift| shift.change() == Some(Change::Broke)).collect();
-        differs |= !broke.is_empty() || shifts.iter().any(|shift| shift.change().is_some());
+        let mut diffs = CellDiff::between(&good, &bad);
+        diffs.retain(|diff| chosen(diff.case));
+        let broke: Vec<CellDiff> = diffs.extract_if(.., |diff| diff.change() == Some(Change::Broke)).collect();
+        differs |= !broke.is_empty() || diffs.iter().any(|diff| diff.change().is_some());
         if findings.regressions.is_empty() {
-            let ends = (0..bad.len() as CaseId).map(|case| Shift {
+            let ends = (0..bad.len() as CaseId).map(|case| CellDiff {
                 case,
                 before: states::get(&good, case),
                 after: bad[case as usize],
             });
-            let both: Vec<Shift> =
+            let both: Vec<CellDiff> =
                 ends.filter(|ends| ends.before.failing() && ends.after.failing() && chosen(ends.case)).collect();
             findings.notes.extend(failing_at_both(reader, &setup, &both).await?);
         }
         let counted = setup.spec.suite.rules(&reader.project.config).counted;
         let uncounted = broke
             .iter()
-            .filter(|shift| !counted.contains(&shift.after.difference().unwrap_or(Difference::Other)))
+            .filter(|diff| !counted.contains(&diff.after.difference().unwrap_or(Difference::Other)))
             .count();
         if uncounted > 0 {
             findings.notes.push(format!("{} of suite {} changed in ways that don't count as regressions, such as spelling, and were not followed; see --spelling.", count(uncounted, "case"), setup.suite));
         }
-        let never_passed = broke.iter().filter(|shift| !states::get(&fork, shift.case).passing()).count();
+        let never_passed = broke.iter().filter(|diff| !states::get(&fork, diff.case).passing()).count();
         if never_passed > 0 {
             let base = reader.commit(base).await?;
             findings.notes.push(format!(
@@ -288,6 +290,6 @@ pub async fn progress(reader: &mut Reader<'_>) -> Result<Progress> {
     let left: usize = open.iter().map(|found| found.candidates.len()).sum();
     let left = if left == 0 { String::new() } else { format!(", {} left", count(left, "candidate")) };
     let (action, culprits) =
-        (if job.task == "repeat" { "rerunning" } else { "testing" }, count(blamed.len(), "culprit"));
+        (if job.task == TaskKind::Repeat { "rerunning" } else { "testing" }, count(blamed.len(), "culprit"));
     Ok(Progress::Working(Some(format!("{action} {} ({}): {culprits} so far{left}", short(&job.commit), job.suite))))
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use opwatch_model::base::ids::{RegressionId, SetupId};
 use opwatch_model::isa::encoding::wrong_bits;
-use opwatch_model::{CaseId, Cell, Commit, Shift};
-use serde::{Deserialize, Serialize};
+use opwatch_model::{CaseId, Cell, CellDiff, Commit};
+use serde::Serialize;
 
 use super::Reader;
 use crate::error::{Error, Result};
@@ -13,51 +14,51 @@ use crate::store::commits::Summary;
 use crate::store::setups::Setup;
 use crate::store::{self, Db, states};
 
-/// A case's cell, as a shift that changes nothing.
-pub fn standing(case: CaseId, cell: Cell) -> Shift {
-    Shift { case, before: cell, after: cell }
+/// A case's cell, as a diff that changes nothing.
+pub fn standing(case: CaseId, cell: Cell) -> CellDiff {
+    CellDiff { case, before: cell, after: cell }
 }
 
 /// The rows of some of a suite's cases, in the order given.
-pub async fn rows(db: &mut Db, setup: &Setup, shifts: &[Shift]) -> Result<Vec<CaseRow>> {
-    let ids: Vec<CaseId> = shifts.iter().map(|shift| shift.case).collect();
+pub async fn rows(db: &mut Db, setup: &Setup, diffs: &[CellDiff]) -> Result<Vec<CaseRow>> {
+    let ids: Vec<CaseId> = diffs.iter().map(|diff| diff.case).collect();
     let cases: HashMap<CaseId, StoredCase> =
         store::cases::get(db, setup.suite_id, &ids).await?.into_iter().map(|case| (case.id, case)).collect();
     let (outcomes, flaky) =
         (store::outcomes::load(db, setup.suite_id, &ids).await?, store::flaky::recent(db, setup.id).await?);
-    let row = |shift: &Shift| {
-        let outcome = outcomes.of(shift.case, shift.after).cloned();
+    let row = |diff: &CellDiff| {
+        let outcome = outcomes.of(diff.case, diff.after).cloned();
         let failed = outcome.as_ref().filter(|outcome| outcome.status.failing());
-        let moved = shift.before != shift.after;
+        let moved = diff.before != diff.after;
         Some(CaseRow {
             suite: setup.suite.clone(),
-            case: cases.get(&shift.case)?.clone(),
+            case: cases.get(&diff.case)?.clone(),
             wrong_bits: failed
                 .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
                 .map(|mask| mask.to_string()),
             fields: None,
             outcome,
-            change: shift.change().filter(|_| moved),
-            before: outcomes.of(shift.case, shift.before).filter(|_| moved).cloned(),
-            flaky: flaky.contains_key(&shift.case) || shift.after == Cell::FLAKY,
+            change: diff.change().filter(|_| moved),
+            before: outcomes.of(diff.case, diff.before).filter(|_| moved).cloned(),
+            flaky: flaky.contains_key(&diff.case) || diff.after == Cell::FLAKY,
         })
     };
-    let mut rows: Vec<CaseRow> = shifts.iter().filter_map(row).collect();
+    let mut rows: Vec<CaseRow> = diffs.iter().filter_map(row).collect();
     super::fields::label(db, setup.suite_id, rows.iter_mut().collect()).await?;
     Ok(rows)
 }
 
 impl Reader<'_> {
     /// The rows of cases of several setups, in the order given.
-    pub async fn rows(&mut self, shifts: &[(i32, Shift)]) -> Result<Vec<CaseRow>> {
-        let mut by_setup: BTreeMap<i32, Vec<Shift>> = BTreeMap::new();
-        shifts.iter().for_each(|(setup, shift)| by_setup.entry(*setup).or_default().push(*shift));
+    pub async fn rows(&mut self, diffs: &[(SetupId, CellDiff)]) -> Result<Vec<CaseRow>> {
+        let mut by_setup: BTreeMap<SetupId, Vec<CellDiff>> = BTreeMap::new();
+        diffs.iter().for_each(|(setup, diff)| by_setup.entry(*setup).or_default().push(*diff));
         let mut loaded = BTreeMap::new();
-        for (id, shifts) in by_setup {
+        for (id, diffs) in by_setup {
             let setup = self.setup(id)?;
-            loaded.insert(id, rows(&mut self.db, &setup, &shifts).await?.into_iter());
+            loaded.insert(id, rows(&mut self.db, &setup, &diffs).await?.into_iter());
         }
-        Ok(shifts.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
+        Ok(diffs.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
     }
 
     /// One command that builds a commit and runs one case on it.
@@ -91,7 +92,7 @@ pub struct CaseView {
     pub path: Option<String>,
     pub made_flaky_by: Option<Summary>,
     pub reproduce: String,
-    pub regressions: Vec<i64>,
+    pub regressions: Vec<RegressionId>,
     /// Newest first.
     pub history: Vec<Step>,
 }
@@ -112,7 +113,7 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         store::changes::of_opcodes(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode)).await?;
     let reached = reader.reached(at).await?;
     let of_suite =
-        |setup: i32| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
+        |setup: SetupId| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
     changes.retain(|change| of_suite(change.setup) && !change.inherited && reached.contains(change.commit));
     changes.dedup_by_key(|change| (change.commit, change.setup));
     let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
@@ -121,16 +122,15 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         .filter(|part| of_suite(part.setup) && part.cases.contains(id))
         .map(|part| part.regression)
         .collect();
-    let mut steps: Vec<(Commit, bool, (i32, Shift))> = Vec::new();
+    let mut steps: Vec<(Commit, bool, (SetupId, CellDiff))> = Vec::new();
     for change in changes.iter().take(HISTORY_COMMITS) {
-        let shifts =
-            store::flaky::counted_shifts(&mut reader.db, change.setup, change.neighbour, change.commit).await?;
-        let own = shifts
-            .binary_search_by_key(&id, |shift| shift.case)
+        let diffs = store::flaky::counted_diffs(&mut reader.db, change.setup, change.neighbour, change.commit).await?;
+        let own = diffs
+            .binary_search_by_key(&id, |diff| diff.case)
             .ok()
-            .map(|at| shifts[at])
-            .filter(|shift| shift.change().is_some());
-        steps.extend(own.map(|shift| (change.commit, change.neighbour.is_none(), (change.setup, shift))));
+            .map(|at| diffs[at])
+            .filter(|diff| diff.change().is_some());
+        steps.extend(own.map(|diff| (change.commit, change.neighbour.is_none(), (change.setup, diff))));
     }
     let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
     let step_rows = reader.rows(&steps.iter().map(|step| step.2).collect::<Vec<_>>()).await?;

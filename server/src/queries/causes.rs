@@ -60,8 +60,8 @@ pub async fn group(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Resu
 async fn by_mask(db: &mut Db, setup: &Setup, cells: &[(CaseId, Cell)]) -> Result<Vec<Cause>> {
     let mut groups = BTreeMap::new();
     for chunk in cells.chunks(5000) {
-        let shifts: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();
-        for row in case::rows(db, setup, &shifts).await? {
+        let diffs: Vec<_> = chunk.iter().map(|&(case, cell)| case::standing(case, cell)).collect();
+        for row in case::rows(db, setup, &diffs).await? {
             // A case that passes is here because it expects the wrong text.
             let own = |outcome: &Outcome| outcome.difference.unwrap_or(Difference::WrongText);
             let difference = row.outcome.as_ref().map_or(Difference::Other, own);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
+use opwatch_model::base::ids::RegressionId;
 use opwatch_model::plan::Stage;
 use serde::Serialize;
 
@@ -29,7 +29,7 @@ pub struct CommitView {
     /// Those that it may have caused, or fixed.
     pub regressions: Vec<RegressionView>,
     /// The regressions that first showed here, and that the environment caused.
-    pub environment: Vec<i64>,
+    pub environment: Vec<RegressionId>,
     pub runs: Vec<runs::Listed>,
 }
 

@@ -2,6 +2,9 @@
 
 use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
+use opwatch_model::base::ids::RunId;
+use opwatch_model::plan::TaskKind;
+use opwatch_model::protocol::Ending;
 use serde::Serialize;
 
 use super::{Filter, Page, Reader, admits};
@@ -54,7 +57,7 @@ pub struct SuiteAtCommit {
     /// The commit that its changes are counted from.
     pub neighbour: Option<String>,
     /// The run whose logs say most.
-    pub run: Option<i64>,
+    pub run: Option<RunId>,
     /// The result is from before the config, corpus or environment last changed.
     pub earlier_setup: bool,
 }
@@ -74,9 +77,10 @@ pub(super) async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(V
     for setup in reader.current_setups() {
         let result = results.iter().find(|result| result.suite == setup.suite_id);
         let of_setup = result.map_or(setup.id, |result| result.setup);
-        let whole = |run: &&runs::Listed| run.setup_id == of_setup && run.task.ends_with("run");
-        let run = runs.iter().filter(whole).find(|run| (run.ending == "done") == result.is_some());
-        let mut own_jobs = jobs.iter().filter(|job| job.setup_id == setup.id && job.task != "errand");
+        let whole =
+            |run: &&runs::Listed| run.setup_id == of_setup && matches!(run.task, TaskKind::Run | TaskKind::CleanRun);
+        let run = runs.iter().filter(whole).find(|run| (run.ending == Ending::Done) == result.is_some());
+        let mut own_jobs = jobs.iter().filter(|job| job.setup_id == setup.id && job.task != TaskKind::Analysis);
         let state = if own_jobs.clone().any(|job| job.seq as Commit == commit) {
             CommitState::Pending
         } else if result.is_some() {

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use opwatch_model::base::ids::{SetupId, StateId};
 use opwatch_model::base::text;
 use opwatch_model::isa::instruction::identity;
-use opwatch_model::results::history::overrule;
-use opwatch_model::{CaseId, Cell, Change, Commit, Difference, Shift};
+use opwatch_model::results::history::as_counted;
+use opwatch_model::{CaseId, Cell, CellDiff, Change, Commit, Difference};
 use serde::Serialize;
 
 use super::commit_state::CommitState;
@@ -49,7 +50,7 @@ struct Collector {
     counts: PerChange,
     opcodes: BTreeMap<std::sync::Arc<str>, PerChange>,
     /// By change, and then by kind of difference.
-    kept: Vec<Vec<(Change, i32, Shift)>>,
+    kept: Vec<Vec<(Change, SetupId, CellDiff)>>,
     notes: Vec<String>,
 }
 
@@ -61,7 +62,7 @@ impl Collector {
         Self { window, counts: PerChange::default(), opcodes: BTreeMap::new(), kept, notes }
     }
 
-    fn add(&mut self, filter: &Filter, snapshot: &Snapshot, changes: impl Iterator<Item = (Change, Shift)>) {
+    fn add(&mut self, filter: &Filter, snapshot: &Snapshot, changes: impl Iterator<Item = (Change, CellDiff)>) {
         if !admits(&filter.suite, &snapshot.setup.suite) {
             return;
         }
@@ -70,14 +71,14 @@ impl Collector {
         let wanted: Vec<bool> = Change::ALL.iter().map(|change| admits(&filter.change, change.name())).collect();
         let mut by_series = vec![PerChange::default(); catalog.series.len()];
         let room = self.window.start.saturating_add(self.window.size);
-        for (change, shift) in changes {
-            let series = catalog.series_number(shift.case);
+        for (change, diff) in changes {
+            let series = catalog.series_number(diff.case);
             self.counts[change as usize] += u32::from(in_scope[series]);
             if in_scope[series] && wanted[change as usize] {
                 by_series[series][change as usize] += 1;
-                let difference = shift.after.difference().map_or(0, |difference| difference as usize);
+                let difference = diff.after.difference().map_or(0, |difference| difference as usize);
                 let kept = &mut self.kept[change as usize * Self::DIFFERENCES + difference];
-                kept.extend((kept.len() < room).then_some((change, snapshot.setup.id, shift)));
+                kept.extend((kept.len() < room).then_some((change, snapshot.setup.id, diff)));
             }
         }
         for (series, counts) in
@@ -92,7 +93,7 @@ impl Collector {
         let total = self.opcodes.values().flatten().map(|&cases| cases as usize).sum();
         let page = self.window.cut_of(self.kept.into_iter().flatten(), total);
         let mut rows =
-            reader.rows(&page.items.iter().map(|(_, setup, shift)| (*setup, *shift)).collect::<Vec<_>>()).await?;
+            reader.rows(&page.items.iter().map(|(_, setup, diff)| (*setup, *diff)).collect::<Vec<_>>()).await?;
         rows.iter_mut().zip(&page.items).for_each(|(row, (change, _, _))| row.change = Some(*change));
         let mut opcodes: Vec<_> = self.opcodes.into_iter().collect();
         opcodes.sort_by_cached_key(|(_, counts)| {
@@ -114,9 +115,9 @@ impl Collector {
 
 /// The earlier side of a comparison, in one suite.
 pub struct Earlier {
-    pub setup: i32,
+    pub setup: SetupId,
     pub commit: Commit,
-    pub state: i64,
+    pub state: StateId,
 }
 
 /// Compares each result with an earlier one of its suite.
@@ -132,11 +133,11 @@ pub async fn of_results(
     for (earlier, result) in pairs {
         let (before, after) =
             (reader.app.states.load(&mut reader.db, earlier.state).await?, reader.snapshot(result).await?);
-        let then = store::flaky::rulings(&mut reader.db, earlier.setup, Some(earlier.commit)).await?;
-        let now = store::flaky::rulings(&mut reader.db, after.setup.id, Some(after.result.commit)).await?;
-        let shifts = overrule(&Shift::between(&before, &after.cells), &then, &now);
-        collector.add(filter, &after, shifts.into_iter().filter_map(|shift| Some((shift.change()?, shift))));
-        if let aside @ 1.. = now.values().filter(|ruling| ruling.aside).count() {
+        let then = store::flaky::counted_cells(&mut reader.db, earlier.setup, Some(earlier.commit)).await?;
+        let now = store::flaky::counted_cells(&mut reader.db, after.setup.id, Some(after.result.commit)).await?;
+        let diffs = as_counted(&CellDiff::between(&before, &after.cells), &then, &now);
+        collector.add(filter, &after, diffs.into_iter().filter_map(|diff| Some((diff.change()?, diff))));
+        if let aside @ 1.. = now.values().filter(|counted_cell| counted_cell.aside).count() {
             let (cases, suite) = (text::count(aside, "case"), &after.setup.suite);
             collector.notes.push(format!("Set aside as flaky, and counted as unchanged: {cases} of suite {suite}."));
         }

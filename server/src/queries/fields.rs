@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use opwatch_model::Kind;
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::isa::encoding::{Encoding, both};
 use opwatch_model::isa::instruction::family;
 
@@ -22,7 +23,7 @@ fn encodings(row: &CaseRow) -> Option<(Encoding, Encoding)> {
 }
 
 /// Fills in the `fields` of rows. `suite` is any of their project's.
-pub async fn label(db: &mut Db, suite: i32, rows: Vec<&mut CaseRow>) -> Result<()> {
+pub async fn label(db: &mut Db, suite: SuiteId, rows: Vec<&mut CaseRow>) -> Result<()> {
     let rows: Vec<_> = rows.into_iter().filter_map(|row| Some((encodings(row)?, row))).collect();
     if rows.is_empty() {
         return Ok(());

@@ -1,7 +1,8 @@
 //! A gate, as its page and the API give it.
 
 use chrono::{DateTime, Utc};
-use opwatch_model::findings::gate::Judgement;
+use opwatch_model::base::ids::GateId;
+use opwatch_model::findings::gate::Verdict;
 use serde::Serialize;
 
 use super::Reader;
@@ -10,16 +11,16 @@ use crate::store;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct GateView {
-    pub id: i64,
+    pub id: GateId,
     #[serde(flatten)]
-    pub judgement: Judgement,
+    pub verdict: Verdict,
     /// Who marked broken cases as intended.
     pub accepted_by: Option<String>,
     pub created_at: DateTime<Utc>,
 }
 
-pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<GateView> {
+pub async fn view(reader: &mut Reader<'_>, id: GateId) -> Result<GateView> {
     let gate = store::gates::get(&mut reader.db, reader.project.id, id).await?;
     let gate = gate.ok_or_else(|| Error::not_found(format!("There is no gate {id}.")))?;
-    Ok(GateView { id, judgement: gate.judgement, accepted_by: gate.accepted_by, created_at: gate.created_at })
+    Ok(GateView { id, verdict: gate.verdict, accepted_by: gate.accepted_by, created_at: gate.created_at })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::{Change, Commit};
 use serde::Serialize;
 
@@ -116,12 +117,11 @@ async fn changes(
     for result in results.iter().filter(|result| result.neighbour.is_some() && commits.contains(&result.commit)) {
         let (suite, catalog) =
             (reader.setup(result.setup)?.suite, reader.app.catalogs.get(&mut reader.db, result.suite).await?);
-        for shift in
-            store::results::shifts(&mut reader.db, result.setup, &[result.commit]).await?.into_values().flatten()
+        for diff in store::results::diffs(&mut reader.db, result.setup, &[result.commit]).await?.into_values().flatten()
         {
-            let series = catalog.series_of(shift.case);
+            let series = catalog.series_of(diff.case);
             wanted.extend(
-                in_scope(filter, &suite, series).then(|| (result.commit, series.opcode.clone(), shift.change())),
+                in_scope(filter, &suite, series).then(|| (result.commit, series.opcode.clone(), diff.change())),
             );
         }
     }
@@ -162,14 +162,14 @@ async fn columns(reader: &mut Reader<'_>, filter: &Filter) -> Result<(Vec<Folded
 }
 
 /// Each opcode's totals at each tested commit. A suite's newest state is read, and the rest follow
-/// from undoing each commit's shifts.
+/// from undoing each commit's diffs.
 async fn squares(
     reader: &mut Reader<'_>,
     results: &[Shown],
     opcodes: &[String],
     filter: &Filter,
 ) -> Result<HashMap<Commit, Vec<Totals>>> {
-    let mut by_suite: BTreeMap<i32, Vec<&Shown>> = BTreeMap::new();
+    let mut by_suite: BTreeMap<SuiteId, Vec<&Shown>> = BTreeMap::new();
     results.iter().for_each(|result| by_suite.entry(result.suite).or_default().push(result));
     let mut sums: HashMap<Commit, Vec<Totals>> = HashMap::new();
     for (suite, results) in by_suite {
@@ -189,13 +189,13 @@ async fn squares(
                 now[row] += totals(series, &cells);
             }
             let moved = chain.windows(2).filter(|pair| pair[0].state != pair[1].state).map(|pair| pair[0].commit);
-            let mut shifts = store::results::shifts(&mut reader.db, chain[0].setup, &moved.collect::<Vec<_>>()).await?;
+            let mut diffs = store::results::diffs(&mut reader.db, chain[0].setup, &moved.collect::<Vec<_>>()).await?;
             for result in chain {
                 let sum = sums.entry(result.commit).or_insert_with(|| vec![Totals::default(); opcodes.len()]);
                 sum.iter_mut().zip(&now).for_each(|(sum, own)| *sum += *own);
-                for shift in shifts.remove(&result.commit).unwrap_or_default() {
-                    if let Some(row) = row_of[catalog.series_number(shift.case)] {
-                        now[row].recount(shift.after, shift.before);
+                for diff in diffs.remove(&result.commit).unwrap_or_default() {
+                    if let Some(row) = row_of[catalog.series_number(diff.case)] {
+                        now[row].recount(diff.after, diff.before);
                     }
                 }
             }

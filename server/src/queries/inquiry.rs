@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 use opwatch_corpus::SuiteExt;
 use opwatch_corpus::analysis::explore::export;
+use opwatch_model::base::ids::{InquiryId, RunId};
 use opwatch_model::config::Suite;
 use opwatch_model::findings::inquiry::{Question, answer_of};
 use opwatch_model::results::coverage::Tried;
-use opwatch_model::{Case, CaseId, Cell, Commit, Kind, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseId, CaseResult, Cell, Commit, Kind, Outcome, Status};
 use serde::Serialize;
 
 use super::regression::RegressionView;
@@ -34,7 +35,7 @@ pub async fn offered<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a Suite, BTre
     Ok(offered)
 }
 
-pub async fn find(db: &mut Db, project: &Project, id: i64) -> Result<Inquiry> {
+pub async fn find(db: &mut Db, project: &Project, id: InquiryId) -> Result<Inquiry> {
     let found = store::inquiries::list(db, project.id, Which::One(id), 0, 1).await?.pop();
     Ok(found.ok_or_else(|| Error::not_found(format!("There is no inquiry {id}.")))?)
 }
@@ -53,7 +54,7 @@ pub enum InquiryState {
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct InquiryRow {
-    pub id: i64,
+    pub id: InquiryId,
     pub state: InquiryState,
     /// The suite whose build and tool it uses.
     pub suite: String,
@@ -90,7 +91,7 @@ pub async fn list(reader: &mut Reader<'_>, window: Window) -> Result<Page<Inquir
 pub struct BuildReply {
     pub commit: Summary,
     /// Null until the build has been asked.
-    pub run: Option<i64>,
+    pub run: Option<RunId>,
     /// The bytes, the text, the rejection or the crash.
     pub observed: Option<String>,
     /// Why there is none, as when the build is no longer cached.
@@ -134,9 +135,9 @@ fn exports(project: &Project, inquiry: &Inquiry) -> (Option<String>, Vec<String>
         let (input, text) = if inquiry.kind == Kind::Encode { (answer, input) } else { (input, answer) };
         let (context, twin, opcode) = Default::default();
         let case = Case { kind, variant: variant.clone(), input, context, twin, opcode };
-        Some(Verdict { case, outcome: Outcome::new(Status::Pass, text, ""), locations: Vec::new() })
+        Some(CaseResult { case, outcome: Outcome::new(Status::Pass, text, ""), locations: Vec::new() })
     };
-    let tests: Vec<Verdict> = inquiry.questions.iter().filter_map(test).collect();
+    let tests: Vec<CaseResult> = inquiry.questions.iter().filter_map(test).collect();
     let suite = project.config.suites.iter().find(|own| own.name == inquiry.suite);
     let is_llvm = inquiry.kind == Kind::Decode && suite.is_some_and(export::suits_lit);
     let variants: BTreeSet<&str> = tests.iter().filter(|_| is_llvm).map(|test| &*test.case.variant).collect();
@@ -194,7 +195,7 @@ async fn builds(reader: &mut Reader<'_>, inquiry: &Inquiry) -> Result<Vec<BuildR
     Ok(builds)
 }
 
-pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<InquiryView> {
+pub async fn view(reader: &mut Reader<'_>, id: InquiryId) -> Result<InquiryView> {
     let project = reader.project.id;
     // Read in the order in which a plan makes them stale, so that work in hand never looks absent.
     let status = store::projects::status(&mut reader.db, project).await?;

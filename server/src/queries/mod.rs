@@ -25,6 +25,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
+use opwatch_model::base::ids::SetupId;
 use opwatch_model::{Change, Commit};
 use serde::{Deserialize, Serialize};
 use sqlx::pool::PoolConnection;
@@ -143,7 +144,7 @@ impl<'a> Reader<'a> {
         Ok(Self { app, project, db, setups, refs })
     }
 
-    pub fn setup(&self, id: i32) -> Result<Setup> {
+    pub fn setup(&self, id: SetupId) -> Result<Setup> {
         Ok(self.setups.iter().find(|setup| setup.id == id).cloned().context("a setup is missing")?)
     }
 

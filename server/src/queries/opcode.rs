@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use opwatch_model::base::ids::{SetupId, SuiteId};
 use opwatch_model::isa::instruction;
 use opwatch_model::isa::instruction::{family, form, parts};
 use opwatch_model::{CaseId, Cell, Change, Commit, Kind};
@@ -215,7 +216,7 @@ impl OpcodeView {
     }
 }
 
-type SeriesKey = (i32, std::sync::Arc<str>, String, Kind);
+type SeriesKey = (SuiteId, std::sync::Arc<str>, String, Kind);
 
 /// Each series' changes at the newest commits that changed the opcode, oldest first.
 async fn moments(
@@ -224,7 +225,7 @@ async fn moments(
     names: &[String],
     changes: &[store::changes::Counted],
 ) -> Result<HashMap<SeriesKey, Vec<Moment>>> {
-    let mut steps: Vec<(Commit, i32, Option<Commit>)> =
+    let mut steps: Vec<(Commit, SetupId, Option<Commit>)> =
         changes.iter().map(|change| (change.commit, change.setup, change.neighbour)).collect();
     steps.dedup();
     steps.truncate(TIMELINE_COMMITS);
@@ -233,20 +234,20 @@ async fn moments(
     for (commit, setup, neighbour) in steps.into_iter().rev() {
         let (suite, first) = (reader.setup(setup)?.suite_id, neighbour.is_none());
         let catalog = reader.app.catalogs.get(&mut reader.db, suite).await?;
-        let shifts = store::flaky::counted_shifts(&mut reader.db, setup, neighbour, commit).await?;
+        let diffs = store::flaky::counted_diffs(&mut reader.db, setup, neighbour, commit).await?;
         for series in names.iter().flat_map(|name| catalog.series_named(name)) {
             let mut counts: BTreeMap<Change, (u32, bool, bool)> = BTreeMap::new();
             let own = series
                 .cases
                 .iter()
-                .filter_map(|case| Some(shifts[shifts.binary_search_by_key(case, |shift| shift.case).ok()?]));
-            for (change, shift) in own.filter_map(|shift| Some((shift.change()?, shift))) {
+                .filter_map(|case| Some(diffs[diffs.binary_search_by_key(case, |diff| diff.case).ok()?]));
+            for (change, diff) in own.filter_map(|diff| Some((diff.change()?, diff))) {
                 let count = counts.entry(change).or_default();
                 let fails_now = snapshots
                     .iter()
-                    .any(|now| now.result.suite == suite && states::get(&now.cells, shift.case).failing());
-                let begins = shift.after.failing() && !shift.before.failing();
-                *count = (count.0 + 1, count.1 || shift.after.failing(), count.2 || begins && fails_now);
+                    .any(|now| now.result.suite == suite && states::get(&now.cells, diff.case).failing());
+                let begins = diff.after.failing() && !diff.before.failing();
+                *count = (count.0 + 1, count.1 || diff.after.failing(), count.2 || begins && fails_now);
             }
             let moment = |(change, (cases, failing, lasting))| Moment {
                 commit: commits[&commit].clone(),
@@ -270,7 +271,7 @@ async fn shaped_cases(
     snapshots: &[Snapshot],
     names: &[String],
     filter: &Filter,
-) -> Result<Vec<((String, String), i32, CaseId, Cell)>> {
+) -> Result<Vec<((String, String), SetupId, CaseId, Cell)>> {
     let mut shaped = Vec::new();
     for now in snapshots {
         let series = names

@@ -142,9 +142,9 @@ async fn setup_changes(reader: &mut Reader<'_>) -> Result<Vec<SetupChange>> {
                 reader.app.states.load(&mut reader.db, after).await?,
             );
             let counts: &mut std::collections::BTreeMap<Change, u32> = effect.get_or_insert_default();
-            opwatch_model::Shift::between(&before, &after)
+            opwatch_model::CellDiff::between(&before, &after)
                 .iter()
-                .filter_map(|shift| shift.change())
+                .filter_map(|diff| diff.change())
                 .for_each(|change| *counts.entry(change).or_default() += 1);
         }
         let parts = [

@@ -2,6 +2,7 @@
 
 use chrono::Utc;
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::RunId;
 use opwatch_model::base::text;
 use serde::Serialize;
 
@@ -68,7 +69,7 @@ pub struct RunView {
     pub tool_log: String,
 }
 
-pub async fn run(reader: &mut Reader<'_>, id: i64) -> Result<RunView> {
+pub async fn run(reader: &mut Reader<'_>, id: RunId) -> Result<RunView> {
     let found = runs::list(&mut reader.db, reader.project.id, runs::Filter { id: Some(id), ..Default::default() }, 1)
         .await?
         .pop();

@@ -1,6 +1,7 @@
 //! Regressions, as lists show them.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::RegressionId;
 use opwatch_model::base::text::{count, short, some_of};
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
@@ -17,13 +18,13 @@ use crate::store::regressions::Regression;
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Related {
-    pub id: i64,
+    pub id: RegressionId,
     pub relation: Relation,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct RegressionView {
-    pub id: i64,
+    pub id: RegressionId,
     /// `None` until one commit is left, and confirmed.
     pub culprit: Option<String>,
     /// Oldest first. There are none where the environment is to blame.
@@ -38,8 +39,8 @@ pub struct RegressionView {
     /// The watched branches that still have it.
     pub open_on: Vec<String>,
     pub fix_candidates: Vec<String>,
-    pub split_from: Option<i64>,
-    pub merged_into: Option<i64>,
+    pub split_from: Option<RegressionId>,
+    pub merged_into: Option<RegressionId>,
     pub related: Option<Related>,
     pub triage: Triage,
     pub bug: Option<String>,

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use opwatch_model::base::ids::{EventId, RegressionId, SetupId, SuiteId};
 use opwatch_model::base::text::{clip, count, fenced, printable, short};
 use opwatch_model::isa::instruction;
 use serde::Serialize;
@@ -57,7 +58,7 @@ pub struct Release {
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
-pub struct Verdict {
+pub struct RegressionDetail {
     #[serde(flatten)]
     pub regression: RegressionView,
     /// The tested commits on each side.
@@ -137,7 +138,7 @@ async fn culprit(reader: &Reader<'_>, commit: Summary, opcodes: Vec<String>) -> 
         .await
 }
 
-pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
+pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<RegressionDetail> {
     let missing = || Error::not_found(format!("There is no regression #{id}."));
     let stored = store::regressions::list(&mut reader.db, reader.project.id, Some(id)).await?;
     let mut regression = reader.regression_views(&stored).await?.pop().ok_or_else(missing)?;
@@ -152,7 +153,7 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
     let part = parts.iter().find(|part| of_smallest(part.setup)).or(parts.first()).ok_or_else(missing)?;
     let (good, bad) = (reader.commit(part.good).await?, reader.commit(part.bad).await?);
 
-    let suites: std::collections::HashMap<i32, i32> =
+    let suites: std::collections::HashMap<SetupId, SuiteId> =
         reader.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect();
     let mut releases = Vec::new();
     for (tag, results) in reader.releases().await? {
@@ -190,7 +191,7 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
         let cells = reader.app.states.load(&mut reader.db, state).await?;
         runnable.take_if(|row| states::get(&cells, row.case.id).borrowed());
     }
-    Ok(Verdict {
+    Ok(RegressionDetail {
         reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,
@@ -205,18 +206,20 @@ pub async fn view(reader: &mut Reader<'_>, id: i64) -> Result<Verdict> {
 }
 
 /// A regression's cases, as they are at the bad end of its range.
-pub async fn cases(reader: &mut Reader<'_>, id: i64, window: Window) -> Result<Page<CaseRow>> {
-    let mut shifts = Vec::new();
+pub async fn cases(reader: &mut Reader<'_>, id: RegressionId, window: Window) -> Result<Page<CaseRow>> {
+    let mut diffs = Vec::new();
     for part in store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await? {
         if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
             let cells = reader.app.states.load(&mut reader.db, state).await?;
-            let rulings = store::flaky::rulings(&mut reader.db, part.setup, Some(part.bad)).await?;
-            let cell = |case| rulings.get(&case).map_or(states::get(&cells, case), |ruling| ruling.counts_as);
-            shifts.extend(part.cases.iter().map(|case| (part.setup, standing(case, cell(case)))));
+            let counted_cells = store::flaky::counted_cells(&mut reader.db, part.setup, Some(part.bad)).await?;
+            let cell = |case| {
+                counted_cells.get(&case).map_or(states::get(&cells, case), |counted_cell| counted_cell.counts_as)
+            };
+            diffs.extend(part.cases.iter().map(|case| (part.setup, standing(case, cell(case)))));
         }
     }
-    shifts.sort_by_key(|(_, shift)| shift.after.difference());
-    let page = window.cut(shifts);
+    diffs.sort_by_key(|(_, diff)| diff.after.difference());
+    let page = window.cut(diffs);
     Ok(page.with(reader.rows(&page.items).await?))
 }
 
@@ -241,9 +244,9 @@ pub fn plain(row: &CaseRow) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-impl Verdict {
-    pub fn newest_event(&self) -> i64 {
-        self.events.iter().map(|event| event.id).max().unwrap_or(0)
+impl RegressionDetail {
+    pub fn newest_event(&self) -> EventId {
+        self.events.iter().map(|event| event.id).max().unwrap_or_default()
     }
 
     /// A bug report. All that came from the repository or the tool stands in code spans and fences.

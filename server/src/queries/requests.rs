@@ -1,12 +1,14 @@
 //! Requests and their verdicts, and what is sent to forges, chat and mail.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::{DeliveryId, GateId};
 use opwatch_model::findings::gate::GateState;
+use opwatch_model::findings::message::{Channel, DeliveryState};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Filter, Page, Reader, Window};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema, strum::Display)]
@@ -39,7 +41,7 @@ pub struct RequestRow {
     /// The verdict in a few words.
     pub headline: Option<String>,
     /// The id of the head's gate.
-    pub gate: Option<i64>,
+    pub gate: Option<GateId>,
     /// Who approved this head.
     pub approved_by: Option<String>,
     /// Why it could not be tested.
@@ -54,9 +56,9 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let page = window.cut(store::requests::list(&mut reader.db, reader.project.id, closed).await?);
     let mut rows = Vec::new();
     for request in page.items.iter().cloned() {
-        let judgement = request.judgement(&mut reader.db).await?;
+        let verdict = request.verdict(&mut reader.db).await?;
         let held = request.head.as_ref().is_some_and(|head| !request.may_run(&reader.project.config.forge, head));
-        let state = match judgement.as_ref().map(|judgement| judgement.state) {
+        let state = match verdict.as_ref().map(|verdict| verdict.state) {
             Some(GateState::Pass) => RequestState::Pass,
             Some(GateState::Fail) => RequestState::Fail,
             Some(GateState::NoVerdict) => RequestState::NoVerdict,
@@ -74,8 +76,8 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
             fork: request.fork,
             approved_by: request.approved_by.filter(|_| request.approved == request.head),
             head: request.head,
-            headline: judgement.as_ref().map(|judgement| judgement.headline()),
-            base: judgement.and_then(|judgement| judgement.base),
+            headline: verdict.as_ref().map(|verdict| verdict.headline()),
+            base: verdict.and_then(|verdict| verdict.base),
             state,
             gate: request.gate_id,
             error: request.error,
@@ -89,12 +91,10 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
 /// A status, a comment or an announcement in the outbox.
 #[derive(Serialize, ToSchema)]
 pub struct DeliveryRow {
-    pub id: i64,
-    /// `forge`, `slack` or `mail`.
-    pub channel: String,
+    pub id: DeliveryId,
+    pub channel: Channel,
     pub subject: String,
-    /// `waiting`, `sent`, `failed` or `dropped`.
-    pub state: String,
+    pub state: DeliveryState,
     pub attempts: i32,
     /// The earliest time of a waiting delivery's next attempt.
     pub next_attempt: Option<DateTime<Utc>>,
@@ -104,13 +104,15 @@ pub struct DeliveryRow {
 }
 
 pub async fn deliveries(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<DeliveryRow>> {
-    let state = Some(filter.state.replace('\0', " ")).filter(|state| !matches!(state.as_str(), "" | "all"));
-    let page = window.cut(store::deliveries::ids(&mut reader.db, reader.project.id, state.as_deref()).await?);
+    let state = Some(filter.state.as_str()).filter(|state| !matches!(*state, "" | "all"));
+    let unknown = |_| Error::not_found(format!("No delivery can be in the state {:?}.", filter.state));
+    let state = state.map(str::parse).transpose().map_err(unknown)?;
+    let page = window.cut(store::deliveries::ids(&mut reader.db, reader.project.id, state).await?);
     let row = |delivery: store::deliveries::Listed| DeliveryRow {
         id: delivery.id,
         channel: delivery.channel,
         subject: delivery.message.describe(),
-        next_attempt: (delivery.state == "waiting").then_some(delivery.not_before),
+        next_attempt: (delivery.state == DeliveryState::Waiting).then_some(delivery.not_before),
         state: delivery.state,
         attempts: delivery.attempts,
         error: delivery.error,

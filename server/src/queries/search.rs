@@ -43,7 +43,7 @@ pub async fn view(reader: &mut Reader<'_>, text: &str, window: Window) -> Result
         let ids = store::cases::search(&mut reader.db, now.result.suite, &text, CASES).await?;
         found.extend(ids.into_iter().map(|case| (now.setup.id, standing(case, states::get(&now.cells, case)))));
     }
-    found.sort_by_key(|(_, shift)| (!shift.after.failing(), shift.after.status().is_none(), shift.case));
+    found.sort_by_key(|(_, diff)| (!diff.after.failing(), diff.after.status().is_none(), diff.case));
     let page = window.cut(found);
     let names = snapshots.iter().flat_map(|now| now.catalog.opcodes.keys()).map(|name| &**name);
     let near = if opcodes.total + page.total + commits.len() == 0 { opcodes::near(&text, names) } else { Vec::new() };

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::ProjectId;
 use opwatch_model::base::text::count;
 use opwatch_model::findings::gate::lacks_too_many;
 use opwatch_model::findings::regression::{State, Triage};
+use opwatch_model::plan::{Purpose, TaskKind};
 
 use crate::error::Result;
 use crate::store::jobs::Queued;
@@ -48,12 +50,12 @@ impl Standing {
     }
 }
 
-pub async fn of(db: &mut Db, project: i32, branches: &[&Ref]) -> Result<Vec<Standing>> {
+pub async fn of(db: &mut Db, project: ProjectId, branches: &[&Ref]) -> Result<Vec<Standing>> {
     let setups = store::setups::current(db, project).await?;
     let mut regressions = store::regressions::list(db, project, None).await?;
     regressions.retain(|regression| regression.found.state == State::Open && regression.triage != Triage::Intended);
     // A break is no regression until it has been run again, or a good build has judged it.
-    let undecided = |job: &Queued| job.purpose == "bisect" && job.task != "run";
+    let undecided = |job: &Queued| job.purpose == Purpose::Bisect && job.task != TaskKind::Run;
     let (deciding, mut standings) = (store::jobs::list(db, project).await?.iter().any(undecided), Vec::new());
     for branch in branches {
         let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));

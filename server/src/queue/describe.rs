@@ -1,15 +1,9 @@
 //! Turning a leased job into what its worker is sent.
 
-use std::io::{Seek, Write};
-
 use anyhow::Context;
-use axum::Json;
-use axum::response::IntoResponse;
-use futures_util::StreamExt;
 use opwatch_model::Commit;
-use opwatch_model::plan::Task;
+use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Job, Work};
-use tokio::io::AsyncWriteExt;
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -42,9 +36,9 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> crate::error::Res
     let mut clean = store::runs::has_clean(db, setup.id, job.seq).await?;
     let (work, from) = match &job.task.0 {
         Task::Run | Task::CleanRun => (Work::All, None),
-        Task::Errand { errand } => (Work::Errand { errand: errand.clone() }, None),
+        Task::Analysis { analysis } => (Work::Analysis { analysis: analysis.clone() }, None),
         Task::Explain { cells } => {
-            (Work::Explain { verdicts: explanations::questions(db, setup.suite_id, cells).await? }, None)
+            (Work::Explain { case_results: explanations::questions(db, setup.suite_id, cells).await? }, None)
         }
         Task::Repeat { cases, times, from, before } => {
             let (selection, mut beside) = (store::cases::selection(db, setup.suite_id, cases).await?, None);
@@ -62,11 +56,11 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> crate::error::Res
     let corpus = corpus(db, from).await?;
     let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
     let build = match job.task.0 {
-        Task::Run if job.purpose == "rerun" => BuildMode::Fresh,
-        Task::Run if job.purpose == "inquiry" => BuildMode::Cached,
+        Task::Run if job.purpose == Purpose::Rerun => BuildMode::Fresh,
+        Task::Run if job.purpose == Purpose::Inquiry => BuildMode::Cached,
         // The tree that incremental builds share is a cache too.
         _ if isolated => BuildMode::Clean,
-        Task::Run | Task::Errand { .. } => BuildMode::Any,
+        Task::Run | Task::Analysis { .. } => BuildMode::Any,
         Task::CleanRun => BuildMode::Clean,
         _ if clean => BuildMode::Clean,
         _ => BuildMode::Any,

@@ -18,7 +18,7 @@ const LEASE_WAIT: Duration = Duration::from_secs(1);
 
 /// Notes that a worker is there. `only` is the one project that its token allows, if so limited.
 pub async fn greet(app: &App, projects: &[&Arc<Project>], hello: &Hello, only: Option<&str>) -> Result<()> {
-    let _permit = app.gangways.leases.acquire().await?;
+    let _permit = app.permits.leases.acquire().await?;
     let mut db = app.db().await?;
     let arrived = store::workers::greet(&mut db, hello, only).await?;
     lost_leases::recover(app, &mut db, hello).await?;
@@ -40,10 +40,10 @@ pub async fn wait_for_job(app: &App, projects: &[&Arc<Project>], hello: &Hello, 
     let deadline = tokio::time::Instant::now() + LEASE_WAIT;
     loop {
         let more_work = app.work.notified();
-        if app.dismissing.load(Ordering::Relaxed) {
+        if app.stopping.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        let permit = app.gangways.leases.acquire().await?;
+        let permit = app.permits.leases.acquire().await?;
         let mut transaction = app.pool.begin().await?;
         if let Some(leased) = store::jobs::lease(&mut transaction, &ids, hello, name).await? {
             let job = describe(app, &mut transaction, &leased).await?;

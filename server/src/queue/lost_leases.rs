@@ -9,20 +9,21 @@ use crate::store::{self, Db};
 
 /// A job that has lost this many workers is taken to be what kills them. Workers also die by
 /// chance, so it is not lower.
-const MOST_LOSSES: i32 = 8;
+const MOST_LOST_LEASES: i32 = 8;
 
 /// Puts back the jobs whose leases ran out, or that an earlier instance of this worker held.
 pub async fn recover(app: &App, db: &mut Db, hello: &Hello) -> Result<()> {
     for lease in store::jobs::lost(db, hello).await? {
         let mut transaction = sqlx::Connection::begin(&mut *db).await?;
-        let Some(loss) = store::jobs::count_loss(&mut transaction, &lease, hello).await? else { continue };
-        let (job, losses, worker) = (loss.id, loss.losses, loss.worker.as_deref());
-        if losses < MOST_LOSSES {
-            tracing::warn!(job, losses, worker, "a job's worker was lost, so it goes back to the queue");
+        let Some(loss) = store::jobs::count_lost_lease(&mut transaction, &lease, hello).await? else { continue };
+        let (job, lost_leases, worker) = (loss.id, loss.lost_leases, loss.worker.as_deref());
+        if lost_leases < MOST_LOST_LEASES {
+            tracing::warn!(%job, lost_leases, worker, "a job's worker was lost, so it goes back to the queue");
             store::jobs::release(&mut transaction, &lease, Some("its worker was lost")).await?;
         } else if let Some(ended) = store::jobs::finish(&mut transaction, loss.project_id, job).await? {
-            tracing::error!(job, losses, worker, "a job is given up, since it seems to kill its workers");
-            let reason = format!("given up after its worker was lost {losses} times; the job may be what kills them");
+            tracing::error!(%job, lost_leases, worker, "a job is given up, since it seems to kill its workers");
+            let reason =
+                format!("given up after its worker was lost {lost_leases} times; the job may be what kills them");
             runs::abandon(&mut transaction, &ended, reason).await?;
             store::projects::touch(&mut transaction, loss.project_id).await?;
         }

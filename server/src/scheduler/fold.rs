@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::plan::Task;
 use opwatch_model::protocol::Ending;
-use opwatch_model::results::history::{Evidence, Split, Trial};
+use opwatch_model::results::history::{Evidence, RerunResult, Split};
 use opwatch_model::results::shard::Shard;
 use opwatch_model::{CaseId, Cell, Commit};
 
@@ -16,8 +17,8 @@ use crate::store::states::{self, States};
 /// The states that make up a commit's result.
 pub struct Sources {
     /// Each shard's.
-    whole: BTreeMap<Shard, BTreeSet<i64>>,
-    borrowed: BTreeSet<i64>,
+    whole: BTreeMap<Shard, BTreeSet<StateId>>,
+    borrowed: BTreeSet<StateId>,
     pub clean: bool,
     /// How many cells a good build had judged otherwise, of those that it may hold.
     pub corrections: usize,
@@ -39,7 +40,7 @@ impl Sources {
         let mut sources = Self { whole: BTreeMap::new(), borrowed: BTreeSet::new(), clean, corrections: 0 };
         let whole = runs.iter().filter(|run| matches!(run.task, Task::Run | Task::CleanRun) && run.state.is_some());
         let workers: BTreeSet<String> = whole.map(|run| run.worker.clone()).collect();
-        let first_trial = evidence.trials.len();
+        let first_rerun_result = evidence.rerun_results.len();
         let (mut repeatable, mut tried) = (true, BTreeSet::new());
         for run in runs {
             let counts = run.clean || !clean;
@@ -52,9 +53,9 @@ impl Sources {
                     if run.task == Task::Run {
                         // A person's rerun gives the commit another chance.
                         repeatable |= run.state.is_some();
-                        evidence.trials[first_trial..]
+                        evidence.rerun_results[first_rerun_result..]
                             .iter_mut()
-                            .for_each(|trial| trial.superseded |= run.state.is_some());
+                            .for_each(|rerun_result| rerun_result.superseded |= run.state.is_some());
                     } else {
                         repeatable &= run.ending != Ending::Cancelled;
                     }
@@ -63,15 +64,19 @@ impl Sources {
                     sources.borrowed.extend(run.state);
                     *evidence.borrowed.entry(commit).or_default() |= cases;
                 }
-                Task::Errand { .. } => {}
+                Task::Analysis { .. } => {}
                 Task::Explain { cells } => {
-                    for ((case, asked), judged) in cells.into_iter().zip(run.opinions.into_iter().flatten()) {
-                        evidence.opinions.entry((case, Cell(asked))).or_default().push((commit, judged));
+                    for ((case, asked), judged) in cells.into_iter().zip(run.explanations.into_iter().flatten()) {
+                        evidence.explanations.entry((case, Cell(asked))).or_default().push((commit, judged));
                     }
                 }
                 Task::Repeat { .. } => {
                     let elsewhere = !workers.contains(&run.worker);
-                    evidence.trials.extend(run.trial.filter(|_| counts).map(|trial| Trial { elsewhere, ..trial }));
+                    evidence.rerun_results.extend(
+                        run.rerun_result
+                            .filter(|_| counts)
+                            .map(|rerun_result| RerunResult { elsewhere, ..rerun_result }),
+                    );
                     repeatable &= run.ending == Ending::Done;
                 }
                 Task::Borrow { cases, .. } => {
@@ -91,13 +96,13 @@ impl Sources {
     }
 
     /// All that the commit's state depends on: its states, and the corrections as a negative number.
-    pub fn ids(&self) -> Vec<i64> {
+    pub fn ids(&self) -> Vec<StateId> {
         self.whole
             .values()
             .flatten()
             .chain(&self.borrowed)
             .copied()
-            .chain((self.corrections > 0).then_some(-(self.corrections as i64)))
+            .chain((self.corrections > 0).then_some(StateId(-(self.corrections as i64))))
             .collect()
     }
 
@@ -108,7 +113,7 @@ impl Sources {
     }
 
     /// The runs' own cells for the cases that their fold, `state`, shows to disagree.
-    pub async fn split(&self, states: &States, db: &mut Db, state: i64) -> Result<Split> {
+    pub async fn split(&self, states: &States, db: &mut Db, state: StateId) -> Result<Split> {
         let folded = states.load(db, state).await?;
         let flaky = folded.iter().zip(0..).filter(|(cell, _)| **cell == Cell::FLAKY);
         let mut split: Split = flaky.map(|(_, case)| (case, [Cell::ABSENT; 2])).collect();
@@ -131,9 +136,9 @@ impl Sources {
         &self,
         states: &States,
         db: &mut Db,
-        (suite, near): (i32, Option<i64>),
+        (suite, near): (SuiteId, Option<StateId>),
         judged: impl Fn(CaseId, Cell) -> Option<Cell>,
-    ) -> Result<i64> {
+    ) -> Result<StateId> {
         let ids = self.ids();
         if let [only] = ids[..] {
             return Ok(only);

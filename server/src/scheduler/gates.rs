@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::short;
-use opwatch_model::findings::gate::{Assembly, BaseTest, Described, GateState, Judgement, Sides, sift};
+use opwatch_model::findings::gate::{Assembly, BaseTest, Described, GateState, Sides, Verdict, classify};
 use opwatch_model::findings::regression::Triage;
-use opwatch_model::plan::{Rules, Task};
+use opwatch_model::plan::{Purpose, Rules, Task, TaskKind};
 use opwatch_model::protocol::Ending;
 use opwatch_model::results::history::History;
-use opwatch_model::{CaseId, CaseSet, Cell, Commit, Location, Shift};
+use opwatch_model::{CaseId, CaseSet, Cell, CellDiff, Commit, Location};
 
-use super::Scene;
+use super::PlanContext;
 use crate::error::Result;
 use crate::store::gates::{BySuite, Gate};
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 use crate::store::setups::Setup;
 use crate::store::states::{self, State};
 use crate::store::{self, Db, runs};
@@ -23,8 +23,8 @@ use crate::store::{self, Db, runs};
 const STEPS_BACK: usize = 32;
 
 /// What the suites have said of one gate so far.
-struct Hearing<'a> {
-    scene: &'a Scene<'a>,
+struct GateEvaluation<'a> {
+    context: &'a PlanContext<'a>,
     verdict: Assembly,
     /// The oldest commit that stands for the base.
     base: Commit,
@@ -33,38 +33,38 @@ struct Hearing<'a> {
 }
 
 /// Brings the gates that are due up to date, and returns the jobs that they wait for.
-pub async fn judge(scene: &Scene<'_>, db: &mut Db, tracks: &[(&Setup, Rules, History)]) -> Result<Vec<Wanted>> {
-    let run_at: Vec<Commit> = scene.jobs.iter().filter(|job| job.done).map(|job| job.seq as Commit).collect();
+pub async fn judge(context: &PlanContext<'_>, db: &mut Db, tracks: &[(&Setup, Rules, History)]) -> Result<Vec<Wanted>> {
+    let run_at: Vec<Commit> = context.jobs.iter().filter(|job| job.done).map(|job| job.seq as Commit).collect();
     let mut wanted = Vec::new();
-    for mut gate in store::gates::due(db, scene.project.id, &run_at).await? {
+    for mut gate in store::gates::due(db, context.project.id, &run_at).await? {
         let (verdict, broke) = Default::default();
-        let mut hearing = Hearing { scene, verdict, base: gate.commits.base, broke, wanted: Vec::new() };
-        let suites = scene.project.config.suites.iter().filter(|suite| suite.gate != Some(false));
+        let mut evaluation = GateEvaluation { context, verdict, base: gate.commits.base, broke, wanted: Vec::new() };
+        let suites = context.project.config.suites.iter().filter(|suite| suite.gate != Some(false));
         for suite in suites.filter(|_| gate.commits.tested != gate.commits.base) {
             match tracks.iter().find(|(setup, _, _)| setup.suite == suite.name) {
-                Some((setup, rules, history)) => hearing.hear(db, &gate, setup, rules, history).await?,
-                None => hearing.verdict.waiting = Some(format!("waiting for the corpus of suite {}", suite.name)),
+                Some((setup, rules, history)) => evaluation.hear(db, &gate, setup, rules, history).await?,
+                None => evaluation.verdict.waiting = Some(format!("waiting for the corpus of suite {}", suite.name)),
             }
         }
-        let before = gate.judgement.clone();
-        wanted.extend(hearing.conclude(db, &mut gate).await?);
+        let before = gate.verdict.clone();
+        wanted.extend(evaluation.conclude(db, &mut gate).await?);
         store::gates::save(db, &gate).await?;
-        if gate.judgement != before {
-            crate::notify::statuses::gate(scene.app, db, scene.project, gate.id).await?;
-            tracing::debug!("{} gate {}: {}", scene.project.name(), gate.id, gate.judgement.state);
+        if gate.verdict != before {
+            crate::notify::statuses::post_gate(context.app, db, context.project, gate.id).await?;
+            tracing::debug!("{} gate {}: {}", context.project.name(), gate.id, gate.verdict.state);
         }
     }
     Ok(wanted)
 }
 
-impl Hearing<'_> {
+impl GateEvaluation<'_> {
     fn want(&mut self, setup: &Setup, commit: Commit, task: Task) {
         let rank = u16::from(task == Task::Run);
         self.wanted.push(Wanted { setup: setup.id, commit, task, purpose: Purpose::Gate, rank });
     }
 
     async fn sha(&self, db: &mut Db, commit: Commit) -> Result<String> {
-        Ok(store::commits::summary(db, self.scene.project.id, commit).await?.sha)
+        Ok(store::commits::summary(db, self.context.project.id, commit).await?.sha)
     }
 
     /// The latest run of the whole suite at a commit, of those that `wanted` picks.
@@ -73,17 +73,22 @@ impl Hearing<'_> {
         db: &mut Db,
         setup: &Setup,
         commit: Commit,
-        wanted: impl Fn(&str) -> bool,
+        wanted: impl Fn(Ending) -> bool,
     ) -> Result<Option<runs::Listed>> {
         let filter = runs::Filter { commit: Some(commit), ..Default::default() };
-        let mut listed = runs::list(db, self.scene.project.id, filter, 1000).await?.into_iter();
-        Ok(listed.find(|run| run.setup_id == setup.id && run.task.ends_with("run") && wanted(&run.ending)))
+        let mut listed = runs::list(db, self.context.project.id, filter, 1000).await?.into_iter();
+        Ok(listed.find(|run| {
+            run.setup_id == setup.id && matches!(run.task, TaskKind::Run | TaskKind::CleanRun) && wanted(run.ending)
+        }))
     }
 
     /// Other jobs at a commit that did not run, such as its other shards, are about to be dropped.
     fn is_retried(&self, setup: &Setup, commit: Commit) -> bool {
-        let mut retries =
-            self.scene.jobs.iter().filter(|job| !job.done && ["rerun", "recheck"].contains(&&*job.purpose));
+        let mut retries = self
+            .context
+            .jobs
+            .iter()
+            .filter(|job| !job.done && matches!(job.purpose, Purpose::Rerun | Purpose::Recheck));
         retries.any(|job| job.setup_id == setup.id && job.seq as Commit == commit)
     }
 
@@ -101,7 +106,7 @@ impl Hearing<'_> {
         } else if self.is_retried(setup, commit) {
             self.verdict.waiting = Some(format!("waiting for {place}"));
         } else {
-            let failed = self.latest_run(db, setup, commit, |ending| ending != Ending::Done.name()).await?;
+            let failed = self.latest_run(db, setup, commit, |ending| ending != Ending::Done).await?;
             let reason = failed.map(|run| run.reason).unwrap_or_default();
             self.verdict.missing.get_or_insert(format!("{place} did not run: {reason}"));
         }
@@ -109,26 +114,27 @@ impl Hearing<'_> {
     }
 
     /// The base, or where that doesn't build and the commit does, the last commit before it that may.
-    async fn base(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, history: &History) -> Result<Commit> {
+    async fn choose_base(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, history: &History) -> Result<Commit> {
         let (base, unbuilt) = (gate.commits.base, &history.evidence.not_run);
         if !unbuilt.contains(&base) || !history.is_tested(gate.commits.tested) || setup.spec.suite.is_imported() {
             return Ok(base);
         }
-        let own_fault = |ending: &str| [Ending::BuildFailed, Ending::SuiteFailed].map(Ending::name).contains(&ending);
-        let failed = self.latest_run(db, setup, base, |ending| ending != Ending::Done.name()).await?;
-        let mut earlier = self.scene.graph.first_parents(base).take(1 + STEPS_BACK);
+        let own_fault = |ending| matches!(ending, Ending::BuildFailed | Ending::SuiteFailed);
+        let failed = self.latest_run(db, setup, base, |ending| ending != Ending::Done).await?;
+        let mut earlier = self.context.graph.first_parents(base).take(1 + STEPS_BACK);
         let Some(older) = earlier.find(|commit| !unbuilt.contains(commit)) else { return Ok(base) };
-        if !failed.is_some_and(|run| own_fault(&run.ending)) || self.is_retried(setup, base) {
+        if !failed.is_some_and(|run| own_fault(run.ending)) || self.is_retried(setup, base) {
             return Ok(base);
         }
-        store::gates::add_proposals(db, self.scene.project.id, &(CaseSet::from([older]) - &self.scene.watched)).await?;
+        store::gates::add_proposals(db, self.context.project.id, &(CaseSet::from([older]) - &self.context.watched))
+            .await?;
         self.base = self.base.min(older);
         Ok(older)
     }
 
     async fn cells(&self, db: &mut Db, setup: &Setup, commit: Commit) -> Result<State> {
         match store::results::state(db, setup.id, commit).await? {
-            Some(state) => self.scene.app.states.load(db, state).await,
+            Some(state) => self.context.app.states.load(db, state).await,
             None => Ok(State::default()),
         }
     }
@@ -145,7 +151,7 @@ impl Hearing<'_> {
         for run in runs::of_setup(db, setup.id, Some(commit)).await? {
             let Task::Borrow { cases, from } = run.task else { continue };
             let state = match run.state {
-                Some(state) => self.scene.app.states.load(db, state).await?,
+                Some(state) => self.context.app.states.load(db, state).await?,
                 None => State::default(),
             };
             cells.extend(cases.iter().filter(|_| from == base).map(|case| (case, states::get(&state, case))));
@@ -154,23 +160,23 @@ impl Hearing<'_> {
     }
 
     async fn hear(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, rules: &Rules, history: &History) -> Result<()> {
-        let (base, commit) = (self.base(db, gate, setup, history).await?, gate.commits.tested);
+        let (base, commit) = (self.choose_base(db, gate, setup, history).await?, gate.commits.tested);
         let ready =
             [self.has_result(db, setup, history, base).await?, self.has_result(db, setup, history, commit).await?];
         if ready.contains(&false) {
             return Ok(());
         }
         if setup.spec.suite.is_imported()
-            && let Some(last) = self.latest_run(db, setup, commit, |ending| ending != Ending::Withdrawn.name()).await?
-            && last.ending != Ending::Done.name()
+            && let Some(last) = self.latest_run(db, setup, commit, |ending| ending != Ending::Withdrawn).await?
+            && last.ending != Ending::Done
         {
             self.verdict.missing.get_or_insert(format!("in the last upload of suite {}, {}", setup.suite, last.reason));
         }
         let (base_cells, cells) = (self.cells(db, setup, base).await?, self.cells(db, setup, commit).await?);
         let base_tests = self.base_tests(db, setup, base, commit).await?;
-        let (accepted, meant) = (gate.accepted.get(&setup.suite_id), intended_breaks(self.scene, db, setup).await?);
+        let (accepted, meant) = (gate.accepted.get(&setup.suite_id), intended_breaks(self.context, db, setup).await?);
         let doubted = store::regressions::unproven(db, setup.id).await?;
-        let mut sifted = sift(&Sides {
+        let mut classified = classify(&Sides {
             history,
             rules,
             base,
@@ -184,59 +190,59 @@ impl Hearing<'_> {
                 None => BaseTest::Unasked,
             },
             doubted: &doubted,
-            intended: &|shift| {
+            intended: &|diff| {
                 let as_meant = |(at, cases): &(Commit, CaseSet)| {
-                    cases.contains(shift.case) && history.cell(*at, shift.case) == shift.after
+                    cases.contains(diff.case) && history.cell(*at, diff.case) == diff.after
                 };
-                accepted.is_some_and(|cases| cases.contains(shift.case)) || meant.iter().any(as_meant)
+                accepted.is_some_and(|cases| cases.contains(diff.case)) || meant.iter().any(as_meant)
             },
         });
-        if !sifted.wants.is_empty() {
+        if !classified.wants.is_empty() {
             self.verdict.waiting = Some(format!("running the cases of suite {} that changed again", setup.suite));
-            sifted.wants.drain(..).for_each(|(commit, task)| self.want(setup, commit, task));
+            classified.wants.drain(..).for_each(|(commit, task)| self.want(setup, commit, task));
             return Ok(());
         }
 
-        let mut broke: CaseSet = sifted.broke.iter().map(|shift| shift.case).collect();
+        let mut broke: CaseSet = classified.broke.iter().map(|diff| diff.case).collect();
         broke.optimize();
         self.broke.insert(setup.suite_id, broke);
-        let listed: Vec<CaseId> = sifted.listed().iter().map(|shift| shift.case).collect();
+        let listed: Vec<CaseId> = classified.listed().iter().map(|diff| diff.case).collect();
         let stored = store::cases::get(db, setup.suite_id, &listed).await?;
         let stored: BTreeMap<CaseId, _> = stored.iter().map(|case| (case.id, case)).collect();
         let outcomes = store::outcomes::load(db, setup.suite_id, &listed).await?;
-        let describe = |shift: Shift| {
-            let case = stored.get(&shift.case)?;
+        let describe = |diff: CellDiff| {
+            let case = stored.get(&diff.case)?;
             let file = setup.spec.corpus.path_in_repo(&case.file).unwrap_or(case.file.clone());
             Some(Described {
                 case: case.case(),
                 place: Location { file: file.into(), line: case.line },
-                before: outcomes.of(shift.case, shift.before).cloned(),
-                after: outcomes.of(shift.case, shift.after)?.clone(),
+                before: outcomes.of(diff.case, diff.before).cloned(),
+                after: outcomes.of(diff.case, diff.after)?.clone(),
             })
         };
-        let catalog = self.scene.app.catalogs.get(db, setup.suite_id).await?;
-        self.verdict.add(&setup.suite, &sifted, |shift| catalog.opcode(shift.case), describe);
+        let catalog = self.context.app.catalogs.get(db, setup.suite_id).await?;
+        self.verdict.add(&setup.suite, &classified, |diff| catalog.opcode(diff.case), describe);
         Ok(())
     }
 
     /// Gives the gate its verdict, and returns the jobs that it still waits for.
     async fn conclude(self, db: &mut Db, gate: &mut Gate) -> Result<Vec<Wanted>> {
-        let (scene, commits) = (self.scene, gate.commits);
-        let about = Judgement {
-            url: scene.app.page_url(scene.project, &format!("/gates/{}", gate.id)),
+        let (context, commits) = (self.context, gate.commits);
+        let about = Verdict {
+            url: context.app.page_url(context.project, &format!("/gates/{}", gate.id)),
             base: Some(self.sha(db, self.base).await?),
             unbuilt_base: Some(self.sha(db, commits.base).await?).filter(|_| self.base != commits.base),
-            ..gate.judgement.clone()
+            ..gate.verdict.clone()
         };
-        gate.judgement = if commits.tested == commits.base {
-            Judgement { state: GateState::Pass, reason: String::new(), ..about }
+        gate.verdict = if commits.tested == commits.base {
+            Verdict { state: GateState::Pass, reason: String::new(), ..about }
         } else {
             self.verdict.conclude(about)
         };
         gate.broke = self.broke;
-        if gate.judgement.overridden.is_some() {
-            if std::mem::replace(&mut gate.judgement.state, GateState::Pass) == GateState::Pending {
-                gate.judgement.reason.clear();
+        if gate.verdict.overridden.is_some() {
+            if std::mem::replace(&mut gate.verdict.state, GateState::Pass) == GateState::Pending {
+                gate.verdict.reason.clear();
             }
             return Ok(Vec::new());
         }
@@ -245,7 +251,7 @@ impl Hearing<'_> {
 }
 
 /// The cases of the regressions that are marked as intended, each with a commit that shows them.
-async fn intended_breaks(scene: &Scene<'_>, db: &mut Db, setup: &Setup) -> Result<Vec<(Commit, CaseSet)>> {
-    let parts = store::regressions::parts_marked(db, scene.project.id, Triage::Intended).await?;
+async fn intended_breaks(context: &PlanContext<'_>, db: &mut Db, setup: &Setup) -> Result<Vec<(Commit, CaseSet)>> {
+    let parts = store::regressions::parts_marked(db, context.project.id, Triage::Intended).await?;
     Ok(parts.into_iter().filter(|part| part.setup == setup.id).map(|part| (part.bad, part.cases)).collect())
 }

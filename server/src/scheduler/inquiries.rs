@@ -7,17 +7,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::{SetupId, SuiteId};
 use opwatch_model::config::Suite;
 use opwatch_model::findings::inquiry::Question;
-use opwatch_model::plan::{self, Break, Inputs, Rules, Task};
+use opwatch_model::plan::{self, Break, Inputs, Purpose, Rules, Task, TaskKind};
 use opwatch_model::protocol::Corpus;
 use opwatch_model::results::history::History;
 use opwatch_model::{Commit, Difference, Kind, digest_hex};
 
-use super::{Memory, Scene, derive};
+use super::{PlanCache, PlanContext, derive};
 use crate::error::Result;
 use crate::store::inquiries::{Inquiry, MARK, Which};
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 use crate::store::setups::{Setup, Spec};
 use crate::store::{self, Db};
 
@@ -28,13 +29,13 @@ const TABLE: &str = "inquiry.csv";
 pub struct Followed {
     pub wanted: Vec<Wanted>,
     /// By suite.
-    pub breaks: Vec<(i32, Break)>,
+    pub breaks: Vec<(SuiteId, Break)>,
     histories: Vec<(Setup, History)>,
 }
 
 impl Followed {
     /// Each suite's setup and history.
-    pub fn histories(&self) -> impl Iterator<Item = (i32, (i32, &History))> {
+    pub fn histories(&self) -> impl Iterator<Item = (SuiteId, (SetupId, &History))> {
         self.histories.iter().map(|(setup, history)| (setup.suite_id, (setup.id, history)))
     }
 
@@ -64,7 +65,7 @@ fn table(inquiry: &Inquiry, expecting: bool) -> Result<Vec<u8>> {
 
 /// The setup that puts the questions to the parent's tool as it is now configured, stored if it is new.
 async fn ensure_setup(
-    scene: &Scene<'_>,
+    context: &PlanContext<'_>,
     db: &mut Db,
     setups: &[Setup],
     inquiry: &Inquiry,
@@ -94,8 +95,8 @@ async fn ensure_setup(
     store::setups::save_corpus(db, &corpus, &zstd::encode_all(&tar.into_inner()?[..], 3)?).await?;
     let spec =
         Spec { suite, corpus: Corpus::Archive { digest: corpus.clone(), path: TABLE.into() }, ..parent.spec.0.clone() };
-    let id = store::setups::activate(db, scene.project.id, &spec, digests).await?;
-    let new = store::setups::all(db, scene.project.id).await?.into_iter().find(|setup| setup.id == id);
+    let id = store::setups::activate(db, context.project.id, &spec, digests).await?;
+    let new = store::setups::all(db, context.project.id).await?.into_iter().find(|setup| setup.id == id);
     if let Some(new) = &new {
         store::setups::retire(db, new.suite_id).await?;
     }
@@ -103,8 +104,13 @@ async fn ensure_setup(
 }
 
 /// The jobs that ask the builds that have yet to answer.
-async fn survey(scene: &Scene<'_>, db: &mut Db, setups: &[Setup], inquiry: &mut Inquiry) -> Result<Vec<Wanted>> {
-    let Some(setup) = ensure_setup(scene, db, setups, inquiry, false).await? else {
+async fn survey(
+    context: &PlanContext<'_>,
+    db: &mut Db,
+    setups: &[Setup],
+    inquiry: &mut Inquiry,
+) -> Result<Vec<Wanted>> {
+    let Some(setup) = ensure_setup(context, db, setups, inquiry, false).await? else {
         inquiry.closed = true;
         return Ok(Vec::new());
     };
@@ -118,31 +124,32 @@ async fn survey(scene: &Scene<'_>, db: &mut Db, setups: &[Setup], inquiry: &mut 
 
 /// Plans an inquiry's bisection, and tests the heads until its regressions are fixed.
 async fn follow(
-    scene: &Scene<'_>,
+    context: &PlanContext<'_>,
     db: &mut Db,
     setup: Setup,
     inquiry: &mut Inquiry,
-    memory: &mut Memory,
+    cache: &mut PlanCache,
     followed: &mut Followed,
 ) -> Result<()> {
     let Some((good, bad)) = inquiry.range else { return Ok(()) };
-    let history = derive::update_history(scene, db, &setup, &mut Default::default()).await?;
-    let mut rules = Rules { follow: Vec::new(), ..setup.spec.suite.rules(&scene.project.config) };
+    let history = derive::update_history(context, db, &setup, &mut Default::default()).await?;
+    let mut rules = Rules { follow: Vec::new(), ..setup.spec.suite.rules(&context.project.config) };
     if inquiry.actor.is_some() {
         // A person asked about this very change, whatever its kind.
         rules.counted = Difference::ALL.to_vec();
     }
-    scene.learn_relevance(db, scene.graph.range(good, bad), memory).await?;
-    let running = scene.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == "run");
+    context.learn_relevance(db, context.graph.range(good, bad), cache).await?;
+    let running =
+        context.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == TaskKind::Run);
     let running = running.map(|job| job.seq as Commit).collect();
     let plan = plan::plan(&Inputs {
-        graph: &scene.graph,
+        graph: &context.graph,
         history: &history,
         rules: &rules,
-        heads: &scene.heads,
-        watched: &scene.watched,
+        heads: &context.heads,
+        watched: &context.watched,
         ranges: &[plan::Range { good, bad, only: None, max_builds: None }],
-        irrelevant: &memory.irrelevant,
+        irrelevant: &cache.irrelevant,
         running: &running,
         slots: 1,
     });
@@ -162,19 +169,24 @@ async fn follow(
     Ok(())
 }
 
-pub async fn advance(scene: &Scene<'_>, db: &mut Db, setups: &[Setup], memory: &mut Memory) -> Result<Followed> {
+pub async fn advance(
+    context: &PlanContext<'_>,
+    db: &mut Db,
+    setups: &[Setup],
+    cache: &mut PlanCache,
+) -> Result<Followed> {
     let mut followed = Followed::default();
-    if scene.watched.is_empty() {
+    if context.watched.is_empty() {
         return Ok(followed);
     }
-    for mut inquiry in store::inquiries::list(db, scene.project.id, Which::Live, 0, usize::MAX).await? {
+    for mut inquiry in store::inquiries::list(db, context.project.id, Which::Live, 0, usize::MAX).await? {
         let before = (inquiry.survey, inquiry.answered, inquiry.closed);
         if !inquiry.answered {
-            followed.wanted.extend(survey(scene, db, setups, &mut inquiry).await?);
+            followed.wanted.extend(survey(context, db, setups, &mut inquiry).await?);
         }
         if inquiry.range.is_some() {
-            match ensure_setup(scene, db, setups, &inquiry, true).await? {
-                Some(setup) => follow(scene, db, setup, &mut inquiry, memory, &mut followed).await?,
+            match ensure_setup(context, db, setups, &inquiry, true).await? {
+                Some(setup) => follow(context, db, setup, &mut inquiry, cache, &mut followed).await?,
                 None => inquiry.closed = true,
             }
         }

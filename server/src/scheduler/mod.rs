@@ -15,9 +15,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::{JobId, SetupId};
 use opwatch_model::findings::regression::Finding;
 use opwatch_model::isa::instruction;
-use opwatch_model::plan::{self, Inputs, Plan, Rules, Task};
+use opwatch_model::plan::{self, Inputs, Plan, Purpose, Rules, Task, TaskKind};
 use opwatch_model::results::history::History;
 use opwatch_model::{CaseSet, Commit, Graph};
 
@@ -25,7 +26,7 @@ use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::Result;
 use crate::ingest::uploads;
-use crate::store::jobs::{Purpose, Queued, Wanted};
+use crate::store::jobs::{Queued, Wanted};
 use crate::store::projects::{Range, Ref};
 use crate::store::setups::Setup;
 use crate::store::{self, Db, Lock};
@@ -33,8 +34,8 @@ use crate::sync::locked;
 
 /// What is kept between plans only to save working it out again.
 #[derive(Default)]
-pub struct Memory {
-    derived: HashMap<i32, derive::Cache>,
+pub struct PlanCache {
+    derived: HashMap<SetupId, derive::Cache>,
     patches: related::Patches,
     /// The commits that have been checked against the project's `paths`, and those that miss them.
     checked: BTreeSet<Commit>,
@@ -42,7 +43,7 @@ pub struct Memory {
 }
 
 /// What one plan sees of a project.
-struct Scene<'a> {
+struct PlanContext<'a> {
     app: &'a App,
     project: &'a Project,
     graph: Arc<Graph>,
@@ -56,7 +57,7 @@ struct Scene<'a> {
     jobs: Vec<Queued>,
 }
 
-pub async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
+pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result<()> {
     let status = store::projects::status(&mut *app.db().await?, project.id).await?;
     if status.planned == status.version {
         return Ok(());
@@ -64,19 +65,19 @@ pub async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<(
     uploads::catch_up(app, project).await?;
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
-    store::lock(db, Lock::Plan, project.id).await?;
-    let scene = Scene::begin(app, project, db).await?;
+    store::lock(db, Lock::Plan(project.id)).await?;
+    let context = PlanContext::begin(app, project, db).await?;
     let setups = store::setups::all(db, project.id).await?;
 
     let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
     for setup in setups.iter().filter(|setup| setup.is_current) {
         let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
-        let history = derive::update_history(&scene, db, setup, memory.derived.entry(setup.id).or_default()).await?;
-        wanted.extend(routine::jobs(&scene, db, setup, &history, memory).await?);
+        let history = derive::update_history(&context, db, setup, cache.derived.entry(setup.id).or_default()).await?;
+        wanted.extend(routine::schedule(&context, db, setup, &history, cache).await?);
         tracks.push((setup, suite.rules(&project.config), history));
     }
-    wanted.extend(gates::judge(&scene, db, &tracks).await?);
-    memory.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
+    wanted.extend(gates::judge(&context, db, &tracks).await?);
+    cache.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
 
     let workers = store::workers::list(db, project.name()).await?;
     let slots: i32 = workers
@@ -87,8 +88,8 @@ pub async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<(
     let share = (slots as usize).saturating_sub(wanted.len()) / tracks.len().max(1);
     let mut breaks = Vec::new();
     for (setup, rules, history) in &tracks {
-        let plan = scene.plan(db, setup, rules, history, share, memory).await?;
-        derive::update_flaky(&scene, db, setup, history, &plan.made_flaky).await?;
+        let plan = context.plan(db, setup, rules, history, share, cache).await?;
+        derive::update_flaky(&context, db, setup, history, &plan.made_flaky).await?;
         // A rerun is cheap, and may save a probe, so it goes first.
         let rank = |want: &plan::Want| 2 * u16::from(want.rank) + u16::from(want.task == Task::Run);
         wanted.extend(plan.wants.into_iter().map(|want| Wanted {
@@ -99,34 +100,35 @@ pub async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<(
             purpose: Purpose::Bisect,
         }));
         breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
-        wanted.extend(new_cases::jobs(&scene, db, &setups, setup, rules, history).await?);
+        wanted.extend(new_cases::schedule(&context, db, &setups, setup, rules, history).await?);
         let idle = wanted.iter().all(|job| job.setup != setup.id);
-        wanted.extend(analyses::jobs(&scene, db, setup, history, idle).await?);
+        wanted.extend(analyses::jobs(&context, db, setup, history, idle).await?);
     }
-    let mut followed = inquiries::advance(&scene, db, &setups, memory).await?;
+    let mut followed = inquiries::advance(&context, db, &setups, cache).await?;
     wanted.append(&mut followed.wanted);
     breaks.append(&mut followed.breaks);
     let setups = followed.among(&setups);
 
     let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore))
-        || scene.jobs.iter().any(|job| !job.done && job.purpose == "recheck");
+        || context.jobs.iter().any(|job| !job.done && job.purpose == Purpose::Recheck);
     let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
     let histories = histories.chain(followed.histories()).collect();
     let rerunning = |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. });
     let progress =
-        record::Progress { settled: !urgent && !scene.watched.is_empty(), rerunning: wanted.iter().any(rerunning) };
-    let changed = record::regressions(&scene, db, &setups, &histories, Finding::group(breaks), progress).await?;
-    related::link(&scene, db, &mut memory.patches, &changed).await?;
-    let digested: Vec<i64> = scene.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
+        record::Progress { settled: !urgent && !context.watched.is_empty(), rerunning: wanted.iter().any(rerunning) };
+    let changed =
+        record::write_regressions(&context, db, &setups, &histories, Finding::group(breaks), progress).await?;
+    related::link(&context, db, &mut cache.patches, &changed).await?;
+    let digested: Vec<JobId> = context.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
-    crate::notify::statuses::branches(app, db, project, &scene.refs).await?;
+    crate::notify::statuses::post_branches(app, db, project, &context.refs).await?;
     store::projects::mark_planned(db, project.id, status.version).await?;
     transaction.commit().await?;
     app.work.notify_waiters();
     Ok(())
 }
 
-impl<'a> Scene<'a> {
+impl<'a> PlanContext<'a> {
     async fn begin(app: &'a App, project: &'a Project, db: &mut Db) -> Result<Self> {
         // The jobs are read before the runs, so every job seen as done has its run seen too.
         let jobs = store::jobs::list(db, project.id).await?;
@@ -158,22 +160,22 @@ impl<'a> Scene<'a> {
         &self,
         db: &mut Db,
         commits: impl IntoIterator<Item = Commit>,
-        memory: &mut Memory,
+        cache: &mut PlanCache,
     ) -> Result<bool> {
         let paths = self.project.config.paths.clone();
         let new: Vec<Commit> =
-            commits.into_iter().filter(|&commit| !paths.is_empty() && memory.checked.insert(commit)).collect();
+            commits.into_iter().filter(|&commit| !paths.is_empty() && cache.checked.insert(commit)).collect();
         if new.is_empty() {
             return Ok(false);
         }
         let summaries = store::commits::summaries(db, self.project.id, &new).await?;
         let shas: Vec<String> = summaries.values().map(|commit| commit.sha.clone()).collect();
         let touching = self.project.git(move |mirror| mirror.touching(&shas, &paths)).await?;
-        let before = memory.irrelevant.len();
-        memory
+        let before = cache.irrelevant.len();
+        cache
             .irrelevant
             .extend(summaries.values().filter(|commit| !touching.contains(&commit.sha)).map(|commit| commit.seq));
-        Ok(memory.irrelevant.len() > before)
+        Ok(cache.irrelevant.len() > before)
     }
 
     async fn plan(
@@ -183,7 +185,7 @@ impl<'a> Scene<'a> {
         rules: &Rules,
         history: &History,
         slots: usize,
-        memory: &mut Memory,
+        cache: &mut PlanCache,
     ) -> Result<Plan> {
         let catalog = self.app.catalogs.get(db, setup.suite_id).await?;
         let cases_of = |opcodes: &[String]| -> CaseSet {
@@ -203,15 +205,16 @@ impl<'a> Scene<'a> {
         // No worker runs an imported suite, so nothing in it is worth any work.
         let (imported, nothing) = (setup.spec.suite.is_imported(), CaseSet::new());
         let ranges: Vec<plan::Range> = self.ranges.iter().filter(|_| !imported).map(range).collect();
-        let runs_now = self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == "run");
+        let runs_now =
+            self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == TaskKind::Run);
         let running = runs_now.map(|job| job.seq as Commit).collect();
         loop {
-            let (graph, heads, irrelevant) = (&*self.graph, &self.heads[..], &memory.irrelevant);
+            let (graph, heads, irrelevant) = (&*self.graph, &self.heads[..], &cache.irrelevant);
             let watched = if imported { &nothing } else { &self.watched };
             let inputs =
                 Inputs { graph, history, rules, heads, watched, ranges: &ranges, irrelevant, running: &running, slots };
             let plan = tokio::task::block_in_place(|| plan::plan(&inputs));
-            if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), memory).await? {
+            if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), cache).await? {
                 return Ok(plan);
             }
         }

@@ -6,51 +6,58 @@
 use std::collections::BTreeSet;
 
 use opwatch_corpus::SuiteExt;
-use opwatch_model::plan::{MOST_NEWCOMERS, Rules, Task};
+use opwatch_model::base::ids::{SetupId, StateId};
+use opwatch_model::plan::{MOST_NEW_CASES, Purpose, Rules, Task};
 use opwatch_model::results::history::History;
 use opwatch_model::{CaseId, Cell, Commit};
 
-use super::Scene;
+use super::PlanContext;
 use crate::error::Result;
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 use crate::store::setups::Setup;
 use crate::store::{self, Db, states};
 
 /// The cases that are wrong at a commit, and that no case of the corpus before was.
-async fn newcomers(scene: &Scene<'_>, db: &mut Db, rules: &Rules, before: i64, now: i64) -> Result<Vec<CaseId>> {
-    let (before, now) = (scene.app.states.load(db, before).await?, scene.app.states.load(db, now).await?);
+async fn new_cases(
+    context: &PlanContext<'_>,
+    db: &mut Db,
+    rules: &Rules,
+    before: StateId,
+    now: StateId,
+) -> Result<Vec<CaseId>> {
+    let (before, now) = (context.app.states.load(db, before).await?, context.app.states.load(db, now).await?);
     let cells = (0..now.len() as CaseId).map(|case| (case, states::get(&now, case)));
     let new =
         cells.filter(|&(case, cell)| (cell.failing() || cell.suspect()) && states::get(&before, case) == Cell::ABSENT);
-    Ok(new.filter(|&(_, cell)| rules.wants_older_builds(cell)).map(|(case, _)| case).take(MOST_NEWCOMERS).collect())
+    Ok(new.filter(|&(_, cell)| rules.wants_older_builds(cell)).map(|(case, _)| case).take(MOST_NEW_CASES).collect())
 }
 
-pub async fn jobs(
-    scene: &Scene<'_>,
+pub async fn schedule(
+    context: &PlanContext<'_>,
     db: &mut Db,
     setups: &[Setup],
     setup: &Setup,
     rules: &Rules,
     history: &History,
 ) -> Result<Vec<Wanted>> {
-    let earlier: Vec<i32> = setups
+    let earlier: Vec<SetupId> = setups
         .iter()
         .filter(|other| other.suite_id == setup.suite_id && other.corpus_digest != setup.corpus_digest)
         .map(|other| other.id)
         .collect();
-    if earlier.is_empty() || rules.corpus_in_tree || scene.watched.is_empty() || setup.spec.suite.is_imported() {
+    if earlier.is_empty() || rules.corpus_in_tree || context.watched.is_empty() || setup.spec.suite.is_imported() {
         return Ok(Vec::new());
     }
-    let origins = store::setups::note_origins(db, scene.project.id, setup.id).await?;
-    let head = scene.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit);
+    let origins = store::setups::note_origins(db, context.project.id, setup.id).await?;
+    let head = context.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit);
     let mut line =
-        head.into_iter().flat_map(|head| scene.graph.first_parents(head)).skip_while(|at| !origins.contains(at));
+        head.into_iter().flat_map(|head| context.graph.first_parents(head)).skip_while(|at| !origins.contains(at));
     // The commit at which the new corpus was first run.
     let Some(from) = line.find(|&commit| history.is_tested(commit)) else { return Ok(Vec::new()) };
     let states =
         (store::inquiries::latest_state(db, &earlier).await?, store::results::state(db, setup.id, from).await?);
     let (Some(before), Some(now)) = states else { return Ok(Vec::new()) };
-    let cases = newcomers(scene, db, rules, before, now).await?;
+    let cases = new_cases(context, db, rules, before, now).await?;
     if cases.is_empty() {
         return Ok(Vec::new());
     }

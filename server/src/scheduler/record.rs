@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use opwatch_model::CaseSet;
+use opwatch_model::base::ids::{RegressionId, SetupId, SuiteId};
 use opwatch_model::base::text::{short, some_of};
 use opwatch_model::findings::regression::{Extent, Finding, Identity, State, reconcile};
 use opwatch_model::plan::Stage;
 use opwatch_model::results::history::History;
 
-use super::Scene;
+use super::PlanContext;
 use crate::error::Result;
 use crate::notify::culprits;
 use crate::queries::causes;
@@ -19,7 +20,7 @@ use crate::store::triage::{BISECTOR, log};
 use crate::store::{self, Db};
 
 /// Each suite's current setup, and its history.
-pub type Histories<'a> = BTreeMap<i32, (i32, &'a History)>;
+pub type Histories<'a> = BTreeMap<SuiteId, (SetupId, &'a History)>;
 
 /// How far the work has come that might show a regression again.
 pub struct Progress {
@@ -30,18 +31,18 @@ pub struct Progress {
 }
 
 /// Returns the regressions that changed.
-pub async fn regressions(
-    scene: &Scene<'_>,
+pub async fn write_regressions(
+    context: &PlanContext<'_>,
     db: &mut Db,
     setups: &[Setup],
     histories: &Histories<'_>,
     findings: Vec<Finding>,
     Progress { settled, rerunning }: Progress,
-) -> Result<BTreeSet<i64>> {
-    let project = scene.project.id;
+) -> Result<BTreeSet<RegressionId>> {
+    let project = context.project.id;
     let mut stored = store::regressions::list(db, project, None).await?;
     stored.sort_by_key(|regression| (!regression.found.stands(), regression.id));
-    let mut parts: BTreeMap<i64, Vec<(&Setup, CaseSet)>> = BTreeMap::new();
+    let mut parts: BTreeMap<RegressionId, Vec<(&Setup, CaseSet)>> = BTreeMap::new();
     for part in store::regressions::parts(db, project, None).await? {
         parts
             .entry(part.regression)
@@ -57,7 +58,8 @@ pub async fn regressions(
         &stored.iter().map(extent).collect::<Vec<_>>(),
         &findings.iter().map(Finding::extent).collect::<Vec<_>>(),
     );
-    let stored: BTreeMap<i64, &Found> = stored.iter().map(|regression| (regression.id, &regression.found)).collect();
+    let stored: BTreeMap<RegressionId, &Found> =
+        stored.iter().map(|regression| (regression.id, &regression.found)).collect();
 
     let (mut ids, mut changed) = (Vec::new(), BTreeSet::new());
     for (finding, identity) in findings.iter().zip(matched.identities) {
@@ -72,12 +74,12 @@ pub async fn regressions(
             }
         };
         ids.push(id);
-        let basis = opwatch_model::digest_hex([fingerprint(scene, histories, finding)]);
+        let basis = opwatch_model::digest_hex([fingerprint(context, histories, finding)]);
         if stored.get(&id).is_none_or(|old| old.basis != basis) {
-            let (found, parts) = describe(scene, db, setups, histories, finding, basis).await?;
+            let (found, parts) = describe(context, db, setups, histories, finding, basis).await?;
             store::regressions::update(db, id, &found, &parts).await?;
-            announce(scene, db, id, stored.get(&id).copied(), &found).await?;
-            culprits::culprit_found(db, scene.project, &scene.graph, id, &found).await?;
+            announce(context, db, id, stored.get(&id).copied(), &found).await?;
+            culprits::culprit_found(db, context.project, &context.graph, id, &found).await?;
             changed.insert(id);
         }
     }
@@ -106,9 +108,9 @@ pub async fn regressions(
     Ok(changed)
 }
 
-fn open_on(scene: &Scene, finding: &Finding) -> Vec<String> {
+fn open_on(context: &PlanContext, finding: &Finding) -> Vec<String> {
     let heads = finding.open_on();
-    scene
+    context
         .refs
         .iter()
         .filter(|branch| !branch.is_tag && heads.contains(&branch.commit))
@@ -121,19 +123,19 @@ fn still_failing(found: &opwatch_model::plan::Break) -> &CaseSet {
 }
 
 /// All that is stored of a finding. A head that moves without changing any of it leaves this alone.
-fn fingerprint(scene: &Scene, histories: &Histories, finding: &Finding) -> String {
-    let part = |(suite, found): (&i32, &opwatch_model::plan::Break)| {
+fn fingerprint(context: &PlanContext, histories: &Histories, finding: &Finding) -> String {
+    let part = |(suite, found): (&SuiteId, &opwatch_model::plan::Break)| {
         let [cases, failing] = [&found.span.cases, still_failing(found)]
             .map(|cases| opwatch_model::digest_hex([cases.iter().flat_map(u32::to_le_bytes).collect::<Vec<u8>>()]));
         serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing])
     };
     let parts: Vec<_> = finding.parts.iter().map(part).collect();
-    let summary = (finding.state(), finding.stage(), finding.worst(), finding.fix(), open_on(scene, finding));
+    let summary = (finding.state(), finding.stage(), finding.worst(), finding.fix(), open_on(context, finding));
     serde_json::json!([summary, finding.extent().candidates, parts]).to_string()
 }
 
 async fn describe(
-    scene: &Scene<'_>,
+    context: &PlanContext<'_>,
     db: &mut Db,
     setups: &[Setup],
     histories: &Histories<'_>,
@@ -144,7 +146,7 @@ async fn describe(
     for setup in setups.iter().filter(|setup| setup.is_current) {
         let Some(found) = finding.parts.get(&setup.suite_id) else { continue };
         let (span, history) = (&found.span, histories[&setup.suite_id].1);
-        let catalog = scene.app.catalogs.get(db, setup.suite_id).await?;
+        let catalog = context.app.catalogs.get(db, setup.suite_id).await?;
         opcodes.extend(
             span.cases.iter().map(|case| catalog.opcode(case)).collect::<BTreeSet<_>>().into_iter().map(str::to_owned),
         );
@@ -152,7 +154,14 @@ async fn describe(
         causes.extend(causes::group(db, setup, &cells).await?);
         causes::contrast(db, setup, &mut causes, |case| history.cell(span.good, case)).await?;
         let (cases, still_failing) = (span.cases.clone(), still_failing(found).clone());
-        parts.push(Part { regression: 0, setup: setup.id, good: span.good, bad: span.bad, cases, still_failing });
+        parts.push(Part {
+            regression: RegressionId::default(),
+            setup: setup.id,
+            good: span.good,
+            bad: span.bad,
+            cases,
+            still_failing,
+        });
     }
     let fix = finding.fix();
     let found = Found {
@@ -162,7 +171,7 @@ async fn describe(
         candidates: finding.extent().candidates,
         cases: parts.iter().map(|part| part.cases.len() as u32).sum(),
         opcodes: opcodes.into_iter().collect(),
-        open_on: open_on(scene, finding),
+        open_on: open_on(context, finding),
         fix_candidates: fix.map(|(candidates, _)| candidates.to_vec()).unwrap_or_default(),
         fix_stage: fix.map(|(_, stage)| stage),
         causes: causes::worst_first(causes),
@@ -172,8 +181,14 @@ async fn describe(
 }
 
 /// Logs the steps that people wait for.
-async fn announce(scene: &Scene<'_>, db: &mut Db, id: i64, old: Option<&Found>, new: &Found) -> Result<()> {
-    let (name, opcodes) = (scene.project.name(), some_of(&new.opcodes, 5));
+async fn announce(
+    context: &PlanContext<'_>,
+    db: &mut Db,
+    id: RegressionId,
+    old: Option<&Found>,
+    new: &Found,
+) -> Result<()> {
+    let (name, opcodes) = (context.project.name(), some_of(&new.opcodes, 5));
     if old.is_none_or(|old| !old.stands()) {
         log(db, id, BISECTOR, "opened", "").await?;
     }
@@ -183,7 +198,7 @@ async fn announce(scene: &Scene<'_>, db: &mut Db, id: i64, old: Option<&Found>, 
     let steps = [("broken by", Found::culprit as fn(&Found) -> _), ("fixed by", Found::fixed_by)];
     for (action, commit_of) in steps {
         if let Some(commit) = commit_of(new).filter(|&commit| old.and_then(commit_of) != Some(commit)) {
-            let commit = store::commits::summary(db, scene.project.id, commit).await?;
+            let commit = store::commits::summary(db, context.project.id, commit).await?;
             let events = store::triage::events(db, id).await?;
             if events
                 .iter()

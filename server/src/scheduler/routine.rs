@@ -3,12 +3,12 @@
 use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::config::Backfill;
-use opwatch_model::plan::Task;
+use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::results::history::History;
 
-use super::{Memory, Scene};
+use super::{PlanCache, PlanContext};
 use crate::error::Result;
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 use crate::store::setups::Setup;
 use crate::store::{self, Db};
 
@@ -18,19 +18,19 @@ const BACKFILL_QUEUE: usize = 200;
 /// How far back a commit that builds is looked for, when a head doesn't.
 const STEPS_BACK: [usize; 7] = [0, 1, 2, 4, 8, 16, 32];
 
-pub async fn jobs(
-    scene: &Scene<'_>,
+pub async fn schedule(
+    context: &PlanContext<'_>,
     db: &mut Db,
     setup: &Setup,
     history: &History,
-    memory: &mut Memory,
+    cache: &mut PlanCache,
 ) -> Result<Vec<Wanted>> {
-    if scene.watched.is_empty() || setup.spec.suite.is_imported() {
+    if context.watched.is_empty() || setup.spec.suite.is_imported() {
         return Ok(Vec::new());
     }
-    let graph = &*scene.graph;
+    let graph = &*context.graph;
     let mut chosen: Vec<(Commit, Purpose, u16)> = Vec::new();
-    for watched in &scene.refs {
+    for watched in &context.refs {
         if watched.is_tag {
             chosen.push((watched.commit, Purpose::Release, 0));
             continue;
@@ -46,15 +46,15 @@ pub async fn jobs(
         );
     }
 
-    let lines: Vec<Vec<Commit>> = match scene.project.config.backfill {
-        Backfill::All => vec![scene.watched.iter().rev().collect()],
+    let lines: Vec<Vec<Commit>> = match context.project.config.backfill {
+        Backfill::All => vec![context.watched.iter().rev().collect()],
         Backfill::Last(count) => {
-            let origins = store::setups::note_origins(db, scene.project.id, setup.id).await?;
+            let origins = store::setups::note_origins(db, context.project.id, setup.id).await?;
             let line = |origin| {
                 graph
                     .first_parents(origin)
                     .take(count as usize)
-                    .filter(|&commit| scene.watched.contains(commit))
+                    .filter(|&commit| context.watched.contains(commit))
                     .collect()
             };
             origins.into_iter().map(line).collect()
@@ -66,9 +66,9 @@ pub async fn jobs(
         let untried: Vec<Commit> = line.into_iter().filter(|&commit| history.is_untried(commit)).collect();
         let mut room = BACKFILL_QUEUE;
         for batch in untried.chunks(BACKFILL_QUEUE) {
-            scene.learn_relevance(db, batch.to_vec(), memory).await?;
+            context.learn_relevance(db, batch.to_vec(), cache).await?;
             let relevant: Vec<Commit> =
-                batch.iter().copied().filter(|commit| !memory.irrelevant.contains(commit)).take(room).collect();
+                batch.iter().copied().filter(|commit| !cache.irrelevant.contains(commit)).take(room).collect();
             room -= relevant.len();
             chosen.extend(relevant.into_iter().map(|commit| (commit, Purpose::Backfill, 1)));
             if room == 0 {

@@ -7,17 +7,18 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 use opwatch_corpus::{File, SuiteExt};
+use opwatch_model::base::ids::SetupId;
 use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::digest_hex;
 use opwatch_model::findings::regression::State;
-use opwatch_model::plan::Task;
+use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::Corpus;
 
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::{Result, ensure};
 use crate::repo::mirror;
-use crate::store::jobs::{Purpose, Wanted};
+use crate::store::jobs::Wanted;
 use crate::store::setups::Spec;
 use crate::store::{self, Db, Lock};
 
@@ -126,7 +127,7 @@ impl Snapshots {
             }
         }
         let mut transaction = app.pool.begin().await?;
-        store::lock(&mut transaction, Lock::Plan, project.id).await?;
+        store::lock(&mut transaction, Lock::Plan(project.id)).await?;
         if activate(&mut transaction, project, &specs).await? {
             project.commit(transaction).await?;
         }
@@ -165,7 +166,7 @@ async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> R
 }
 
 /// Queues the ends of the suite's open regressions under its new setup, so that they are found again quickly.
-async fn recheck(db: &mut Db, project: &Project, setup: i32, earlier: &[i32]) -> Result<()> {
+async fn recheck(db: &mut Db, project: &Project, setup: SetupId, earlier: &[SetupId]) -> Result<()> {
     let regressions = store::regressions::list(db, project.id, None).await?;
     let open = |id| regressions.iter().any(|regression| regression.id == id && regression.found.state == State::Open);
     let tested = store::results::of_setup(db, setup).await?;

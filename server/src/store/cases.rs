@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::base::text::{clip, printable};
-use opwatch_model::isa::encoding::wrong_bits;
 use opwatch_model::protocol::{Selection, TEXT_BYTES};
-use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Change, Commit, Kind, Outcome, Verdict};
+use opwatch_model::{Case, CaseId, CaseKey, CaseResult, CaseSet, Change, Commit, Kind, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::{Db, signed};
@@ -36,49 +36,51 @@ impl StoredCase {
     }
 }
 
-pub async fn ids(db: &mut Db, suite: i32, keys: &[CaseKey]) -> Result<HashMap<CaseKey, CaseId>> {
+pub async fn ids(db: &mut Db, suite: SuiteId, keys: &[CaseKey]) -> Result<HashMap<CaseKey, CaseId>> {
     let keys: Vec<Vec<u8>> = keys.iter().map(|key| key.0.to_vec()).collect();
-    let rows = sqlx::query!("SELECT key, id FROM cases WHERE suite_id = $1 AND key = ANY($2)", suite, &keys)
+    let rows = sqlx::query!("SELECT key, id FROM cases WHERE suite_id = $1 AND key = ANY($2)", suite.0, &keys)
         .fetch_all(db)
         .await?;
     rows.into_iter().map(|row| Ok((CaseKey(row.key[..].try_into()?), row.id as CaseId))).collect()
 }
 
-/// Each verdict's case number, storing the cases that are new. It needs [`super::Lock::Suite`].
-pub async fn intern(db: &mut Db, suite: i32, commit: Commit, verdicts: &[Verdict]) -> Result<Vec<CaseId>> {
-    let keys: Vec<CaseKey> = verdicts.iter().map(|verdict| verdict.case.key()).collect();
+/// Each result's case number, storing the cases that are new. It needs [`super::Lock::Suite`].
+pub async fn intern(db: &mut Db, suite: SuiteId, commit: Commit, case_results: &[CaseResult]) -> Result<Vec<CaseId>> {
+    let keys: Vec<CaseKey> = case_results.iter().map(|case_result| case_result.case.key()).collect();
     let mut known = ids(db, suite, &keys).await?;
     if known.len() < keys.len() {
-        let query =
-            sqlx::query_scalar!(r#"SELECT coalesce(max(id) + 1, 0) AS "next!" FROM cases WHERE suite_id = $1"#, suite);
+        let query = sqlx::query_scalar!(
+            r#"SELECT coalesce(max(id) + 1, 0) AS "next!" FROM cases WHERE suite_id = $1"#,
+            suite.0
+        );
         let next = query.fetch_one(&mut *db).await?;
-        let mut new: Vec<(&CaseKey, &Verdict)> = Vec::new();
-        for (key, verdict) in keys.iter().zip(verdicts) {
+        let mut new: Vec<(&CaseKey, &CaseResult)> = Vec::new();
+        for (key, case_result) in keys.iter().zip(case_results) {
             known.entry(*key).or_insert_with(|| {
-                new.push((key, verdict));
+                new.push((key, case_result));
                 next as CaseId + new.len() as CaseId - 1
             });
         }
-        let column = |field: fn(&Verdict) -> &str| {
-            new.iter().map(|(_, verdict)| printable(&clip(field(verdict), TEXT_BYTES))).collect::<Vec<_>>()
+        let column = |field: fn(&CaseResult) -> &str| {
+            new.iter().map(|(_, case_result)| printable(&clip(field(case_result), TEXT_BYTES))).collect::<Vec<_>>()
         };
         sqlx::query!(
             "INSERT INTO cases (suite_id, id, seq, key, line, kind, variant, input, context, opcode, file, terms)
              SELECT $1, $2::int + n - 1, $3, key, line, kind, variant, input, context, left(opcode, 200), file, terms
              FROM unnest($4::bytea[], $5::int[], $6::text[], $7::text[], $8::text[], $9::text[], $10::text[], $11::text[], $12::text[])
                   WITH ORDINALITY AS new (key, line, kind, variant, input, context, opcode, file, terms, n)",
-            suite,
+            suite.0,
             next,
             commit as i32,
             &new.iter().map(|(key, _)| key.0.to_vec()).collect::<Vec<_>>(),
-            &signed(new.iter().map(|(_, verdict)| verdict.locations.first().map_or(0, |location| location.line))),
-            &column(|verdict| verdict.case.kind.name()),
-            &column(|verdict| &verdict.case.variant),
-            &column(|verdict| &verdict.case.input),
-            &column(|verdict| &verdict.case.context),
-            &column(|verdict| &verdict.case.opcode),
-            &column(|verdict| verdict.locations.first().map_or("", |location| &location.file)),
-            &new.iter().map(|(_, verdict)| format!("{} {}", squeeze(&verdict.case.input), squeeze(&verdict.outcome.expected))).collect::<Vec<_>>(),
+            &signed(new.iter().map(|(_, case_result)| case_result.locations.first().map_or(0, |location| location.line))),
+            &column(|case_result| case_result.case.kind.name()),
+            &column(|case_result| &case_result.case.variant),
+            &column(|case_result| &case_result.case.input),
+            &column(|case_result| &case_result.case.context),
+            &column(|case_result| &case_result.case.opcode),
+            &column(|case_result| case_result.locations.first().map_or("", |location| &location.file)),
+            &new.iter().map(|(_, case_result)| format!("{} {}", squeeze(&case_result.case.input), squeeze(&case_result.outcome.expected))).collect::<Vec<_>>(),
         )
         .execute(db)
         .await?;
@@ -87,10 +89,10 @@ pub async fn intern(db: &mut Db, suite: i32, commit: Commit, verdicts: &[Verdict
 }
 
 /// By number.
-pub async fn get(db: &mut Db, suite: i32, ids: &[CaseId]) -> Result<Vec<StoredCase>> {
+pub async fn get(db: &mut Db, suite: SuiteId, ids: &[CaseId]) -> Result<Vec<StoredCase>> {
     let query = sqlx::query!(
         "SELECT id, kind, variant, opcode, input, context, file, line, seq FROM cases WHERE suite_id = $1 AND id = ANY($2) ORDER BY id",
-        suite,
+        suite.0,
         &signed(ids.iter().copied())
     );
     let rows = query.fetch_all(db).await?.into_iter();
@@ -112,10 +114,10 @@ pub async fn get(db: &mut Db, suite: i32, ids: &[CaseId]) -> Result<Vec<StoredCa
 }
 
 /// The cases, as a worker knows them.
-pub async fn selection(db: &mut Db, suite: i32, cases: &CaseSet) -> Result<Selection> {
+pub async fn selection(db: &mut Db, suite: SuiteId, cases: &CaseSet) -> Result<Selection> {
     let (mut keys, mut files) = (Vec::new(), std::collections::BTreeSet::new());
     for ids in signed(cases).chunks(20_000) {
-        let query = sqlx::query!("SELECT key, file FROM cases WHERE suite_id = $1 AND id = ANY($2)", suite, ids);
+        let query = sqlx::query!("SELECT key, file FROM cases WHERE suite_id = $1 AND id = ANY($2)", suite.0, ids);
         for row in query.fetch_all(&mut *db).await? {
             keys.push(CaseKey(row.key[..].try_into()?));
             files.insert(row.file);
@@ -133,11 +135,11 @@ pub struct Series {
 }
 
 /// The cases numbered `first` or higher.
-pub async fn series_from(db: &mut Db, suite: i32, first: CaseId) -> Result<Vec<Series>> {
+pub async fn series_from(db: &mut Db, suite: SuiteId, first: CaseId) -> Result<Vec<Series>> {
     let query = sqlx::query_as!(
         Series,
         r#"SELECT opcode, variant, kind, array_agg(id) AS "ids!" FROM cases WHERE suite_id = $1 AND id >= $2 GROUP BY 1, 2, 3"#,
-        suite,
+        suite.0,
         first as i32
     );
     Ok(query.fetch_all(db).await?)
@@ -150,11 +152,11 @@ fn squeeze(text: &str) -> String {
 }
 
 /// The first cases whose input or expectation holds the text.
-pub async fn search(db: &mut Db, suite: i32, text: &str, limit: i64) -> Result<Vec<CaseId>> {
+pub async fn search(db: &mut Db, suite: SuiteId, text: &str, limit: i64) -> Result<Vec<CaseId>> {
     let terms = squeeze(text);
     let query = sqlx::query_scalar!(
         "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 LIMIT $3",
-        suite,
+        suite.0,
         super::containing(&terms),
         limit
     );

@@ -6,6 +6,7 @@ use anyhow::Context;
 use chrono::{DateTime, Utc};
 use opwatch_git::CommitInfo;
 use opwatch_model::Commit;
+use opwatch_model::base::ids::ProjectId;
 use opwatch_model::base::text::{clip, printable};
 use serde::Serialize;
 
@@ -24,21 +25,21 @@ pub struct Summary {
 }
 
 /// The numbers of those of the commits that are stored.
-pub async fn numbers(db: &mut Db, project: i32, shas: &[String]) -> Result<HashMap<String, Commit>> {
-    let rows = sqlx::query!("SELECT sha, seq FROM commits WHERE project_id = $1 AND sha = ANY($2)", project, shas)
+pub async fn numbers(db: &mut Db, project: ProjectId, shas: &[String]) -> Result<HashMap<String, Commit>> {
+    let rows = sqlx::query!("SELECT sha, seq FROM commits WHERE project_id = $1 AND sha = ANY($2)", project.0, shas)
         .fetch_all(db)
         .await?;
     Ok(rows.into_iter().map(|row| (row.sha, row.seq as Commit)).collect())
 }
 
 /// Stores the commits that are new. They come parents first, under [`super::Lock::Commits`].
-pub async fn insert(db: &mut Db, project: i32, commits: &[CommitInfo]) -> Result<()> {
+pub async fn insert(db: &mut Db, project: ProjectId, commits: &[CommitInfo]) -> Result<()> {
     let named: Vec<String> =
         commits.iter().flat_map(|commit| commit.parents.iter().chain([&commit.sha])).cloned().collect();
     let mut known = numbers(db, project, &named).await?;
     let query = sqlx::query_scalar!(
         r#"SELECT coalesce(max(seq) + 1, 0) AS "next!" FROM commits WHERE project_id = $1"#,
-        project
+        project.0
     );
     let next = query.fetch_one(&mut *db).await? as Commit;
     let mut rows = Vec::new();
@@ -67,29 +68,29 @@ pub async fn insert(db: &mut Db, project: i32, commits: &[CommitInfo]) -> Result
 }
 
 /// The parents of some commits numbered `first` or higher, in order. Empty once there are no more.
-pub async fn parents_from(db: &mut Db, project: i32, first: Commit) -> Result<Vec<Vec<Commit>>> {
+pub async fn parents_from(db: &mut Db, project: ProjectId, first: Commit) -> Result<Vec<Vec<Commit>>> {
     let query = sqlx::query_scalar!(
         "SELECT parents FROM commits WHERE project_id = $1 AND seq >= $2 ORDER BY seq LIMIT 20000",
-        project,
+        project.0,
         first as i32
     );
     Ok(query.fetch_all(db).await?.into_iter().map(unsigned).collect())
 }
 
 /// Commits whose ancestors need not be listed again: the watched ones, and the last few stored.
-pub async fn known_tips(db: &mut Db, project: i32) -> Result<Vec<String>> {
+pub async fn known_tips(db: &mut Db, project: ProjectId) -> Result<Vec<String>> {
     let query = sqlx::query_scalar!(
         r#"SELECT sha AS "sha!" FROM commits JOIN refs USING (project_id, seq) WHERE project_id = $1
            UNION (SELECT sha FROM commits WHERE project_id = $1 ORDER BY seq DESC LIMIT 20)"#,
-        project
+        project.0
     );
     Ok(query.fetch_all(db).await?)
 }
 
-pub async fn summaries(db: &mut Db, project: i32, commits: &[Commit]) -> Result<HashMap<Commit, Summary>> {
+pub async fn summaries(db: &mut Db, project: ProjectId, commits: &[Commit]) -> Result<HashMap<Commit, Summary>> {
     let query = sqlx::query!(
         "SELECT seq, sha, author, committed_at, subject FROM commits WHERE project_id = $1 AND seq = ANY($2)",
-        project,
+        project.0,
         &signed(commits.iter().copied())
     );
     let rows = query.fetch_all(db).await?.into_iter();
@@ -103,15 +104,15 @@ pub async fn summaries(db: &mut Db, project: i32, commits: &[Commit]) -> Result<
     Ok(summaries.map(|summary| (summary.seq, summary)).collect())
 }
 
-pub async fn summary(db: &mut Db, project: i32, commit: Commit) -> Result<Summary> {
+pub async fn summary(db: &mut Db, project: ProjectId, commit: Commit) -> Result<Summary> {
     Ok(summaries(db, project, &[commit]).await?.remove(&commit).context("no such commit")?)
 }
 
 /// The commit that a watched ref, or the start of exactly one id, names.
-pub async fn find(db: &mut Db, project: i32, name: &str) -> Result<Option<Commit>> {
+pub async fn find(db: &mut Db, project: ProjectId, name: &str) -> Result<Option<Commit>> {
     let by_ref = sqlx::query_scalar!(
         "SELECT seq FROM refs WHERE project_id = $1 AND name = $2 ORDER BY position",
-        project,
+        project.0,
         name
     );
     if let Some(seq) = by_ref.fetch_optional(&mut *db).await? {
@@ -123,7 +124,7 @@ pub async fn find(db: &mut Db, project: i32, name: &str) -> Result<Option<Commit
     let start = name.to_lowercase();
     let by_id = sqlx::query_scalar!(
         "SELECT seq FROM commits WHERE project_id = $1 AND sha >= $2 AND sha < $2 || 'g' LIMIT 2",
-        project,
+        project.0,
         start
     );
     Ok(match by_id.fetch_all(db).await?[..] {
@@ -133,10 +134,10 @@ pub async fn find(db: &mut Db, project: i32, name: &str) -> Result<Option<Commit
 }
 
 /// The newest commits whose subject or author holds the text.
-pub async fn search(db: &mut Db, project: i32, text: &str, limit: i64) -> Result<Vec<Commit>> {
+pub async fn search(db: &mut Db, project: ProjectId, text: &str, limit: i64) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         "SELECT seq FROM commits WHERE project_id = $1 AND (subject ILIKE $2 OR author ILIKE $2) ORDER BY seq DESC LIMIT $3",
-        project,
+        project.0,
         super::containing(text),
         limit
     );

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::ProjectId;
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::results::coverage::{Inventory, Row, Tried};
 use opwatch_model::{Commit, digest_hex};
@@ -31,18 +32,21 @@ pub struct Source {
     pub error: Option<String>,
 }
 
-pub async fn sources(db: &mut Db, project: i32) -> Result<Vec<Source>> {
-    let query =
-        sqlx::query_as!(Source, "SELECT source, digest, items, error FROM inventories WHERE project_id = $1", project);
+pub async fn sources(db: &mut Db, project: ProjectId) -> Result<Vec<Source>> {
+    let query = sqlx::query_as!(
+        Source,
+        "SELECT source, digest, items, error FROM inventories WHERE project_id = $1",
+        project.0
+    );
     Ok(query.fetch_all(db).await?)
 }
 
-pub async fn save_inventory(db: &mut Db, project: i32, source: &str, inventory: &Inventory) -> Result<()> {
+pub async fn save_inventory(db: &mut Db, project: ProjectId, source: &str, inventory: &Inventory) -> Result<()> {
     let body = pack(inventory)?;
     sqlx::query!(
         "INSERT INTO inventories VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (project_id, source) DO UPDATE SET digest = $3, items = $4, body = $5, error = NULL",
-        project,
+        project.0,
         source,
         digest_hex([&body]),
         inventory.size() as i32,
@@ -54,10 +58,10 @@ pub async fn save_inventory(db: &mut Db, project: i32, source: &str, inventory: 
 }
 
 /// Notes why a source could not be read, and keeps what it gave before.
-pub async fn save_fault(db: &mut Db, project: i32, source: &str, fault: &str) -> Result<()> {
+pub async fn save_fault(db: &mut Db, project: ProjectId, source: &str, fault: &str) -> Result<()> {
     sqlx::query!(
         "INSERT INTO inventories VALUES ($1, $2, '', 0, NULL, $3) ON CONFLICT (project_id, source) DO UPDATE SET error = $3",
-        project,
+        project.0,
         source,
         printable(&clip(fault, 2000))
     )
@@ -67,9 +71,9 @@ pub async fn save_fault(db: &mut Db, project: i32, source: &str, fault: &str) ->
 }
 
 /// Empty where the source has never been read.
-pub async fn inventory(db: &mut Db, project: i32, source: &str) -> Result<Inventory> {
+pub async fn inventory(db: &mut Db, project: ProjectId, source: &str) -> Result<Inventory> {
     let query =
-        sqlx::query_scalar!("SELECT body FROM inventories WHERE project_id = $1 AND source = $2", project, source);
+        sqlx::query_scalar!("SELECT body FROM inventories WHERE project_id = $1 AND source = $2", project.0, source);
     query.fetch_optional(db).await?.flatten().map_or(Ok(Inventory::default()), |body| unpack(&body))
 }
 
@@ -146,16 +150,17 @@ fn key(variant: Option<&str>) -> String {
 }
 
 /// What each variant was last counted from.
-pub async fn bases(db: &mut Db, project: i32) -> Result<HashMap<String, String>> {
-    let rows = sqlx::query!("SELECT variant, basis FROM coverage WHERE project_id = $1", project).fetch_all(db).await?;
+pub async fn bases(db: &mut Db, project: ProjectId) -> Result<HashMap<String, String>> {
+    let rows =
+        sqlx::query!("SELECT variant, basis FROM coverage WHERE project_id = $1", project.0).fetch_all(db).await?;
     Ok(rows.into_iter().map(|row| (row.variant, row.basis)).collect())
 }
 
-pub async fn save(db: &mut Db, project: i32, own: &VariantCoverage, basis: &str, gaps: &[Row]) -> Result<()> {
+pub async fn save(db: &mut Db, project: ProjectId, own: &VariantCoverage, basis: &str, gaps: &[Row]) -> Result<()> {
     sqlx::query!(
         "INSERT INTO coverage VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (project_id, key) DO UPDATE SET basis = $4, totals = $5, gaps = $6",
-        project,
+        project.0,
         key(Some(&own.variant)),
         own.variant,
         basis,
@@ -167,18 +172,18 @@ pub async fn save(db: &mut Db, project: i32, own: &VariantCoverage, basis: &str,
     Ok(())
 }
 
-pub async fn delete(db: &mut Db, project: i32, variant: &str) -> Result<()> {
-    sqlx::query!("DELETE FROM coverage WHERE project_id = $1 AND key = $2", project, key(Some(variant)))
+pub async fn delete(db: &mut Db, project: ProjectId, variant: &str) -> Result<()> {
+    sqlx::query!("DELETE FROM coverage WHERE project_id = $1 AND key = $2", project.0, key(Some(variant)))
         .execute(db)
         .await?;
     Ok(())
 }
 
 /// By name.
-pub async fn variants(db: &mut Db, project: i32) -> Result<Vec<VariantCoverage>> {
+pub async fn variants(db: &mut Db, project: ProjectId) -> Result<Vec<VariantCoverage>> {
     let query = sqlx::query!(
         r#"SELECT variant, totals AS "totals: Json<CoverageTotals>" FROM coverage WHERE project_id = $1 ORDER BY variant COLLATE "C""#,
-        project
+        project.0
     );
     Ok(query
         .fetch_all(db)
@@ -189,10 +194,10 @@ pub async fn variants(db: &mut Db, project: i32) -> Result<Vec<VariantCoverage>>
 }
 
 /// A variant's items that are not covered, by opcode.
-pub async fn gaps(db: &mut Db, project: i32, variant: &str) -> Result<Vec<Row>> {
+pub async fn gaps(db: &mut Db, project: ProjectId, variant: &str) -> Result<Vec<Row>> {
     let query = sqlx::query_scalar!(
         "SELECT gaps FROM coverage WHERE project_id = $1 AND key = $2",
-        project,
+        project.0,
         key(Some(variant))
     );
     query.fetch_optional(db).await?.map_or(Ok(Vec::new()), |gaps| unpack(&gaps))
@@ -201,7 +206,7 @@ pub async fn gaps(db: &mut Db, project: i32, variant: &str) -> Result<Vec<Row>> 
 /// Adds to a trend, if the totals have changed. Counting a commit again replaces its point.
 pub async fn add_point(
     db: &mut Db,
-    project: i32,
+    project: ProjectId,
     variant: Option<&str>,
     commit: Commit,
     totals: CoverageTotals,
@@ -209,7 +214,7 @@ pub async fn add_point(
     let (key, totals) = (key(variant), serde_json::to_value(totals)?);
     sqlx::query!(
         "DELETE FROM coverage_points WHERE project_id = $1 AND key = $2 AND seq = $3",
-        project,
+        project.0,
         key,
         commit as i32
     )
@@ -218,7 +223,7 @@ pub async fn add_point(
     sqlx::query!(
         "INSERT INTO coverage_points (project_id, key, seq, totals) SELECT $1, $2, $3, $4
          WHERE $4::jsonb IS DISTINCT FROM (SELECT totals FROM coverage_points WHERE project_id = $1 AND key = $2 ORDER BY id DESC LIMIT 1)",
-        project,
+        project.0,
         key,
         commit as i32,
         totals
@@ -237,11 +242,11 @@ pub struct CoveragePoint {
 }
 
 /// The trend of a variant, or of all together. Newest first.
-pub async fn points(db: &mut Db, project: i32, variant: Option<&str>, limit: i64) -> Result<Vec<CoveragePoint>> {
+pub async fn points(db: &mut Db, project: ProjectId, variant: Option<&str>, limit: i64) -> Result<Vec<CoveragePoint>> {
     let query = sqlx::query!(
         r#"SELECT sha, created_at, totals AS "totals: Json<CoverageTotals>" FROM coverage_points JOIN commits USING (project_id, seq)
            WHERE project_id = $1 AND key = $2 ORDER BY id DESC LIMIT $3"#,
-        project,
+        project.0,
         key(variant),
         limit
     );

@@ -4,22 +4,29 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::{DeliveryId, ProjectId, RequestId};
 use opwatch_model::base::text::{clip, printable};
-use opwatch_model::findings::message::{Channel, Message, Status};
+use opwatch_model::findings::message::{Channel, DeliveryState, Message, Status};
 use sqlx::types::Json;
 
 use super::Db;
 use crate::error::Result;
 
 /// Queues a message, unless its key says just this already.
-pub async fn put(db: &mut Db, project: i32, channel: Channel, request: Option<i64>, message: &Message) -> Result<()> {
+pub async fn put(
+    db: &mut Db,
+    project: ProjectId,
+    channel: Channel,
+    request: Option<RequestId>,
+    message: &Message,
+) -> Result<()> {
     let query = sqlx::query!(
         "INSERT INTO deliveries AS d (project_id, request_id, channel, key, message) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (project_id, channel, key) DO UPDATE SET request_id = $2, message = $5, version = d.version + 1,
              state = 'waiting', attempts = 0, not_before = least(d.not_before, now()), error = NULL, updated_at = now()
          WHERE d.message <> $5",
-        project,
-        request,
+        project.0,
+        request.map(|id| id.0),
         channel.name(),
         message.key(),
         serde_json::to_value(message)?
@@ -29,27 +36,27 @@ pub async fn put(db: &mut Db, project: i32, channel: Channel, request: Option<i6
 }
 
 /// Whether a message with this one's key was ever queued.
-pub async fn exists(db: &mut Db, project: i32, channel: Channel, message: &Message) -> Result<bool> {
+pub async fn exists(db: &mut Db, project: ProjectId, channel: Channel, message: &Message) -> Result<bool> {
     let query = sqlx::query_scalar!(
         "SELECT id FROM deliveries WHERE project_id = $1 AND channel = $2 AND key = $3",
-        project,
+        project.0,
         channel.name(),
         message.key()
     );
     Ok(query.fetch_optional(db).await?.is_some())
 }
 
-pub async fn pending_statuses(db: &mut Db, request: i64) -> Result<Vec<Status>> {
+pub async fn pending_statuses(db: &mut Db, request: RequestId) -> Result<Vec<Status>> {
     let query = sqlx::query_scalar!(
-        r#"SELECT message AS "status: Json<Status>" FROM deliveries WHERE request_id = $1 AND message->>'light' = 'pending'"#,
-        request
+        r#"SELECT message AS "status: Json<Status>" FROM deliveries WHERE request_id = $1 AND message->>'state' = 'pending'"#,
+        request.0
     );
     Ok(query.fetch_all(db).await?.into_iter().map(|status| status.0).collect())
 }
 
 /// A delivery to try now.
 pub struct Due {
-    pub id: i64,
+    pub id: DeliveryId,
     version: i64,
     pub message: Message,
     /// The earlier ones at this message.
@@ -61,18 +68,18 @@ pub struct Due {
 }
 
 /// The delivery that has waited longest, unless the account is paused.
-pub async fn next(db: &mut Db, project: i32, channel: Channel, account: &str) -> Result<Option<Due>> {
+pub async fn next(db: &mut Db, project: ProjectId, channel: Channel, account: &str) -> Result<Option<Due>> {
     let query = sqlx::query!(
         r#"SELECT id, version, message AS "message: Json<Message>", attempts, marker, begun, comment_id FROM deliveries
            WHERE project_id = $1 AND channel = $2 AND state = 'waiting' AND not_before <= now()
              AND NOT EXISTS (SELECT FROM delivery_pauses WHERE account = $3 AND until > now())
            ORDER BY not_before, id LIMIT 1"#,
-        project,
+        project.0,
         channel.name(),
         account
     );
     Ok(query.fetch_optional(db).await?.map(|row| Due {
-        id: row.id,
+        id: DeliveryId(row.id),
         version: row.version,
         message: row.message.0,
         attempts: row.attempts as u32,
@@ -82,8 +89,8 @@ pub async fn next(db: &mut Db, project: i32, channel: Channel, account: &str) ->
     }))
 }
 
-pub async fn begin(db: &mut Db, id: i64) -> Result<()> {
-    sqlx::query!("UPDATE deliveries SET begun = true WHERE id = $1 AND NOT begun", id).execute(db).await?;
+pub async fn begin(db: &mut Db, id: DeliveryId) -> Result<()> {
+    sqlx::query!("UPDATE deliveries SET begun = true WHERE id = $1 AND NOT begun", id.0).execute(db).await?;
     Ok(())
 }
 
@@ -100,20 +107,22 @@ pub enum Ending {
 /// A message that replaced this one in the meantime stays waiting.
 pub async fn end(db: &mut Db, due: &Due, ending: Ending) -> Result<()> {
     if let Ending::Sent(Some(comment)) = ending {
-        sqlx::query!("UPDATE deliveries SET comment_id = $2 WHERE id = $1", due.id, comment).execute(&mut *db).await?;
+        sqlx::query!("UPDATE deliveries SET comment_id = $2 WHERE id = $1", due.id.0, comment)
+            .execute(&mut *db)
+            .await?;
     }
     let (state, wait, error) = match ending {
-        Ending::Sent(_) => ("sent", Duration::ZERO, None),
-        Ending::Retry(wait, error) => ("waiting", wait, Some(error)),
-        Ending::Failed(error) => ("failed", Duration::ZERO, Some(error)),
-        Ending::Dropped(why) => ("dropped", Duration::ZERO, Some(why.to_owned())),
+        Ending::Sent(_) => (DeliveryState::Sent, Duration::ZERO, None),
+        Ending::Retry(wait, error) => (DeliveryState::Waiting, wait, Some(error)),
+        Ending::Failed(error) => (DeliveryState::Failed, Duration::ZERO, Some(error)),
+        Ending::Dropped(why) => (DeliveryState::Dropped, Duration::ZERO, Some(why.to_owned())),
     };
     let query = sqlx::query!(
         "UPDATE deliveries SET state = $3, attempts = attempts + 1, not_before = now() + make_interval(secs => $4), error = $5,
              updated_at = now() WHERE id = $1 AND version = $2",
-        due.id,
+        due.id.0,
         due.version,
-        state,
+        state.name(),
         wait.as_secs_f64(),
         error.map(|error| printable(&clip(&error, 1000)))
     );
@@ -134,21 +143,21 @@ pub async fn pause(db: &mut Db, account: &str, wait: Duration) -> Result<()> {
 }
 
 /// Starts an unsent delivery's attempts afresh. Returns whether there is such a one.
-pub async fn retry(db: &mut Db, project: i32, id: i64) -> Result<bool> {
+pub async fn retry(db: &mut Db, project: ProjectId, id: DeliveryId) -> Result<bool> {
     let query = sqlx::query!(
         "UPDATE deliveries SET state = 'waiting', attempts = 0, not_before = now(), updated_at = now()
          WHERE project_id = $1 AND id = $2 AND state IN ('waiting', 'failed')",
-        project,
-        id
+        project.0,
+        id.0
     );
     Ok(query.execute(db).await?.rows_affected() > 0)
 }
 
 pub struct Listed {
-    pub id: i64,
-    pub channel: String,
+    pub id: DeliveryId,
+    pub channel: Channel,
     pub message: Json<Message>,
-    pub state: String,
+    pub state: DeliveryState,
     pub attempts: i32,
     pub not_before: DateTime<Utc>,
     pub error: Option<String>,
@@ -156,23 +165,35 @@ pub struct Listed {
 }
 
 /// The ids of those in a state, or of all: first the waiting and the failed, then the newest.
-pub async fn ids(db: &mut Db, project: i32, state: Option<&str>) -> Result<Vec<i64>> {
+pub async fn ids(db: &mut Db, project: ProjectId, state: Option<DeliveryState>) -> Result<Vec<DeliveryId>> {
     let query = sqlx::query_scalar!(
         "SELECT id FROM deliveries WHERE project_id = $1 AND ($2::text IS NULL OR state = $2)
          ORDER BY state = 'waiting' DESC, state = 'failed' DESC, updated_at DESC, id DESC",
-        project,
-        state
+        project.0,
+        state.map(DeliveryState::name)
     );
-    Ok(query.fetch_all(db).await?)
+    Ok(query.fetch_all(db).await?.into_iter().map(DeliveryId).collect())
 }
 
 /// In the order of `ids`.
-pub async fn list(db: &mut Db, ids: &[i64]) -> Result<Vec<Listed>> {
-    let query = sqlx::query_as!(
-        Listed,
+pub async fn list(db: &mut Db, ids: &[DeliveryId]) -> Result<Vec<Listed>> {
+    let query = sqlx::query!(
         r#"SELECT id, channel, message AS "message: Json<Message>", state, attempts, not_before, error, updated_at
            FROM deliveries JOIN unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) USING (id) ORDER BY place"#,
-        ids
+        &super::numbers::<i64>(ids)
     );
-    Ok(query.fetch_all(db).await?)
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        Ok(Listed {
+            id: row.id.into(),
+            channel: row.channel.parse()?,
+            message: row.message,
+            state: row.state.parse()?,
+            attempts: row.attempts,
+            not_before: row.not_before,
+            error: row.error,
+            updated_at: row.updated_at,
+        })
+    })
+    .collect()
 }

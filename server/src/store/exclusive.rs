@@ -7,10 +7,10 @@ use crate::error::Result;
 
 /// A lock on a connection of its own. It takes no place in the pool however long it is held, and
 /// ends when this is dropped or its process dies.
-pub struct Turn(Db);
+pub struct ExclusiveLock(Db);
 
-impl Turn {
-    /// `None` while it is someone else's turn.
+impl ExclusiveLock {
+    /// `None` while another server holds it.
     pub async fn take(pool: &PgPool, name: &str) -> Result<Option<Self>> {
         let mut db = pool.acquire().await?;
         // Should this be cancelled, the lock must not go back into the pool.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use opwatch_model::findings::gate::{GateState, Judgement, Override};
+use opwatch_model::base::ids::{GateId, ProjectId, SuiteId};
+use opwatch_model::findings::gate::{GateState, Override, Verdict};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
 
@@ -11,14 +12,14 @@ use super::{Db, signed};
 use crate::error::Result;
 
 /// Sets of cases, by suite id.
-pub type BySuite = BTreeMap<i32, CaseSet>;
+pub type BySuite = BTreeMap<SuiteId, CaseSet>;
 
 #[derive(Clone, Debug)]
 pub struct Gate {
-    pub id: i64,
+    pub id: GateId,
     pub topic: Option<String>,
     pub commits: Commits,
-    pub judgement: Judgement,
+    pub verdict: Verdict,
     pub broke: BySuite,
     pub accepted: BySuite,
     pub accepted_by: Option<String>,
@@ -34,19 +35,19 @@ pub struct Commits {
     pub base: Commit,
 }
 
-async fn by_ids(db: &mut Db, project: i32, ids: &[i64]) -> Result<Vec<Gate>> {
+async fn by_ids(db: &mut Db, project: ProjectId, ids: &[i64]) -> Result<Vec<Gate>> {
     let query = sqlx::query!(
-        r#"SELECT id, topic, seq, tested, base, judgement AS "judgement: Json<Judgement>", broke AS "broke: Json<BySuite>",
+        r#"SELECT id, topic, seq, tested, base, verdict AS "verdict: Json<Verdict>", broke AS "broke: Json<BySuite>",
                   accepted AS "accepted: Json<BySuite>", accepted_by, created_at, closed_at
            FROM gates WHERE project_id = $1 AND id = ANY($2) ORDER BY id"#,
-        project,
+        project.0,
         ids
     );
     let gates = query.fetch_all(db).await?.into_iter().map(|row| Gate {
-        id: row.id,
+        id: GateId(row.id),
         topic: row.topic,
         commits: Commits { asked: row.seq as Commit, tested: row.tested as Commit, base: row.base as Commit },
-        judgement: row.judgement.0,
+        verdict: row.verdict.0,
         broke: row.broke.0,
         accepted: row.accepted.0,
         accepted_by: row.accepted_by,
@@ -56,22 +57,23 @@ async fn by_ids(db: &mut Db, project: i32, ids: &[i64]) -> Result<Vec<Gate>> {
     Ok(gates.collect())
 }
 
-pub async fn get(db: &mut Db, project: i32, id: i64) -> Result<Option<Gate>> {
-    Ok(by_ids(db, project, &[id]).await?.pop())
+pub async fn get(db: &mut Db, project: ProjectId, id: GateId) -> Result<Option<Gate>> {
+    Ok(by_ids(db, project, &[id.0]).await?.pop())
 }
 
 /// A topic's newest gate, closed or not.
-pub async fn latest(db: &mut Db, project: i32, topic: &str) -> Result<Option<Gate>> {
-    let newest = sqlx::query_scalar!("SELECT max(id) FROM gates WHERE project_id = $1 AND topic = $2", project, topic);
+pub async fn latest(db: &mut Db, project: ProjectId, topic: &str) -> Result<Option<Gate>> {
+    let newest =
+        sqlx::query_scalar!("SELECT max(id) FROM gates WHERE project_id = $1 AND topic = $2", project.0, topic);
     let id = newest.fetch_one(&mut *db).await?;
     Ok(by_ids(db, project, id.as_slice()).await?.pop())
 }
 
 /// The gates to judge: those that are due, and the open ones that rest on a commit with a new run.
-pub async fn due(db: &mut Db, project: i32, run_at: &[Commit]) -> Result<Vec<Gate>> {
+pub async fn due(db: &mut Db, project: ProjectId, run_at: &[Commit]) -> Result<Vec<Gate>> {
     let query = sqlx::query_scalar!(
         "SELECT id FROM gates WHERE project_id = $1 AND (due OR closed_at IS NULL AND (tested = ANY($2) OR base = ANY($2)))",
-        project,
+        project.0,
         &signed(run_at.iter().copied())
     );
     let ids = query.fetch_all(&mut *db).await?;
@@ -81,58 +83,58 @@ pub async fn due(db: &mut Db, project: i32, run_at: &[Commit]) -> Result<Vec<Gat
 /// The new gate keeps what was accepted on its topic, or for its commit.
 pub async fn insert(
     db: &mut Db,
-    project: i32,
+    project: ProjectId,
     topic: Option<&str>,
     commits: Commits,
     actor: &str,
-    judgement: &Judgement,
-) -> Result<i64> {
+    verdict: &Verdict,
+) -> Result<GateId> {
     let query = sqlx::query_scalar!(
         "WITH earlier AS (
              SELECT accepted, accepted_by FROM gates
              WHERE project_id = $1 AND (topic = $2 OR tested = $4) AND accepted_by IS NOT NULL ORDER BY id DESC LIMIT 1)
-         INSERT INTO gates (project_id, topic, seq, tested, base, actor, judgement, accepted, accepted_by)
+         INSERT INTO gates (project_id, topic, seq, tested, base, actor, verdict, accepted, accepted_by)
          VALUES ($1, $2, $3, $4, $5, $6, $7, coalesce((SELECT accepted FROM earlier), '{}'), (SELECT accepted_by FROM earlier))
          RETURNING id",
-        project,
+        project.0,
         topic,
         commits.asked as i32,
         commits.tested as i32,
         commits.base as i32,
         actor,
-        serde_json::to_value(judgement)?
+        serde_json::to_value(verdict)?
     );
-    Ok(query.fetch_one(db).await?)
+    Ok(query.fetch_one(db).await?.into())
 }
 
-/// Stores a gate's judgement and its broken cases.
+/// Stores a gate's verdict and its broken cases.
 pub async fn save(db: &mut Db, gate: &Gate) -> Result<()> {
     sqlx::query!(
-        "UPDATE gates SET judgement = $2, broke = $3, due = $4,
+        "UPDATE gates SET verdict = $2, broke = $3, due = $4,
              closed_at = coalesce(closed_at, CASE WHEN topic IS NULL AND NOT $4 THEN now() END) WHERE id = $1",
-        gate.id,
-        serde_json::to_value(&gate.judgement)?,
+        gate.id.0,
+        serde_json::to_value(&gate.verdict)?,
         serde_json::to_value(&gate.broke)?,
-        gate.judgement.state == GateState::Pending
+        gate.verdict.state == GateState::Pending
     )
     .execute(db)
     .await?;
     Ok(())
 }
 
-pub async fn accept(db: &mut Db, id: i64, accepted: &BySuite, actor: &str) -> Result<()> {
+pub async fn accept(db: &mut Db, id: GateId, accepted: &BySuite, actor: &str) -> Result<()> {
     let accepted = serde_json::to_value(accepted)?;
-    sqlx::query!("UPDATE gates SET accepted = $2, accepted_by = $3, due = true WHERE id = $1", id, accepted, actor)
+    sqlx::query!("UPDATE gates SET accepted = $2, accepted_by = $3, due = true WHERE id = $1", id.0, accepted, actor)
         .execute(db)
         .await?;
     Ok(())
 }
 
 /// Stores an override, and has the gate judged again.
-pub async fn set_override(db: &mut Db, id: i64, decision: &Override) -> Result<()> {
+pub async fn set_override(db: &mut Db, id: GateId, decision: &Override) -> Result<()> {
     sqlx::query!(
-        "UPDATE gates SET judgement = judgement || jsonb_build_object('overridden', $2::jsonb), due = true WHERE id = $1",
-        id,
+        "UPDATE gates SET verdict = verdict || jsonb_build_object('overridden', $2::jsonb), due = true WHERE id = $1",
+        id.0,
         serde_json::to_value(decision)?
     )
     .execute(db)
@@ -141,11 +143,11 @@ pub async fn set_override(db: &mut Db, id: i64, decision: &Override) -> Result<(
 }
 
 /// The override of an earlier gate on the same commit and base.
-pub async fn earlier_override(db: &mut Db, project: i32, commits: Commits) -> Result<Option<Override>> {
+pub async fn earlier_override(db: &mut Db, project: ProjectId, commits: Commits) -> Result<Option<Override>> {
     let query = sqlx::query_scalar!(
-        r#"SELECT judgement->'overridden' AS "decision!: Json<Override>" FROM gates
-           WHERE project_id = $1 AND seq = $2 AND base = $3 AND judgement->>'overridden' IS NOT NULL ORDER BY id DESC LIMIT 1"#,
-        project,
+        r#"SELECT verdict->'overridden' AS "decision!: Json<Override>" FROM gates
+           WHERE project_id = $1 AND seq = $2 AND base = $3 AND verdict->>'overridden' IS NOT NULL ORDER BY id DESC LIMIT 1"#,
+        project.0,
         commits.asked as i32,
         commits.base as i32
     );
@@ -153,10 +155,10 @@ pub async fn earlier_override(db: &mut Db, project: i32, commits: Commits) -> Re
 }
 
 /// Has the open gates that fail judged again.
-pub async fn review_failing(db: &mut Db, project: i32) -> Result<()> {
+pub async fn review_failing(db: &mut Db, project: ProjectId) -> Result<()> {
     sqlx::query!(
-        "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND judgement->>'state' = 'fail'",
-        project
+        "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND verdict->>'state' = 'fail'",
+        project.0
     )
     .execute(db)
     .await?;
@@ -164,10 +166,10 @@ pub async fn review_failing(db: &mut Db, project: i32) -> Result<()> {
 }
 
 /// Has the open gates that rest on a commit judged again.
-pub async fn review_at(db: &mut Db, project: i32, commit: Commit) -> Result<()> {
+pub async fn review_at(db: &mut Db, project: ProjectId, commit: Commit) -> Result<()> {
     sqlx::query!(
         "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND (tested = $2 OR base = $2)",
-        project,
+        project.0,
         commit as i32
     )
     .execute(db)
@@ -176,12 +178,12 @@ pub async fn review_at(db: &mut Db, project: i32, commit: Commit) -> Result<()> 
 }
 
 /// Closes a topic's gate. If it is pending, it ends with no verdict, for this reason.
-pub async fn close(db: &mut Db, project: i32, topic: &str, reason: &str) -> Result<()> {
+pub async fn close(db: &mut Db, project: ProjectId, topic: &str, reason: &str) -> Result<()> {
     sqlx::query!(
-        "UPDATE gates SET closed_at = now(), due = false, judgement = CASE judgement->>'state' WHEN 'pending'
-             THEN judgement || jsonb_build_object('state', 'no-verdict', 'reason', $3::text) ELSE judgement END
+        "UPDATE gates SET closed_at = now(), due = false, verdict = CASE verdict->>'state' WHEN 'pending'
+             THEN verdict || jsonb_build_object('state', 'no-verdict', 'reason', $3::text) ELSE verdict END
          WHERE project_id = $1 AND topic = $2 AND closed_at IS NULL",
-        project,
+        project.0,
         topic,
         reason
     )
@@ -190,10 +192,10 @@ pub async fn close(db: &mut Db, project: i32, topic: &str, reason: &str) -> Resu
     Ok(())
 }
 
-pub async fn add_proposals(db: &mut Db, project: i32, commits: &CaseSet) -> Result<()> {
+pub async fn add_proposals(db: &mut Db, project: ProjectId, commits: &CaseSet) -> Result<()> {
     sqlx::query!(
         "INSERT INTO proposals SELECT $1, unnest($2::int[]) ON CONFLICT DO NOTHING",
-        project,
+        project.0,
         &signed(commits)
     )
     .execute(db)
@@ -202,19 +204,19 @@ pub async fn add_proposals(db: &mut Db, project: i32, commits: &CaseSet) -> Resu
 }
 
 /// Marks commits as no longer only proposed, and returns those that still are.
-pub async fn adopt_proposals(db: &mut Db, project: i32, adopted: &CaseSet) -> Result<CaseSet> {
-    let all = sqlx::query_scalar!("SELECT seq FROM proposals WHERE project_id = $1", project);
+pub async fn adopt_proposals(db: &mut Db, project: ProjectId, adopted: &CaseSet) -> Result<CaseSet> {
+    let all = sqlx::query_scalar!("SELECT seq FROM proposals WHERE project_id = $1", project.0);
     let all: CaseSet = super::unsigned(all.fetch_all(&mut *db).await?).into_iter().collect();
-    sqlx::query!("DELETE FROM proposals WHERE project_id = $1 AND seq = ANY($2)", project, &signed(&all & adopted))
+    sqlx::query!("DELETE FROM proposals WHERE project_id = $1 AND seq = ANY($2)", project.0, &signed(&all & adopted))
         .execute(db)
         .await?;
     Ok(all - adopted)
 }
 
-pub async fn is_proposal(db: &mut Db, project: i32, commit: i32) -> Result<bool> {
+pub async fn is_proposal(db: &mut Db, project: ProjectId, commit: i32) -> Result<bool> {
     let query = sqlx::query_scalar!(
         r#"SELECT EXISTS (SELECT FROM proposals WHERE project_id = $1 AND seq = $2) AS "any!""#,
-        project,
+        project.0,
         commit
     );
     Ok(query.fetch_one(db).await?)

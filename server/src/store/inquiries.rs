@@ -1,6 +1,7 @@
 //! Inquiries: instructions that a person typed, or that exploration found.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::{InquiryId, ProjectId, RegressionId, RunId, SetupId, StateId};
 use opwatch_model::findings::inquiry::Question;
 use opwatch_model::{Commit, Kind};
 use sqlx::types::Json;
@@ -13,7 +14,7 @@ pub const MARK: &str = "inquiry:";
 
 #[derive(Clone, Debug)]
 pub struct Inquiry {
-    pub id: i64,
+    pub id: InquiryId,
     /// The suite whose build and driver it uses.
     pub suite: String,
     /// `None` for exploration.
@@ -23,7 +24,7 @@ pub struct Inquiry {
     /// The commits whose cached builds are asked, oldest first.
     pub surveyed: Vec<Commit>,
     /// The setup under which they are.
-    pub survey: Option<i32>,
+    pub survey: Option<SetupId>,
     /// Every one of them has answered.
     pub answered: bool,
     /// The good and bad ends, once it is bisected.
@@ -58,27 +59,27 @@ impl Inquiry {
 }
 
 /// The inquiry that is bisected as this suite.
-pub fn of_suite(suite: &str) -> Option<i64> {
+pub fn of_suite(suite: &str) -> Option<InquiryId> {
     suite.strip_prefix(MARK)?.parse().ok()
 }
 
-pub async fn insert(db: &mut Db, project: i32, new: &Inquiry) -> Result<i64> {
+pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<InquiryId> {
     let (good, bad) = new.range.unzip();
     let query = sqlx::query_scalar!(
         "INSERT INTO inquiries (project_id, suite, actor, kind, questions, surveyed, survey_id, answered, good, bad)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id",
-        project,
+        project.0,
         new.suite,
         new.actor,
         new.kind.name(),
         serde_json::to_value(&new.questions)?,
         &signed(new.surveyed.iter().copied()),
-        new.survey,
+        new.survey.map(|id| id.0),
         new.answered,
         good.map(u32::cast_signed),
         bad.map(u32::cast_signed)
     );
-    Ok(query.fetch_one(db).await?)
+    Ok(query.fetch_one(db).await?.into())
 }
 
 /// Stores what can change of an inquiry. It needs [`super::Lock::Plan`].
@@ -86,14 +87,14 @@ pub async fn update(db: &mut Db, inquiry: &Inquiry) -> Result<()> {
     let (good, bad) = inquiry.range.unzip();
     sqlx::query!(
         "UPDATE inquiries SET questions = $2, survey_id = $3, answered = $4, good = $5, bad = $6, closed = $7, regressions = $8 WHERE id = $1",
-        inquiry.id,
+        inquiry.id.0,
         serde_json::to_value(&inquiry.questions)?,
-        inquiry.survey,
+        inquiry.survey.map(|id| id.0),
         inquiry.answered,
         good.map(u32::cast_signed),
         bad.map(u32::cast_signed),
         inquiry.closed,
-        &regressions(db, inquiry.id).await?
+        &super::numbers::<i64>(&regressions(db, inquiry.id).await?)
     )
     .execute(db)
     .await?;
@@ -104,19 +105,19 @@ pub async fn update(db: &mut Db, inquiry: &Inquiry) -> Result<()> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Which {
     All,
-    One(i64),
+    One(InquiryId),
     /// Those that may need work.
     Live,
 }
 
 /// Newest first.
-pub async fn list(db: &mut Db, project: i32, which: Which, skip: usize, limit: usize) -> Result<Vec<Inquiry>> {
+pub async fn list(db: &mut Db, project: ProjectId, which: Which, skip: usize, limit: usize) -> Result<Vec<Inquiry>> {
     let query = sqlx::query!(
         r#"SELECT id, suite, actor, kind, questions AS "questions: Json<Vec<Question>>", surveyed, survey_id, answered, good, bad, closed, created_at
            FROM inquiries WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2) AND (NOT $3 OR NOT closed AND (NOT answered OR good IS NOT NULL))
            ORDER BY id DESC OFFSET $4 LIMIT $5"#,
-        project,
-        if let Which::One(id) = which { Some(id) } else { None },
+        project.0,
+        if let Which::One(id) = which { Some(id.0) } else { None },
         which == Which::Live,
         i64::try_from(skip).unwrap_or(i64::MAX),
         i64::try_from(limit).unwrap_or(i64::MAX)
@@ -124,13 +125,13 @@ pub async fn list(db: &mut Db, project: i32, which: Which, skip: usize, limit: u
     let rows = query.fetch_all(db).await?.into_iter();
     rows.map(|row| {
         Ok(Inquiry {
-            id: row.id,
+            id: InquiryId(row.id),
             suite: row.suite,
             actor: row.actor,
             kind: row.kind.parse()?,
             questions: row.questions.0,
             surveyed: unsigned(row.surveyed),
-            survey: row.survey_id,
+            survey: row.survey_id.map(SetupId),
             answered: row.answered,
             range: row.good.map(i32::cast_unsigned).zip(row.bad.map(i32::cast_unsigned)),
             closed: row.closed,
@@ -149,61 +150,66 @@ pub struct Counts {
     pub in_hour: i64,
 }
 
-pub async fn counts(db: &mut Db, project: i32, actor: Option<&str>) -> Result<Counts> {
+pub async fn counts(db: &mut Db, project: ProjectId, actor: Option<&str>) -> Result<Counts> {
     let query = sqlx::query_as!(
         Counts,
         r#"SELECT count(*) AS "all!", count(*) FILTER (WHERE good IS NOT NULL AND NOT closed) AS "followed!",
                   count(*) FILTER (WHERE actor = $2 AND created_at > now() - interval '1 minute') AS "in_minute!",
                   count(*) FILTER (WHERE actor = $2 AND created_at > now() - interval '1 hour') AS "in_hour!"
            FROM inquiries WHERE project_id = $1"#,
-        project,
+        project.0,
         actor
     );
     Ok(query.fetch_one(db).await?)
 }
 
 /// The regressions that an inquiry's cases are, or were, part of.
-pub async fn regressions(db: &mut Db, id: i64) -> Result<Vec<i64>> {
+pub async fn regressions(db: &mut Db, id: InquiryId) -> Result<Vec<RegressionId>> {
     let query = sqlx::query_scalar!(
         r#"SELECT unnest(regressions) AS "id!" FROM inquiries WHERE id = $1
            UNION SELECT regression_id FROM inquiries i JOIN suites s ON s.project_id = i.project_id AND s.name = $2 || i.id
            JOIN setups u ON u.suite_id = s.id JOIN regression_parts p ON p.setup_id = u.id WHERE i.id = $1 ORDER BY 1"#,
-        id,
+        id.0,
         MARK
     );
-    Ok(query.fetch_all(db).await?)
+    Ok(query.fetch_all(db).await?.into_iter().map(RegressionId).collect())
 }
 
 /// A commit's latest run under a survey's setup.
 pub struct Reply {
-    pub id: i64,
+    pub id: RunId,
     pub seq: i32,
     pub reason: String,
-    pub state_id: Option<i64>,
+    pub state_id: Option<StateId>,
 }
 
-pub async fn replies(db: &mut Db, survey: i32) -> Result<Vec<Reply>> {
-    let query = sqlx::query_as!(
-        Reply,
+pub async fn replies(db: &mut Db, survey: SetupId) -> Result<Vec<Reply>> {
+    let query = sqlx::query!(
         "SELECT DISTINCT ON (seq) id, seq, reason, state_id FROM runs WHERE setup_id = $1 ORDER BY seq, id DESC",
-        survey
+        survey.0
     );
-    Ok(query.fetch_all(db).await?)
+    let rows = query.fetch_all(db).await?.into_iter();
+    Ok(rows
+        .map(|row| Reply { id: RunId(row.id), seq: row.seq, reason: row.reason, state_id: row.state_id.map(StateId) })
+        .collect())
 }
 
 /// The commits that have a result under any of the setups.
-pub async fn tested(db: &mut Db, setups: &[i32]) -> Result<Vec<Commit>> {
-    let query = sqlx::query_scalar!("SELECT DISTINCT seq FROM results WHERE setup_id = ANY($1)", setups);
+pub async fn tested(db: &mut Db, setups: &[SetupId]) -> Result<Vec<Commit>> {
+    let query = sqlx::query_scalar!(
+        "SELECT DISTINCT seq FROM results WHERE setup_id = ANY($1)",
+        &super::numbers::<i32>(setups)
+    );
     Ok(unsigned(query.fetch_all(db).await?))
 }
 
 /// The state of the newest tested commit, under the first of the setups that has one.
-pub async fn latest_state(db: &mut Db, setups: &[i32]) -> Result<Option<i64>> {
+pub async fn latest_state(db: &mut Db, setups: &[SetupId]) -> Result<Option<StateId>> {
     let query = sqlx::query_scalar!(
         "SELECT state_id FROM unnest($1::int[]) WITH ORDINALITY AS s (id, place),
                 LATERAL (SELECT state_id FROM results WHERE setup_id = s.id ORDER BY seq DESC LIMIT 1) r
          ORDER BY place LIMIT 1",
-        setups
+        &super::numbers::<i32>(setups)
     );
-    Ok(query.fetch_optional(db).await?)
+    Ok(query.fetch_optional(db).await?.map(StateId))
 }

@@ -3,8 +3,9 @@
 
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::ids::{JobId, ProjectId, SetupId};
 use opwatch_model::base::text::{clip, printable};
-use opwatch_model::plan::Task;
+use opwatch_model::plan::{Purpose, Task, TaskKind};
 use opwatch_model::protocol::{Hello, LEASE_SECONDS};
 use opwatch_model::results::shard::Shard;
 use serde::Serialize;
@@ -13,29 +14,9 @@ use sqlx::types::Json;
 use super::Db;
 use crate::error::Result;
 
-/// Why a job exists. They are served in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Purpose {
-    Head,
-    /// A person asked for a new build and run.
-    Rerun,
-    Gate,
-    /// An open regression's ends under a new setup, or a commit that could not run.
-    Recheck,
-    /// A typed instruction, on a build that is cached.
-    Inquiry,
-    Bisect,
-    Release,
-    /// A command that lists what exists.
-    Inventory,
-    Backfill,
-    Explore,
-}
-
 #[derive(Clone, Debug)]
 pub struct Wanted {
-    pub setup: i32,
+    pub setup: SetupId,
     pub commit: Commit,
     pub task: Task,
     pub purpose: Purpose,
@@ -52,7 +33,7 @@ impl Wanted {
 
 /// Queues jobs. Of those that ask for the same work, the first decides its place. A run of a sharded
 /// suite becomes a job for each shard that it still lacks.
-pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
+pub async fn add(db: &mut Db, project: ProjectId, wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
         "INSERT INTO jobs (project_id, setup_id, seq, task, key, shard, shards, purpose, priority, manual)
          SELECT DISTINCT ON (key, n) $1::int, setup, seq, task, key, n, parts, purpose, priority, purpose IN ('rerun', 'recheck')
@@ -66,12 +47,12 @@ pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
          ORDER BY key, n, priority
          ON CONFLICT (key, shard) DO UPDATE SET purpose = excluded.purpose, priority = excluded.priority
          WHERE jobs.priority <> excluded.priority AND jobs.lease IS NULL AND NOT jobs.manual",
-        project,
-        &wanted.iter().map(|job| job.setup).collect::<Vec<_>>(),
+        project.0,
+        &wanted.iter().map(|job| job.setup.0).collect::<Vec<_>>(),
         &super::signed(wanted.iter().map(|job| job.commit)),
         &wanted.iter().map(|job| serde_json::json!(job.task)).collect::<Vec<_>>(),
         &wanted.iter().map(Wanted::key).collect::<Vec<_>>(),
-        &wanted.iter().map(|job| <&str>::from(job.purpose).to_owned()).collect::<Vec<_>>(),
+        &wanted.iter().map(|job| job.purpose.name().to_owned()).collect::<Vec<_>>(),
         &wanted.iter().map(|job| 1000 * job.purpose as i32 + i32::from(job.rank)).collect::<Vec<_>>()
     )
     .execute(db)
@@ -81,12 +62,12 @@ pub async fn add(db: &mut Db, project: i32, wanted: &[Wanted]) -> Result<()> {
 
 /// Makes the queue hold what a plan wants. `digested` are the finished jobs whose runs it has seen.
 /// A job that has started goes on, unless it was for a gate that no longer needs it.
-pub async fn replace(db: &mut Db, project: i32, digested: &[i64], wanted: &[Wanted]) -> Result<()> {
+pub async fn replace(db: &mut Db, project: ProjectId, digested: &[JobId], wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
         "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR (lease IS NULL OR purpose = 'gate') AND NOT done AND key <> ALL($3)
              AND NOT (manual AND (SELECT is_current FROM setups WHERE id = setup_id)))",
-        project,
-        digested,
+        project.0,
+&super::numbers::<i64>(digested),
         &wanted.iter().map(Wanted::key).collect::<Vec<_>>()
     )
     .execute(&mut *db)
@@ -97,17 +78,17 @@ pub async fn replace(db: &mut Db, project: i32, digested: &[i64], wanted: &[Want
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 #[schema(as = Job)]
 pub struct Queued {
-    pub id: i64,
+    pub id: JobId,
     pub suite: String,
     #[serde(skip)]
-    pub setup_id: i32,
+    pub setup_id: SetupId,
     #[serde(skip)]
     pub seq: i32,
     pub commit: String,
-    pub task: String,
+    pub task: TaskKind,
     /// Such as `2/4`.
     pub shard: Option<String>,
-    pub purpose: String,
+    pub purpose: Purpose,
     pub environment: String,
     /// What its worker must offer.
     pub labels: Vec<String>,
@@ -126,9 +107,8 @@ impl Queued {
 }
 
 /// Running jobs first, then the rest in the order in which they will run.
-pub async fn list(db: &mut Db, project: i32) -> Result<Vec<Queued>> {
-    let query = sqlx::query_as!(
-        Queued,
+pub async fn list(db: &mut Db, project: ProjectId) -> Result<Vec<Queued>> {
+    let query = sqlx::query!(
         r#"SELECT j.id, s.name AS suite, setup_id, j.seq, c.sha AS commit, task->>'do' AS "task!", purpose, environment, attempts,
                   CASE WHEN shards > 1 THEN (shard + 1) || '/' || shards END AS shard,
                   ARRAY(SELECT jsonb_array_elements_text(u.spec->'suite'->'labels')) AS "labels!",
@@ -136,24 +116,67 @@ pub async fn list(db: &mut Db, project: i32) -> Result<Vec<Queued>> {
            FROM jobs j JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
            JOIN commits c ON c.project_id = j.project_id AND c.seq = j.seq
            WHERE j.project_id = $1 ORDER BY lease IS NULL, priority, j.seq DESC, j.id"#,
-        project
+        project.0
     );
-    Ok(query.fetch_all(db).await?)
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        Ok(Queued {
+            id: row.id.into(),
+            suite: row.suite,
+            setup_id: row.setup_id.into(),
+            seq: row.seq,
+            commit: row.commit,
+            task: row.task.parse()?,
+            shard: row.shard,
+            purpose: row.purpose.parse()?,
+            environment: row.environment,
+            labels: row.labels,
+            attempts: row.attempts,
+            last_error: row.last_error,
+            not_before: row.not_before,
+            worker: row.worker,
+            started_at: row.started_at,
+            done: row.done,
+        })
+    })
+    .collect()
 }
 
 #[derive(Clone, Debug)]
 pub struct Leased {
-    pub id: i64,
-    pub project_id: i32,
-    pub setup_id: i32,
+    pub id: JobId,
+    pub project_id: ProjectId,
+    pub setup_id: SetupId,
     pub seq: i32,
     pub task: Json<Task>,
     pub shard: i16,
     pub shards: i16,
-    pub purpose: String,
+    pub purpose: Purpose,
     pub attempts: i32,
     pub lease: Option<String>,
     pub worker: Option<String>,
+}
+
+/// Makes a [`Leased`] of a row, if there is one. Each query's row is a type of its own, so no function can.
+macro_rules! leased {
+    ($row:expr) => {
+        $row.map(|row| {
+            Ok(Leased {
+                id: row.id.into(),
+                project_id: row.project_id.into(),
+                setup_id: row.setup_id.into(),
+                seq: row.seq,
+                task: row.task,
+                shard: row.shard,
+                shards: row.shards,
+                purpose: row.purpose.parse()?,
+                attempts: row.attempts,
+                lease: row.lease,
+                worker: row.worker,
+            })
+        })
+        .transpose()
+    };
 }
 
 impl Leased {
@@ -167,13 +190,12 @@ impl Leased {
 ///
 /// A commit that another live worker has built, or is building, is left to that worker for a
 /// minute. A worker whose last result has yet to be planned for waits, since the queue is about to change.
-pub async fn lease(db: &mut Db, projects: &[i32], hello: &Hello, lease: &str) -> Result<Option<Leased>> {
-    let query = sqlx::query_as!(
-        Leased,
+pub async fn lease(db: &mut Db, projects: &[ProjectId], hello: &Hello, lease: &str) -> Result<Option<Leased>> {
+    let query = sqlx::query!(
         r#"WITH open AS MATERIALIZED (
                SELECT u.id, t.served_at, u.spec->'recipe'->>'build' IS NOT NULL AS builds,
                       (SELECT count(lease) FROM jobs o WHERE o.project_id = s.project_id) AS running
-               FROM setups u JOIN suites s ON s.id = u.suite_id LEFT JOIN turns t ON t.project_id = s.project_id
+               FROM setups u JOIN suites s ON s.id = u.suite_id LEFT JOIN last_leases t ON t.project_id = s.project_id
                WHERE s.project_id = ANY($5) AND u.environment = $6 AND u.id IN (SELECT setup_id FROM jobs)
                  AND to_jsonb($7::text[]) @> coalesce(u.spec->'suite'->'labels', '[]')
                  AND NOT EXISTS (SELECT FROM jobs d WHERE d.project_id = s.project_id AND d.done AND d.worker = $2))
@@ -195,19 +217,19 @@ pub async fn lease(db: &mut Db, projects: &[i32], hello: &Hello, lease: &str) ->
         hello.name,
         hello.instance,
         LEASE_SECONDS as f64,
-        projects,
+        &super::numbers::<i32>(projects),
         hello.environment,
         &hello.labels,
         Purpose::Backfill as i32 - 1
     );
-    Ok(query.fetch_optional(db).await?)
+    leased!(query.fetch_optional(db).await?)
 }
 
-/// Notes that a project has had its turn.
-pub async fn mark_served(db: &mut Db, project: i32) -> Result<()> {
+/// Notes when a project last had a job leased.
+pub async fn mark_served(db: &mut Db, project: ProjectId) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO turns VALUES ($1, clock_timestamp()) ON CONFLICT (project_id) DO UPDATE SET served_at = excluded.served_at",
-        project
+        "INSERT INTO last_leases VALUES ($1, clock_timestamp()) ON CONFLICT (project_id) DO UPDATE SET served_at = excluded.served_at",
+        project.0
     )
     .execute(db)
     .await?;
@@ -216,26 +238,24 @@ pub async fn mark_served(db: &mut Db, project: i32) -> Result<()> {
 
 /// Extends a lease, and holds its job until the transaction ends. `None` once the lease is gone.
 pub async fn renew(db: &mut Db, lease: &str) -> Result<Option<Leased>> {
-    let query = sqlx::query_as!(
-        Leased,
+    let query = sqlx::query!(
         r#"UPDATE jobs SET leased_until = now() + make_interval(secs => $2) WHERE lease = $1 AND NOT done
            RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         lease,
         LEASE_SECONDS as f64
     );
-    Ok(query.fetch_optional(db).await?)
+    leased!(query.fetch_optional(db).await?)
 }
 
 /// Ends a job, whoever holds it. `None` if it had already ended.
-pub async fn finish(db: &mut Db, project: i32, job: i64) -> Result<Option<Leased>> {
-    let query = sqlx::query_as!(
-        Leased,
+pub async fn finish(db: &mut Db, project: ProjectId, job: JobId) -> Result<Option<Leased>> {
+    let query = sqlx::query!(
         r#"UPDATE jobs SET done = true WHERE project_id = $1 AND id = $2 AND NOT done
            RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
-        project,
-        job
+        project.0,
+        job.0
     );
-    Ok(query.fetch_optional(db).await?)
+    leased!(query.fetch_optional(db).await?)
 }
 
 /// Puts a job back. After a fault it waits, twice as long each time, up to an hour.
@@ -263,20 +283,20 @@ pub async fn lost(db: &mut Db, hello: &Hello) -> Result<Vec<String>> {
     Ok(query.fetch_all(db).await?)
 }
 
-pub struct Loss {
-    pub id: i64,
-    pub project_id: i32,
-    pub losses: i32,
+pub struct LostLease {
+    pub id: JobId,
+    pub project_id: ProjectId,
+    pub lost_leases: i32,
     pub worker: Option<String>,
 }
 
 /// Counts one of the [`lost`] leases against its job, and holds the job until the transaction
 /// ends. `None` if it has been renewed or dealt with since.
-pub async fn count_loss(db: &mut Db, lease: &str, hello: &Hello) -> Result<Option<Loss>> {
+pub async fn count_lost_lease(db: &mut Db, lease: &str, hello: &Hello) -> Result<Option<LostLease>> {
     let query = sqlx::query_as!(
-        Loss,
-        "UPDATE jobs SET losses = losses + 1 WHERE lease = $1 AND NOT done AND (leased_until < now() OR worker = $2 AND instance <> $3)
-         RETURNING id, project_id, losses, worker",
+        LostLease,
+        "UPDATE jobs SET lost_leases = lost_leases + 1 WHERE lease = $1 AND NOT done AND (leased_until < now() OR worker = $2 AND instance <> $3)
+         RETURNING id, project_id, lost_leases, worker",
         lease,
         hello.name,
         hello.instance
@@ -293,11 +313,11 @@ pub async fn revive_leases(db: &mut Db) -> Result<()> {
 }
 
 /// Lets jobs that are waiting after a fault run now: one, or all of a project's.
-pub async fn hurry(db: &mut Db, project: i32, job: Option<i64>) -> Result<bool> {
+pub async fn clear_delay(db: &mut Db, project: ProjectId, job: Option<JobId>) -> Result<bool> {
     let query = sqlx::query!(
         "UPDATE jobs SET not_before = now(), attempts = 0 WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2) AND lease IS NULL",
-        project,
-        job
+        project.0,
+        job.map(|id| id.0)
     );
     Ok(query.execute(db).await?.rows_affected() > 0)
 }

@@ -1,5 +1,7 @@
 //! The figures that `/metrics` gives for a project.
 
+use opwatch_model::base::ids::ProjectId;
+
 use super::Db;
 use crate::error::Result;
 
@@ -17,7 +19,7 @@ pub struct Figures {
     pub fetched_at: i64,
 }
 
-pub async fn figures(db: &mut Db, project: i32) -> Result<Figures> {
+pub async fn figures(db: &mut Db, project: ProjectId) -> Result<Figures> {
     let query = sqlx::query_as!(
         Figures,
         r#"SELECT waiting AS "waiting!", running AS "running!", delayed AS "delayed!",
@@ -35,17 +37,17 @@ pub async fn figures(db: &mut Db, project: i32) -> Result<Figures> {
            LATERAL (SELECT count(*) AS workers, sum(slots) AS slots FROM workers
                     WHERE coalesce(project, p.name) = p.name AND seen_at > now() - interval '30 s') w
            WHERE p.id = $1"#,
-        project
+        project.0
     );
     Ok(query.fetch_one(db).await?)
 }
 
 /// How many runs ended in each way.
-pub async fn runs(db: &mut Db, project: i32) -> Result<Vec<(String, i64)>> {
+pub async fn runs(db: &mut Db, project: ProjectId) -> Result<Vec<(String, i64)>> {
     let query = sqlx::query!(
         r#"SELECT ending, count(*) AS "count!" FROM runs r JOIN setups u ON u.id = r.setup_id JOIN suites s ON s.id = u.suite_id
            WHERE s.project_id = $1 GROUP BY ending"#,
-        project
+        project.0
     );
     Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.ending, row.count)).collect())
 }

@@ -31,27 +31,38 @@ pub mod uploads;
 pub mod workers;
 
 use opwatch_model::CaseSet;
+use opwatch_model::base::ids::{ProjectId, SuiteId};
 
 use crate::error::Result;
 
 pub type Db = sqlx::PgConnection;
 
-/// What a transaction can lock, each by its id.
+/// What a transaction can lock.
 #[derive(Clone, Copy)]
 pub enum Lock {
-    Commits = 1,
-    Plan = 2,
-    Suite = 3,
+    Commits(ProjectId),
+    Plan(ProjectId),
+    Suite(SuiteId),
 }
 
 /// Waits for a lock that lasts until the transaction ends.
-pub async fn lock(db: &mut Db, lock: Lock, id: i32) -> Result<()> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock($1, $2)", lock as i32, id).execute(db).await?;
+pub async fn lock(db: &mut Db, lock: Lock) -> Result<()> {
+    let (class, id) = match lock {
+        Lock::Commits(project) => (1, project.0),
+        Lock::Plan(project) => (2, project.0),
+        Lock::Suite(suite) => (3, suite.0),
+    };
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock($1, $2)", class, id).execute(db).await?;
     Ok(())
 }
 
 pub async fn ping(db: &mut Db) -> Result<()> {
     Ok(sqlx::Connection::ping(db).await?)
+}
+
+/// Ids as a query takes them.
+fn numbers<N>(ids: &[impl Copy + Into<N>]) -> Vec<N> {
+    ids.iter().map(|&id| id.into()).collect()
 }
 
 fn signed(numbers: impl IntoIterator<Item = u32>) -> Vec<i32> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Context;
 use futures_util::TryStreamExt;
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::{CaseId, Cell, Difference, Outcome, Status};
 use serde::{Deserialize, Serialize};
 
@@ -55,11 +56,14 @@ impl Outcomes {
     }
 }
 
-pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes> {
+pub async fn load(db: &mut Db, suite: SuiteId, cases: &[CaseId]) -> Result<Outcomes> {
     let slots: BTreeSet<i32> = cases.iter().flat_map(|&case| [case as i32, block_slot(case)]).collect();
     let slots: Vec<i32> = slots.into_iter().collect();
-    let packs =
-        sqlx::query!("SELECT slot, outcomes FROM outcome_packs WHERE suite_id = $1 AND slot = ANY($2)", suite, &slots);
+    let packs = sqlx::query!(
+        "SELECT slot, outcomes FROM outcome_packs WHERE suite_id = $1 AND slot = ANY($2)",
+        suite.0,
+        &slots
+    );
     let mut known: HashMap<CaseId, Vec<Outcome>> = cases.iter().map(|&case| (case, Vec::new())).collect();
     let mut packed: Vec<Packed> = Vec::new();
     let mut zstd = zstd::bulk::Decompressor::new()?;
@@ -83,7 +87,7 @@ pub async fn load(db: &mut Db, suite: i32, cases: &[CaseId]) -> Result<Outcomes>
 }
 
 /// The cell of each outcome, storing those that are new. It needs [`super::Lock::Suite`].
-pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -> Result<Vec<Cell>> {
+pub async fn intern(db: &mut Db, suite: SuiteId, outcomes: Vec<(CaseId, Outcome)>) -> Result<Vec<Cell>> {
     let Outcomes(mut known) = load(db, suite, &outcomes.iter().map(|(case, _)| *case).collect::<Vec<_>>()).await?;
     let mut blocks: BTreeMap<i32, Vec<Packed>> = BTreeMap::new();
     let mut cells = Vec::new();
@@ -122,7 +126,7 @@ pub async fn intern(db: &mut Db, suite: i32, outcomes: Vec<(CaseId, Outcome)>) -
             packs.push(if dense { zstd.compress(&json)? } else { json });
         }
     }
-    sqlx::query!("INSERT INTO outcome_packs SELECT $1, * FROM unnest($2::int[], $3::bytea[])", suite, &slots, &packs)
+    sqlx::query!("INSERT INTO outcome_packs SELECT $1, * FROM unnest($2::int[], $3::bytea[])", suite.0, &slots, &packs)
         .execute(db)
         .await?;
     Ok(cells)

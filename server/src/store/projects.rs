@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::ids::ProjectId;
 
 use super::Db;
 use crate::error::Result;
@@ -15,36 +16,36 @@ pub struct Status {
 }
 
 /// The project's id. It is planned afresh, since its config may have changed.
-pub async fn register(db: &mut Db, name: &str) -> Result<i32> {
+pub async fn register(db: &mut Db, name: &str) -> Result<ProjectId> {
     let query = sqlx::query_scalar!(
         "INSERT INTO projects (name) VALUES ($1) ON CONFLICT (name) DO UPDATE SET version = projects.version + 1 RETURNING id",
         name
     );
-    Ok(query.fetch_one(db).await?)
+    Ok(query.fetch_one(db).await?.into())
 }
 
-pub async fn status(db: &mut Db, project: i32) -> Result<Status> {
+pub async fn status(db: &mut Db, project: ProjectId) -> Result<Status> {
     let query = sqlx::query_as!(
         Status,
         "SELECT environment, version, planned, fetched_at, error FROM projects WHERE id = $1",
-        project
+        project.0
     );
     Ok(query.fetch_one(db).await?)
 }
 
 /// Notes that the project's plan is out of date.
-pub async fn touch(db: &mut Db, project: i32) -> Result<()> {
-    sqlx::query!("UPDATE projects SET version = version + 1 WHERE id = $1", project).execute(db).await?;
+pub async fn touch(db: &mut Db, project: ProjectId) -> Result<()> {
+    sqlx::query!("UPDATE projects SET version = version + 1 WHERE id = $1", project.0).execute(db).await?;
     Ok(())
 }
 
-pub async fn mark_planned(db: &mut Db, project: i32, version: i64) -> Result<()> {
-    sqlx::query!("UPDATE projects SET planned = $2 WHERE id = $1", project, version).execute(db).await?;
+pub async fn mark_planned(db: &mut Db, project: ProjectId, version: i64) -> Result<()> {
+    sqlx::query!("UPDATE projects SET planned = $2 WHERE id = $1", project.0, version).execute(db).await?;
     Ok(())
 }
 
-pub async fn mark_fetched(db: &mut Db, project: i32, error: Option<&str>) -> Result<()> {
-    sqlx::query!("UPDATE projects SET fetched_at = now(), error = $2 WHERE id = $1", project, error)
+pub async fn mark_fetched(db: &mut Db, project: ProjectId, error: Option<&str>) -> Result<()> {
+    sqlx::query!("UPDATE projects SET fetched_at = now(), error = $2 WHERE id = $1", project.0, error)
         .execute(db)
         .await?;
     Ok(())
@@ -52,12 +53,12 @@ pub async fn mark_fetched(db: &mut Db, project: i32, error: Option<&str>) -> Res
 
 /// Moves the project to a worker's environment, unless a live worker still has the old one and
 /// this is not to be done `regardless`.
-pub async fn adopt_environment(db: &mut Db, project: i32, environment: &str, regardless: bool) -> Result<bool> {
+pub async fn adopt_environment(db: &mut Db, project: ProjectId, environment: &str, regardless: bool) -> Result<bool> {
     let query = sqlx::query!(
         "UPDATE projects p SET environment = $2 WHERE id = $1 AND environment <> $2 AND ($3 OR NOT EXISTS (
              SELECT FROM workers w WHERE w.environment = p.environment AND coalesce(w.project, p.name) = p.name
                 AND w.seen_at > now() - interval '60 s'))",
-        project,
+        project.0,
         environment,
         regardless
     );
@@ -72,18 +73,18 @@ pub struct Ref {
 }
 
 /// Branches first.
-pub async fn refs(db: &mut Db, project: i32) -> Result<Vec<Ref>> {
-    let rows = sqlx::query!("SELECT name, is_tag, seq FROM refs WHERE project_id = $1 ORDER BY position", project)
+pub async fn refs(db: &mut Db, project: ProjectId) -> Result<Vec<Ref>> {
+    let rows = sqlx::query!("SELECT name, is_tag, seq FROM refs WHERE project_id = $1 ORDER BY position", project.0)
         .fetch_all(db)
         .await?;
     Ok(rows.into_iter().map(|row| Ref { name: row.name, is_tag: row.is_tag, commit: row.seq as Commit }).collect())
 }
 
-pub async fn replace_refs(db: &mut Db, project: i32, refs: &[Ref]) -> Result<()> {
-    sqlx::query!("DELETE FROM refs WHERE project_id = $1", project).execute(&mut *db).await?;
+pub async fn replace_refs(db: &mut Db, project: ProjectId, refs: &[Ref]) -> Result<()> {
+    sqlx::query!("DELETE FROM refs WHERE project_id = $1", project.0).execute(&mut *db).await?;
     sqlx::query!(
         "INSERT INTO refs SELECT $1, * FROM unnest($2::text[], $3::bool[], $4::int[]) WITH ORDINALITY",
-        project,
+        project.0,
         &refs.iter().map(|watched| watched.name.clone()).collect::<Vec<_>>(),
         &refs.iter().map(|watched| watched.is_tag).collect::<Vec<_>>(),
         &super::signed(refs.iter().map(|watched| watched.commit)),
@@ -103,10 +104,10 @@ pub struct Range {
 }
 
 /// Oldest request first.
-pub async fn ranges(db: &mut Db, project: i32) -> Result<Vec<Range>> {
+pub async fn ranges(db: &mut Db, project: ProjectId) -> Result<Vec<Range>> {
     let query = sqlx::query!(
         "SELECT good, bad, opcodes, max_builds FROM ranges WHERE project_id = $1 ORDER BY created_at",
-        project
+        project.0
     );
     let rows = query.fetch_all(db).await?.into_iter();
     Ok(rows
@@ -120,11 +121,11 @@ pub async fn ranges(db: &mut Db, project: i32) -> Result<Vec<Range>> {
 }
 
 /// Asking again for a range replaces its limits.
-pub async fn add_range(db: &mut Db, project: i32, range: &Range, actor: &str) -> Result<()> {
+pub async fn add_range(db: &mut Db, project: ProjectId, range: &Range, actor: &str) -> Result<()> {
     sqlx::query!(
         "INSERT INTO ranges (project_id, good, bad, opcodes, max_builds, actor) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT (project_id, good, bad) DO UPDATE SET opcodes = $4, max_builds = $5, actor = $6, created_at = now()",
-        project,
+        project.0,
         range.good as i32,
         range.bad as i32,
         &range.opcodes,

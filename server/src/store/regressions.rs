@@ -1,6 +1,7 @@
 //! Regressions, as the last plan found them.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::{ProjectId, RegressionId, SetupId};
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
 use opwatch_model::plan::Stage;
@@ -44,11 +45,11 @@ impl Found {
 
 #[derive(Clone, Debug)]
 pub struct Regression {
-    pub id: i64,
+    pub id: RegressionId,
     pub found: Found,
-    pub split_from: Option<i64>,
-    pub merged_into: Option<i64>,
-    pub related: Option<(i64, Relation)>,
+    pub split_from: Option<RegressionId>,
+    pub merged_into: Option<RegressionId>,
+    pub related: Option<(RegressionId, Relation)>,
     pub triage: Triage,
     pub bug: Option<String>,
     pub created_at: DateTime<Utc>,
@@ -58,8 +59,8 @@ pub struct Regression {
 /// A regression's cases in one suite.
 #[derive(Clone, Debug)]
 pub struct Part {
-    pub regression: i64,
-    pub setup: i32,
+    pub regression: RegressionId,
+    pub setup: SetupId,
     pub good: Commit,
     pub bad: Commit,
     pub cases: CaseSet,
@@ -68,21 +69,26 @@ pub struct Part {
 }
 
 /// A project's regressions, or one of them, by id.
-pub async fn list(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Regression>> {
+pub async fn list(db: &mut Db, project: ProjectId, id: Option<RegressionId>) -> Result<Vec<Regression>> {
     select(db, project, id, None).await
 }
 
 /// Those that a commit may have caused or fixed, by id.
-pub async fn naming(db: &mut Db, project: i32, commit: Commit) -> Result<Vec<Regression>> {
+pub async fn naming(db: &mut Db, project: ProjectId, commit: Commit) -> Result<Vec<Regression>> {
     select(db, project, None, Some(commit as i32)).await
 }
 
-async fn select(db: &mut Db, project: i32, id: Option<i64>, commit: Option<i32>) -> Result<Vec<Regression>> {
+async fn select(
+    db: &mut Db,
+    project: ProjectId,
+    id: Option<RegressionId>,
+    commit: Option<i32>,
+) -> Result<Vec<Regression>> {
     let query = sqlx::query!(
         "SELECT * FROM regressions WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2)
            AND ($3::int IS NULL OR $3 = ANY(candidates) OR $3 = ANY(fix_candidates)) ORDER BY id",
-        project,
-        id,
+        project.0,
+        id.map(|id| id.0),
         commit
     );
     let rows = query.fetch_all(db).await?.into_iter();
@@ -101,11 +107,11 @@ async fn select(db: &mut Db, project: i32, id: Option<i64>, commit: Option<i32>)
             basis: row.basis,
         };
         Ok(Regression {
-            id: row.id,
+            id: RegressionId(row.id),
             found,
-            split_from: row.split_from,
-            merged_into: row.merged_into,
-            related: row.related_to.zip(row.relation.map(|relation| relation.parse()).transpose()?),
+            split_from: row.split_from.map(RegressionId),
+            merged_into: row.merged_into.map(RegressionId),
+            related: row.related_to.map(RegressionId).zip(row.relation.map(|relation| relation.parse()).transpose()?),
             triage: row.triage.parse()?,
             bug: row.bug,
             created_at: row.created_at,
@@ -116,21 +122,21 @@ async fn select(db: &mut Db, project: i32, id: Option<i64>, commit: Option<i32>)
 }
 
 /// The parts of a project's regressions, or of one of them.
-pub async fn parts(db: &mut Db, project: i32, id: Option<i64>) -> Result<Vec<Part>> {
+pub async fn parts(db: &mut Db, project: ProjectId, id: Option<RegressionId>) -> Result<Vec<Part>> {
     select_parts(db, project, id, None).await
 }
 
 /// The parts of the regressions with this triage.
-pub async fn parts_marked(db: &mut Db, project: i32, triage: Triage) -> Result<Vec<Part>> {
+pub async fn parts_marked(db: &mut Db, project: ProjectId, triage: Triage) -> Result<Vec<Part>> {
     select_parts(db, project, None, Some(triage)).await
 }
 
 /// The cases of a setup's open regressions that no commit has been proven to break.
-pub async fn unproven(db: &mut Db, setup: i32) -> Result<CaseSet> {
+pub async fn unproven(db: &mut Db, setup: SetupId) -> Result<CaseSet> {
     let query = sqlx::query_scalar!(
         "SELECT p.cases FROM regression_parts p JOIN regressions r ON r.id = regression_id
          WHERE setup_id = $1 AND state = 'open' AND stage NOT IN ('found', 'hidden')",
-        setup
+        setup.0
     );
     query
         .fetch_all(db)
@@ -139,12 +145,17 @@ pub async fn unproven(db: &mut Db, setup: i32) -> Result<CaseSet> {
         .try_fold(CaseSet::new(), |all, cases| Ok(all | CaseSet::deserialize_from(&cases[..])?))
 }
 
-async fn select_parts(db: &mut Db, project: i32, id: Option<i64>, triage: Option<Triage>) -> Result<Vec<Part>> {
+async fn select_parts(
+    db: &mut Db,
+    project: ProjectId,
+    id: Option<RegressionId>,
+    triage: Option<Triage>,
+) -> Result<Vec<Part>> {
     let query = sqlx::query!(
         "SELECT p.* FROM regression_parts p JOIN regressions r ON r.id = regression_id
          WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) AND triage = coalesce($3, triage) ORDER BY r.id, setup_id",
-        project,
-        id,
+        project.0,
+        id.map(|id| id.0),
         triage.map(Triage::name)
     );
     let rows = query.fetch_all(db).await?.into_iter();
@@ -152,8 +163,8 @@ async fn select_parts(db: &mut Db, project: i32, id: Option<i64>, triage: Option
         let (cases, still_failing) =
             (CaseSet::deserialize_from(&row.cases[..])?, CaseSet::deserialize_from(&row.still_failing[..])?);
         Ok(Part {
-            regression: row.regression_id,
-            setup: row.setup_id,
+            regression: RegressionId(row.regression_id),
+            setup: SetupId(row.setup_id),
             good: row.good as Commit,
             bad: row.bad as Commit,
             cases,
@@ -164,25 +175,25 @@ async fn select_parts(db: &mut Db, project: i32, id: Option<i64>, triage: Option
 }
 
 /// Makes room for a regression, which [`update`] then fills. One that split off copies its origin's triage.
-pub async fn create(db: &mut Db, project: i32, split_from: Option<i64>) -> Result<i64> {
+pub async fn create(db: &mut Db, project: ProjectId, split_from: Option<RegressionId>) -> Result<RegressionId> {
     let query = sqlx::query_scalar!(
         "INSERT INTO regressions (project_id, state, stage, severity, candidates, cases, opcodes, open_on, fix_candidates, causes, basis, split_from)
          VALUES ($1, 'open', 'narrowing', 1, '{}', 0, '{}', '{}', '{}', '[]', '', $2) RETURNING id",
-        project,
-        split_from
+        project.0,
+        split_from.map(|id| id.0)
     );
     let id = query.fetch_one(&mut *db).await?;
     if let Some(origin) = split_from {
-        super::triage::inherit(db, origin, id).await?;
+        super::triage::inherit(db, origin, RegressionId(id)).await?;
     }
-    Ok(id)
+    Ok(RegressionId(id))
 }
 
-pub async fn update(db: &mut Db, id: i64, found: &Found, parts: &[Part]) -> Result<()> {
+pub async fn update(db: &mut Db, id: RegressionId, found: &Found, parts: &[Part]) -> Result<()> {
     sqlx::query!(
         "UPDATE regressions SET state = $2, stage = $3, severity = $4, candidates = $5, cases = $6, opcodes = $7, open_on = $8,
              fix_candidates = $9, fix_stage = $10, causes = $11, basis = $12, merged_into = NULL, updated_at = now() WHERE id = $1",
-        id,
+        id.0,
         found.state.name(),
         found.stage.name(),
         found.worst as i32,
@@ -197,13 +208,13 @@ pub async fn update(db: &mut Db, id: i64, found: &Found, parts: &[Part]) -> Resu
     )
     .execute(&mut *db)
     .await?;
-    sqlx::query!("DELETE FROM regression_parts WHERE regression_id = $1", id).execute(&mut *db).await?;
+    sqlx::query!("DELETE FROM regression_parts WHERE regression_id = $1", id.0).execute(&mut *db).await?;
     for part in parts {
         let (cases, failing) = (pack_set(&part.cases)?, pack_set(&part.still_failing)?);
         sqlx::query!(
             "INSERT INTO regression_parts VALUES ($1, $2, $3, $4, $5, $6)",
-            id,
-            part.setup,
+            id.0,
+            part.setup.0,
             part.good as i32,
             part.bad as i32,
             cases,
@@ -216,13 +227,13 @@ pub async fn update(db: &mut Db, id: i64, found: &Found, parts: &[Part]) -> Resu
 }
 
 /// Withdraws a regression, or merges it into another.
-pub async fn close(db: &mut Db, id: i64, merged_into: Option<i64>) -> Result<()> {
+pub async fn close(db: &mut Db, id: RegressionId, merged_into: Option<RegressionId>) -> Result<()> {
     let state = if merged_into.is_some() { State::Merged } else { State::Withdrawn };
     let query = sqlx::query!(
         "UPDATE regressions SET state = $2, merged_into = $3, open_on = '{}', basis = '', updated_at = now() WHERE id = $1",
-        id,
+        id.0,
         state.name(),
-        merged_into
+        merged_into.map(|id| id.0)
     );
     query.execute(&mut *db).await?;
     match merged_into {
@@ -231,12 +242,12 @@ pub async fn close(db: &mut Db, id: i64, merged_into: Option<i64>) -> Result<()>
     }
 }
 
-pub async fn relate(db: &mut Db, id: i64, related: Option<(i64, Relation)>) -> Result<()> {
+pub async fn relate(db: &mut Db, id: RegressionId, related: Option<(RegressionId, Relation)>) -> Result<()> {
     let (to, relation) = related.unzip();
     sqlx::query!(
         "UPDATE regressions SET related_to = $2, relation = $3 WHERE id = $1",
-        id,
-        to,
+        id.0,
+        to.map(|id| id.0),
         relation.map(Relation::name)
     )
     .execute(db)

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::ids::{GateId, ProjectId, RequestId};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::config::{ForgeSettings, Forks};
-use opwatch_model::findings::gate::Judgement;
+use opwatch_model::findings::gate::Verdict;
 use opwatch_model::findings::request::{Notice, Phase};
 
 use super::Db;
@@ -15,8 +16,8 @@ use crate::error::Result;
 /// A row of `requests`, whose migration says what the columns mean.
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub id: i64,
-    project_id: i32,
+    pub id: RequestId,
+    project_id: ProjectId,
     pub topic: String,
     pub number: Option<i64>,
     pub title: String,
@@ -34,7 +35,7 @@ pub struct Request {
     pub attempts: i32,
     pub error: Option<String>,
     pub head: Option<String>,
-    pub gate_id: Option<i64>,
+    pub gate_id: Option<GateId>,
     pub approved: Option<String>,
     pub approved_by: Option<String>,
 }
@@ -43,8 +44,8 @@ pub struct Request {
 macro_rules! request {
     () => {
         |row| Request {
-            id: row.id,
-            project_id: row.project_id,
+            id: RequestId(row.id),
+            project_id: ProjectId(row.project_id),
             topic: row.topic,
             number: row.number,
             title: row.title,
@@ -62,7 +63,7 @@ macro_rules! request {
             attempts: row.attempts,
             error: row.error,
             head: row.head,
-            gate_id: row.gate_id,
+            gate_id: row.gate_id.map(GateId),
             approved: row.approved,
             approved_by: row.approved_by,
         }
@@ -79,14 +80,14 @@ impl Request {
             || self.approved.as_deref() == Some(head)
     }
 
-    pub async fn judgement(&self, db: &mut Db) -> Result<Option<Judgement>> {
+    pub async fn verdict(&self, db: &mut Db) -> Result<Option<Verdict>> {
         let Some(gate) = self.gate_id else { return Ok(None) };
-        Ok(super::gates::get(db, self.project_id, gate).await?.map(|gate| gate.judgement))
+        Ok(super::gates::get(db, self.project_id, gate).await?.map(|gate| gate.verdict))
     }
 }
 
 /// Stores a notice unless a newer one has come, so that the order of webhooks doesn't matter.
-pub async fn note(db: &mut Db, project: i32, notice: &Notice) -> Result<()> {
+pub async fn note(db: &mut Db, project: ProjectId, notice: &Notice) -> Result<()> {
     let stored = sqlx::query!(
         "INSERT INTO requests AS r (project_id, topic, number, title, author, url, source, target, head_ref, announced, fork,
                                     merge_commit, closed_at, event_at, event_rank)
@@ -96,7 +97,7 @@ pub async fn note(db: &mut Db, project: i32, notice: &Notice) -> Result<()> {
              closed_at = CASE WHEN $13 THEN coalesce(r.closed_at, now()) END, event_at = $14, event_rank = $15,
              version = r.version + 1, attempts = 0, not_before = now()
          WHERE (r.event_at, r.event_rank) <= (excluded.event_at, excluded.event_rank)",
-        project,
+        project.0,
         notice.topic(),
         notice.number,
         notice.title,
@@ -117,7 +118,7 @@ pub async fn note(db: &mut Db, project: i32, notice: &Notice) -> Result<()> {
         let hint = sqlx::query!(
             "UPDATE requests SET author = coalesce(author, $3), version = version + 1, not_before = now()
              WHERE project_id = $1 AND topic = $2",
-            project,
+            project.0,
             notice.topic(),
             notice.author
         );
@@ -127,11 +128,11 @@ pub async fn note(db: &mut Db, project: i32, notice: &Notice) -> Result<()> {
 }
 
 /// The requests with news, and with `all_open` every open one.
-pub async fn due(db: &mut Db, project: i32, all_open: bool) -> Result<Vec<Request>> {
+pub async fn due(db: &mut Db, project: ProjectId, all_open: bool) -> Result<Vec<Request>> {
     let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1
            AND (followed < version AND not_before <= now() OR $2 AND closed_at IS NULL) ORDER BY id",
-        project,
+        project.0,
         all_open
     )
     .map(request!());
@@ -141,7 +142,7 @@ pub async fn due(db: &mut Db, project: i32, all_open: bool) -> Result<Vec<Reques
 /// What became of a request's news.
 pub struct Followed {
     pub head: Option<String>,
-    pub gate: Option<i64>,
+    pub gate: Option<GateId>,
     pub error: Option<String>,
     /// When to look again, before the next poll.
     pub again: Option<Duration>,
@@ -155,10 +156,10 @@ pub async fn mark_followed(db: &mut Db, request: &Request, followed: &Followed) 
              attempts = CASE WHEN version = $2 AND $6 IS NOT NULL THEN attempts + 1 ELSE attempts END,
              not_before = CASE WHEN version = $2 THEN now() + make_interval(secs => coalesce($6, 0)) ELSE not_before END
          WHERE id = $1 RETURNING *",
-        request.id,
+        request.id.0,
         request.version,
         followed.head,
-        followed.gate,
+        followed.gate.map(|id| id.0),
         followed.error.as_deref().map(|error| printable(&clip(error, 1000))),
         followed.again.map(|wait| wait.as_secs_f64())
     )
@@ -166,10 +167,10 @@ pub async fn mark_followed(db: &mut Db, request: &Request, followed: &Followed) 
     Ok(query.fetch_optional(db).await?)
 }
 
-pub async fn approve(db: &mut Db, id: i64, head: &str, actor: &str) -> Result<()> {
+pub async fn approve(db: &mut Db, id: RequestId, head: &str, actor: &str) -> Result<()> {
     let query = sqlx::query!(
         "UPDATE requests SET approved = $2, approved_by = $3, version = version + 1, not_before = now() WHERE id = $1",
-        id,
+        id.0,
         head,
         actor
     );
@@ -177,28 +178,30 @@ pub async fn approve(db: &mut Db, id: i64, head: &str, actor: &str) -> Result<()
     Ok(())
 }
 
-pub async fn close(db: &mut Db, id: i64) -> Result<()> {
-    sqlx::query!("UPDATE requests SET closed_at = now(), version = version + 1 WHERE id = $1", id).execute(db).await?;
+pub async fn close(db: &mut Db, id: RequestId) -> Result<()> {
+    sqlx::query!("UPDATE requests SET closed_at = now(), version = version + 1 WHERE id = $1", id.0)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
-pub async fn numbered(db: &mut Db, project: i32, number: i64) -> Result<Option<Request>> {
+pub async fn numbered(db: &mut Db, project: ProjectId, number: i64) -> Result<Option<Request>> {
     let query =
-        sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND number = $2", project, number).map(request!());
+        sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND number = $2", project.0, number).map(request!());
     Ok(query.fetch_optional(db).await?)
 }
 
-pub async fn of_gate(db: &mut Db, project: i32, gate: i64) -> Result<Option<Request>> {
-    let query =
-        sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND gate_id = $2", project, gate).map(request!());
+pub async fn of_gate(db: &mut Db, project: ProjectId, gate: GateId) -> Result<Option<Request>> {
+    let query = sqlx::query!("SELECT * FROM requests WHERE project_id = $1 AND gate_id = $2", project.0, gate.0)
+        .map(request!());
     Ok(query.fetch_optional(db).await?)
 }
 
 /// The open requests whose head is this commit, oldest first.
-pub async fn with_head(db: &mut Db, project: i32, head: &str) -> Result<Vec<Request>> {
+pub async fn with_head(db: &mut Db, project: ProjectId, head: &str) -> Result<Vec<Request>> {
     let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1 AND head = $2 AND closed_at IS NULL ORDER BY id",
-        project,
+        project.0,
         head
     )
     .map(request!());
@@ -206,11 +209,11 @@ pub async fn with_head(db: &mut Db, project: i32, head: &str) -> Result<Vec<Requ
 }
 
 /// Open ones first, and then the newest. `closed` picks those that are, or those that are not.
-pub async fn list(db: &mut Db, project: i32, closed: Option<bool>) -> Result<Vec<Request>> {
+pub async fn list(db: &mut Db, project: ProjectId, closed: Option<bool>) -> Result<Vec<Request>> {
     let query = sqlx::query!(
         "SELECT * FROM requests WHERE project_id = $1 AND ($2::bool IS NULL OR $2 = (closed_at IS NOT NULL))
          ORDER BY closed_at DESC NULLS FIRST, id DESC",
-        project,
+        project.0,
         closed
     )
     .map(request!());
@@ -218,11 +221,11 @@ pub async fn list(db: &mut Db, project: i32, closed: Option<bool>) -> Result<Vec
 }
 
 /// The numbers and merge commits of the first requests that can have brought a commit in.
-pub async fn merged_since(db: &mut Db, project: i32, commit: Commit) -> Result<Vec<(i64, Commit)>> {
+pub async fn merged_since(db: &mut Db, project: ProjectId, commit: Commit) -> Result<Vec<(i64, Commit)>> {
     let query = sqlx::query!(
         r#"SELECT number AS "number!", c.seq FROM requests r JOIN commits c ON c.project_id = r.project_id AND c.sha = r.merge_commit COLLATE "C"
            WHERE r.project_id = $1 AND number IS NOT NULL AND c.seq >= $2 ORDER BY c.seq LIMIT 1000"#,
-        project,
+        project.0,
         commit as i32
     );
     Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.number, row.seq as Commit)).collect())

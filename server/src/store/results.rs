@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use opwatch_model::{CaseId, Cell, Commit, Shift};
+use opwatch_model::base::ids::{ProjectId, SetupId, StateId, SuiteId};
+use opwatch_model::{CaseId, Cell, CellDiff, Commit};
 use serde::Serialize;
 
 use super::{Db, signed};
@@ -57,24 +58,25 @@ impl std::ops::AddAssign for Totals {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Derived {
-    pub state: i64,
-    pub sources: Vec<i64>,
+    pub state: StateId,
+    pub sources: Vec<StateId>,
     pub neighbour: Option<Commit>,
     pub basis: String,
 }
 
-pub async fn of_setup(db: &mut Db, setup: i32) -> Result<BTreeMap<Commit, Derived>> {
-    let rows = sqlx::query!("SELECT seq, state_id, sources, neighbour, basis FROM results WHERE setup_id = $1", setup)
-        .fetch_all(db)
-        .await?;
+pub async fn of_setup(db: &mut Db, setup: SetupId) -> Result<BTreeMap<Commit, Derived>> {
+    let rows =
+        sqlx::query!("SELECT seq, state_id, sources, neighbour, basis FROM results WHERE setup_id = $1", setup.0)
+            .fetch_all(db)
+            .await?;
     Ok(rows
         .into_iter()
         .map(|row| {
             (
                 row.seq as Commit,
                 Derived {
-                    state: row.state_id,
-                    sources: row.sources,
+                    state: StateId(row.state_id),
+                    sources: row.sources.into_iter().map(StateId).collect(),
                     neighbour: row.neighbour.map(i32::cast_unsigned),
                     basis: row.basis,
                 },
@@ -84,41 +86,41 @@ pub async fn of_setup(db: &mut Db, setup: i32) -> Result<BTreeMap<Commit, Derive
 }
 
 /// Columns compress far better than rows: case numbers as steps, then old cells, then new ones.
-fn pack(shifts: &[Shift]) -> Result<Vec<u8>> {
-    let steps = shifts.iter().scan(0, |last, shift| Some(shift.case - std::mem::replace(last, shift.case)));
-    let words = steps.chain(shifts.iter().map(|shift| shift.before.0)).chain(shifts.iter().map(|shift| shift.after.0));
+fn pack(diffs: &[CellDiff]) -> Result<Vec<u8>> {
+    let steps = diffs.iter().scan(0, |last, diff| Some(diff.case - std::mem::replace(last, diff.case)));
+    let words = steps.chain(diffs.iter().map(|diff| diff.before.0)).chain(diffs.iter().map(|diff| diff.after.0));
     Ok(zstd::encode_all(&words.flat_map(u32::to_le_bytes).collect::<Vec<u8>>()[..], 3)?)
 }
 
-fn unpack(packed: &[u8]) -> Result<Vec<Shift>> {
+fn unpack(packed: &[u8]) -> Result<Vec<CellDiff>> {
     let words: Vec<u32> = zstd::decode_all(packed)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
     let (count, mut case): (usize, CaseId) = (words.len() / 3, 0);
-    let shift = |at: usize| {
+    let diff = |at: usize| {
         case += words[at];
-        Shift { case, before: Cell(words[count + at]), after: Cell(words[2 * count + at]) }
+        CellDiff { case, before: Cell(words[count + at]), after: Cell(words[2 * count + at]) }
     };
-    Ok((0..count).map(shift).collect())
+    Ok((0..count).map(diff).collect())
 }
 
 pub async fn save(
     db: &mut Db,
-    setup: i32,
+    setup: SetupId,
     commit: Commit,
     derived: &Derived,
-    shifts: &[Shift],
+    diffs: &[CellDiff],
     totals: Totals,
     counts: &super::changes::Counts<'_>,
 ) -> Result<()> {
     sqlx::query!(
         "INSERT INTO results VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (setup_id, seq) DO UPDATE
-         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, shifts = $7, passing = $8, failing = $9, other = $10, kinds = $11",
-        setup,
+         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, diffs = $7, passing = $8, failing = $9, other = $10, kinds = $11",
+        setup.0,
         commit as i32,
-        derived.state,
-        &derived.sources,
+        derived.state.0,
+        &super::numbers::<i64>(&derived.sources),
         derived.neighbour.map(u32::cast_signed),
         derived.basis,
-        pack(shifts)?,
+        pack(diffs)?,
         totals.passing as i32,
         totals.failing as i32,
         totals.other as i32,
@@ -129,40 +131,40 @@ pub async fn save(
     super::changes::replace(db, setup, commit, counts).await
 }
 
-pub async fn totals(db: &mut Db, setup: i32, commit: Commit) -> Result<Totals> {
+pub async fn totals(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Totals> {
     let query = sqlx::query!(
         "SELECT passing, failing, other FROM results WHERE setup_id = $1 AND seq = $2",
-        setup,
+        setup.0,
         commit as i32
     );
     let row = query.fetch_one(db).await?;
     Ok(Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 })
 }
 
-pub async fn delete(db: &mut Db, setup: i32, commit: Commit) -> Result<()> {
-    sqlx::query!("DELETE FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
+pub async fn delete(db: &mut Db, setup: SetupId, commit: Commit) -> Result<()> {
+    sqlx::query!("DELETE FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32)
         .execute(&mut *db)
         .await?;
     super::changes::replace(db, setup, commit, &BTreeMap::new()).await
 }
 
-pub async fn shifts(db: &mut Db, setup: i32, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<Shift>>> {
+pub async fn diffs(db: &mut Db, setup: SetupId, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<CellDiff>>> {
     let query = sqlx::query!(
-        "SELECT seq, shifts FROM results WHERE setup_id = $1 AND seq = ANY($2)",
-        setup,
+        "SELECT seq, diffs FROM results WHERE setup_id = $1 AND seq = ANY($2)",
+        setup.0,
         &signed(commits.iter().copied())
     );
-    query.fetch_all(db).await?.into_iter().map(|row| Ok((row.seq as Commit, unpack(&row.shifts)?))).collect()
+    query.fetch_all(db).await?.into_iter().map(|row| Ok((row.seq as Commit, unpack(&row.diffs)?))).collect()
 }
 
 /// A suite's result at a commit, under the newest setup that has one.
 #[derive(Clone, Debug)]
 pub struct Shown {
-    pub suite: i32,
-    pub setup: i32,
+    pub suite: SuiteId,
+    pub setup: SetupId,
     pub is_current: bool,
     pub commit: Commit,
-    pub state: i64,
+    pub state: StateId,
     pub neighbour: Option<Commit>,
     pub totals: Totals,
     /// Whether it has any change, its own or inherited.
@@ -170,7 +172,7 @@ pub struct Shown {
 }
 
 /// The results of the project's present suites, at some commits or at all, newest first.
-pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
+pub async fn shown(db: &mut Db, project: ProjectId, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
     let commits = commits.map(|commits| signed(commits.iter().copied()));
     let query = sqlx::query!(
         r#"SELECT suite_id AS "suite!", setup_id AS "setup!", is_current AS "is_current!", seq AS "seq!", state_id AS "state!", neighbour,
@@ -178,17 +180,17 @@ pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Res
            FROM shown_results WHERE ($2::int[] IS NULL OR seq = ANY($2))
              AND suite_id IN (SELECT suite_id FROM setups JOIN suites s ON s.id = suite_id WHERE project_id = $1 AND is_current)
            ORDER BY seq DESC, suite_id"#,
-        project,
+        project.0,
         commits.as_deref()
     );
     let rows = query.fetch_all(db).await?.into_iter();
     Ok(rows
         .map(|row| Shown {
-            suite: row.suite,
-            setup: row.setup,
+            suite: SuiteId(row.suite),
+            setup: SetupId(row.setup),
             is_current: row.is_current,
             commit: row.seq as Commit,
-            state: row.state,
+            state: StateId(row.state),
             neighbour: row.neighbour.map(i32::cast_unsigned),
             totals: Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 },
             changed: row.changed,
@@ -197,17 +199,18 @@ pub async fn shown(db: &mut Db, project: i32, commits: Option<&[Commit]>) -> Res
 }
 
 /// A commit's neighbour under one setup, or `None` if the commit has no result.
-pub async fn neighbour(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<Option<Commit>>> {
+pub async fn neighbour(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Option<Option<Commit>>> {
     let query =
-        sqlx::query_scalar!("SELECT neighbour FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32);
+        sqlx::query_scalar!("SELECT neighbour FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32);
     Ok(query.fetch_optional(db).await?.map(|neighbour| neighbour.map(i32::cast_unsigned)))
 }
 
 /// The state at a commit under one setup.
-pub async fn state(db: &mut Db, setup: i32, commit: Commit) -> Result<Option<i64>> {
-    Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE setup_id = $1 AND seq = $2", setup, commit as i32)
+pub async fn state(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Option<StateId>> {
+    Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32)
         .fetch_optional(db)
-        .await?)
+        .await?
+        .map(StateId))
 }
 
 #[cfg(test)]
@@ -215,9 +218,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shifts_survive_packing() {
-        let shifts = [3, 4, 900_000].map(|case| Shift { case, before: Cell(case), after: Cell(u32::MAX - case) });
-        assert_eq!(unpack(&pack(&shifts).unwrap()).unwrap(), shifts);
+    fn diffs_survive_packing() {
+        let diffs = [3, 4, 900_000].map(|case| CellDiff { case, before: Cell(case), after: Cell(u32::MAX - case) });
+        assert_eq!(unpack(&pack(&diffs).unwrap()).unwrap(), diffs);
         assert_eq!(unpack(&pack(&[]).unwrap()).unwrap(), []);
     }
 }

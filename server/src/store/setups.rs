@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
+use opwatch_model::base::ids::{ProjectId, SetupId, SuiteId};
 use opwatch_model::config::{Recipe, Suite};
 use opwatch_model::protocol::Corpus;
 use serde::{Deserialize, Serialize};
@@ -20,8 +21,8 @@ pub struct Spec {
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    pub id: i32,
-    pub suite_id: i32,
+    pub id: SetupId,
+    pub suite_id: SuiteId,
     pub suite: String,
     pub public_id: String,
     pub config_digest: String,
@@ -33,30 +34,35 @@ pub struct Setup {
 }
 
 /// Every setup of a project, by suite, newest first.
-pub async fn all(db: &mut Db, project: i32) -> Result<Vec<Setup>> {
+pub async fn all(db: &mut Db, project: ProjectId) -> Result<Vec<Setup>> {
     let query = sqlx::query_as!(
         Setup,
         r#"SELECT u.id, suite_id, s.name AS suite, public_id, config_digest, corpus_digest, environment,
                   spec AS "spec: Json<Spec>", is_current, activated_at
            FROM setups u JOIN suites s ON s.id = suite_id WHERE project_id = $1 ORDER BY suite_id, activated_at DESC"#,
-        project
+        project.0
     );
     Ok(query.fetch_all(db).await?)
 }
 
-pub async fn current(db: &mut Db, project: i32) -> Result<Vec<Setup>> {
+pub async fn current(db: &mut Db, project: ProjectId) -> Result<Vec<Setup>> {
     Ok(all(db, project).await?.into_iter().filter(|setup| setup.is_current).collect())
 }
 
 /// Makes this the suite's current setup, and returns its id.
-pub async fn activate(db: &mut Db, project: i32, spec: &Spec, [config, corpus, environment]: [&str; 3]) -> Result<i32> {
+pub async fn activate(
+    db: &mut Db,
+    project: ProjectId,
+    spec: &Spec,
+    [config, corpus, environment]: [&str; 3],
+) -> Result<SetupId> {
     let suite = sqlx::query_scalar!(
         "INSERT INTO suites (project_id, name) VALUES ($1, $2) ON CONFLICT (project_id, name) DO UPDATE SET name = $2 RETURNING id",
-        project,
+        project.0,
         spec.suite.name
     );
     let suite = suite.fetch_one(&mut *db).await?;
-    retire(db, suite).await?;
+    retire(db, SuiteId(suite)).await?;
     let query = sqlx::query_scalar!(
         "INSERT INTO setups (suite_id, config_digest, corpus_digest, environment, spec, is_current) VALUES ($1, $2, $3, $4, $5, true)
          ON CONFLICT (suite_id, config_digest, corpus_digest, environment) DO UPDATE SET is_current = true, activated_at = clock_timestamp()
@@ -67,24 +73,26 @@ pub async fn activate(db: &mut Db, project: i32, spec: &Spec, [config, corpus, e
         environment,
         serde_json::to_value(spec)?
     );
-    Ok(query.fetch_one(db).await?)
+    Ok(query.fetch_one(db).await?.into())
 }
 
 /// Leaves the suite with no current setup.
-pub async fn retire(db: &mut Db, suite: i32) -> Result<()> {
-    sqlx::query!("UPDATE setups SET is_current = false WHERE suite_id = $1 AND is_current", suite).execute(db).await?;
+pub async fn retire(db: &mut Db, suite: SuiteId) -> Result<()> {
+    sqlx::query!("UPDATE setups SET is_current = false WHERE suite_id = $1 AND is_current", suite.0)
+        .execute(db)
+        .await?;
     Ok(())
 }
 
 /// Notes where the branches that are new to a setup stand. Returns where each stood when it was noted.
-pub async fn note_origins(db: &mut Db, project: i32, setup: i32) -> Result<Vec<Commit>> {
+pub async fn note_origins(db: &mut Db, project: ProjectId, setup: SetupId) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         r#"WITH new AS (
                INSERT INTO origins SELECT $2, name, seq FROM refs WHERE project_id = $1 AND NOT is_tag
                ON CONFLICT DO NOTHING RETURNING seq)
            SELECT seq AS "seq!" FROM new UNION SELECT seq FROM origins WHERE setup_id = $2"#,
-        project,
-        setup
+        project.0,
+        setup.0
     );
     Ok(super::unsigned(query.fetch_all(db).await?))
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use hashlink::LruCache;
-use opwatch_model::{Cell, Shift};
+use opwatch_model::base::ids::{StateId, SuiteId};
+use opwatch_model::{Cell, CellDiff};
 
 use super::{Db, signed};
 use crate::error::{Result, ensure};
@@ -20,7 +21,7 @@ const CACHED_STATES: usize = 256;
 pub type State = Arc<Vec<Cell>>;
 
 /// Reads and writes states, keeping the latest ones in memory. A state's cells never change.
-pub struct States(Mutex<LruCache<i64, State>>);
+pub struct States(Mutex<LruCache<StateId, State>>);
 
 impl Default for States {
     fn default() -> Self {
@@ -29,7 +30,7 @@ impl Default for States {
 }
 
 impl States {
-    fn remember(&self, id: i64, state: State) {
+    fn remember(&self, id: StateId, state: State) {
         let mut cache = locked(&self.0);
         cache.insert(id, state);
         while cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS {
@@ -42,11 +43,11 @@ impl States {
         locked(&self.0).clear();
     }
 
-    pub async fn load(&self, db: &mut Db, id: i64) -> Result<State> {
+    pub async fn load(&self, db: &mut Db, id: StateId) -> Result<State> {
         if let Some(state) = locked(&self.0).get(&id).cloned() {
             return Ok(state);
         }
-        let held: Vec<(i64, State)> = locked(&self.0).iter().map(|(id, state)| (*id, state.clone())).collect();
+        let held: Vec<(StateId, State)> = locked(&self.0).iter().map(|(id, state)| (*id, state.clone())).collect();
         let query = sqlx::query!(
             r#"WITH RECURSIVE chain AS (
                    SELECT id, base_id, snapshot IS NOT NULL AS whole FROM states WHERE id = $1
@@ -55,14 +56,14 @@ impl States {
                    WHERE NOT c.whole AND c.id <> ALL($2))
                SELECT s.id, patch_cases, patch_cells, CASE WHEN s.id <> ALL($2) THEN snapshot END AS snapshot
                FROM chain JOIN states s USING (id) ORDER BY id"#,
-            id,
-            &held.iter().map(|(id, _)| *id).collect::<Vec<_>>()
+            id.0,
+            &held.iter().map(|(id, _)| id.0).collect::<Vec<_>>()
         );
         let chain = query.fetch_all(db).await?;
         ensure!(!chain.is_empty(), "state {id} is missing");
         let mut cells = Vec::new();
         for link in chain {
-            if let Some((_, state)) = held.iter().find(|(id, _)| *id == link.id) {
+            if let Some((_, state)) = held.iter().find(|(id, _)| *id == StateId(link.id)) {
                 cells = state.to_vec();
             } else if let Some(snapshot) = link.snapshot {
                 cells = snapshot.as_chunks().0.iter().map(|&bytes| Cell(u32::from_be_bytes(bytes))).collect();
@@ -78,14 +79,19 @@ impl States {
     }
 
     /// The one of `bases` that the cells differ least from, with its cells and the differences.
-    async fn nearest(&self, db: &mut Db, bases: &[i64], cells: &[Cell]) -> Result<Option<(i64, State, Vec<Shift>)>> {
-        let mut best: Option<(i64, State, Vec<Shift>)> = None;
+    async fn nearest(
+        &self,
+        db: &mut Db,
+        bases: &[StateId],
+        cells: &[Cell],
+    ) -> Result<Option<(StateId, State, Vec<CellDiff>)>> {
+        let mut best: Option<(StateId, State, Vec<CellDiff>)> = None;
         for &base in bases {
             if best.as_ref().is_some_and(|(_, _, patch)| patch.len() <= SMALL_PATCH) {
                 break;
             }
             let old = self.load(db, base).await?;
-            let patch = Shift::between(&old, cells);
+            let patch = CellDiff::between(&old, cells);
             if best.as_ref().is_none_or(|(_, _, least)| patch.len() < least.len()) {
                 best = Some((base, old, patch));
             }
@@ -95,7 +101,7 @@ impl States {
 
     /// Stores cells against one of some states that are likely to resemble them, the likeliest
     /// first. If they are that state's own, returns it.
-    pub async fn save(&self, db: &mut Db, suite: i32, bases: &[i64], mut cells: Vec<Cell>) -> Result<i64> {
+    pub async fn save(&self, db: &mut Db, suite: SuiteId, bases: &[StateId], mut cells: Vec<Cell>) -> Result<StateId> {
         let whole = |cells: &[Cell]| cells.iter().flat_map(|cell| cell.0.to_be_bytes()).collect::<Vec<u8>>();
         let mut patched = None;
         if let Some((base, old, patch)) = self.nearest(db, bases, &cells).await? {
@@ -104,12 +110,12 @@ impl States {
             }
             if patch.len() <= MAX_PATCH {
                 let chain =
-                    sqlx::query!("SELECT depth, patched FROM states WHERE id = $1", base).fetch_one(&mut *db).await?;
+                    sqlx::query!("SELECT depth, patched FROM states WHERE id = $1", base.0).fetch_one(&mut *db).await?;
                 // The base gets the snapshot, so that its other children gain from it too.
                 if chain.depth >= MAX_DEPTH || chain.patched + patch.len() as i32 > MAX_PATCHED {
                     let query = sqlx::query!(
                         "UPDATE states SET snapshot = $2, depth = 0, patched = 0 WHERE id = $1",
-                        base,
+                        base.0,
                         &whole(&old)
                     );
                     query.execute(&mut *db).await?;
@@ -117,9 +123,9 @@ impl States {
                 let query = sqlx::query_scalar!(
                     "INSERT INTO states (suite_id, base_id, depth, patched, patch_cases, patch_cells)
                      SELECT suite_id, id, depth + 1, patched + cardinality($2::int[]), $2, $3 FROM states WHERE id = $1 RETURNING id",
-                    base,
-                    &signed(patch.iter().map(|shift| shift.case)),
-                    &signed(patch.iter().map(|shift| shift.after.0))
+                    base.0,
+                    &signed(patch.iter().map(|diff| diff.case)),
+                    &signed(patch.iter().map(|diff| diff.after.0))
                 );
                 patched = Some(query.fetch_one(&mut *db).await?);
             }
@@ -129,15 +135,15 @@ impl States {
             None => {
                 let query = sqlx::query_scalar!(
                     "INSERT INTO states (suite_id, depth, patched, patch_cases, patch_cells, snapshot) VALUES ($1, 0, 0, '{}', '{}', $2) RETURNING id",
-                    suite,
+                    suite.0,
                     &whole(&cells)
                 );
                 query.fetch_one(db).await?
             }
         };
         cells.shrink_to_fit();
-        self.remember(id, cells.into());
-        Ok(id)
+        self.remember(StateId(id), cells.into());
+        Ok(StateId(id))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Access tokens. Only their hashes are stored.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::TokenId;
 use opwatch_model::protocol::Scope;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -25,9 +26,9 @@ impl Grant {
 
 #[derive(Debug, Serialize)]
 pub struct Token {
-    pub id: i32,
+    pub id: TokenId,
     pub name: String,
-    pub scope: String,
+    pub scope: Scope,
     pub project: Option<String>,
     pub created_at: DateTime<Utc>,
     pub revoked_at: Option<DateTime<Utc>>,
@@ -45,7 +46,7 @@ pub fn hash(secret: &str) -> Vec<u8> {
 }
 
 /// Returns the token's id and its secret, which can't be had again.
-pub async fn create(db: &mut Db, grant: &Grant) -> Result<(i32, String)> {
+pub async fn create(db: &mut Db, grant: &Grant) -> Result<(TokenId, String)> {
     let secret = secret()?;
     let query = sqlx::query_scalar!(
         "INSERT INTO tokens (name, sha256, scope, project) VALUES ($1, $2, $3, $4) RETURNING id",
@@ -54,7 +55,7 @@ pub async fn create(db: &mut Db, grant: &Grant) -> Result<(i32, String)> {
         grant.scope.name(),
         grant.project
     );
-    Ok((query.fetch_one(db).await?, secret))
+    Ok((TokenId(query.fetch_one(db).await?), secret))
 }
 
 pub async fn find(db: &mut Db, secret: &str) -> Result<Option<Grant>> {
@@ -68,13 +69,23 @@ pub async fn find(db: &mut Db, secret: &str) -> Result<Option<Grant>> {
 }
 
 pub async fn list(db: &mut Db) -> Result<Vec<Token>> {
-    Ok(sqlx::query_as!(Token, "SELECT id, name, scope, project, created_at, revoked_at FROM tokens ORDER BY id")
-        .fetch_all(db)
-        .await?)
+    let query = sqlx::query!("SELECT id, name, scope, project, created_at, revoked_at FROM tokens ORDER BY id");
+    let rows = query.fetch_all(db).await?.into_iter();
+    rows.map(|row| {
+        Ok(Token {
+            id: row.id.into(),
+            name: row.name,
+            scope: row.scope.parse()?,
+            project: row.project,
+            created_at: row.created_at,
+            revoked_at: row.revoked_at,
+        })
+    })
+    .collect()
 }
 
 /// Returns whether there was such a token.
-pub async fn revoke(db: &mut Db, id: i32) -> Result<bool> {
-    let query = sqlx::query!("UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1", id);
+pub async fn revoke(db: &mut Db, id: TokenId) -> Result<bool> {
+    let query = sqlx::query!("UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1", id.0);
     Ok(query.execute(db).await?.rows_affected() > 0)
 }

@@ -1,6 +1,7 @@
 //! What people and the bisector have said about a regression.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::base::ids::{EventId, RegressionId};
 use opwatch_model::base::text;
 use opwatch_model::findings::regression::Triage;
 use serde::Serialize;
@@ -14,18 +15,18 @@ pub const BISECTOR: &str = "opwatch";
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Event {
     #[serde(skip)]
-    pub id: i64,
+    pub id: EventId,
     pub actor: String,
     pub action: String,
     pub detail: String,
     pub created_at: DateTime<Utc>,
 }
 
-pub async fn log(db: &mut Db, regression: i64, actor: &str, action: &str, detail: &str) -> Result<()> {
+pub async fn log(db: &mut Db, regression: RegressionId, actor: &str, action: &str, detail: &str) -> Result<()> {
     let detail = text::printable(detail);
     sqlx::query!(
         "INSERT INTO regression_events (regression_id, actor, action, detail) VALUES ($1, $2, $3, $4)",
-        regression,
+        regression.0,
         actor,
         action,
         detail
@@ -36,36 +37,36 @@ pub async fn log(db: &mut Db, regression: i64, actor: &str, action: &str, detail
 }
 
 /// Oldest first.
-pub async fn events(db: &mut Db, regression: i64) -> Result<Vec<Event>> {
+pub async fn events(db: &mut Db, regression: RegressionId) -> Result<Vec<Event>> {
     let query = sqlx::query_as!(
         Event,
         "SELECT id, actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 ORDER BY created_at, id",
-        regression
+        regression.0
     );
     Ok(query.fetch_all(db).await?)
 }
 
-pub async fn set(db: &mut Db, regression: i64, triage: Triage) -> Result<()> {
-    sqlx::query!("UPDATE regressions SET triage = $2, updated_at = now() WHERE id = $1", regression, triage.name())
+pub async fn set(db: &mut Db, regression: RegressionId, triage: Triage) -> Result<()> {
+    sqlx::query!("UPDATE regressions SET triage = $2, updated_at = now() WHERE id = $1", regression.0, triage.name())
         .execute(db)
         .await?;
     Ok(())
 }
 
-pub async fn link_bug(db: &mut Db, regression: i64, bug: Option<&str>) -> Result<()> {
-    sqlx::query!("UPDATE regressions SET bug = $2, updated_at = now() WHERE id = $1", regression, bug)
+pub async fn link_bug(db: &mut Db, regression: RegressionId, bug: Option<&str>) -> Result<()> {
+    sqlx::query!("UPDATE regressions SET bug = $2, updated_at = now() WHERE id = $1", regression.0, bug)
         .execute(db)
         .await?;
     Ok(())
 }
 
 /// Copies what people said of one regression to another, where that has nothing of its own.
-pub(super) async fn inherit(db: &mut Db, from: i64, to: i64) -> Result<()> {
+pub(super) async fn inherit(db: &mut Db, from: RegressionId, to: RegressionId) -> Result<()> {
     sqlx::query!(
         "UPDATE regressions r SET triage = CASE r.triage WHEN 'new' THEN o.triage ELSE r.triage END, bug = coalesce(r.bug, o.bug)
          FROM regressions o WHERE o.id = $1 AND r.id = $2",
-        from,
-        to
+        from.0,
+        to.0
     )
     .execute(&mut *db)
     .await?;
@@ -73,8 +74,8 @@ pub(super) async fn inherit(db: &mut Db, from: i64, to: i64) -> Result<()> {
         "INSERT INTO regression_events (regression_id, actor, action, detail, created_at)
          SELECT $2::bigint, actor, action, detail, created_at FROM regression_events WHERE regression_id = $1 AND actor <> $3
          EXCEPT SELECT regression_id, actor, action, detail, created_at FROM regression_events WHERE regression_id = $2",
-        from,
-        to,
+        from.0,
+        to.0,
         BISECTOR
     )
     .execute(db)

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use opwatch_corpus::analysis::inventory;
-use opwatch_model::config::{Source, globs};
+use opwatch_model::base::ids::StateId;
+use opwatch_model::config::globs;
 use opwatch_model::results::coverage::{Inventory, Tally, Tried};
 use opwatch_model::{CaseId, Cell, Kind, Status, digest_hex};
 
@@ -23,34 +24,34 @@ const CHUNK: usize = 5000;
 
 /// What the last count saw, which saves looking again.
 #[derive(Default)]
-struct Memory {
+struct CoverageCache {
     files: HashMap<String, Option<(u64, SystemTime)>>,
     planned: Option<i64>,
-    counted: Option<(Vec<i64>, Vec<store::coverage::Source>)>,
+    counted: Option<(Vec<StateId>, Vec<store::coverage::Source>)>,
 }
 
 /// Looks every second for a new plan or a changed file. A long count is followed by a longer rest.
 pub async fn keep_counting(app: Arc<App>, project: Arc<Project>) {
-    let mut memory = Memory::default();
+    let mut cache = CoverageCache::default();
     loop {
         let started = Instant::now();
-        if let Err(error) = pass(&app, &project, &mut memory).await {
+        if let Err(error) = pass(&app, &project, &mut cache).await {
             tracing::error!("can't count the coverage of {}: {error:#}", project.name());
-            memory = Memory::default();
+            cache = CoverageCache::default();
             tokio::time::sleep(Duration::from_secs(10)).await;
         }
         let pause = (4 * started.elapsed()).clamp(Duration::from_secs(1), Duration::from_secs(60));
-        supervisor::rest(tokio::time::sleep(pause)).await;
+        supervisor::idle(tokio::time::sleep(pause)).await;
     }
 }
 
 /// Stores the inventory files that have changed. Returns whether any has.
-async fn read_files(app: &App, project: &Project, memory: &mut Memory) -> Result<bool> {
+async fn store_changed_files(app: &App, project: &Project, cache: &mut CoverageCache) -> Result<bool> {
     let mut changed = false;
     for inventory in &project.config.inventories {
         let (Some(file), name, format) = (inventory.file.clone(), inventory.name(), inventory.format) else { continue };
         let stamp = file.metadata().ok().and_then(|stat| Some((stat.len(), stat.modified().ok()?)));
-        if memory.files.insert(name.clone(), stamp) == Some(stamp) {
+        if cache.files.insert(name.clone(), stamp) == Some(stamp) {
             continue;
         }
         let read = move || inventory::read(&file, &file.file_name().unwrap_or_default().to_string_lossy(), format);
@@ -67,10 +68,10 @@ async fn read_files(app: &App, project: &Project, memory: &mut Memory) -> Result
     Ok(changed)
 }
 
-async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
-    let files_changed = read_files(app, project, memory).await?;
+async fn pass(app: &App, project: &Project, cache: &mut CoverageCache) -> Result<()> {
+    let files_changed = store_changed_files(app, project, cache).await?;
     let planned = store::projects::status(&mut *app.db().await?, project.id).await?.planned;
-    if memory.planned.replace(planned) == Some(planned) && !files_changed {
+    if cache.planned.replace(planned) == Some(planned) && !files_changed {
         return Ok(());
     }
     let mut reader = Reader::open(app, project).await?;
@@ -78,7 +79,7 @@ async fn pass(app: &App, project: &Project, memory: &mut Memory) -> Result<()> {
     let db: &mut Db = &mut reader.db;
     let stored = store::coverage::sources(db, project.id).await?;
     let now = (snapshots.iter().map(|now| now.result.state).collect(), stored.clone());
-    if memory.counted.replace(now.clone()) == Some(now) {
+    if cache.counted.replace(now.clone()) == Some(now) {
         return Ok(());
     }
     count(db, project, &snapshots, &stored).await
@@ -104,7 +105,7 @@ fn by_variant(snapshots: &[Snapshot]) -> BTreeMap<&str, Cases> {
                 series.cases.iter().map(|&case| (case, states::get(&now.cells, case))).filter(|(_, cell)| runs(*cell))
             {
                 let text = if series.kind == Kind::Decode { cell.expectation() } else { 0 };
-                let word = (now.result.suite as u64) << 40 | u64::from(text) << 32 | u64::from(case);
+                let word = (now.result.suite.0 as u64) << 40 | u64::from(text) << 32 | u64::from(case);
                 let spread = word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 own.sum = own.sum.wrapping_add((spread ^ spread >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15));
                 ids.push(case);

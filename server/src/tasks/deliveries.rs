@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use opwatch_model::findings::message::Channel;
 
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::context::supervisor::rest;
+use crate::context::supervisor::idle;
 use crate::notify::outbox::drain;
 
 /// How often the outbox is looked at, since plans and other servers fill it too.
@@ -19,6 +18,6 @@ pub async fn keep_sending(app: Arc<App>, project: Arc<Project>, channel: Channel
         if let Err(error) = drain(&app, &project, channel).await {
             tracing::error!("can't send for {}: {error:#}", project.name());
         }
-        rest(tokio::time::sleep(LOOK)).await;
+        idle(tokio::time::sleep(LOOK)).await;
     }
 }

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use crate::commands::jobs;
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::context::supervisor::{Duty, rest};
+use crate::context::supervisor::{TaskName, idle};
 use crate::error::Result;
 use crate::repo::mirror;
 use crate::repo::mirror::Fetched;
@@ -41,7 +41,7 @@ pub fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) -> impl Future<Output = ()
     let (first_fetches, count) = (Arc::new(Semaphore::new(0)), app.projects.len() as u32);
     for project in &app.projects {
         let fetched = first_fetches.clone();
-        app.spawn(tasks, project, Duty::Fetching, move |app, project| keep_fetching(app, project, fetched.clone()));
+        app.spawn(tasks, project, TaskName::Fetching, move |app, project| keep_fetching(app, project, fetched.clone()));
     }
     async move { drop(tokio::time::timeout(FIRST_FETCH, first_fetches.acquire_many(count)).await) }
 }
@@ -64,7 +64,7 @@ async fn keep_fetching(app: Arc<App>, project: Arc<Project>, first_fetches: Arc<
         };
         last_error = error;
         first_fetches.take().inspect(|done| done.add_permits(1));
-        let _ = rest(tokio::time::timeout(wait, project.fetch.notified())).await;
+        let _ = idle(tokio::time::timeout(wait, project.fetch.notified())).await;
     }
 }
 

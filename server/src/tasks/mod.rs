@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::context::supervisor::Duty;
+use crate::context::supervisor::TaskName;
 use crate::db::database::Database;
 
 /// Starts all that a watching server does, once its repositories have been fetched or given a moment.
@@ -28,26 +28,26 @@ pub async fn start(app: &Arc<App>, tasks: &mut JoinSet<()>) {
 fn start_after_fetching(app: &Arc<App>, tasks: &mut JoinSet<()>) {
     for project in &app.projects {
         if project.config.webhook.is_some() {
-            app.spawn(tasks, project, Duty::Requests, requests::keep_following);
+            app.spawn(tasks, project, TaskName::Requests, requests::keep_following);
         }
-        for channel in Channel::ALL.into_iter().filter(|&channel| project.outside.sends(channel)) {
-            app.spawn(tasks, project, Duty::Deliveries, move |app, project| {
+        for channel in Channel::ALL.iter().copied().filter(|&channel| project.integrations.sends(channel)) {
+            app.spawn(tasks, project, TaskName::Deliveries, move |app, project| {
                 deliveries::keep_sending(app, project, channel)
             });
         }
         start_planning(app, project, tasks);
-        app.spawn(tasks, project, Duty::Coverage, coverage::keep_counting);
+        app.spawn(tasks, project, TaskName::Coverage, coverage::keep_counting);
     }
     let own = app.clone();
-    app.metrics.supervisor.spawn(tasks, Duty::Retention, move || retention::keep_sweeping(own.clone()));
+    app.metrics.supervisor.spawn(tasks, TaskName::Retention, move || retention::keep_sweeping(own.clone()));
 }
 
 pub fn start_planning(app: &Arc<App>, project: &Arc<Project>, tasks: &mut JoinSet<()>) {
-    app.spawn(tasks, project, Duty::Planning, planning::keep_planning);
+    app.spawn(tasks, project, TaskName::Planning, planning::keep_planning);
 }
 
 pub fn supervise_database(app: &App, database: &Database, tasks: &mut JoinSet<()>) {
     if let Some(cluster) = database.cluster() {
-        app.metrics.supervisor.spawn(tasks, Duty::Database, move || self::database::keep_alive(cluster.clone()));
+        app.metrics.supervisor.spawn(tasks, TaskName::Database, move || self::database::keep_alive(cluster.clone()));
     }
 }

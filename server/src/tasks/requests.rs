@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::commands::gates;
-use crate::commands::gates::Ask;
+use crate::commands::gates::NewGate;
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::context::supervisor::rest;
+use crate::context::supervisor::idle;
 use crate::error::Result;
 use crate::notify::statuses;
 use crate::repo::mirror;
-use crate::store::exclusive::Turn;
+use crate::store::exclusive::ExclusiveLock;
 use crate::store::requests::{Followed, Request};
 use crate::store::{self, Lock};
 
@@ -36,7 +36,7 @@ pub async fn keep_following(app: Arc<App>, project: Arc<Project>) {
         }
         let wait = Duration::from_secs(if error.is_some() { 5 } else { 1 });
         last_error = error;
-        let _ = rest(tokio::time::timeout(wait, project.requested.notified())).await;
+        let _ = idle(tokio::time::timeout(wait, project.requested.notified())).await;
     }
 }
 
@@ -45,8 +45,10 @@ async fn pass(app: &App, project: &Project, poll: bool) -> Result<bool> {
     if store::requests::due(&mut *app.db().await?, project.id, poll).await?.is_empty() {
         return Ok(true);
     }
-    let Some(mut turn) = Turn::take(&app.pool, &format!("requests {}", project.id)).await? else { return Ok(false) };
-    let (closed, open): (Vec<_>, Vec<_>) = store::requests::due(turn.db(), project.id, poll)
+    let Some(mut lock) = ExclusiveLock::take(&app.pool, &format!("requests {}", project.id)).await? else {
+        return Ok(false);
+    };
+    let (closed, open): (Vec<_>, Vec<_>) = store::requests::due(lock.db(), project.id, poll)
         .await?
         .into_iter()
         .partition(|request| request.closed_at.is_some());
@@ -68,14 +70,14 @@ async fn pass(app: &App, project: &Project, poll: bool) -> Result<bool> {
             follow(app, project, request, head, allowed).await?;
         }
     }
-    turn.end().await?;
+    lock.end().await?;
     Ok(true)
 }
 
 async fn follow(app: &App, project: &Project, request: &Request, head: Option<&String>, allowed: bool) -> Result<()> {
     let (gate, error) = match head {
         Some(head) if allowed => {
-            let ask = Ask {
+            let ask = NewGate {
                 commit: head.clone(),
                 against: format!("refs/heads/{}", request.target),
                 topic: Some(request.topic.clone()),
@@ -109,12 +111,12 @@ async fn follow(app: &App, project: &Project, request: &Request, head: Option<&S
 async fn record(app: &App, project: &Project, request: &Request, followed: &Followed) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
     // A plan that judges the gate then comes either before this report, or after the gate is noted.
-    store::lock(&mut transaction, Lock::Plan, project.id).await?;
+    store::lock(&mut transaction, Lock::Plan(project.id)).await?;
     if let Some(request) = store::requests::mark_followed(&mut transaction, request, followed).await? {
-        statuses::request(app, &mut transaction, project, &request).await?;
+        statuses::post_request(app, &mut transaction, project, &request).await?;
     }
     if let Some(left) = request.head.as_ref().filter(|_| request.head != followed.head) {
-        statuses::head(app, &mut transaction, project, left).await?;
+        statuses::post_head(app, &mut transaction, project, left).await?;
     }
     Ok(transaction.commit().await?)
 }

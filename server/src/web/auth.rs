@@ -100,8 +100,9 @@ impl Credentials {
 
 pub async fn find(app: &App, token: &str) -> crate::error::Result<Option<Grant>> {
     let hash = tokens::hash(token);
-    let pass = locked(&app.passes).iter().find(|(known, _)| *known == hash).map(|(_, grant)| grant.clone());
-    if pass.is_some() { Ok(pass) } else { tokens::find(&mut *app.db().await?, token).await }
+    let own_token =
+        locked(&app.process_tokens).iter().find(|(known, _)| *known == hash).map(|(_, grant)| grant.clone());
+    if own_token.is_some() { Ok(own_token) } else { tokens::find(&mut *app.db().await?, token).await }
 }
 
 /// Whether a browser says that another site made it send this request.

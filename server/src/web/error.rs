@@ -1,8 +1,7 @@
 //! The status and the words with which a request is refused.
 
-use askama::Template;
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Response};
+use axum::response::{IntoResponse, Response};
 
 use crate::error::{Error as Cause, UploadError};
 

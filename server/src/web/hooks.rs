@@ -30,7 +30,8 @@ pub async fn receive(
         tracing::debug!(project = project.name(), "refused a webhook: {detail}");
         if project.config.is_private() { unknown() } else { Error::new(StatusCode::UNAUTHORIZED, detail) }
     };
-    let Some((webhook, secret)) = project.config.webhook.as_ref().zip(project.outside.webhook_secret.as_ref()) else {
+    let Some((webhook, secret)) = project.config.webhook.as_ref().zip(project.integrations.webhook_secret.as_ref())
+    else {
         return Err(refuse("the project has no `webhook` in its config, so no signature can be checked".into()));
     };
     let dialect = forge::dialect(webhook.forge);

@@ -15,14 +15,14 @@ use tower::ServiceExt;
 use crate::context::app::App;
 use crate::sync::locked;
 
-pub struct Front {
+pub struct Listener {
     routes: Arc<Mutex<Router>>,
     /// Dropped to close the listener.
     open: oneshot::Sender<()>,
     serving: JoinSet<()>,
 }
 
-impl Front {
+impl Listener {
     pub fn open(listener: TcpListener, app: Arc<App>) -> Self {
         let routes = Arc::new(Mutex::new(super::router(app)));
         let current = routes.clone();

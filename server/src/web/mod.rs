@@ -26,7 +26,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::set_header::SetResponseHeaderLayer;
 
 use self::error::Error;
-pub use self::listener::Front;
+pub use self::listener::Listener;
 use crate::context::app::App;
 
 /// No script or style but our own files, and nothing from another host.

@@ -35,7 +35,7 @@ async fn health(State(app): State<Arc<App>>) -> Result<&'static str> {
 
 /// Pages are served whatever becomes of the background tasks.
 async fn ready(State(app): State<Arc<App>>) -> Result<&'static str> {
-    if app.dismissing.load(Ordering::Relaxed) {
+    if app.stopping.load(Ordering::Relaxed) {
         return Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping."));
     }
     ping(&app).await

@@ -35,7 +35,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/jobs/{lease}/release", post(release))
         .route("/jobs/{lease}/submodules", post(submodules))
         .route("/jobs/{lease}/corpus", post(corpus))
-        .route("/jobs/{lease}/result", post(result))
+        .route("/jobs/{lease}/result", post(store_result))
         .route("/git/{project}/info/refs", get(advertise))
         .route(
             "/git/{project}/git-upload-pack",
@@ -175,14 +175,14 @@ async fn spool(body: Body) -> Result<SpooledTempFile> {
 }
 
 /// Stores a run. Sending it again is harmless.
-async fn result(
+async fn store_result(
     State(app): State<Arc<App>>,
     Worker(caller): Worker,
     Path(lease): Path<String>,
     body: Body,
 ) -> Result<Json<Receipt>> {
     let body = spool(body).await?;
-    let _turn = app.gangways.uploads.acquire().await?;
+    let _permit = app.permits.uploads.acquire().await?;
     let mut transaction = app.pool.begin().await?;
     let holding = renew_lease(&app, &mut transaction, &caller, &lease).await;
     if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {

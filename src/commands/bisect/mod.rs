@@ -16,7 +16,6 @@ use opwatch_server::queries::bisection;
 use opwatch_worker::Stop;
 
 use self::session::Session;
-use super::worker;
 use crate::support::print::Progress;
 use crate::support::worker_flags::Flags;
 use crate::support::{cache, config, local};

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use opwatch_corpus::drivers;
+use opwatch_model::Kind;
 use opwatch_model::config::{Project, Sandbox, Source, is_url};
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::{Difference, Kind};
 
 use crate::support::print::one_of;
 

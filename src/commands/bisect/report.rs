@@ -4,17 +4,16 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::Result;
-use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::{count, indented, short, some_of};
 use opwatch_server::queries::bisection::Findings;
-use opwatch_server::queries::regression_detail::{Verdict, plain};
+use opwatch_server::queries::regression_detail::{RegressionDetail, plain};
 
 use crate::support::exit::{COULD_NOT_RUN, SUCCESS};
 
-fn describe(verdict: &Verdict) -> String {
-    let regression = &verdict.regression;
+fn describe(detail: &RegressionDetail) -> String {
+    let regression = &detail.regression;
     let mut text = String::new();
-    match &verdict.commit {
+    match &detail.commit {
         Some(culprit) => {
             let commit = &culprit.commit;
             let _ = writeln!(
@@ -40,7 +39,7 @@ fn describe(verdict: &Verdict) -> String {
         }
         None => {
             let suspects: Vec<String> =
-                verdict.suspects.iter().map(|commit| format!("{} {}", short(&commit.sha), commit.subject)).collect();
+                detail.suspects.iter().map(|commit| format!("{} {}", short(&commit.sha), commit.subject)).collect();
             let _ = writeln!(text, "{}\n\n{}", regression.progress(), indented(&suspects.join("\n")));
         }
     }
@@ -53,7 +52,7 @@ fn describe(verdict: &Verdict) -> String {
     if let Some(related) = &regression.related {
         let _ = writeln!(text, "\n{} of #{}", related.relation, related.id);
     }
-    let _ = writeln!(text, "\nreproduce {}", verdict.reproduce.as_deref().unwrap_or_default());
+    let _ = writeln!(text, "\nreproduce {}", detail.reproduce.as_deref().unwrap_or_default());
     format!(
         "Regression #{}: {} ({})\n\n{}\n",
         regression.id,
@@ -79,7 +78,7 @@ fn write(findings: &Findings, builds: u32, json: bool) -> Result<()> {
             serde_json::json!({ "builds": builds, "regressions": findings.regressions, "followed": findings.followed, "flaky": findings.flaky, "notes": findings.notes })
         )?);
     }
-    findings.regressions.iter().try_for_each(|verdict| writeln!(out, "{}", describe(verdict)))?;
+    findings.regressions.iter().try_for_each(|detail| writeln!(out, "{}", describe(detail)))?;
     for (commit, made) in findings.followed.iter().flat_map(|row| row.changes.iter().map(|made| (&row.commit, made))) {
         let (cases, opcodes) = (count(made.cases, "case"), made.named.join(", "));
         writeln!(out, "{cases} of {opcodes}: {} by {} {}", made.change.describe(), short(&commit.sha), commit.subject)?;

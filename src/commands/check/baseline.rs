@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use opwatch_corpus::formats::report::{Line, Lines, Standing};
 use opwatch_corpus::{Request, fold};
-use opwatch_model::findings::gate::{Assembly, Judgement};
+use opwatch_model::findings::gate::{Assembly, Verdict};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
-use opwatch_model::{Status, Verdict, digest};
+use opwatch_model::{CaseResult, Status, digest};
 use tempfile::NamedTempFile;
 
 use super::comparison::{Comparison, Runner};
@@ -19,8 +19,8 @@ use super::comparison::{Comparison, Runner};
 type Digest = [u8; 16];
 
 /// A case together with what it expects.
-pub fn id(verdict: &Verdict) -> Digest {
-    digest([&verdict.case.key().0[..], identity(&verdict.outcome.expected).as_bytes()])
+pub fn id(case_result: &CaseResult) -> Digest {
+    digest([&case_result.case.key().0[..], identity(&case_result.outcome.expected).as_bytes()])
 }
 
 pub struct Baseline {
@@ -34,14 +34,14 @@ pub struct Baseline {
     passed: HashMap<Digest, Option<Digest>>,
     /// The cases that pass with the same answer now. Only the others are held in full.
     unchanged: HashSet<Digest>,
-    others: Vec<Verdict>,
+    others: Vec<CaseResult>,
     /// All suites.
     compared: bool,
-    verdict: Assembly,
+    case_result: Assembly,
 }
 
-fn passing_answer(verdict: &Verdict) -> Option<Digest> {
-    (verdict.outcome.status == Status::Pass).then(|| digest([identity(&verdict.outcome.observed)]))
+fn passing_answer(case_result: &CaseResult) -> Option<Digest> {
+    (case_result.outcome.status == Status::Pass).then(|| digest([identity(&case_result.outcome.observed)]))
 }
 
 fn each_line(file: File, name: &Path, mut take: impl FnMut(Line) -> Result<()>) -> Result<()> {
@@ -63,13 +63,13 @@ impl Baseline {
             Ok(())
         })?;
         ensure!(any, "the baseline {} has no cases", file.display());
-        let (copy, (passed, unchanged, others, verdict)) = (copy.into_inner()?, Default::default());
-        Ok(Self { file: file.into(), copy, unnamed, passed, unchanged, others, compared: false, verdict })
+        let (copy, (passed, unchanged, others, case_result)) = (copy.into_inner()?, Default::default());
+        Ok(Self { file: file.into(), copy, unnamed, passed, unchanged, others, compared: false, case_result })
     }
 
-    fn each_case(&self, suite: &str, mut take: impl FnMut(Verdict)) -> Result<()> {
+    fn each_case(&self, suite: &str, mut take: impl FnMut(CaseResult)) -> Result<()> {
         each_line(self.copy.reopen()?, &self.file, |line| {
-            Some(line).filter(|line| self.unnamed || line.suite == suite).and_then(Line::verdict).map(&mut take);
+            Some(line).filter(|line| self.unnamed || line.suite == suite).and_then(Line::case_result).map(&mut take);
             Ok(())
         })
     }
@@ -77,22 +77,22 @@ impl Baseline {
     /// Forgets the suite before, which may have ended half way.
     pub fn begin_suite(&mut self, suite: &str) -> Result<()> {
         let mut passed = HashMap::new();
-        self.each_case(suite, |verdict| {
-            let answer = passing_answer(&verdict);
-            passed.entry(id(&verdict)).or_insert(answer).take_if(|first| Some(*first) != answer);
+        self.each_case(suite, |case_result| {
+            let answer = passing_answer(&case_result);
+            passed.entry(id(&case_result)).or_insert(answer).take_if(|first| Some(*first) != answer);
         })?;
         (self.passed, self.unchanged, self.others) = (passed, HashSet::new(), Vec::new());
         Ok(())
     }
 
-    pub fn add(&mut self, verdict: Verdict) {
-        let (id, answer) = (id(&verdict), passing_answer(&verdict));
+    pub fn add(&mut self, case_result: CaseResult) {
+        let (id, answer) = (id(&case_result), passing_answer(&case_result));
         if answer.is_some() && self.passed.get(&id) == Some(&answer) {
             self.unchanged.insert(id);
         } else {
-            let place = verdict.locations.first().cloned().unwrap_or_default();
+            let place = case_result.locations.first().cloned().unwrap_or_default();
             // It is clipped as the baseline's cases are.
-            self.others.extend(Line::new("", &verdict, &place).verdict());
+            self.others.extend(Line::new("", &case_result, &place).case_result());
         }
     }
 
@@ -102,28 +102,29 @@ impl Baseline {
         suite: &str,
         rerun: &Rerun,
         rules: &Rules,
-        expected: impl Fn(&Verdict) -> bool,
+        expected: impl Fn(&CaseResult) -> bool,
     ) -> Result<()> {
         let (now, mut before) = (std::mem::take(&mut self.others), Vec::new());
-        for verdict in &now {
-            self.unchanged.remove(&id(verdict));
+        for case_result in &now {
+            self.unchanged.remove(&id(case_result));
         }
-        let met: HashSet<_> = now.iter().map(|verdict| verdict.case.key()).collect();
-        self.each_case(suite, |verdict| {
-            let counts =
-                !self.unchanged.contains(&id(&verdict)) && (met.contains(&verdict.case.key()) || expected(&verdict));
-            before.extend(counts.then_some(verdict));
+        let met: HashSet<_> = now.iter().map(|case_result| case_result.case.key()).collect();
+        self.each_case(suite, |case_result| {
+            let counts = !self.unchanged.contains(&id(&case_result))
+                && (met.contains(&case_result.case.key()) || expected(&case_result));
+            before.extend(counts.then_some(case_result));
         })?;
-        self.compared |= !self.unchanged.is_empty() || before.iter().any(|verdict| met.contains(&verdict.case.key()));
+        self.compared |=
+            !self.unchanged.is_empty() || before.iter().any(|case_result| met.contains(&case_result.case.key()));
         let comparison = Comparison::new(fold(before, None), fold(now, None), self.unchanged.len())?;
-        comparison.judge(suite, rerun, rules, &mut self.verdict)
+        comparison.judge(suite, rerun, rules, &mut self.case_result)
     }
 
     /// `problem` is why a part of the work could not be done.
-    pub fn judge(mut self, problem: Option<String>) -> Judgement {
+    pub fn judge(mut self, problem: Option<String>) -> Verdict {
         let apart = format!("none of the cases that ran is in the baseline {}", self.file.display());
-        self.verdict.missing = problem.or((!self.compared).then_some(apart)).or(self.verdict.missing);
-        self.verdict.conclude(Judgement::empty())
+        self.case_result.missing = problem.or((!self.compared).then_some(apart)).or(self.case_result.missing);
+        self.case_result.conclude(Verdict::empty())
     }
 }
 

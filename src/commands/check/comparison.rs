@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_corpus::{Request, Sink, SuiteExt, Summary};
-use opwatch_model::findings::gate::{Assembly, BaseTest, Described, Sides, sift};
+use opwatch_model::findings::gate::{Assembly, BaseTest, Described, Sides, classify};
 use opwatch_model::plan::{Rules, Task};
 use opwatch_model::protocol::Selection;
-use opwatch_model::results::history::{Evidence, History, Tested, Trial};
-use opwatch_model::{Case, CaseId, CaseKey, CaseSet, Cell, Commit, Kind, Location, Outcome, Shift, Status, Verdict};
+use opwatch_model::results::history::{Evidence, History, RerunResult, Tested};
+use opwatch_model::{
+    Case, CaseId, CaseKey, CaseResult, CaseSet, Cell, CellDiff, Commit, Kind, Location, Outcome, Status,
+};
 
 use super::baseline::{Rerun, id};
 
@@ -37,15 +39,15 @@ pub struct Comparison {
     /// At each of the two commits.
     cells: [Vec<Cell>; 2],
     base_tests: HashMap<CaseId, BaseTest>,
-    trials: Vec<Trial>,
+    rerun_results: Vec<RerunResult>,
 }
 
 impl Comparison {
     /// `unchanged` more cases pass alike on both sides.
-    pub fn new(before: Vec<Verdict>, now: Vec<Verdict>, unchanged: usize) -> Result<Self> {
+    pub fn new(before: Vec<CaseResult>, now: Vec<CaseResult>, unchanged: usize) -> Result<Self> {
         let mut comparison = Self::default();
-        for (side, verdicts) in [before, now].into_iter().enumerate() {
-            for Verdict { case, outcome, locations } in verdicts {
+        for (side, case_results) in [before, now].into_iter().enumerate() {
+            for CaseResult { case, outcome, locations } in case_results {
                 let next = comparison.cases.len() as CaseId;
                 let number = *comparison.numbers.entry(case.key()).or_insert(next);
                 if number == next {
@@ -72,22 +74,22 @@ impl Comparison {
     }
 
     /// A case at one commit, as its corpus gives it.
-    fn verdict(&self, commit: Commit, case: CaseId) -> Option<Verdict> {
+    fn case_result(&self, commit: Commit, case: CaseId) -> Option<CaseResult> {
         let (known, outcome) =
             (&self.cases[case as usize], self.outcome(case, self.cells[commit as usize][case as usize])?);
         let case = Case { twin: String::new(), ..known.case.clone() };
-        Some(Verdict { case, outcome: outcome.clone(), locations: vec![known.place.clone()] })
+        Some(CaseResult { case, outcome: outcome.clone(), locations: vec![known.place.clone()] })
     }
 
     fn history(&self) -> History {
         let tested = |neighbour, before: &[Cell], after| Tested {
             neighbour,
-            shifts: Shift::between(before, after).into(),
+            diffs: CellDiff::between(before, after).into(),
             clean: true,
         };
         let [base, tree] = &self.cells;
         let tested = [(BASE, tested(None, &[], base)), (TREE, tested(Some(BASE), base, tree))].into();
-        History::new(Evidence { tested, trials: self.trials.clone(), ..Evidence::default() })
+        History::new(Evidence { tested, rerun_results: self.rerun_results.clone(), ..Evidence::default() })
     }
 
     /// Runs the baseline's version of some cases, where a table can hold them.
@@ -100,8 +102,8 @@ impl Comparison {
         let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(&file)?;
         rows.write_record(["asm", "bytes", "variant"])?;
         let mut asked = HashMap::new();
-        for (number, verdict) in cases.iter().filter_map(|case| Some((case, self.verdict(BASE, case)?))) {
-            let (Verdict { case, outcome, .. }, id) = (&verdict, id(&verdict));
+        for (number, case_result) in cases.iter().filter_map(|case| Some((case, self.case_result(BASE, case)?))) {
+            let (CaseResult { case, outcome, .. }, id) = (&case_result, id(&case_result));
             let [asm, bytes] =
                 if kind == Kind::Encode { [&case.input, &outcome.expected] } else { [&outcome.expected, &case.input] };
             if case.kind == kind {
@@ -113,12 +115,12 @@ impl Comparison {
         let mut ran = Vec::new();
         if !asked.is_empty() {
             let request = Request { suite: table, root: file.path().into(), ..rerun.request.clone() };
-            (rerun.run)(&request, &mut |verdicts| ran.extend(verdicts))
+            (rerun.run)(&request, &mut |case_results| ran.extend(case_results))
                 .context("the baseline's cases could not be run")?;
         }
-        for verdict in ran {
-            if let Some(&case) = asked.get(&id(&verdict)) {
-                let cell = self.cell(case, verdict.outcome)?;
+        for case_result in ran {
+            if let Some(&case) = asked.get(&id(&case_result)) {
+                let cell = self.cell(case, case_result.outcome)?;
                 self.base_tests.insert(case, BaseTest::Ran(cell));
             }
         }
@@ -128,38 +130,47 @@ impl Comparison {
     /// Runs failing cases again until each has passed once, or there have been enough runs. The
     /// base can't be run, and is taken to do as it did.
     fn repeat(&mut self, rerun: &Rerun, cases: CaseSet, times: u32) -> Result<()> {
-        let failing = cases.iter().filter_map(|case| Some((case, self.verdict(TREE, case)?)));
-        let mut failing: HashMap<_, _> = failing.map(|(case, verdict)| (id(&verdict), (case, verdict))).collect();
+        let failing = cases.iter().filter_map(|case| Some((case, self.case_result(TREE, case)?)));
+        let mut failing: HashMap<_, _> =
+            failing.map(|(case, case_result)| (id(&case_result), (case, case_result))).collect();
         let (started, mut mixed) = (Instant::now(), BTreeMap::new());
         for done in 0..rerun.times {
             if failing.is_empty() || done >= LEAST_RERUNS && started.elapsed() > RERUN_TIME {
                 break;
             }
-            let verdicts = || failing.values().map(|(_, verdict)| verdict);
-            let files: BTreeSet<String> = verdicts().map(|one| one.locations[0].file.to_string()).collect();
-            let only =
-                Selection { keys: verdicts().map(|one| one.case.key()).collect(), files: files.into_iter().collect() };
-            let loners = verdicts().filter(|one| one.outcome.status != Status::Fail).map(|one| one.case.key());
-            let request = Request { only: Some(only), loners: loners.take(200).collect(), ..rerun.request.clone() };
+            let case_results = || failing.values().map(|(_, case_result)| case_result);
+            let files: BTreeSet<String> = case_results().map(|one| one.locations[0].file.to_string()).collect();
+            let only = Selection {
+                keys: case_results().map(|one| one.case.key()).collect(),
+                files: files.into_iter().collect(),
+            };
+            let run_alone = case_results().filter(|one| one.outcome.status != Status::Fail).map(|one| one.case.key());
+            let request =
+                Request { only: Some(only), run_alone: run_alone.take(200).collect(), ..rerun.request.clone() };
             let mut passes = HashMap::new();
             let mut note =
-                |again: Verdict| *passes.entry(id(&again)).or_insert(true) &= again.outcome.status == Status::Pass;
-            (rerun.run)(&request, &mut |verdicts| verdicts.into_iter().for_each(&mut note))
+                |again: CaseResult| *passes.entry(id(&again)).or_insert(true) &= again.outcome.status == Status::Pass;
+            (rerun.run)(&request, &mut |case_results| case_results.into_iter().for_each(&mut note))
                 .context("the cases that broke could not be run again")?;
             mixed.extend(failing.extract_if(|id, _| passes.get(id) == Some(&true)).map(|(_, (case, _))| (case, 1)));
         }
-        let trial = Trial { times, cases: cases.clone(), job: self.trials.len() as i64 + 1, ..Trial::default() };
+        let rerun_result = RerunResult {
+            times,
+            cases: cases.clone(),
+            job: (self.rerun_results.len() as i64 + 1).into(),
+            ..RerunResult::default()
+        };
         let failed = cases.iter().filter(|&case| self.cells[0][case as usize].failing()).collect();
-        self.trials.push(Trial { commit: BASE, failed, older: true, ..trial.clone() });
+        self.rerun_results.push(RerunResult { commit: BASE, failed, older: true, ..rerun_result.clone() });
         let failed = cases.iter().filter(|case| !mixed.contains_key(case)).collect();
-        self.trials.push(Trial { commit: TREE, failed, mixed, ..trial });
+        self.rerun_results.push(RerunResult { commit: TREE, failed, mixed, ..rerun_result });
         Ok(())
     }
 
     /// Adds the suite to a verdict.
-    pub fn judge(mut self, suite: &str, rerun: &Rerun, rules: &Rules, verdict: &mut Assembly) -> Result<()> {
-        let sifted = loop {
-            let sifted = sift(&Sides {
+    pub fn judge(mut self, suite: &str, rerun: &Rerun, rules: &Rules, case_result: &mut Assembly) -> Result<()> {
+        let classified = loop {
+            let classified = classify(&Sides {
                 history: &self.history(),
                 rules,
                 base: BASE,
@@ -171,26 +182,26 @@ impl Comparison {
                 doubted: &CaseSet::new(),
                 intended: &|_| false,
             });
-            match sifted.wants.first().map(|(_, task)| task.clone()) {
+            match classified.wants.first().map(|(_, task)| task.clone()) {
                 Some(Task::Borrow { cases, .. }) => self.run_base_tests(rerun, &cases)?,
                 Some(Task::Repeat { cases, times, .. }) => self.repeat(rerun, cases, times)?,
                 Some(task) => anyhow::bail!("a check can't do {task:?}"),
-                None => break sifted,
+                None => break classified,
             }
         };
-        let describe = |shift: Shift| {
-            let (Known { case, place, .. }, root) = (&self.cases[shift.case as usize], &rerun.request.root);
+        let describe = |diff: CellDiff| {
+            let (Known { case, place, .. }, root) = (&self.cases[diff.case as usize], &rerun.request.root);
             let path = if root.is_file() { root.clone() } else { root.join(&*place.file) };
             let file =
                 path.strip_prefix(rerun.checkout).map_or(place.file.clone(), |path| path.to_string_lossy().into());
             Some(Described {
                 case: case.clone(),
                 place: Location { file, line: place.line },
-                before: self.outcome(shift.case, shift.before).cloned(),
-                after: self.outcome(shift.case, shift.after)?.clone(),
+                before: self.outcome(diff.case, diff.before).cloned(),
+                after: self.outcome(diff.case, diff.after)?.clone(),
             })
         };
-        verdict.add(suite, &sifted, |shift| &self.cases[shift.case as usize].case.opcode, describe);
+        case_result.add(suite, &classified, |diff| &self.cases[diff.case as usize].case.opcode, describe);
         Ok(())
     }
 }

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use opwatch_corpus::{File, Request, SuiteExt, Summary, formats};
-use opwatch_model::Verdict;
+use opwatch_model::CaseResult;
 use opwatch_model::config::{CorpusSource, Project, Suite};
-use opwatch_model::findings::gate::{GateState, Judgement};
+use opwatch_model::findings::gate::{GateState, Verdict};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
 use opwatch_model::results::history::CONFIRM_RUNS;
@@ -107,13 +107,14 @@ impl Args {
     /// says that a baseline which names no suites can only be of this one.
     fn perform(&self, rerun: &Rerun, rules: &Rules, alone: bool, report: &mut Report) -> Result<Summary> {
         report.baseline.iter_mut().try_for_each(|baseline| baseline.begin_suite(&report.suite))?;
-        let summary = (rerun.run)(rerun.request, &mut |verdicts| report.add(verdicts))?;
+        let summary = (rerun.run)(rerun.request, &mut |case_results| report.add(case_results))?;
         if let Some(baseline) = &mut report.baseline {
             let (own, input) = (alone || !baseline.unnamed, self.input.as_deref().map(identity));
-            let expected = |verdict: &Verdict| {
-                let named =
-                    |path: &PathBuf| verdict.locations.iter().any(|place| Path::new(&*place.file).starts_with(path));
-                own && input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input))
+            let expected = |case_result: &CaseResult| {
+                let named = |path: &PathBuf| {
+                    case_result.locations.iter().any(|place| Path::new(&*place.file).starts_with(path))
+                };
+                own && input.as_ref().is_none_or(|input| *input == identity(&case_result.case.input))
                     && (self.paths.is_empty() || self.paths.iter().any(named))
             };
             baseline.end_suite(&report.suite, rerun, rules, expected)?;
@@ -140,12 +141,12 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
         run_all(&args, &mut report, stop)
     });
     let problem = ran.err().map(|error| format!("{error:#}")).or(report.problem.take());
-    let judgement = match report.baseline.take() {
+    let verdict = match report.baseline.take() {
         Some(baseline) => baseline.judge(problem),
-        None => Judgement { state: GateState::NoVerdict, reason: problem.unwrap_or_default(), ..Judgement::empty() },
+        None => Verdict { state: GateState::NoVerdict, reason: problem.unwrap_or_default(), ..Verdict::empty() },
     };
     drop(report);
-    args.outputs.deliver(&judgement, args.json)
+    args.outputs.deliver(&verdict, args.json)
 }
 
 fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {

@@ -9,7 +9,7 @@ use opwatch_corpus::formats::report::Line;
 use opwatch_model::base::text::{count, indented, printable, thousands};
 use opwatch_model::isa::encoding::{Encoding, wrong_bits};
 use opwatch_model::isa::instruction::identity;
-use opwatch_model::{Difference, Location, Status, Verdict};
+use opwatch_model::{CaseResult, Difference, Location, Status};
 
 use super::baseline::Baseline;
 use crate::support::exit::{CASE_FAILED, COULD_NOT_RUN, SUCCESS};
@@ -18,15 +18,16 @@ use crate::support::print::Progress;
 /// How many failures of a suite are spelt out for a person.
 const SHOWN: usize = 50;
 
-fn mask(verdict: &Verdict) -> Option<Encoding> {
-    Some(&verdict.outcome)
+fn mask(case_result: &CaseResult) -> Option<Encoding> {
+    Some(&case_result.outcome)
         .filter(|outcome| outcome.status.failing())
         .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
 }
 
-pub fn describe(verdict: &Verdict) -> String {
-    let Verdict { case, outcome, locations } = verdict;
-    let bits = mask(verdict).map(|mask| format!("{} ({})", mask.describe_bits(), mask.spaced())).unwrap_or_default();
+pub fn describe(case_result: &CaseResult) -> String {
+    let CaseResult { case, outcome, locations } = case_result;
+    let bits =
+        mask(case_result).map(|mask| format!("{} ({})", mask.describe_bits(), mask.spaced())).unwrap_or_default();
     let difference = outcome.difference.map_or("", Difference::describe);
     let fields = [
         ("variant", &*case.variant),
@@ -59,7 +60,7 @@ pub struct Report {
     /// The suite in hand. Only a config's suites have a name.
     pub suite: String,
     statuses: BTreeMap<Status, u64>,
-    notable: Vec<Verdict>,
+    notable: Vec<CaseResult>,
     unwritten: Option<std::io::Error>,
     /// All suites.
     cases: u64,
@@ -86,22 +87,23 @@ impl Report {
         }
     }
 
-    pub fn add(&mut self, mut verdicts: Vec<Verdict>) {
-        verdicts.retain(|verdict| self.input.as_ref().is_none_or(|input| *input == identity(&verdict.case.input)));
+    pub fn add(&mut self, mut case_results: Vec<CaseResult>) {
+        case_results
+            .retain(|case_result| self.input.as_ref().is_none_or(|input| *input == identity(&case_result.case.input)));
         if self.json && self.unwritten.is_none() {
-            self.unwritten = self.progress.aside(|| write_json(&self.suite, &verdicts)).err();
+            self.unwritten = self.progress.aside(|| write_json(&self.suite, &case_results)).err();
         }
-        for verdict in verdicts {
-            let status = verdict.outcome.status;
+        for case_result in case_results {
+            let status = case_result.outcome.status;
             *self.statuses.entry(status).or_default() += 1;
             self.cases += 1;
             self.failed |= status.failing() || status == Status::Xpass;
             if let Some(baseline) = &mut self.baseline {
-                baseline.add(verdict);
+                baseline.add(case_result);
             } else if !self.json
-                && (status.failing() || status == Status::Xpass || verdict.outcome.suspect || self.input.is_some())
+                && (status.failing() || status == Status::Xpass || case_result.outcome.suspect || self.input.is_some())
             {
-                self.notable.push(verdict);
+                self.notable.push(case_result);
             }
         }
         self.progress.tick(format!("{} checked", count(self.cases, "case")));
@@ -157,12 +159,13 @@ impl Report {
     }
 }
 
-pub fn write_json(suite: &str, verdicts: &[Verdict]) -> std::io::Result<()> {
+pub fn write_json(suite: &str, case_results: &[CaseResult]) -> std::io::Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    for (verdict, location) in
-        verdicts.iter().flat_map(|verdict| verdict.locations.iter().map(move |location| (verdict, location)))
+    for (case_result, location) in case_results
+        .iter()
+        .flat_map(|case_result| case_result.locations.iter().map(move |location| (case_result, location)))
     {
-        serde_json::to_writer(&mut out, &Line::new(suite, verdict, location))?;
+        serde_json::to_writer(&mut out, &Line::new(suite, case_result, location))?;
         out.write_all(b"\n")?;
     }
     out.flush()

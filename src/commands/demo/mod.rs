@@ -11,8 +11,8 @@ use include_dir::{Dir, include_dir};
 use opwatch_model::config::Sandbox;
 use opwatch_worker::Stop;
 
+use super::serve;
 use super::serve::{ServerArgs, Storage, UpArgs};
-use super::{serve, worker};
 use crate::support::client::DEFAULT_ADDRESS;
 use crate::support::print;
 use crate::support::worker_flags::Flags;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use opwatch_git::Repo;
-use opwatch_model::findings::gate::{GateState, Judgement};
+use opwatch_model::findings::gate::{GateState, Verdict};
 use opwatch_worker::Stop;
 use reqwest::Method;
 use serde_json::json;
@@ -47,7 +47,7 @@ pub struct Args {
 struct Gate {
     id: i64,
     #[serde(flatten)]
-    judgement: Judgement,
+    verdict: Verdict,
 }
 
 /// What the server is asked about. A ref that isn't known here may be one of the forge's.
@@ -58,7 +58,7 @@ fn commit(revision: &str) -> Result<String> {
 }
 
 /// Keeps the server's latest answer in `latest`.
-fn wait(args: &Args, stop: &Stop, latest: &mut Judgement) -> Result<()> {
+fn wait(args: &Args, stop: &Stop, latest: &mut Verdict) -> Result<()> {
     let (server, started) = (&args.server, Instant::now());
     let deadline = started + Duration::from_secs(args.timeout.into());
     let left = || deadline.saturating_duration_since(Instant::now());
@@ -76,7 +76,7 @@ fn wait(args: &Args, stop: &Stop, latest: &mut Judgement) -> Result<()> {
     let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_factor(1.5);
     let mut pauses = pauses.with_max_delay(longest).without_max_times().build();
     loop {
-        *latest = gate.judgement;
+        *latest = gate.verdict;
         if latest.state != GateState::Pending {
             return Ok(());
         }
@@ -91,12 +91,12 @@ fn wait(args: &Args, stop: &Stop, latest: &mut Judgement) -> Result<()> {
 }
 
 pub fn run(args: Args, stop: &Stop) -> Result<u8> {
-    let mut judgement = Judgement::empty();
-    if let Err(error) = wait(&args, stop, &mut judgement) {
-        (judgement.state, judgement.reason) = (GateState::NoVerdict, format!("{error:#}"));
+    let mut verdict = Verdict::empty();
+    if let Err(error) = wait(&args, stop, &mut verdict) {
+        (verdict.state, verdict.reason) = (GateState::NoVerdict, format!("{error:#}"));
     }
     if args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string(&judgement)?)?;
+        writeln!(std::io::stdout(), "{}", serde_json::to_string(&verdict)?)?;
     }
-    args.outputs.deliver(&judgement, args.json)
+    args.outputs.deliver(&verdict, args.json)
 }

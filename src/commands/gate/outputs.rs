@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use opwatch_model::base::text::{clip, count, printable};
-use opwatch_model::findings::gate::{BrokenCase, GateState, Judgement};
+use opwatch_model::findings::gate::{BrokenCase, GateState, Verdict};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::support::exit::{CASE_FAILED, COULD_NOT_RUN, SUCCESS};
@@ -36,36 +36,36 @@ pub fn inert(text: &str) -> String {
     printable(text).replace("##[", "## [").lines().map(line).collect::<Vec<_>>().join("\n")
 }
 
-fn plain(judgement: &Judgement) -> String {
-    let mut parts: Vec<String> = judgement.broken.iter().take(SHOWN).map(|case| case.describe() + "\n").collect();
-    let unlisted = judgement.counts.broke.saturating_sub(parts.len() as u64);
+fn plain(verdict: &Verdict) -> String {
+    let mut parts: Vec<String> = verdict.broken.iter().take(SHOWN).map(|case| case.describe() + "\n").collect();
+    let unlisted = verdict.counts.broke.saturating_sub(parts.len() as u64);
     parts.extend((unlisted > 0).then(|| format!("Not listed: {}.", count(unlisted, "broken case"))));
-    let changed = judgement.counts.answers_changed;
+    let changed = verdict.counts.answers_changed;
     parts.extend((changed > 0).then(|| format!("{} changed without failing the gate:\n", count(changed, "answer"))));
-    parts.extend(judgement.changed.iter().take(SHOWN).map(|case| case.describe() + "\n"));
-    parts.push(match judgement.state {
-        GateState::NoVerdict => format!("No verdict: {}", judgement.reason),
-        _ => judgement.headline(),
+    parts.extend(verdict.changed.iter().take(SHOWN).map(|case| case.describe() + "\n"));
+    parts.push(match verdict.state {
+        GateState::NoVerdict => format!("No verdict: {}", verdict.reason),
+        _ => verdict.headline(),
     });
-    parts.extend(judgement.aside());
-    parts.extend(judgement.url.clone());
+    parts.extend(verdict.aside());
+    parts.extend(verdict.url.clone());
     inert(&parts.join("\n"))
 }
 
-fn annotations(judgement: &Judgement) -> Vec<String> {
+fn annotations(verdict: &Verdict) -> Vec<String> {
     let message = |text: &str| printable(text).replace('%', "%25").replace('\n', "%0A");
     let property = |text: &str| message(text).replace(':', "%3A").replace(',', "%2C");
     let at_case = |case: &BrokenCase| {
         let (file, title) = (property(&case.file), property(&format!("{} broke", case.opcode)));
         format!("::error file={file},line={},title={title}::{}", case.line.max(1), message(&case.describe()))
     };
-    let no_verdict = judgement.state == GateState::NoVerdict;
-    let whole = no_verdict.then(|| format!("::error title=No verdict::{}", message(&judgement.reason)));
-    whole.into_iter().chain(judgement.broken.iter().take(SHOWN).map(at_case)).collect()
+    let no_verdict = verdict.state == GateState::NoVerdict;
+    let whole = no_verdict.then(|| format!("::error title=No verdict::{}", message(&verdict.reason)));
+    whole.into_iter().chain(verdict.broken.iter().take(SHOWN).map(at_case)).collect()
 }
 
 /// One test for the verdict itself, so that the file is never empty, and one for each broken case.
-fn junit(judgement: &Judgement) -> Result<String> {
+fn junit(verdict: &Verdict) -> Result<String> {
     let xml = |text: &str| printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     let failed = |kind, message: &str, description: &str| {
         let mut status = TestCaseStatus::non_success(kind);
@@ -78,13 +78,13 @@ fn junit(judgement: &Judgement) -> Result<String> {
         test.set_classname(xml(class));
         suite.add_test_case(test);
     };
-    let whole = match judgement.state {
+    let whole = match verdict.state {
         GateState::Pass => TestCaseStatus::success(),
-        GateState::Fail => failed(NonSuccessKind::Failure, &judgement.headline(), &judgement.reason),
-        _ => failed(NonSuccessKind::Error, &judgement.headline(), &judgement.reason),
+        GateState::Fail => failed(NonSuccessKind::Failure, &verdict.headline(), &verdict.reason),
+        _ => failed(NonSuccessKind::Error, &verdict.headline(), &verdict.reason),
     };
     add("opwatch", "gate", whole);
-    for case in &judgement.broken {
+    for case in &verdict.broken {
         let variant = if case.variant.is_empty() { String::new() } else { format!(" ({})", case.variant) };
         let name = clip(&format!("{} {}{variant}", case.kind, case.input), 500);
         let message = case.difference.map_or(case.status.name(), |difference| difference.describe());
@@ -98,23 +98,23 @@ fn junit(judgement: &Judgement) -> Result<String> {
 impl Outputs {
     /// Writes all that was asked for, and returns the exit code. Where standard output is `taken`
     /// by JSON, the text goes to standard error.
-    pub fn deliver(&self, judgement: &Judgement, taken: bool) -> Result<u8> {
+    pub fn deliver(&self, verdict: &Verdict, taken: bool) -> Result<u8> {
         let mut out: Box<dyn Write> = if taken { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
-        let annotations = if self.annotations { annotations(judgement) } else { Vec::new() };
-        let printed = annotations.iter().try_for_each(|line| writeln!(out, "{line}")).and(match judgement.state {
-            GateState::NoVerdict => writeln!(std::io::stderr(), "{}", plain(judgement)),
-            _ => writeln!(out, "{}", plain(judgement)),
+        let annotations = if self.annotations { annotations(verdict) } else { Vec::new() };
+        let printed = annotations.iter().try_for_each(|line| writeln!(out, "{line}")).and(match verdict.state {
+            GateState::NoVerdict => writeln!(std::io::stderr(), "{}", plain(verdict)),
+            _ => writeln!(out, "{}", plain(verdict)),
         });
-        let json = serde_json::to_string_pretty(judgement)? + "\n";
+        let json = serde_json::to_string_pretty(verdict)? + "\n";
         for (path, text) in
-            [(&self.verdict, json), (&self.junit, junit(judgement)?), (&self.markdown, judgement.markdown())]
+            [(&self.verdict, json), (&self.junit, junit(verdict)?), (&self.markdown, verdict.markdown())]
         {
             if let Some(path) = path {
                 std::fs::write(path, text).with_context(|| format!("can't write {}", path.display()))?;
             }
         }
         printed?;
-        Ok(match judgement.state {
+        Ok(match verdict.state {
             GateState::Pass => SUCCESS,
             GateState::Fail => CASE_FAILED,
             GateState::Pending | GateState::NoVerdict => COULD_NOT_RUN,

@@ -95,9 +95,9 @@ fn two_servers_share_a_database_and_either_takes_any_request() {
         hooked.settle(&head);
         for server in [&first, &second] {
             assert_eq!(blame(&server.regressions()), breaks);
-            let verdict = || server.api(&format!("/regressions/{}", breaks.len()));
+            let case_result = || server.api(&format!("/regressions/{}", breaks.len()));
             eventually("it has the diff", || {
-                (verdict()["commit"]["lines"][1]["text"] == format!("+{opcode} 77")).then_some(())
+                (case_result()["commit"]["lines"][1]["text"] == format!("+{opcode} 77")).then_some(())
             });
         }
     }

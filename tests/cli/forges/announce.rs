@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::fakes::{FakeForge, FakeMail, SLACK_PATH, Trouble};
+use super::fakes::{BatchFailure, FakeForge, FakeMail, SLACK_PATH};
 use super::{pull_event, toy_on};
 use crate::harness::{Service, blame, eventually, pair};
 
@@ -26,7 +26,8 @@ fn a_new_culprit_is_announced_once_everywhere_and_old_history_nowhere() {
     assert_eq!(up.get("/projects/toy/badge.svg?at=other").0, 404);
 
     let limited = vec![("retry-after", "1".into())];
-    forge.records().troubles = vec![Trouble { on: SLACK_PATH, status: 429, headers: limited, ..Default::default() }];
+    forge.records().troubles =
+        vec![BatchFailure { on: SLACK_PATH, status: 429, headers: limited, ..Default::default() }];
     toy.write("repo/ops/mul", "mul 13\n");
     let culprit = toy.commit("Tell <!channel> & @here `now`");
     let head = toy.idle(2).pop().unwrap();

@@ -16,7 +16,7 @@ pub const SLACK_PATH: &str = "/services/T0/B0/hush";
 
 /// An error for the next call whose method and path hold `on`.
 #[derive(Default)]
-pub struct Trouble {
+pub struct BatchFailure {
     pub on: &'static str,
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
@@ -36,7 +36,7 @@ pub struct Call {
 #[derive(Default)]
 pub struct Records {
     pub down: bool,
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<BatchFailure>,
     pub calls: Vec<Call>,
     /// Each commit's id, and the body that was posted.
     pub statuses: Vec<(String, Value)>,
@@ -109,7 +109,7 @@ impl Records {
     fn serve(&mut self, method: &Method, uri: &Uri, headers: HeaderMap, body: &str) -> Response {
         let line = format!("{method} {}", uri.path());
         let due = self.troubles.iter().position(|trouble| line.contains(trouble.on));
-        let down = self.down.then(|| Trouble { status: 502, ..Default::default() });
+        let down = self.down.then(|| BatchFailure { status: 502, ..Default::default() });
         let (trouble, mut reply) = (down.or_else(|| Some(self.troubles.remove(due?))), (0, Value::Null));
         if trouble.as_ref().is_none_or(|trouble| trouble.done) {
             reply = self.answer(method.as_str(), uri, &headers, serde_json::from_str(body).unwrap_or_default());

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::fakes::{FakeForge, Trouble};
+use super::fakes::{BatchFailure, FakeForge};
 use super::{TOKEN, pull_event, toy_on};
 use crate::harness::{Service, eventually, text};
 
@@ -125,10 +125,10 @@ fn a_forge_that_is_down_or_limited_delays_reports_and_loses_none_through_kill_9(
     });
     up.signal(Signal::SIGKILL);
 
-    let trouble = |on, status, body| Trouble { on, status, body, ..Default::default() };
+    let trouble = |on, status, body| BatchFailure { on, status, body, ..Default::default() };
     forge.records().troubles = vec![
-        Trouble { headers: vec![("retry-after", "2".into())], ..trouble("statuses", 403, "secondary rate limit") },
-        Trouble { done: true, ..trouble("POST /repos/team/toy/issues", 500, "") },
+        BatchFailure { headers: vec![("retry-after", "2".into())], ..trouble("statuses", 403, "secondary rate limit") },
+        BatchFailure { done: true, ..trouble("POST /repos/team/toy/issues", 500, "") },
     ];
     forge.records().down = false;
     let up = Service::start(&toy, "up", &[]);
@@ -146,7 +146,7 @@ fn a_forge_that_is_down_or_limited_delays_reports_and_loses_none_through_kill_9(
     let reset = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() + 4;
     let spent = vec![("x-ratelimit-remaining", "0".into()), ("x-ratelimit-reset", reset.to_string())];
     forge.records().comments.clear();
-    forge.records().troubles = vec![Trouble { headers: spent, ..trouble("", 429, "") }];
+    forge.records().troubles = vec![BatchFailure { headers: spent, ..trouble("", 429, "") }];
     let fixed = toy.propose(&broken, "refs/pull/7/head", "mul", "03");
     up.github("pull_request", &pull_event("synchronize", 7, &fixed, 2));
     forge.shows(&fixed, "opwatch", "success");

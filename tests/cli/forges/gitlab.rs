@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
-use super::fakes::{FakeForge, Trouble};
+use super::fakes::{BatchFailure, FakeForge};
 use super::toy_on;
 use crate::harness::Service;
 
@@ -43,8 +43,8 @@ fn a_merge_request_goes_red_and_then_green_through_gitlabs_errors() {
     let toy = toy_on(&forge, "gitlab", "", "poll = '1h'");
     toy.set_env("TOY_SECRET", &format!("whsec_{}", STANDARD.encode(KEY)));
     let server = Service::start(&toy, "server", &[]);
-    let trouble = |on, status| Trouble { on, status, ..Default::default() };
-    let limited = Trouble { headers: vec![("retry-after", "2".into())], ..trouble("statuses", 429) };
+    let trouble = |on, status| BatchFailure { on, status, ..Default::default() };
+    let limited = BatchFailure { headers: vec![("retry-after", "2".into())], ..trouble("statuses", 429) };
     forge.records().troubles = vec![limited, trouble("statuses", 409)];
     let broken = toy.propose("main", HEAD_REF, "mul", "13");
     assert_eq!(signed(&server, "Merge Request Hook", &merge_event("open", &broken, 1), 400), 401);

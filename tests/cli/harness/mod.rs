@@ -1,6 +1,7 @@
 //! A toy assembler in a real git repository, and the real binary run on it.
 
 mod ci;
+pub mod database;
 mod service;
 
 use std::path::{Path, PathBuf};

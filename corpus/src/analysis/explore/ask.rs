@@ -17,7 +17,7 @@ use crate::evaluate::tool::{Tool, require_program};
 use crate::formats::suite::SuiteExt;
 use crate::formats::{self, table};
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver};
 use crate::tool::isolate::Unusable;
 
 const WITNESSES: usize = 3;
@@ -82,15 +82,15 @@ impl<'a> Asker<'a> {
         let mut fence = fences.next().transpose()?.flatten();
         if fence.is_none() {
             match self.driver.ask(empty) {
-                Ok(_) | Err(Trouble::Batch { verdict: Answer::Nonsense(_), .. }) => {
+                Ok(_) | Err(BatchFailure::Batch { answer: Answer::Nonsense(_), .. }) => {
                     fence = fences.find_map(Result::transpose).transpose()?
                 }
-                Err(Trouble::Fatal(error)) => return Err(error),
-                Err(Trouble::Unsupported(why)) => return Ok(Some(Answer::Unsupported(why))),
-                Err(Trouble::Batch { verdict: Answer::Crashed(said), exit, .. }) if exit.signal().is_none() => {
+                Err(BatchFailure::Fatal(error)) => return Err(error),
+                Err(BatchFailure::Unsupported(why)) => return Ok(Some(Answer::Unsupported(why))),
+                Err(BatchFailure::Batch { answer: Answer::Crashed(said), exit, .. }) if exit.signal().is_none() => {
                     return Ok(Some(Answer::Unsupported(format!("the tool fails even with no input: {said}"))));
                 }
-                Err(Trouble::Batch { verdict, .. }) => return Ok(Some(verdict)),
+                Err(BatchFailure::Batch { answer, .. }) => return Ok(Some(answer)),
             }
         }
         if let Some(fence) = fence {
@@ -127,9 +127,9 @@ impl<'a> Asker<'a> {
         let started = Instant::now();
         let answers = match self.driver.ask(batch) {
             Ok(answers) => answers,
-            Err(Trouble::Unsupported(why)) => vec![Answer::Unsupported(why); rows.len()],
-            Err(Trouble::Batch { verdict, .. }) => return Ok(Err(verdict)),
-            Err(Trouble::Fatal(error)) => return Err(error),
+            Err(BatchFailure::Unsupported(why)) => vec![Answer::Unsupported(why); rows.len()],
+            Err(BatchFailure::Batch { answer, .. }) => return Ok(Err(answer)),
+            Err(BatchFailure::Fatal(error)) => return Err(error),
         };
         anyhow::ensure!(
             answers.len() == rows.len(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use opwatch_model::base::text::count;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::{identity, opcode};
-use opwatch_model::{Case, Difference, Kind, Outcome, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Outcome};
 
 use super::ask::Asker;
 use super::isolate::{Input, Question};
@@ -24,7 +24,7 @@ pub struct Finding {
     /// The first case's text assembled to its bytes again, and no longer does.
     pub lost_round_trip: bool,
     /// The smallest comes first.
-    pub cases: Vec<Verdict>,
+    pub cases: Vec<CaseResult>,
 }
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub struct Compared {
 /// Worst first.
 pub fn rank(findings: &mut [Finding]) {
     findings.sort_by_cached_key(|Finding { lost_round_trip, cases }| {
-        let Verdict { case, outcome, .. } = &cases[0];
+        let CaseResult { case, outcome, .. } = &cases[0];
         (!lost_round_trip, outcome.difference, case.opcode.clone(), case.variant.clone())
     });
 }
@@ -128,17 +128,20 @@ pub fn compare(
 }
 
 /// Takes cases, each with whether it lost its round trip.
-fn group(cases: impl Iterator<Item = (bool, Verdict)>) -> Vec<Finding> {
-    let mut groups: BTreeMap<_, Vec<(bool, Verdict)>> = BTreeMap::new();
-    for (lost, verdict) in cases {
-        groups.entry((verdict.case.opcode.clone(), verdict.outcome.difference)).or_default().push((lost, verdict));
+fn group(cases: impl Iterator<Item = (bool, CaseResult)>) -> Vec<Finding> {
+    let mut groups: BTreeMap<_, Vec<(bool, CaseResult)>> = BTreeMap::new();
+    for (lost, case_result) in cases {
+        groups
+            .entry((case_result.case.opcode.clone(), case_result.outcome.difference))
+            .or_default()
+            .push((lost, case_result));
     }
-    let finding = |mut cases: Vec<(bool, Verdict)>| {
-        cases.sort_by_cached_key(|(lost, Verdict { case, outcome, .. })| {
+    let finding = |mut cases: Vec<(bool, CaseResult)>| {
+        cases.sort_by_cached_key(|(lost, CaseResult { case, outcome, .. })| {
             let text = if case.kind == Kind::Reject { &outcome.observed } else { &outcome.expected };
             (!lost, case.input.len(), text.len(), case.input.clone())
         });
-        Finding { lost_round_trip: cases[0].0, cases: cases.into_iter().map(|(_, verdict)| verdict).collect() }
+        Finding { lost_round_trip: cases[0].0, cases: cases.into_iter().map(|(_, case_result)| case_result).collect() }
     };
     groups.into_values().map(finding).collect()
 }
@@ -163,11 +166,11 @@ impl<'a> Comparison<'a> {
     /// Keeps the differences that show again among other neighbours, on both builds.
     fn confirm(&self, differing: Vec<Answered<'a>>) -> Result<Vec<Answered<'a>>> {
         let answered = |(_, answer): &Answered| matches!(answer, Answer::Text(_) | Answer::Rejected(_));
-        let (mut steady, troubled): (Vec<Answered>, Vec<Answered>) = differing.into_iter().rev().partition(answered);
+        let (mut steady, failed): (Vec<Answered>, Vec<Answered>) = differing.into_iter().rev().partition(answered);
         let probes = |all: &[Answered<'a>]| all.iter().map(|(probe, _)| *probe).collect::<Vec<_>>();
         let mut again = self.decode(&self.other, &probes(&steady))?.into_iter();
         steady.retain(|(_, answer)| again.next().flatten().as_ref() == Some(answer));
-        for (probe, answer) in troubled {
+        for (probe, answer) in failed {
             let repeats = answer == Answer::TimedOut
                 || !matches!(self.decode(&self.other, &[probe])?[0], Some(Answer::Text(_) | Answer::Rejected(_)));
             steady.extend(repeats.then_some((probe, answer)));
@@ -180,13 +183,13 @@ impl<'a> Comparison<'a> {
     }
 
     /// Assembles both builds' texts, to tell wrong text from another spelling.
-    fn explain(&self, differing: &[Answered]) -> Result<Vec<(bool, Verdict)>> {
+    fn explain(&self, differing: &[Answered]) -> Result<Vec<(bool, CaseResult)>> {
         let expected = differing.iter().map(|(probe, _)| (*probe, probe.text.as_deref())).collect();
         let observed =
             differing.iter().map(|(probe, answer)| (*probe, probe.text.as_ref().and(text_of(answer)))).collect();
         let before = self.encode(self.good.as_ref().unwrap_or(&self.other), expected)?;
         let trips = differing.iter().zip(&before).zip(self.encode(&self.other, observed)?);
-        let mut cases: Vec<(bool, Verdict)> =
+        let mut cases: Vec<(bool, CaseResult)> =
             trips.map(|(((probe, answer), before), after)| self.judge(probe, answer, before.clone(), after)).collect();
         // A build that lost an operand both ways takes its own text for equivalent.
         let Some(good) = &self.good else { return Ok(cases) };
@@ -202,7 +205,13 @@ impl<'a> Comparison<'a> {
     }
 
     /// `before` and `after` are what the expected and the observed text assemble to.
-    fn judge(&self, probe: &Probe, answer: &Answer, before: Option<Answer>, after: Option<Answer>) -> (bool, Verdict) {
+    fn judge(
+        &self,
+        probe: &Probe,
+        answer: &Answer,
+        before: Option<Answer>,
+        after: Option<Answer>,
+    ) -> (bool, CaseResult) {
         let before = if let Some(Answer::Bytes(bytes)) = before { Some(bytes) } else { None };
         let mut mask = None;
         let (difference, note) = match (answer, after) {
@@ -230,11 +239,11 @@ impl<'a> Comparison<'a> {
         let lost = before.as_ref() == Some(&probe.bytes) && !difference.equivalent();
         let (kind, expected) = probe.text.as_deref().map_or((Kind::Reject, "error"), |text| (Kind::Decode, text));
         let outcome = Outcome::failed(difference, expected, show(&Row::default(), answer)).noting(note);
-        (lost, self.verdict(probe, kind, outcome, text_of(answer), mask, lost))
+        (lost, self.case_result(probe, kind, outcome, text_of(answer), mask, lost))
     }
 
     /// Finds the texts that both builds print, and that only the explored one assembles to their bytes.
-    fn reassemble(&self, same: &[&Probe]) -> Result<Vec<(bool, Verdict)>> {
+    fn reassemble(&self, same: &[&Probe]) -> Result<Vec<(bool, CaseResult)>> {
         let Some(good) = &self.good else { return Ok(Vec::new()) };
         let encode = |asker, probes: &[&Probe]| {
             self.encode(asker, probes.iter().map(|probe| (*probe, probe.text.as_deref())).collect())
@@ -260,7 +269,7 @@ impl<'a> Comparison<'a> {
             let (expected, row) = (right.to_string(), Row { bytes: Some(right), ..Row::default() });
             let outcome = Outcome::failed(difference, expected, show(&row, &answer))
                 .noting(format!("by way of “{}”", probe.text.as_deref().unwrap_or_default()));
-            cases.push((true, self.verdict(probe, Kind::Roundtrip, outcome, None, mask, true)));
+            cases.push((true, self.case_result(probe, Kind::Roundtrip, outcome, None, mask, true)));
         }
         Ok(cases)
     }
@@ -270,7 +279,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Adds to the note whether the round trip was lost, and which field is wrong or was being swept.
-    fn verdict(
+    fn case_result(
         &self,
         probe: &Probe,
         kind: Kind,
@@ -278,7 +287,7 @@ impl<'a> Comparison<'a> {
         observed: Option<&str>,
         mask: Option<Encoding>,
         lost: bool,
-    ) -> Verdict {
+    ) -> CaseResult {
         let origin = &self.exploration.origins[probe.origin];
         let opcode = match (probe.text.as_deref(), observed) {
             // Of several instructions, the first that differs is to blame.
@@ -299,6 +308,6 @@ impl<'a> Comparison<'a> {
         let note = notes.iter().filter(|note| !note.is_empty()).copied().collect::<Vec<_>>().join("; ");
         let (variant, input) = (probe.variant.to_string(), right.hex());
         let case = Case { kind, variant, input, context: String::new(), twin: String::new(), opcode };
-        Verdict { case, outcome: outcome.noting(note), locations: vec![origin.location.clone()] }
+        CaseResult { case, outcome: outcome.noting(note), locations: vec![origin.location.clone()] }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use opwatch_model::config::Suite;
-use opwatch_model::{Kind, Verdict};
+use opwatch_model::{CaseResult, Kind};
 use regex::Regex;
 
 use crate::base::pattern::regex;
@@ -15,10 +15,10 @@ use crate::formats::suite::SuiteExt;
 static SPECIAL: LazyLock<Regex> = LazyLock::new(|| regex(r"\{\{|\[\[|[A-Z]:"));
 
 /// A table with a row for each `decode` case.
-pub fn table<'a>(cases: impl IntoIterator<Item = &'a Verdict>) -> String {
-    let decoded = cases.into_iter().filter(|verdict| verdict.case.kind == Kind::Decode);
+pub fn table<'a>(cases: impl IntoIterator<Item = &'a CaseResult>) -> String {
+    let decoded = cases.into_iter().filter(|case_result| case_result.case.kind == Kind::Decode);
     crate::formats::table::write(
-        decoded.map(|Verdict { case, outcome, .. }| [&*case.input, &outcome.expected, &case.variant]),
+        decoded.map(|CaseResult { case, outcome, .. }| [&*case.input, &outcome.expected, &case.variant]),
     )
 }
 
@@ -35,11 +35,12 @@ fn check(statement: &str) -> String {
 }
 
 /// A lit test of the `decode` and `reject` cases under one variant of llvm-mc.
-pub fn lit<'a>(variant: &str, cases: impl IntoIterator<Item = &'a Verdict>) -> String {
+pub fn lit<'a>(variant: &str, cases: impl IntoIterator<Item = &'a CaseResult>) -> String {
     let flags = Target::parse(&variant.split_whitespace().collect::<Vec<_>>()).flags();
     let flags = shlex::try_join(flags.iter().map(String::as_str)).unwrap_or_default();
     let (mut body, mut decodes, mut rejects) = (String::new(), false, false);
-    for Verdict { case, outcome, .. } in cases.into_iter().filter(|verdict| verdict.case.variant == variant) {
+    for CaseResult { case, outcome, .. } in cases.into_iter().filter(|case_result| case_result.case.variant == variant)
+    {
         let checks = match case.kind {
             Kind::Decode => outcome.expected.split("; ").map(check).collect(),
             Kind::Reject => "# INVALID: :[[@LINE+1]]:{{[0-9]+}}: warning: invalid instruction encoding\n".to_owned(),

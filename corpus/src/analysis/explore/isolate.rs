@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::base::parallel::parallel;
 use crate::tool::driver::Answer;
@@ -58,15 +58,15 @@ pub fn answer(
     let mut wave = 2;
     while !waiting.is_empty() {
         let mut batches: Vec<Vec<usize>> =
-            waiting.drain(..wave.min(waiting.len())).map(|rows| search.sift(&rows)).collect();
+            waiting.drain(..wave.min(waiting.len())).map(|rows| search.classify(&rows)).collect();
         batches.retain(|rows| !rows.is_empty());
-        let mut troubled = Vec::new();
+        let mut failed = Vec::new();
         for (attempt, rows) in parallel(plan.jobs, &batches, |rows| run(rows, false)).into_iter().zip(batches) {
-            troubled.extend((search.record(&rows, attempt?) && rows.len() > 1).then_some(rows));
+            failed.extend((search.record(&rows, attempt?) && rows.len() > 1).then_some(rows));
         }
-        wave = if troubled.is_empty() { 64.min(4 * wave) } else { 2 };
-        while let Some(rows) = troubled.pop() {
-            if troubled.is_empty() { search.settle(&rows, true).map(drop)? } else { waiting.push_front(rows) }
+        wave = if failed.is_empty() { 64.min(4 * wave) } else { 2 };
+        while let Some(rows) = failed.pop() {
+            if failed.is_empty() { search.settle(&rows, true).map(drop)? } else { waiting.push_front(rows) }
         }
     }
     search
@@ -80,7 +80,7 @@ pub fn answer(
 
 impl Search<'_> {
     /// The rows without the suspects, which are kept for later.
-    fn sift(&mut self, rows: &[usize]) -> Vec<usize> {
+    fn classify(&mut self, rows: &[usize]) -> Vec<usize> {
         let mut rows = rows.to_vec();
         if let Some(suspects) = self.suspects.as_mut().filter(|_| !self.guilty_changes.is_empty()) {
             for at in rows.extract_if(.., |at| self.guilty_changes.contains_key(&self.questions[*at].change)) {
@@ -92,22 +92,22 @@ impl Search<'_> {
 
     /// Keeps what a run gave. Says whether it held a guilty row.
     fn record(&mut self, rows: &[usize], attempt: Attempt) -> bool {
-        let troubled = attempt.is_err();
+        let failed = attempt.is_err();
         match (attempt, rows) {
             (Ok(answers), _) => rows.iter().zip(answers).for_each(|(&at, answer)| self.answers[at] = Some(answer)),
-            (Err(verdict), &[at]) => {
+            (Err(case_result), &[at]) => {
                 // Waiting for a hang is slow, so one is enough.
-                let weight = if verdict == Answer::TimedOut { SWEEP_EXAMPLES } else { 1 };
+                let weight = if case_result == Answer::TimedOut { SWEEP_EXAMPLES } else { 1 };
                 let Question { group, change, .. } = self.questions[at];
                 *self.guilty_groups.entry(group).or_default() += weight;
                 if change != 0 {
                     *self.guilty_changes.entry(change).or_default() += weight;
                 }
-                self.answers[at] = Some(verdict);
+                self.answers[at] = Some(case_result);
             }
             (Err(_), _) => {}
         }
-        troubled
+        failed
     }
 
     fn attempt(&mut self, rows: &[usize]) -> Result<bool> {
@@ -120,13 +120,13 @@ impl Search<'_> {
     }
 
     /// Answers what it can of some rows, which may be known to hold a guilty one. Says whether they may.
-    fn settle(&mut self, all: &[usize], troubled: bool) -> Result<bool> {
-        let rows = self.sift(all);
-        let sifted = rows.len() < all.len();
-        if !troubled || sifted || rows.len() == 1 {
-            let troubled = self.attempt(&rows)?;
-            if !troubled || rows.len() == 1 {
-                return Ok(troubled || sifted);
+    fn settle(&mut self, all: &[usize], failed: bool) -> Result<bool> {
+        let rows = self.classify(all);
+        let classified = rows.len() < all.len();
+        if !failed || classified || rows.len() == 1 {
+            let failed = self.attempt(&rows)?;
+            if !failed || rows.len() == 1 {
+                return Ok(failed || classified);
             }
         }
         let (group, middle) = (|at: usize| self.questions[rows[at]].group, rows.len() / 2);

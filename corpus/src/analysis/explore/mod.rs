@@ -19,7 +19,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use opwatch_model::base::text::{count, thousands};
 use opwatch_model::isa::fields::Fields;
-use opwatch_model::{Location, Verdict};
+use opwatch_model::{CaseResult, Location};
 use serde::{Deserialize, Serialize};
 
 pub use self::differ::Finding;
@@ -110,7 +110,7 @@ struct Tally {
     /// Sweeps of the corpus's own fields that the budget cut.
     unswept: usize,
     /// Probes that crash the explored build, or were given up with those that do.
-    troubled: usize,
+    failed: usize,
 }
 
 impl Tally {
@@ -120,7 +120,7 @@ impl Tally {
         self.generated += other.generated;
         self.opcodes += other.opcodes;
         self.unswept += other.unswept;
-        self.troubled += other.troubled;
+        self.failed += other.failed;
     }
 
     fn notes(&self) -> Vec<String> {
@@ -134,9 +134,9 @@ impl Tally {
         if self.unswept > 0 {
             notes.push(format!("The budget left {} of the corpus unswept.", count(self.unswept, "field")));
         }
-        if self.troubled > 0 {
-            let troubled = count(self.troubled, "encoding");
-            notes.push(format!("Left out {troubled}, to get past crashes or hangs of the good build."));
+        if self.failed > 0 {
+            let failed = count(self.failed, "encoding");
+            notes.push(format!("Left out {failed}, to get past crashes or hangs of the good build."));
         }
         notes
     }
@@ -212,7 +212,7 @@ pub fn probes(request: &Request, host: &dyn Host, seed: u64, budget: usize) -> R
 /// Decodes the probes with another build. Gives the smallest example of each opcode and kind of
 /// difference as a failed case, worst first. Its kind is `decode`, or `reject` for bytes that only
 /// this build accepts.
-pub fn compare(exploration: &Exploration, request: &Request, host: &dyn Host) -> Result<Vec<Verdict>> {
+pub fn compare(exploration: &Exploration, request: &Request, host: &dyn Host) -> Result<Vec<CaseResult>> {
     let (mut findings, other) = (Vec::new(), Build { request, host });
     for probes in exploration.probes.chunk_by(|a, b| a.variant == b.variant) {
         let compared = differ::compare(exploration, probes, None, other, host.jobs())?;

@@ -12,7 +12,7 @@ use opwatch_model::isa::instruction::opcode;
 use super::ask::Asker;
 use super::isolate::{Input, Question};
 use super::words::{mnemonic, statements};
-use super::{Exploration, Origin, Probe, Tally};
+use super::{Origin, Probe, Tally};
 use crate::tool::driver::Answer;
 
 /// Longer encodings are compared, but not varied.
@@ -145,7 +145,7 @@ impl<'a> Survey<'a> {
                 Some(Answer::Text(text)) => Some(text),
                 Some(Answer::Rejected(_)) => None,
                 _ => {
-                    self.tally.troubled += 1;
+                    self.tally.failed += 1;
                     continue;
                 }
             };

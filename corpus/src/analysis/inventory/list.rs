@@ -6,14 +6,14 @@ use opwatch_model::base::text::clip;
 use opwatch_model::isa::instruction::parts;
 use opwatch_model::results::coverage::{Condition, Inventory, Item, Level};
 
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const LINE_BYTES: usize = 1000;
 
 /// What a spreadsheet's one column may be headed.
 const HEADINGS: [&str; 7] = ["opcode", "opcodes", "mnemonic", "mnemonics", "instruction", "instructions", "asm"];
 
-pub fn read(text: &str) -> Result<Inventory, Fault> {
+pub fn read(text: &str) -> Result<Inventory, LineError> {
     let mut items = BTreeSet::new();
     for (line, number) in text.lines().zip(1..) {
         // A spreadsheet quotes a cell that holds its separator, and pads a row with more of them.
@@ -23,7 +23,7 @@ pub fn read(text: &str) -> Result<Inventory, Fault> {
             continue;
         }
         if !line.is_empty() && !line.starts_with('#') {
-            items.extend(read_line(line).map_err(|cause| Fault(number, cause))?);
+            items.extend(read_line(line).map_err(|cause| LineError(number, cause))?);
         }
     }
     Ok(Inventory { groups: vec![(Condition::ALWAYS, items)], ..Inventory::default() })
@@ -85,7 +85,7 @@ mod tests {
             ("add r1, ... r2", "right after the opcode"),
             (&"a".repeat(1001), "over the limit"),
         ] {
-            let Fault(line, said) = read(&format!("nop\n{text}")).unwrap_err();
+            let LineError(line, said) = read(&format!("nop\n{text}")).unwrap_err();
             assert!(line == 2 && said.contains(cause), "{text}: {said}");
         }
     }

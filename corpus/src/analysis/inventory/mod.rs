@@ -12,7 +12,7 @@ use opwatch_model::results::coverage::{Inventory, InventoryFormat};
 
 pub use self::explored::of_exploration;
 use crate::base::host::{Call, Exit, Host};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 use crate::base::{files, scrub};
 
 /// The most opcodes, flags and forms in one inventory.
@@ -26,7 +26,7 @@ pub fn read(path: &Path, name: &str, format: InventoryFormat) -> Result<Inventor
             tblgen::read(std::fs::File::open(path).with_context(|| format!("can't read {name}"))?)
         }
     };
-    let inventory = read.map_err(|Fault(line, cause)| anyhow!("{name}:{line}: {cause}"))?;
+    let inventory = read.map_err(|LineError(line, cause)| anyhow!("{name}:{line}: {cause}"))?;
     ensure!(inventory.size() > 0, "{name} lists no instruction");
     ensure!(inventory.size() <= MOST_ITEMS, "{name} is over the limit of {MOST_ITEMS} opcodes, flags and forms");
     Ok(inventory)

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer as _};
 use serde_json::Value;
 
 use crate::base::pattern::regex;
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 /// The fields that matter. Other classes use the same names for values of other types.
 #[derive(Default, Deserialize)]
@@ -128,10 +128,11 @@ impl<'de> Visitor<'de> for Dump {
     }
 }
 
-pub fn read(dump: impl Read) -> Result<Inventory, Fault> {
+pub fn read(dump: impl Read) -> Result<Inventory, LineError> {
     let mut json = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, dump));
     let inventory = json.deserialize_map(Dump::default()).and_then(|inventory| json.end().map(|()| inventory));
-    inventory.map_err(|error| Fault(error.line() as u32, format!("not one dump of llvm-tblgen --dump-json: {error}")))
+    inventory
+        .map_err(|error| LineError(error.line() as u32, format!("not one dump of llvm-tblgen --dump-json: {error}")))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use opwatch_model::config::Suite;
 
 use super::{INVALID, Llvm, statement, write_group};
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of};
 use crate::tool::fence::{Known, row};
 
 /// A Thumb `it` changes how the next four instructions print. Four of `mov r8, r8` use that up.
@@ -19,7 +19,7 @@ struct FencedLlvm {
 }
 
 impl Driver for FencedLlvm {
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction != Direction::Decode || batch.rows.len() <= 1 {
             return self.llvm.ask(batch);
         }
@@ -41,7 +41,7 @@ impl Driver for FencedLlvm {
             let (invalid, added) = (rejected.contains_key(&number), filler.len() + fence.len());
             own.clear();
             while own.len() < added + usize::from(!invalid) || own[own.len() - fence.len()..] != fence[..] {
-                let line = lines.next().ok_or_else(|| Trouble::of(&finished, None))?;
+                let line = lines.next().ok_or_else(|| BatchFailure::of(&finished, None))?;
                 if fence_line == Some(line) {
                     own.push(Cow::Borrowed(&fence[0]));
                 } else if let Some(text) = statement(line) {
@@ -56,7 +56,7 @@ impl Driver for FencedLlvm {
                 several => Answer::Text(several.join("; ")),
             });
         }
-        if lines.find_map(statement).is_some() { Err(Trouble::of(&finished, None)) } else { Ok(answers) }
+        if lines.find_map(statement).is_some() { Err(BatchFailure::of(&finished, None)) } else { Ok(answers) }
     }
 }
 

@@ -12,7 +12,7 @@ use opwatch_model::isa::instruction::{normalise, without_comment};
 use self::diagnostics::rejections;
 use crate::base::host::{Exit, Finished};
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, Direction, Driver, Trouble, bytes_of, ended};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended};
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
     one_command: true,
@@ -156,23 +156,23 @@ impl Llvm {
         batch: Batch,
         mode: &str,
         input: String,
-    ) -> Result<(String, std::collections::BTreeMap<u32, String>, Finished), Trouble> {
+    ) -> Result<(String, std::collections::BTreeMap<u32, String>, Finished), BatchFailure> {
         let flags = Target::parse(&batch.variant.split_whitespace().collect::<Vec<_>>()).flags();
         // Naming the frames of a crash takes far longer than a whole batch does.
         let command = format!("export LLVM_DISABLE_SYMBOLIZATION=1; {}", self.command);
         let finished =
             batch.run(&command, &flags.iter().map(String::as_str).chain([mode]).collect::<Vec<_>>(), input)?;
         if let Some(unknown) = finished.err().lines().find(|line| line.contains("is not a recognized processor")) {
-            return Err(Trouble::Unsupported(unknown.split(" (").next().unwrap_or(unknown).to_owned()));
+            return Err(BatchFailure::Unsupported(unknown.split(" (").next().unwrap_or(unknown).to_owned()));
         }
         let rejected = rejections(&finished.err());
         if !ended(&finished) || finished.exit != Exit::Code(0) && rejected.is_empty() {
-            return Err(Trouble::of(&finished, None));
+            return Err(BatchFailure::of(&finished, None));
         }
         Ok((finished.out().into_owned(), rejected, finished))
     }
 
-    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let mut input = String::new();
         for (index, row) in batch.rows.iter().enumerate() {
             writeln!(input, "{MARK}{index}:\n{}", row.asm)?;
@@ -180,7 +180,7 @@ impl Llvm {
         let (output, rejected, finished) = self.run(batch, "--show-encoding", input)?;
         let sections: Vec<&str> = output.split(MARK).skip(1).collect();
         if sections.len() != batch.rows.len() || rejected.keys().any(|line| line % 2 == 1) {
-            return Err(Trouble::of(&finished, None));
+            return Err(BatchFailure::of(&finished, None));
         }
         let answer = |(section, line): (&str, u32)| {
             let lists: Vec<&str> =
@@ -201,7 +201,7 @@ impl Llvm {
         Ok(sections.into_iter().zip((2..).step_by(2)).map(answer).collect())
     }
 
-    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let mut input = String::new();
         batch.rows.iter().for_each(|row| write_group(&mut input, bytes_of(row)));
         let (output, rejected, finished) = self.run(batch, "--disassemble", input)?;
@@ -210,7 +210,7 @@ impl Llvm {
             lines = vec![lines.join("; ")];
         } else if lines.len() + rejected.len() != batch.rows.len() {
             // Each row that decodes gives a line or more, so the counts agree only when each gives one.
-            return Err(Trouble::of(&finished, None));
+            return Err(BatchFailure::of(&finished, None));
         }
         let mut lines = lines.into_iter();
         let answer = |line: u32| match rejected.get(&line) {
@@ -247,7 +247,7 @@ impl Driver for Llvm {
         Some(self.command.clone()).filter(|command| command == "llvm-mc")
     }
 
-    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, Trouble> {
+    fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }
 }

@@ -1,11 +1,11 @@
-//! One test file: planning its RUN lines, running them, and collecting its verdicts.
+//! One test file: planning its RUN lines, running them, and collecting its results.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use opwatch_model::isa::instruction::normalise;
-use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 
 use super::assign::{Words, assign};
 use super::chain::{self, Place};
@@ -19,7 +19,7 @@ use super::split::{Judged, Split, UNNAMED};
 use super::{Context, Tally, explain};
 use crate::base::files::File;
 use crate::base::host::Exit;
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 use crate::base::scrub::gist;
 use crate::drivers::llvm::{Llvm, Target};
 use crate::evaluate::tool::Tool;
@@ -90,18 +90,22 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Collects a file's verdicts.
+/// Collects a file's results.
 struct Collector<'a> {
     file: &'a File,
     text: Text<'a>,
     digests: Option<[String; 2]>,
-    verdicts: Vec<Verdict>,
+    case_results: Vec<CaseResult>,
     tally: Tally,
 }
 
 impl Collector<'_> {
     fn push(&mut self, line: u32, case: Case, outcome: Outcome) {
-        self.verdicts.push(Verdict { case, outcome, locations: vec![Location { file: self.file.name.clone(), line }] });
+        self.case_results.push(CaseResult {
+            case,
+            outcome,
+            locations: vec![Location { file: self.file.name.clone(), line }],
+        });
     }
 
     /// A `test` case. `ending` is `None` for a pass.
@@ -170,7 +174,7 @@ pub(super) fn read_script(
     context: &Context,
     file: &File,
     text: &str,
-) -> Result<(Vec<u32>, Vec<Pipeline>, Standing), Fault> {
+) -> Result<(Vec<u32>, Vec<Pipeline>, Standing), LineError> {
     let local =
         context.features.local(std::path::absolute(&file.path).unwrap_or_default().parent().unwrap_or(&file.path));
     let configured =
@@ -180,24 +184,24 @@ pub(super) fn read_script(
     })?;
     let (mut lines, mut pipelines) = (Vec::new(), Vec::new());
     for (line, run) in script.runs {
-        pipelines.extend(shell::parse(&run).map_err(|cause| Fault(line, cause))?);
+        pipelines.extend(shell::parse(&run).map_err(|cause| LineError(line, cause))?);
         lines.resize(pipelines.len(), line);
     }
     Ok((lines, pipelines, local.unsupported.map_or(script.standing, Standing::Unsupported)))
 }
 
-pub fn run(context: &Context, file: &File) -> Result<(Vec<Verdict>, Tally)> {
+pub fn run(context: &Context, file: &File) -> Result<(Vec<CaseResult>, Tally)> {
     let (bytes, host) = (file.bytes()?, context.host);
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let mut collector =
-        Collector { file, text: Text::new(&text), digests: None, verdicts: Vec::new(), tally: Tally::default() };
+        Collector { file, text: Text::new(&text), digests: None, case_results: Vec::new(), tally: Tally::default() };
     let (lines, pipelines, mut standing) = match read_script(context, file, &text) {
         Ok(script) if !script.1.is_empty() => script,
         unusable => {
-            let Fault(line, cause) = unusable.err().unwrap_or(Fault(1, "it has no RUN line".into()));
+            let LineError(line, cause) = unusable.err().unwrap_or(LineError(1, "it has no RUN line".into()));
             collector.tally.problems.push(format!("{}:{line}: {cause}", file.name));
             collector.whole(line, "(unreadable)".into(), String::new(), Some((Status::Unsupported, cause)));
-            return Ok((collector.verdicts, collector.tally));
+            return Ok((collector.case_results, collector.tally));
         }
     };
 
@@ -307,7 +311,7 @@ pub fn run(context: &Context, file: &File) -> Result<(Vec<Verdict>, Tally)> {
         }
     }
     if standing == Standing::ExpectedToFail {
-        xfail::expect_failure(&mut collector.verdicts);
+        xfail::expect_failure(&mut collector.case_results);
     }
-    Ok((collector.verdicts, collector.tally))
+    Ok((collector.case_results, collector.tally))
 }

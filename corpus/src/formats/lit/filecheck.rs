@@ -1,4 +1,4 @@
-//! FileCheck's flags, directives and verdict. Anything not covered here is left to the real program.
+//! FileCheck's flags, directives and result. Anything not covered here is left to the real program.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -326,7 +326,7 @@ mod tests {
     }
 
     #[test]
-    fn verdicts_agree_with_the_real_filecheck_on_random_files() {
+    fn case_results_agree_with_the_real_filecheck_on_random_files() {
         let (real, dir) = (real_filecheck(), tempfile::tempdir().unwrap());
         let (file, mut passes) = (dir.path().join("checks"), 0);
         for seed in 0..250 {

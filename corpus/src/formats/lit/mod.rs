@@ -1,4 +1,4 @@
-//! Format `lit`: LLVM's tests, unchanged, with one verdict for each instruction.
+//! Format `lit`: LLVM's tests, unchanged, with one result for each instruction.
 
 mod align;
 pub mod assign;
@@ -23,7 +23,7 @@ use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use opwatch_model::base::text::{count, thousands};
-use opwatch_model::{Kind, Status, Verdict};
+use opwatch_model::{CaseResult, Kind, Status};
 
 use self::conditions::Features;
 use super::descriptor::{FormatDescriptor, Instructions, Method, Scripts};
@@ -116,14 +116,14 @@ pub fn run(request: &Request, mut files: Vec<File>, host: &dyn Host, sink: Sink)
     for files in [likely, others] {
         let shared = Mutex::new((&mut *sink, &mut tally, &mut wanted, &mut ran));
         until_error(host.jobs(), &files, |file| {
-            let (verdicts, own): (Vec<Verdict>, Tally) = file::run(&context, file)?;
+            let (case_results, own): (Vec<CaseResult>, Tally) = file::run(&context, file)?;
             let (sink, tally, wanted, ran) = &mut *shared.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
             tally.split += own.split;
             own.whole.into_iter().for_each(|(reason, commands)| *tally.whole.entry(reason).or_default() += commands);
             tally.problems.extend(own.problems);
-            **ran |= verdicts.iter().any(|verdict| verdict.outcome.status != Status::Unsupported);
-            verdicts.iter().for_each(|verdict| selection::strike(wanted, verdict));
-            sink(verdicts);
+            **ran |= case_results.iter().any(|case_result| case_result.outcome.status != Status::Unsupported);
+            case_results.iter().for_each(|case_result| selection::strike(wanted, case_result));
+            sink(case_results);
             anyhow::Ok(())
         })?;
         if wanted.is_empty() {

@@ -1,4 +1,4 @@
-//! Getting verdicts for the other instructions when some stop the tool: those that crash or hang
+//! Getting results for the other instructions when some stop the tool: those that crash or hang
 //! it, and those whose rejection leaves no object file.
 
 use std::collections::BTreeMap;

@@ -13,7 +13,7 @@ use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
 use crate::base::request::{Request, Summary};
-use crate::base::row::{Fault, Row};
+use crate::base::row::{LineError, Row};
 use crate::drivers::llvm::Target;
 
 /// Each row has its bytes or its text. A file that can't be read is one of the summary's problems.
@@ -26,16 +26,16 @@ pub fn read(request: &Request, files: &[File], host: &dyn Host, summary: &mut Su
             Ok(rows) => {
                 all.extend(rows.into_iter().map(|row| (Location { file: file.name.clone(), line: row.line }, row)))
             }
-            Err(Fault(line, cause)) => summary.problems.push(format!("{}:{line}: {cause}", file.name)),
+            Err(LineError(line, cause)) => summary.problems.push(format!("{}:{line}: {cause}", file.name)),
         }
     }
     Ok(all)
 }
 
-fn rows_of(context: &Context, file: &File, text: &str) -> Result<Vec<Row>, Fault> {
+fn rows_of(context: &Context, file: &File, text: &str) -> Result<Vec<Row>, LineError> {
     let (_, pipelines, standing) = file::read_script(context, file, text)?;
     if pipelines.is_empty() {
-        return Err(Fault(1, "it has no RUN line".into()));
+        return Err(LineError(1, "it has no RUN line".into()));
     }
     let running = pipelines.iter().filter(|_| !matches!(standing, Standing::Unsupported(_)));
     let stages = running.filter_map(|pipeline| pipeline.stages.iter().find(|stage| stage.program() == "llvm-mc"));

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::conditions::holds;
 use crate::base::pattern::regex;
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 /// The longest directive, with its continuations and substitutions.
 const DIRECTIVE_BYTES: usize = 64 << 10;
@@ -48,14 +48,14 @@ pub struct Script {
     pub standing: Standing,
 }
 
-fn check_length(bytes: usize, line: u32) -> Result<(), Fault> {
+fn check_length(bytes: usize, line: u32) -> Result<(), LineError> {
     let cause = || format!("the directive comes to over the limit of {} KiB", DIRECTIVE_BYTES >> 10);
-    if bytes > DIRECTIVE_BYTES { Err(Fault(line, cause())) } else { Ok(()) }
+    if bytes > DIRECTIVE_BYTES { Err(LineError(line, cause())) } else { Ok(()) }
 }
 
 /// Reads a file's directives. `substitutions` come before the built-in ones, and `has` says whether
 /// some feature matches a pattern.
-pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -> bool) -> Result<Script, Fault> {
+pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -> bool) -> Result<Script, LineError> {
     let mut directives: Vec<(u32, &str, String)> = Vec::new();
     let (mut number, mut counted) = (1, 0);
     for found in DIRECTIVE.captures_iter(text) {
@@ -84,11 +84,11 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
     let mut script = Script { runs: Vec::new(), standing: Standing::Normal };
     let mut bytes = 0;
     for (line, keyword, rest) in directives {
-        let judge = |condition: &str| holds(condition, has).map_err(|cause| Fault(line, cause));
+        let judge = |condition: &str| holds(condition, has).map_err(|cause| LineError(line, cause));
         let conditions = || rest.split(',').map(str::trim).filter(|condition| !condition.is_empty());
         match keyword {
             "RUN:" if rest.ends_with('\\') => {
-                return Err(Fault(line, "the RUN line is continued, but no RUN line follows".into()));
+                return Err(LineError(line, "the RUN line is continued, but no RUN line follows".into()));
             }
             "RUN:" => {
                 let mut command = rest.replace("%%", "\0");
@@ -105,7 +105,7 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
                 }
                 bytes += command.len();
                 if bytes > SCRIPT_BYTES {
-                    return Err(Fault(
+                    return Err(LineError(
                         line,
                         format!("the RUN lines come to over the limit of {} MiB", SCRIPT_BYTES >> 20),
                     ));
@@ -113,11 +113,14 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
                 script.runs.push((line, command.replace('\0', "%%")));
             }
             "DEFINE:" | "REDEFINE:" if substitutions.len() > MAX_SUBSTITUTIONS => {
-                return Err(Fault(line, format!("the file is over the limit of {MAX_SUBSTITUTIONS} substitutions")));
+                return Err(LineError(
+                    line,
+                    format!("the file is over the limit of {MAX_SUBSTITUTIONS} substitutions"),
+                ));
             }
             "DEFINE:" | "REDEFINE:" => {
                 let (name, value) =
-                    rest.split_once('=').ok_or(Fault(line, format!("{keyword} takes `%{{name}} = value`")))?;
+                    rest.split_once('=').ok_or(LineError(line, format!("{keyword} takes `%{{name}} = value`")))?;
                 match substitutions.iter_mut().find(|(known, _)| known == name.trim()) {
                     Some((_, known)) => *known = value.trim().to_owned(),
                     None => substitutions.insert(0, (name.trim().to_owned(), value.trim().to_owned())),
@@ -147,7 +150,7 @@ pub fn read(text: &str, substitutions: &[(String, String)], has: &dyn Fn(&str) -
 mod tests {
     use super::*;
 
-    fn script(text: &str) -> Result<Script, Fault> {
+    fn script(text: &str) -> Result<Script, LineError> {
         read(text, &[("%mc".into(), "llvm-mc -g".into())], &|feature| feature == "yes")
     }
 

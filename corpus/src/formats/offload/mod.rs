@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 
 use anyhow::{Result, ensure};
 use opwatch_model::isa::value::{Expectation, Rule};
-use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 use regex::Regex;
 
 use self::device::{Device, Ran};
@@ -23,7 +23,7 @@ use crate::base::host::Host;
 use crate::base::parallel::parallel;
 use crate::base::pattern::regex;
 use crate::base::request::{Request, Sink, Summary};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 use crate::evaluate::{selection, xfail};
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
@@ -83,11 +83,14 @@ fn printed_results(text: &str, pipeline: &Pipeline) -> Vec<Wanted> {
 }
 
 /// The test, or `None` when it is not one shader run on one pipeline with results to compare.
-pub fn read(text: &str, runs: &[(u32, String)]) -> Result<Option<Test>, Fault> {
+pub fn read(text: &str, runs: &[(u32, String)]) -> Result<Option<Test>, LineError> {
     let mut stages: Vec<Stage> = Vec::new();
     for (line, run) in runs {
         stages.extend(
-            shell::parse(run).map_err(|cause| Fault(*line, cause))?.into_iter().flat_map(|pipeline| pipeline.stages),
+            shell::parse(run)
+                .map_err(|cause| LineError(*line, cause))?
+                .into_iter()
+                .flat_map(|pipeline| pipeline.stages),
         );
     }
     let only = |program: &str| match stages.iter().filter(|stage| stage.words[0] == program).collect::<Vec<_>>()[..] {
@@ -153,11 +156,11 @@ fn tolerance(expectation: &Expectation) -> String {
     }
 }
 
-/// A file's verdicts, and what is wrong with it if it can't be read.
-fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verdict>, Option<String>)> {
+/// A file's results, and what is wrong with it if it can't be read.
+fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<CaseResult>, Option<String>)> {
     let (text, stem) = (file.text()?, file.path.file_stem().unwrap_or_default().to_string_lossy());
     let intrinsic = stem.split('.').next().unwrap_or_default().trim_end_matches("_mat");
-    let verdict = |kind, input, line, outcome| {
+    let case_result = |kind, input, line, outcome| {
         let case = Case {
             kind,
             variant: request.suite.variant.clone().unwrap_or_default(),
@@ -166,10 +169,10 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verd
             twin: String::new(),
             opcode: intrinsic.to_owned(),
         };
-        Verdict { case, outcome, locations: vec![Location { file: file.name.clone(), line }] }
+        CaseResult { case, outcome, locations: vec![Location { file: file.name.clone(), line }] }
     };
     let unread = |line, why: &str| {
-        vec![verdict(Kind::Test, stem.to_string(), line, Outcome::new(Status::Unsupported, "success", why))]
+        vec![case_result(Kind::Test, stem.to_string(), line, Outcome::new(Status::Unsupported, "success", why))]
     };
     let declared = |name: &str| {
         request.suite.features.iter().find(|own| own.trim_start_matches('!') == name).map(|own| !own.starts_with('!'))
@@ -181,12 +184,14 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verd
         Ok((None, _)) => {
             return Ok((unread(1, "it is not one shader, run on one pipeline, with results to compare"), None));
         }
-        Err(Fault(line, cause)) => return Ok((unread(line, &cause), Some(format!("{}:{line}: {cause}", file.name)))),
+        Err(LineError(line, cause)) => {
+            return Ok((unread(line, &cause), Some(format!("{}:{line}: {cause}", file.name))));
+        }
     };
-    let mut verdicts: Vec<Verdict> = Vec::new();
+    let mut case_results: Vec<CaseResult> = Vec::new();
     for wanted in &test.pipeline.results {
         let expected = wanted.expectation.show(None, ", ") + &tolerance(&wanted.expectation);
-        verdicts.push(verdict(
+        case_results.push(case_result(
             Kind::Execute,
             format!("{stem}: {}", wanted.name),
             wanted.line,
@@ -195,26 +200,29 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Verd
     }
     if let Some(only) = &request.only {
         let keys: HashSet<_> = only.keys.iter().copied().collect();
-        if !verdicts.iter().any(|verdict| selection::is_among(&keys, &verdict.case, &verdict.outcome.expected)) {
+        if !case_results
+            .iter()
+            .any(|case_result| selection::is_among(&keys, &case_result.case, &case_result.outcome.expected))
+        {
             return Ok((Vec::new(), None));
         }
     }
     let ran =
         if let Standing::Unsupported(why) = &standing { Ran::Unsupported(why.clone()) } else { device.run(&test)? };
-    for (verdict, wanted) in verdicts.iter_mut().zip(&test.pipeline.results) {
-        verdict.outcome = grade(wanted, std::mem::take(&mut verdict.outcome.expected), &ran);
+    for (case_result, wanted) in case_results.iter_mut().zip(&test.pipeline.results) {
+        case_result.outcome = grade(wanted, std::mem::take(&mut case_result.outcome.expected), &ran);
     }
     if standing == Standing::ExpectedToFail {
-        xfail::expect_failure(&mut verdicts);
+        xfail::expect_failure(&mut case_results);
     }
-    Ok((verdicts, None))
+    Ok((case_results, None))
 }
 
 pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (device, sink) = (Device::open(host, FORMAT.timeout(&request.suite))?, Mutex::new(sink));
     let results = parallel(host.jobs(), &files, |file| {
-        let (verdicts, problem) = run_file(request, &device, file)?;
-        sink.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(verdicts);
+        let (case_results, problem) = run_file(request, &device, file)?;
+        sink.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(case_results);
         anyhow::Ok(problem)
     });
     let problems: Vec<String> = results.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;

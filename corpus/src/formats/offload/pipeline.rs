@@ -6,7 +6,7 @@ use opwatch_model::base::text::thousands;
 use opwatch_model::isa::value::{Expectation, Rule, Scalar};
 use serde_json::Value;
 
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 use crate::base::yaml::plain_yaml;
 
 /// For all the buffers of a file, and all the elements that its results compare.
@@ -110,8 +110,9 @@ fn read_result(
 }
 
 /// `first` is the number of the YAML's first line in its file.
-pub fn read(yaml: &str, first: u32) -> Result<Pipeline, Fault> {
-    let mut json = plain_yaml(yaml).map_err(|Fault(line, cause)| Fault(first + line.saturating_sub(1), cause))?;
+pub fn read(yaml: &str, first: u32) -> Result<Pipeline, LineError> {
+    let mut json =
+        plain_yaml(yaml).map_err(|LineError(line, cause)| LineError(first + line.saturating_sub(1), cause))?;
     let mut lines = BTreeMap::new();
     for (line, number) in yaml.lines().zip(first..) {
         for (key, (_, rest)) in ["Name:", "Result:"].into_iter().filter_map(|key| Some((key, line.split_once(key)?))) {
@@ -123,7 +124,7 @@ pub fn read(yaml: &str, first: u32) -> Result<Pipeline, Fault> {
     for fields in json.get_mut("Buffers").and_then(Value::as_array_mut).into_iter().flatten() {
         let name = fields["Name"].as_str().unwrap_or_default().to_owned();
         let buffer = read_buffer(fields, room)
-            .map_err(|cause| Fault(line_of("Name:", &name), format!("buffer {name}: {cause}")))?;
+            .map_err(|cause| LineError(line_of("Name:", &name), format!("buffer {name}: {cause}")))?;
         room = room.saturating_sub(buffer.bytes.len());
         if let Some(fields) = fields.as_object_mut() {
             fields.retain(|key, _| !["Data", "FillSize", "FillValue", "ZeroInitSize"].contains(&key.as_str()));
@@ -136,7 +137,7 @@ pub fn read(yaml: &str, first: u32) -> Result<Pipeline, Fault> {
         let name = fields["Result"].as_str().unwrap_or_default().to_owned();
         let line = line_of("Result:", &name);
         let (actual, expectation) =
-            read_result(fields, &buffers, room).map_err(|cause| Fault(line, format!("result {name}: {cause}")))?;
+            read_result(fields, &buffers, room).map_err(|cause| LineError(line, format!("result {name}: {cause}")))?;
         room -= expectation.elements.len();
         Ok(Wanted { name, line, actual, expectation })
     };
@@ -159,7 +160,7 @@ mod tests {
             (19, &[Some(0x8000_0000), None][..])
         );
         assert_eq!(pipeline.json["Buffers"][0]["Bytes"], "0000000000000000");
-        let Fault(line, cause) =
+        let LineError(line, cause) =
             read(&YAML.replace("Float32\n    Data: [ -0", "Int16\n    Data: [ 70000"), 10).err().unwrap();
         assert_eq!((line, &*cause), (15, "buffer Want: 70000 doesn't fit in i16"));
     }
@@ -174,7 +175,7 @@ mod tests {
             ("- ".repeat(100_000), "limit of 32 deep"),
             ("a: &a 1\nb: *a".into(), "aliases"),
         ] {
-            assert!(read(&yaml, 1).is_err_and(|Fault(_, cause)| cause.contains(limit)), "{limit}");
+            assert!(read(&yaml, 1).is_err_and(|LineError(_, cause)| cause.contains(limit)), "{limit}");
         }
     }
 }

@@ -53,8 +53,8 @@ pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     if let (Some(problem), true) = (summary.problems.first(), request.for_history && request.only.is_none()) {
         bail!("{problem}; {ended}");
     }
-    let verdicts = results.occurrences();
-    ensure!(!verdicts.is_empty(), "no test ran; {ended}");
-    sink(verdicts);
+    let case_results = results.occurrences();
+    ensure!(!case_results.is_empty(), "no test ran; {ended}");
+    sink(case_results);
     Ok(summary)
 }

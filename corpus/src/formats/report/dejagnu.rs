@@ -6,7 +6,7 @@ use opwatch_model::Status;
 use opwatch_model::base::text::count;
 
 use super::{Entry, Group, LABEL_BYTES, Results, Test, kept, naming};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const WORDS: [(&str, Option<Status>); 9] = [
     ("PASS", Some(Status::Pass)),
@@ -45,7 +45,7 @@ pub fn recognises(line: &str) -> bool {
         || script(line).is_some()
 }
 
-pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
+pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
     let mut group = Arc::<Group>::default();
     // A summary for one of several targets is not the end.
     let (mut ended, mut errors, mut first_error) = (false, 0, None);
@@ -95,7 +95,7 @@ mod tests {
         let results = super::super::read(format!("{FIRST}{SECOND}").as_bytes(), "r").unwrap();
         assert_eq!(results.incomplete, None);
         assert_eq!(results.notes, ["1 error of the harness may have cost tests; line 7: ERROR: no"]);
-        let cases: Vec<_> = results.verdicts().into_iter().map(|verdict| verdict.case).collect();
+        let cases: Vec<_> = results.case_results().into_iter().map(|case_result| case_result.case).collect();
         assert_eq!((&*cases[0].variant, &*cases[2].variant), ("unix/-m32", "unix"));
         for case in [&cases[0], &cases[2]] {
             assert_eq!((&*case.context, &*case.opcode, &*case.input), ("gas/i386/i386.exp", "i386", "unwind info: 2"));

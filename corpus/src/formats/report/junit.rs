@@ -7,7 +7,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::{Entry, Group, LABEL_BYTES, Results, Test, kept, lit, naming};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const MAX_DEPTH: usize = 100;
 
@@ -152,7 +152,7 @@ fn add_text(open: &mut [Open], more: &str) -> Result<(), String> {
     Ok(())
 }
 
-pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
+pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
     let mut reader = Reader::from_str(text);
     reader.config_mut().expand_empty_elements = true;
     let (mut open, mut line, mut counted, mut rooted) = (Vec::new(), 1, 0, false);
@@ -160,7 +160,7 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
         let position = (reader.buffer_position() as usize).clamp(counted, text.len());
         line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..position]).count() as u32;
         counted = position;
-        let fault = |cause| Fault(line, cause);
+        let fault = |cause| LineError(line, cause);
         let event = reader.read_event().map_err(|error| match error {
             quick_xml::Error::Syntax(_) if reader.buffer_position() as usize >= text.len() => {
                 fault(format!("the XML is cut short: {error}"))
@@ -258,9 +258,11 @@ mod tests {
                 "<testsuite name='{name}'>\n<testcase name='t'><failure>a &amp; <![CDATA[b]]></failure></testcase></testsuite>"
             )
         };
-        let verdicts = super::super::read((suite("x") + &suite("y")).as_bytes(), "r").unwrap().verdicts();
-        let seen: Vec<_> =
-            verdicts.iter().map(|one| (&*one.case.context, &*one.outcome.observed, one.locations[0].line)).collect();
+        let case_results = super::super::read((suite("x") + &suite("y")).as_bytes(), "r").unwrap().case_results();
+        let seen: Vec<_> = case_results
+            .iter()
+            .map(|one| (&*one.case.context, &*one.outcome.observed, one.locations[0].line))
+            .collect();
         assert_eq!(seen, [("x", "failure: a & b", 2), ("y", "failure: a & b", 3)]);
     }
 

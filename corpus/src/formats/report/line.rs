@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
 use opwatch_model::isa::encoding::wrong_bits;
-use opwatch_model::{Difference, Kind, Location, Status, Verdict};
+use opwatch_model::{CaseResult, Difference, Kind, Location, Status};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Results};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const LINE_BYTES: u64 = 16 << 20;
 
@@ -81,8 +81,8 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn new(suite: &'a str, verdict: &'a Verdict, location: &'a Location) -> Self {
-        let Verdict { case, outcome, .. } = verdict;
+    pub fn new(suite: &'a str, case_result: &'a CaseResult, location: &'a Location) -> Self {
+        let CaseResult { case, outcome, .. } = case_result;
         let mask = outcome.status.failing().then(|| wrong_bits(&outcome.expected, &outcome.observed)).flatten();
         Self {
             file: Cow::from(&*location.file),
@@ -159,7 +159,7 @@ pub(super) fn recognises(text: &str) -> bool {
     serde_json::from_str::<First>(text.trim_start().lines().next().unwrap_or_default()).is_ok()
 }
 
-pub(super) fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
+pub(super) fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
     let mut lines = Lines::new(text.as_bytes());
     loop {
         match lines.read() {
@@ -169,7 +169,7 @@ pub(super) fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
                 results.incomplete = Some(format!("it ends in the middle of line {}", lines.number));
                 return Ok(());
             }
-            Err(cause) => return Err(Fault(lines.number, cause)),
+            Err(cause) => return Err(LineError(lines.number, cause)),
         }
     }
 }
@@ -184,9 +184,12 @@ mod tests {
     #[test]
     fn a_line_survives_the_trip_and_branches_stay_apart() {
         let text = format!("{LINE}\n\n{}\n", LINE.replace("01", "07"));
-        let verdicts = super::super::read(text.as_bytes(), "r").unwrap().verdicts();
-        assert_eq!(serde_json::to_string(&Line::new("s", &verdicts[0], &verdicts[0].locations[0])).unwrap(), LINE);
-        assert_ne!(verdicts[0].case.key(), verdicts[1].case.key());
+        let case_results = super::super::read(text.as_bytes(), "r").unwrap().case_results();
+        assert_eq!(
+            serde_json::to_string(&Line::new("s", &case_results[0], &case_results[0].locations[0])).unwrap(),
+            LINE
+        );
+        assert_ne!(case_results[0].case.key(), case_results[1].case.key());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::{Entry, LABEL_BYTES, Results, TESTS, Test, cause, kept};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 const CODES: [(&str, Option<Status>); 11] = [
     ("PASS", Some(Status::Pass)),
@@ -85,10 +85,10 @@ fn tests<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Entry>, D::Er
     deserializer.deserialize_seq(Tests)
 }
 
-pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
+pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
     let file: File = serde_json::from_str(text).map_err(|error| {
         let cause = if error.is_eof() { "the file is cut short".into() } else { super::line::without_place(&error) };
-        Fault(error.line() as u32, format!("can't be read as lit's JSON: {cause}"))
+        LineError(error.line() as u32, format!("can't be read as lit's JSON: {cause}"))
     })?;
     results.notes.extend(file.tests.iter().find_map(|entry| match entry {
         Entry::Test(Test { native: UNKNOWN, cause: code, .. }) => {
@@ -114,9 +114,9 @@ mod tests {
         assert_eq!(outline(FILE).0, ["pass S :: X86/add.s", "fail S :: errors.s", "not-run S :: b.test"]);
         let results = super::super::read(FILE.as_bytes(), "r").unwrap();
         assert!(results.notes[0].contains("NOEXE"));
-        let verdicts = results.verdicts();
-        assert_eq!((&*verdicts[0].case.opcode, &*verdicts[0].locations[0].file), ("add", "X86/add.s"));
-        assert_eq!(verdicts[1].outcome.observed, "FAIL: errors.s: Error: bad");
+        let case_results = results.case_results();
+        assert_eq!((&*case_results[0].case.opcode, &*case_results[0].locations[0].file), ("add", "X86/add.s"));
+        assert_eq!(case_results[1].outcome.observed, "FAIL: errors.s: Error: bad");
     }
 
     #[test]

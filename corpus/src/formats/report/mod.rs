@@ -14,14 +14,14 @@ use anyhow::{Result, anyhow, ensure};
 use opwatch_model::base::text::{clip, printable, thousands};
 use opwatch_model::isa::instruction;
 use opwatch_model::protocol::TEXT_BYTES;
-use opwatch_model::{Case, Difference, Kind, Location, Outcome, Status, Verdict};
+use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 use regex::Regex;
 
 pub use self::line::{Line, Lines, Standing};
 use super::descriptor::{FormatDescriptor, Method};
 use crate::base::files::FILE_BYTES;
 use crate::base::pattern::regex;
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 use crate::base::scrub;
 use crate::evaluate::selection;
 
@@ -140,12 +140,12 @@ fn cause(output: &str) -> String {
     scrub::gist(&COLOUR.replace_all(&output[..output.floor_char_boundary(64 << 10)], ""))
 }
 
-fn too_many(line: u32) -> Fault {
-    Fault(line, format!("the file is over the limit of {} tests", thousands(TESTS as u64)))
+fn too_many(line: u32) -> LineError {
+    LineError(line, format!("the file is over the limit of {} tests", thousands(TESTS as u64)))
 }
 
 impl Results {
-    fn push(&mut self, line: u32, entry: Entry) -> Result<(), Fault> {
+    fn push(&mut self, line: u32, entry: Entry) -> Result<(), LineError> {
         if self.entries.len() == TESTS {
             return Err(too_many(line));
         }
@@ -172,28 +172,28 @@ impl Results {
     }
 
     /// One for each occurrence of each test that ran.
-    fn occurrences(mut self) -> Vec<Verdict> {
+    fn occurrences(mut self) -> Vec<CaseResult> {
         self.unreported = 0;
-        self.lines().filter_map(Line::verdict).collect()
+        self.lines().filter_map(Line::case_result).collect()
     }
 
     /// One for each case that ran, ready to store. Repeats of a name are one case, with the worst outcome.
-    pub fn verdicts(self) -> Vec<Verdict> {
-        let mut verdicts = selection::fold(self.occurrences(), None);
-        verdicts.iter_mut().for_each(|verdict| verdict.locations.truncate(LOCATIONS));
-        verdicts
+    pub fn case_results(self) -> Vec<CaseResult> {
+        let mut case_results = selection::fold(self.occurrences(), None);
+        case_results.iter_mut().for_each(|case_result| case_result.locations.truncate(LOCATIONS));
+        case_results
     }
 }
 
 impl Line<'_> {
     /// The case and its outcome as they are stored, if it ran.
-    pub fn verdict(self) -> Option<Verdict> {
+    pub fn case_result(self) -> Option<CaseResult> {
         let Standing::Ran(status) = self.status else { return None };
         let [file, variant, opcode, input, expected, observed, context, note] =
             [self.file, self.variant, self.opcode, self.input, self.expected, self.observed, self.context, self.note]
                 .map(|text| kept(&text, TEXT_BYTES));
         let opcode = if opcode.is_empty() { instruction::opcode(&input) } else { opcode };
-        Some(Verdict {
+        Some(CaseResult {
             case: Case { kind: self.kind, variant, input, context, twin: String::new(), opcode },
             outcome: Outcome { status, expected, observed, difference: self.difference, note, suspect: self.suspect },
             locations: vec![Location { file: file.into(), line: self.line }],
@@ -201,7 +201,7 @@ impl Line<'_> {
     }
 }
 
-type Reader = fn(&str, &mut Results) -> Result<(), Fault>;
+type Reader = fn(&str, &mut Results) -> Result<(), LineError>;
 
 /// A file's format, by what it holds.
 fn recognise(text: &str) -> Option<(&'static str, Reader)> {
@@ -229,7 +229,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Results> {
     })?;
     let (incomplete, notes, entries) = Default::default();
     let mut results = Results { format, incomplete, notes, file: name.into(), entries, unreported: 0 };
-    reader(&text, &mut results).map_err(|Fault(line, cause)| anyhow!("{name}:{line}: {}", kept(&cause, 500)))?;
+    reader(&text, &mut results).map_err(|LineError(line, cause)| anyhow!("{name}:{line}: {}", kept(&cause, 500)))?;
     Ok(results)
 }
 
@@ -250,9 +250,10 @@ mod tests {
 
     #[test]
     fn repeats_are_one_case_with_the_worst_outcome_and_tests_that_did_not_run_are_none() {
-        let verdicts = read(b"1..5\nok - add r1, r2\nnot ok - add r1,r2\nok - nop\0\n", "r").unwrap().verdicts();
+        let case_results =
+            read(b"1..5\nok - add r1, r2\nnot ok - add r1,r2\nok - nop\0\n", "r").unwrap().case_results();
         let seen: Vec<_> =
-            verdicts.iter().map(|one| (&*one.case.opcode, one.outcome.status, one.locations.len())).collect();
+            case_results.iter().map(|one| (&*one.case.opcode, one.outcome.status, one.locations.len())).collect();
         assert_eq!(seen, [("add", Status::Fail, 2), ("nop\u{fffd}", Status::Pass, 1)]);
     }
 
@@ -267,7 +268,7 @@ mod tests {
             format!("\u{feff}{}", clean.trim()),
         ];
         for bytes in others.map(String::into_bytes).into_iter().chain([utf16]) {
-            assert_eq!(read(&bytes, "r").unwrap().verdicts(), read(clean.as_bytes(), "r").unwrap().verdicts());
+            assert_eq!(read(&bytes, "r").unwrap().case_results(), read(clean.as_bytes(), "r").unwrap().case_results());
         }
     }
 

@@ -6,7 +6,7 @@ use opwatch_model::Status;
 use opwatch_model::base::text::{count, thousands};
 
 use super::{Entry, Group, LABEL_BYTES, Results, TESTS, Test, cause, kept, too_many};
-use crate::base::row::Fault;
+use crate::base::row::LineError;
 
 fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
     text.get(..word.len()).filter(|start| start.eq_ignore_ascii_case(word)).map(|_| &text[word.len()..])
@@ -81,7 +81,7 @@ fn message(line: &str) -> Option<&str> {
     (!value.starts_with(['|', '>'])).then(|| value.trim_matches(['"', '\'']))
 }
 
-pub fn read(text: &str, results: &mut Results) -> Result<(), Fault> {
+pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
     let group = Arc::default();
     // Streams that were joined each have a plan, and so the plans add up.
     let (mut planned, mut last_plan, mut in_yaml): (Option<usize>, Option<usize>, bool) = (None, None, false);
@@ -152,7 +152,7 @@ mod tests {
     fn subtests_and_yaml_are_not_counted() {
         let text = "noise\nokay\n    1..1\n    ok 1 inner\nnot ok 1 outer\n  ---\n  out: |\n    ok 2\n  message: 'bad'\n  ...\n1..1\n";
         assert_eq!(outline(text), (vec!["fail outer".into()], String::new()));
-        assert_eq!(super::super::read(text.as_bytes(), "r").unwrap().verdicts()[0].outcome.observed, "not ok: bad");
+        assert_eq!(super::super::read(text.as_bytes(), "r").unwrap().case_results()[0].outcome.observed, "not ok: bad");
     }
 
     #[test]

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{AnswerChange, BrokenCase, GateCounts, GateState, Judgement, LISTED_CASES, Sifted};
+use super::{AnswerChange, BrokenCase, Classified, GateCounts, GateState, LISTED_CASES, Verdict};
 use crate::isa::encoding::wrong_bits;
 use crate::isa::instruction::identity;
 use crate::results::case::{Case, Location, Outcome};
-use crate::results::cell::Shift;
+use crate::results::cell::CellDiff;
 
-/// What a verdict says of one shift.
+/// What a verdict says of one diff.
 pub struct Described {
     pub case: Case,
     pub place: Location,
@@ -16,9 +16,9 @@ pub struct Described {
     pub after: Outcome,
 }
 
-impl Sifted {
-    /// The shifts that a verdict spells out.
-    pub fn listed(&self) -> Vec<Shift> {
+impl Classified {
+    /// The diffs that a verdict spells out.
+    pub fn listed(&self) -> Vec<CellDiff> {
         [&self.broke, &self.changed].into_iter().flat_map(|list| list.iter().take(LISTED_CASES)).copied().collect()
     }
 }
@@ -39,21 +39,22 @@ pub struct Assembly {
 
 impl Assembly {
     /// Adds a suite that wants no more runs. `opcode` names any broken case's, and `describe`
-    /// knows those that are [`Sifted::listed`].
+    /// knows those that are [`Classified::listed`].
     pub fn add<'a>(
         &mut self,
         suite: &str,
-        sifted: &Sifted,
-        opcode: impl Fn(Shift) -> &'a str,
-        describe: impl Fn(Shift) -> Option<Described>,
+        classified: &Classified,
+        opcode: impl Fn(CellDiff) -> &'a str,
+        describe: impl Fn(CellDiff) -> Option<Described>,
     ) {
         self.suites += 1;
-        self.counts += sifted.counts;
-        self.missing = self.missing.take().or(sifted.unknown.as_ref().map(|why| format!("in suite {suite}, {why}")));
-        let opcodes: BTreeSet<&str> = sifted.broke.iter().map(|&shift| opcode(shift)).collect();
+        self.counts += classified.counts;
+        self.missing =
+            self.missing.take().or(classified.unknown.as_ref().map(|why| format!("in suite {suite}, {why}")));
+        let opcodes: BTreeSet<&str> = classified.broke.iter().map(|&diff| opcode(diff)).collect();
         self.opcodes.extend(opcodes.into_iter().map(str::to_owned));
         for Described { case, place, after, .. } in
-            sifted.broke.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
+            classified.broke.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
         {
             self.broken.push(BrokenCase {
                 suite: suite.into(),
@@ -70,9 +71,9 @@ impl Assembly {
                 difference: after.difference,
             });
         }
-        self.counts.answers_changed += sifted.changed.len().saturating_sub(LISTED_CASES) as u64;
+        self.counts.answers_changed += classified.changed.len().saturating_sub(LISTED_CASES) as u64;
         for Described { case, before, after, .. } in
-            sifted.changed.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
+            classified.changed.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
         {
             let Some(before) = before.filter(|before| identity(&before.observed) != identity(&after.observed)) else {
                 continue;
@@ -85,7 +86,7 @@ impl Assembly {
     }
 
     /// The verdict, with the commits and the link of `about`.
-    pub fn conclude(mut self, about: Judgement) -> Judgement {
+    pub fn conclude(mut self, about: Verdict) -> Verdict {
         let (state, reason) = match (self.waiting, self.missing) {
             (Some(reason), _) => (GateState::Pending, reason),
             (None, reason) if self.counts.broke > 0 => (GateState::Fail, reason.unwrap_or_default()),
@@ -97,6 +98,6 @@ impl Assembly {
         self.broken.truncate(LISTED_CASES);
         self.changed.truncate(LISTED_CASES);
         let Self { counts, broken, changed, .. } = self;
-        Judgement { state, reason, counts, opcodes: self.opcodes.into_iter().collect(), broken, changed, ..about }
+        Verdict { state, reason, counts, opcodes: self.opcodes.into_iter().collect(), broken, changed, ..about }
     }
 }

@@ -1,13 +1,13 @@
 //! The answer to "does this commit break an instruction?"
 
 mod assemble;
-mod classify;
+mod classifier;
 mod wording;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::assemble::{Assembly, Described};
-pub use self::classify::{BaseTest, Sides, Sifted, lacks_too_many, sift};
+pub use self::classifier::{BaseTest, Classified, Sides, classify, lacks_too_many};
 use crate::base::named::named;
 use crate::results::case::{Difference, Kind, Status};
 
@@ -107,7 +107,7 @@ impl std::ops::AddAssign for GateCounts {
 
 /// A commit, judged against its base.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Judgement {
+pub struct Verdict {
     pub state: GateState,
     /// What it waits for, or why there is no verdict.
     pub reason: String,
@@ -134,7 +134,7 @@ pub struct Judgement {
     pub url: Option<String>,
 }
 
-impl Judgement {
+impl Verdict {
     /// One of which nothing is known yet.
     pub fn empty() -> Self {
         let (reason, commit, base, inherited_from, unbuilt_base, overridden, url) = Default::default();

@@ -1,6 +1,6 @@
 //! A gate's verdict in words.
 
-use super::{AnswerChange, BrokenCase, GateState, Judgement};
+use super::{AnswerChange, BrokenCase, GateState, Verdict};
 use crate::base::text::{clip, count, fenced, printable, short, some_of, thousands};
 use crate::isa::instruction::normalise;
 use crate::results::case::Difference;
@@ -53,7 +53,7 @@ fn aligned(fields: &[(&str, &str)]) -> String {
     fields.iter().filter(|(_, text)| !text.is_empty()).map(line).collect::<Vec<_>>().join("\n")
 }
 
-impl Judgement {
+impl Verdict {
     /// The verdict, with none of anyone's text.
     fn title(&self) -> String {
         match self.state {
@@ -170,7 +170,7 @@ mod tests {
     use crate::findings::gate::GateCounts;
     use crate::results::case::{Kind, Status};
 
-    fn failed(text: &str, cases: usize) -> Judgement {
+    fn failed(text: &str, cases: usize) -> Verdict {
         let [suite, file, variant, opcode, input, expected, observed] = [text; 7].map(String::from);
         let (kind, status, difference, wrong_bits) = (Kind::Encode, Status::Fail, None, None);
         let case = BrokenCase {
@@ -188,7 +188,7 @@ mod tests {
             wrong_bits,
         };
         let [suite, variant, opcode, input, old, new] = [text; 6].map(String::from);
-        Judgement {
+        Verdict {
             state: GateState::Fail,
             unbuilt_base: None,
             overridden: None,
@@ -212,16 +212,16 @@ mod tests {
 
     #[test]
     fn a_verdict_names_what_broke() {
-        let judgement = failed("TLDS", 1);
-        assert_eq!(judgement.headline(), "1 case broke: TLDS");
-        let text = judgement.markdown();
+        let verdict = failed("TLDS", 1);
+        assert_eq!(verdict.headline(), "1 case broke: TLDS");
+        let text = verdict.markdown();
         for part in
             ["### 1 case broke\n", "`1234567`, against `abcdef0`", "Opcodes: `TLDS`.", "2 flaky", "encode    TLDS"]
         {
             assert!(text.contains(part), "{text}");
         }
         assert_eq!(
-            Judgement { state: GateState::Pass, ..judgement }.headline(),
+            Verdict { state: GateState::Pass, ..verdict }.headline(),
             "Nothing broke in 5,000 cases: 1 answer changed, 2 set aside as flaky"
         );
     }
@@ -253,8 +253,8 @@ mod tests {
         let mut texts = vec!["`".repeat(9000), "\n".repeat(9000) + "@all", "\0".repeat(9000)];
         texts.extend((0..200).map(|_| (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect()));
         for (at, text) in texts.iter().enumerate() {
-            let judgement = failed(&format!("{text} "), if at < 3 { 100 } else { 2 });
-            let (markdown, headline) = (judgement.markdown(), judgement.headline());
+            let verdict = failed(&format!("{text} "), if at < 3 { 100 } else { 2 });
+            let (markdown, headline) = (verdict.markdown(), verdict.headline());
             assert!(markdown.len() < 60_000 && !markdown.contains("\n/close"), "{text:?}");
             assert!(!prose(&markdown).contains(['@', '<', 'é']), "{markdown}");
             assert!(headline.chars().count() <= 140 && !headline.contains(['\n', '\r']));

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::{Evidence, History};
 use crate::base::graph::Commit;
 use crate::results::case::Difference;
-use crate::results::cell::{CaseId, Cell, Shift};
+use crate::results::cell::{CaseId, Cell, CellDiff};
 
 /// How many tested commits back a build is looked for at which a case passed.
 const FURTHEST: usize = 64;
 
 /// By case and cell: each commit whose build judged it again, and the cell that it gave.
-pub type Opinions = BTreeMap<(CaseId, Cell), Vec<(Commit, Cell)>>;
+pub type Explanations = BTreeMap<(CaseId, Cell), Vec<(Commit, Cell)>>;
 
 impl Evidence {
     /// Whether a build has a say on a commit's answers. A request's build has none on a branch.
@@ -20,26 +20,26 @@ impl Evidence {
     }
 
     /// A cell at a commit, as an earlier build judged it.
-    pub fn opinion(&self, commit: Commit, case: CaseId, cell: Cell) -> Option<Cell> {
-        let mut opinions = self.opinions.get(&(case, cell.as_own()))?.iter();
-        let &(_, judged) = opinions.find(|(judge, _)| self.hears(commit, *judge))?;
+    pub fn explanation(&self, commit: Commit, case: CaseId, cell: Cell) -> Option<Cell> {
+        let mut explanations = self.explanations.get(&(case, cell.as_own()))?.iter();
+        let &(_, judged) = explanations.find(|(judge, _)| self.hears(commit, *judge))?;
         Some(judged.lent_like(cell))
     }
 }
 
 impl History {
-    /// The commit whose build has yet to say whether the newer side of a shift is really equivalent.
-    pub fn judge_for(&self, old: Commit, new: Commit, shift: Shift) -> Option<Commit> {
-        shift.after.difference().filter(|difference| Difference::equivalent(*difference) && shift.after.failing())?;
-        let judged = |cell| self.evidence.opinion(new, shift.case, cell);
-        let mut asked = self.evidence.opinions.range((shift.case, Cell(0))..=(shift.case, Cell(u32::MAX)));
+    /// The commit whose build has yet to say whether the newer side of a diff is really equivalent.
+    pub fn judge_for(&self, old: Commit, new: Commit, diff: CellDiff) -> Option<Commit> {
+        diff.after.difference().filter(|difference| Difference::equivalent(*difference) && diff.after.failing())?;
+        let judged = |cell| self.evidence.explanation(new, diff.case, cell);
+        let mut asked = self.evidence.explanations.range((diff.case, Cell(0))..=(diff.case, Cell(u32::MAX)));
         // The cell may be a good build's own word, which differs from the first only in its note.
         let heard = asked
-            .any(|(&(_, cell), _)| judged(cell).is_some_and(|judged| [cell, judged].contains(&shift.after.as_own())));
-        if shift.before.status().is_none() || heard {
+            .any(|(&(_, cell), _)| judged(cell).is_some_and(|judged| [cell, judged].contains(&diff.after.as_own())));
+        if diff.before.status().is_none() || heard {
             return None;
         }
         let line = std::iter::successors(Some(old), |&commit| self.neighbour(commit));
-        line.take(FURTHEST).find(|&judge| self.evidence.hears(new, judge) && self.cell(judge, shift.case).passing())
+        line.take(FURTHEST).find(|&judge| self.evidence.hears(new, judge) && self.cell(judge, diff.case).passing())
     }
 }

@@ -8,14 +8,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::reruns::Sample;
 use super::{CONFIRM_RUNS, History};
 use crate::base::graph::Commit;
-use crate::results::cell::{CaseId, CaseSet, Cell, Shift};
+use crate::base::ids::JobId;
+use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff};
 
 /// A case is no longer called flaky once it has been steady at this many tested commits.
 pub const STEADY_COMMITS: usize = 10;
 
 /// What counts for a case whose runs at one commit disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ruling {
+pub struct CountedCell {
     /// What the runs of the whole suite gave.
     pub ran: Cell,
     pub counts_as: Cell,
@@ -24,44 +25,50 @@ pub struct Ruling {
 }
 
 /// One commit's.
-pub type Rulings = BTreeMap<CaseId, Ruling>;
+pub type CountedCells = BTreeMap<CaseId, CountedCell>;
 
-/// The shifts between two commits' runs, as they count under the rulings at each.
-pub fn overrule(shifts: &[Shift], before: &Rulings, after: &Rulings) -> Vec<Shift> {
-    let unmoved = |(&case, ruling): (&CaseId, &Ruling)| (case, Shift { case, before: ruling.ran, after: ruling.ran });
-    let mut ruled: BTreeMap<CaseId, Shift> = before.iter().chain(after).map(unmoved).collect();
-    let mut counted = Vec::with_capacity(shifts.len());
-    for &shift in shifts {
-        match ruled.get_mut(&shift.case) {
-            Some(place) => *place = shift,
-            None => counted.push(shift),
+/// The diffs between two commits' runs, as they count under the counted cells at each.
+pub fn as_counted(diffs: &[CellDiff], before: &CountedCells, after: &CountedCells) -> Vec<CellDiff> {
+    let unmoved = |(&case, counted_cell): (&CaseId, &CountedCell)| {
+        (case, CellDiff { case, before: counted_cell.ran, after: counted_cell.ran })
+    };
+    let mut ruled: BTreeMap<CaseId, CellDiff> = before.iter().chain(after).map(unmoved).collect();
+    let mut counted = Vec::with_capacity(diffs.len());
+    for &diff in diffs {
+        match ruled.get_mut(&diff.case) {
+            Some(place) => *place = diff,
+            None => counted.push(diff),
         }
     }
     for (case, ran) in ruled {
-        let counts = |rulings: &Rulings, cell| rulings.get(&case).map_or(cell, |ruling| ruling.counts_as);
-        let shift = Shift { case, before: counts(before, ran.before), after: counts(after, ran.after) };
-        counted.extend((shift.before != shift.after).then_some(shift));
+        let counts = |counted_cells: &CountedCells, cell| {
+            counted_cells.get(&case).map_or(cell, |counted_cell| counted_cell.counts_as)
+        };
+        let diff = CellDiff { case, before: counts(before, ran.before), after: counts(after, ran.after) };
+        counted.extend((diff.before != diff.after).then_some(diff));
     }
-    counted.sort_by_key(|shift| shift.case);
+    counted.sort_by_key(|diff| diff.case);
     counted
 }
 
 impl History {
-    /// The rulings at every commit. It is called while the cells are still those that ran.
-    pub(super) fn rule(&self) -> BTreeMap<Commit, Rulings> {
+    /// The counted cells at every commit. It is called while the cells are still those that ran.
+    pub(super) fn rule(&self) -> BTreeMap<Commit, CountedCells> {
         let evidence = &self.evidence;
         let mut contested: BTreeMap<Commit, CaseSet> =
             evidence.split.iter().map(|(&commit, split)| (commit, split.keys().collect())).collect();
-        let mut jobs: HashMap<i64, BTreeSet<Commit>> = HashMap::new();
-        for trial in evidence.trials.iter().filter(|trial| self.is_tested(trial.commit)) {
+        let mut jobs: HashMap<JobId, BTreeSet<Commit>> = HashMap::new();
+        for rerun_result in evidence.rerun_results.iter().filter(|rerun_result| self.is_tested(rerun_result.commit)) {
             let disagrees = |&case: &CaseId| {
-                trial.mixed.contains_key(&case)
-                    || trial.failed.contains(case) != self.cell(trial.commit, case).failing()
+                rerun_result.mixed.contains_key(&case)
+                    || rerun_result.failed.contains(case) != self.cell(rerun_result.commit, case).failing()
             };
-            contested.entry(trial.commit).or_default().extend(trial.cases.iter().filter(disagrees));
-            jobs.entry(trial.job).or_default().extend((trial.job != 0).then_some(trial.commit));
+            contested.entry(rerun_result.commit).or_default().extend(rerun_result.cases.iter().filter(disagrees));
+            jobs.entry(rerun_result.job)
+                .or_default()
+                .extend((rerun_result.job != JobId::default()).then_some(rerun_result.commit));
         }
-        let mut rulings: BTreeMap<Commit, Rulings> = BTreeMap::new();
+        let mut counted_cells: BTreeMap<Commit, CountedCells> = BTreeMap::new();
         for (commit, case) in contested.iter().flat_map(|(&commit, cases)| cases.iter().map(move |case| (commit, case)))
         {
             let ran = self.cell(commit, case);
@@ -75,7 +82,7 @@ impl History {
                 })
             };
             let settles = |sample: &Sample| {
-                let stands = proved(sample) || sample.job == 0 && !sample.superseded;
+                let stands = proved(sample) || sample.job == JobId::default() && !sample.superseded;
                 sample.tally.always_failed().filter(|_| stands && sample.tally.runs + 1 >= CONFIRM_RUNS)
             };
             let settled = samples.iter().find_map(settles);
@@ -85,31 +92,34 @@ impl History {
                 Some(failed) => failed != ran.failing() && (!sample.older || proved(sample)),
                 None => true,
             };
-            let ruling = match cells.into_iter().find(|cell| Some(cell.failing()) == settled) {
-                Some(cell) if cell != ran => Ruling { ran, counts_as: cell, aside: false },
+            let counted_cell = match cells.into_iter().find(|cell| Some(cell.failing()) == settled) {
+                Some(cell) if cell != ran => CountedCell { ran, counts_as: cell, aside: false },
                 None if ran == Cell::FLAKY || ran != Cell::ABSENT && samples.iter().any(varies) => {
                     let earlier = self.neighbour(commit).map_or(Cell::ABSENT, |neighbour| {
-                        let ruled = rulings.get(&neighbour).and_then(|rulings| rulings.get(&case));
-                        ruled.map_or_else(|| self.cell(neighbour, case), |ruling| ruling.counts_as)
+                        let ruled = counted_cells.get(&neighbour).and_then(|counted_cells| counted_cells.get(&case));
+                        ruled.map_or_else(|| self.cell(neighbour, case), |counted_cell| counted_cell.counts_as)
                     });
                     let earlier = if settled == Some(false) && earlier.failing() { Cell::ABSENT } else { earlier };
-                    Ruling { ran, counts_as: cells[0].assumed_from(earlier), aside: true }
+                    CountedCell { ran, counts_as: cells[0].assumed_from(earlier), aside: true }
                 }
                 _ => continue,
             };
-            rulings.entry(commit).or_default().insert(case, ruling);
+            counted_cells.entry(commit).or_default().insert(case, counted_cell);
         }
-        rulings
+        counted_cells
     }
 
     pub fn is_aside(&self, commit: Commit, case: CaseId) -> bool {
-        self.rulings.get(&commit).and_then(|rulings| rulings.get(&case)).is_some_and(|ruling| ruling.aside)
+        self.counted_cells
+            .get(&commit)
+            .and_then(|counted_cells| counted_cells.get(&case))
+            .is_some_and(|counted_cell| counted_cell.aside)
     }
 
     /// The cases that are set aside at a commit.
     pub fn aside(&self, commit: Commit) -> CaseSet {
-        let rulings = self.rulings.get(&commit).into_iter().flatten();
-        rulings.filter(|(_, ruling)| ruling.aside).map(|(&case, _)| case).collect()
+        let counted_cells = self.counted_cells.get(&commit).into_iter().flatten();
+        counted_cells.filter(|(_, counted_cell)| counted_cell.aside).map(|(&case, _)| case).collect()
     }
 
     /// A tested commit and those before it, for as long as flakiness there is remembered.

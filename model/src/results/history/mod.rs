@@ -7,10 +7,10 @@ mod reruns;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use self::explanations::Opinions;
-pub use self::flaky::{Ruling, Rulings, STEADY_COMMITS, overrule};
-pub use self::reruns::{CONFIRM_RUNS, Pair, Proof, Tally, Trial};
-use super::cell::{CaseId, CaseSet, Cell, Shift};
+pub use self::explanations::Explanations;
+pub use self::flaky::{CountedCell, CountedCells, STEADY_COMMITS, as_counted};
+pub use self::reruns::{CONFIRM_RUNS, Pair, Proof, RerunResult, Tally};
+use super::cell::{CaseId, CaseSet, Cell, CellDiff};
 use crate::base::graph::{Commit, Graph};
 
 /// A commit that has outcomes.
@@ -19,7 +19,7 @@ pub struct Tested {
     /// The nearest tested first-parent ancestor.
     pub neighbour: Option<Commit>,
     /// The cells that differ from the neighbour's, by case. Without a neighbour, all of them.
-    pub shifts: Arc<[Shift]>,
+    pub diffs: Arc<[CellDiff]>,
     /// Built from a fresh checkout, not incrementally.
     pub clean: bool,
 }
@@ -34,9 +34,9 @@ pub struct Evidence {
     pub tested: BTreeMap<Commit, Tested>,
     /// Commits whose run did not happen, mostly because they don't build.
     pub not_run: BTreeSet<Commit>,
-    pub trials: Vec<Trial>,
+    pub rerun_results: Vec<RerunResult>,
     pub split: BTreeMap<Commit, Arc<Split>>,
-    pub opinions: Opinions,
+    pub explanations: Explanations,
     /// Commits on which a rerun, or a clean build, could not be done.
     pub not_repeatable: BTreeSet<Commit>,
     /// Cases already asked for from an earlier commit's corpus.
@@ -69,13 +69,13 @@ pub struct History {
     /// The tested commits in the order of a depth-first walk, and each commit's number in it.
     places: Vec<Place>,
     numbers: Vec<u32>,
-    /// The shifts outside the roots, as a commit's number and its cell, by case and then by number.
-    shifts: Vec<(u32, Cell)>,
-    /// Where each case's shifts start. They end where the next case's do.
+    /// The diffs outside the roots, as a commit's number and its cell, by case and then by number.
+    diffs: Vec<(u32, Cell)>,
+    /// Where each case's diffs start. They end where the next case's do.
     starts: Vec<u32>,
-    trials: HashMap<Commit, Vec<usize>>,
-    /// The cells and shifts are those that count under these.
-    pub rulings: BTreeMap<Commit, Rulings>,
+    rerun_results: HashMap<Commit, Vec<usize>>,
+    /// The cells and diffs are those that count under these.
+    pub counted_cells: BTreeMap<Commit, CountedCells>,
 }
 
 fn walk(tested: &BTreeMap<Commit, Tested>) -> (Vec<Place>, Vec<u32>) {
@@ -98,21 +98,21 @@ fn walk(tested: &BTreeMap<Commit, Tested>) -> (Vec<Place>, Vec<u32>) {
     (places, numbers)
 }
 
-/// A counting sort of the shifts outside the roots, by case.
+/// A counting sort of the diffs outside the roots, by case.
 fn index(tested: &BTreeMap<Commit, Tested>, places: &[Place]) -> (Vec<(u32, Cell)>, Vec<u32>) {
     let inner = places.iter().zip(0..places.len() as u32).filter(|(place, _)| place.neighbour.is_some());
-    let lists: Vec<(u32, &[Shift])> = inner.map(|(place, number)| (number, &*tested[&place.commit].shifts)).collect();
-    let cases = lists.iter().filter_map(|(_, shifts)| Some(shifts.last()?.case + 1)).max().unwrap_or(0);
+    let lists: Vec<(u32, &[CellDiff])> = inner.map(|(place, number)| (number, &*tested[&place.commit].diffs)).collect();
+    let cases = lists.iter().filter_map(|(_, diffs)| Some(diffs.last()?.case + 1)).max().unwrap_or(0);
     let mut starts = vec![0; cases as usize + 1];
-    lists.iter().flat_map(|(_, shifts)| *shifts).for_each(|shift| starts[shift.case as usize] += 1);
+    lists.iter().flat_map(|(_, diffs)| *diffs).for_each(|diff| starts[diff.case as usize] += 1);
     for case in 1..starts.len() {
         starts[case] += starts[case - 1];
     }
     let mut sorted = vec![(0, Cell::ABSENT); starts[cases as usize] as usize];
-    for (number, shifts) in lists.into_iter().rev() {
-        for shift in shifts {
-            starts[shift.case as usize] -= 1;
-            sorted[starts[shift.case as usize] as usize] = (number, shift.after);
+    for (number, diffs) in lists.into_iter().rev() {
+        for diff in diffs {
+            starts[diff.case as usize] -= 1;
+            sorted[starts[diff.case as usize] as usize] = (number, diff.after);
         }
     }
     (sorted, starts)
@@ -121,23 +121,25 @@ fn index(tested: &BTreeMap<Commit, Tested>, places: &[Place]) -> (Vec<(u32, Cell
 impl History {
     pub fn new(evidence: Evidence) -> Self {
         let (places, numbers) = walk(&evidence.tested);
-        let (shifts, starts) = index(&evidence.tested, &places);
-        let mut trials: HashMap<Commit, Vec<usize>> = HashMap::new();
-        for (index, trial) in evidence.trials.iter().enumerate() {
-            trials.entry(trial.commit).or_default().push(index);
+        let (diffs, starts) = index(&evidence.tested, &places);
+        let mut rerun_results: HashMap<Commit, Vec<usize>> = HashMap::new();
+        for (index, rerun_result) in evidence.rerun_results.iter().enumerate() {
+            rerun_results.entry(rerun_result.commit).or_default().push(index);
         }
-        let mut history = Self { evidence, places, numbers, shifts, starts, trials, rulings: BTreeMap::new() };
-        history.rulings = history.rule();
-        if !history.rulings.is_empty() {
-            let none = Rulings::new();
-            let at = |commit: Option<Commit>| commit.and_then(|commit| history.rulings.get(&commit)).unwrap_or(&none);
+        let mut history =
+            Self { evidence, places, numbers, diffs, starts, rerun_results, counted_cells: BTreeMap::new() };
+        history.counted_cells = history.rule();
+        if !history.counted_cells.is_empty() {
+            let none = CountedCells::new();
+            let at =
+                |commit: Option<Commit>| commit.and_then(|commit| history.counted_cells.get(&commit)).unwrap_or(&none);
             for (&commit, tested) in &mut history.evidence.tested {
                 let (before, after) = (at(tested.neighbour), at(Some(commit)));
                 if !before.is_empty() || !after.is_empty() {
-                    tested.shifts = overrule(&tested.shifts, before, after).into();
+                    tested.diffs = as_counted(&tested.diffs, before, after).into();
                 }
             }
-            (history.shifts, history.starts) = index(&history.evidence.tested, &history.places);
+            (history.diffs, history.starts) = index(&history.evidence.tested, &history.places);
         }
         history
     }
@@ -146,15 +148,15 @@ impl History {
         self.numbers.get(commit as usize).copied().filter(|&number| number != UNTESTED)
     }
 
-    fn shifts_of(&self, case: CaseId) -> &[(u32, Cell)] {
+    fn diffs_of(&self, case: CaseId) -> &[(u32, Cell)] {
         let bounds = self.starts.get(case as usize..case as usize + 2);
-        bounds.map_or(&[], |bounds| &self.shifts[bounds[0] as usize..bounds[1] as usize])
+        bounds.map_or(&[], |bounds| &self.diffs[bounds[0] as usize..bounds[1] as usize])
     }
 
     /// The commits at which any of the cases differs from the neighbour.
     pub fn shifting(&self, cases: &CaseSet) -> roaring::RoaringBitmap {
-        let shifts = cases.iter().flat_map(|case| self.shifts_of(case));
-        shifts.map(|(number, _)| self.places[*number as usize].commit).collect()
+        let diffs = cases.iter().flat_map(|case| self.diffs_of(case));
+        diffs.map(|(number, _)| self.places[*number as usize].commit).collect()
     }
 
     pub fn is_tested(&self, commit: Commit) -> bool {
@@ -173,13 +175,13 @@ impl History {
     /// A case's cell at a tested commit.
     pub fn cell(&self, commit: Commit, case: CaseId) -> Cell {
         let Some(number) = self.number(commit) else { return Cell::ABSENT };
-        let list = self.shifts_of(case);
+        let list = self.diffs_of(case);
         let earlier = &list[..list.partition_point(|(other, _)| *other <= number)];
         if let Some((_, cell)) = earlier.iter().rev().find(|(other, _)| number < self.places[*other as usize].end) {
             return *cell;
         }
-        let root = &self.evidence.tested[&self.places[number as usize].root].shifts;
-        root.binary_search_by_key(&case, |shift| shift.case).map_or(Cell::ABSENT, |at| root[at].after)
+        let root = &self.evidence.tested[&self.places[number as usize].root].diffs;
+        root.binary_search_by_key(&case, |diff| diff.case).map_or(Cell::ABSENT, |at| root[at].after)
     }
 
     /// The nearest commit, from this one back, whose own corpus has the case.
@@ -190,26 +192,26 @@ impl History {
     }
 
     /// The cells that differ between any two tested commits, by case.
-    pub fn between(&self, old: Commit, new: Commit) -> Arc<[Shift]> {
+    pub fn between(&self, old: Commit, new: Commit) -> Arc<[CellDiff]> {
         let tested = &self.evidence.tested;
         if tested[&new].neighbour == Some(old) {
-            return tested[&new].shifts.clone();
+            return tested[&new].diffs.clone();
         }
         let mut touched = CaseSet::new();
         let mut front = BTreeSet::from([old]);
         let toggle = |front: &mut BTreeSet<Commit>, commit| front.insert(commit) || front.remove(&commit);
         toggle(&mut front, new);
         while let Some(commit) = front.pop_last() {
-            touched.extend(tested[&commit].shifts.iter().map(|shift| shift.case));
+            touched.extend(tested[&commit].diffs.iter().map(|diff| diff.case));
             tested[&commit].neighbour.map(|neighbour| toggle(&mut front, neighbour));
         }
-        let shift = |case| Shift { case, before: self.cell(old, case), after: self.cell(new, case) };
-        touched.iter().map(shift).filter(|shift| shift.before != shift.after).collect()
+        let diff = |case| CellDiff { case, before: self.cell(old, case), after: self.cell(new, case) };
+        touched.iter().map(diff).filter(|diff| diff.before != diff.after).collect()
     }
 
     /// Whether the commit is a merge, and another of its parents already shows this cell.
-    pub fn inherited(&self, graph: &Graph, commit: Commit, shift: Shift) -> bool {
+    pub fn inherited(&self, graph: &Graph, commit: Commit, diff: CellDiff) -> bool {
         let mut others = graph.parents(commit).iter().skip(1);
-        others.any(|&parent| self.is_tested(parent) && self.cell(parent, shift.case) == shift.after)
+        others.any(|&parent| self.is_tested(parent) && self.cell(parent, diff.case) == diff.after)
     }
 }

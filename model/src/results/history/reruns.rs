@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::History;
 use crate::base::graph::Commit;
+use crate::base::ids::JobId;
 use crate::results::cell::{CaseId, CaseSet};
 
 /// Some cases, run again and again on one build.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Trial {
+pub struct RerunResult {
     pub commit: Commit,
     pub times: u32,
     pub cases: CaseSet,
@@ -20,10 +21,10 @@ pub struct Trial {
     pub mixed: BTreeMap<CaseId, u32>,
     /// The cases whose output was not the same every time.
     pub unsteady: CaseSet,
-    /// Trials of one job ran on one worker, under one toolchain, at one time. Those that were
+    /// Reruns of one job ran on one worker, under one toolchain, at one time. Those that were
     /// stored with no job count as one job.
     #[serde(default)]
-    pub job: i64,
+    pub job: JobId,
     /// It is the older commit of its job's two.
     #[serde(default)]
     pub older: bool,
@@ -58,7 +59,7 @@ impl Tally {
 /// One job's reruns of one case on one commit.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Sample {
-    pub job: i64,
+    pub job: JobId,
     pub tally: Tally,
     pub older: bool,
     pub alike: bool,
@@ -91,12 +92,14 @@ pub enum Proof {
 impl History {
     /// Oldest first.
     pub(super) fn samples(&self, commit: Commit, case: CaseId) -> Vec<Sample> {
-        let trials = self.trials.get(&commit).into_iter().flatten().map(|&index| &self.evidence.trials[index]);
+        let rerun_results =
+            self.rerun_results.get(&commit).into_iter().flatten().map(|&index| &self.evidence.rerun_results[index]);
         let mut samples: Vec<Sample> = Vec::new();
-        for trial in trials.filter(|trial| trial.cases.contains(case)) {
-            let all = if trial.failed.contains(case) { trial.times } else { 0 };
-            let tally = Tally { runs: trial.times, failures: trial.mixed.get(&case).copied().unwrap_or(all) };
-            let &Trial { job, older, superseded, elsewhere, .. } = trial;
+        for rerun_result in rerun_results.filter(|rerun_result| rerun_result.cases.contains(case)) {
+            let all = if rerun_result.failed.contains(case) { rerun_result.times } else { 0 };
+            let tally =
+                Tally { runs: rerun_result.times, failures: rerun_result.mixed.get(&case).copied().unwrap_or(all) };
+            let &RerunResult { job, older, superseded, elsewhere, .. } = rerun_result;
             match samples.last_mut().filter(|last| (last.job, last.superseded) == (job, superseded)) {
                 Some(Sample { tally: sum, .. }) => {
                     *sum = Tally { runs: sum.runs + tally.runs, failures: sum.failures + tally.failures }
@@ -105,8 +108,8 @@ impl History {
                     job,
                     tally,
                     older,
-                    alike: trial.alike.contains(case),
-                    hung: trial.hung.contains(case),
+                    alike: rerun_result.alike.contains(case),
+                    hung: rerun_result.hung.contains(case),
                     elsewhere,
                     superseded,
                 }),
@@ -141,7 +144,7 @@ impl History {
                 Pair { older: old.tally, newer: new.tally, proof, masks: !new.alike || new.hung || old.elsewhere },
                 old.superseded || new.superseded,
             );
-            if proof == Proof::Differs && (new.job != 0 || !stale) {
+            if proof == Proof::Differs && (new.job != JobId::default() || !stale) {
                 return Some(pair);
             }
             let changed_back = |later: &Sample| later.tally.always_failed() == at_first[0] && failed[0] != at_first[0];

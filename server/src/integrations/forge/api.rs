@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::{Dialect, Thread};
-use crate::integrations::error::{Cause, Fault};
+use crate::integrations::error::{SendError, SendFailure};
 use crate::integrations::{access, error};
 
 /// GitHub takes 65,536 characters, and the others more.
@@ -62,7 +62,7 @@ impl Api {
         Ok(Some(Self { dialect, client: error::client(headers)?, url, repository, token }))
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Fault> {
+    async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, SendError> {
         let mut request = self.client.request(method, format!("{}{path}", self.url));
         if let Some(body) = body {
             request = request.json(body);
@@ -71,7 +71,7 @@ impl Api {
         Ok(serde_json::from_str(&reply).unwrap_or_default())
     }
 
-    pub async fn status(&self, status: &Status) -> Result<(), Fault> {
+    pub async fn status(&self, status: &Status) -> Result<(), SendError> {
         let (path, body) = self.dialect.status(&self.repository, status);
         match self.call(Method::POST, &path, Some(&body)).await {
             Err(fault) if fault.status == Some(StatusCode::BAD_REQUEST) && self.dialect.is_repeat(&fault.text) => {
@@ -86,12 +86,12 @@ impl Api {
     }
 
     /// The comment that starts with the marker. A reply that quotes it starts otherwise.
-    async fn find(&self, thread: &Thread, marker: &str) -> Result<Option<Value>, Fault> {
+    async fn find(&self, thread: &Thread, marker: &str) -> Result<Option<Value>, SendError> {
         let mut previous = Vec::new();
         for page in 1..=PAGES {
             let listed = self.call(Method::GET, &format!("{}?per_page=100&page={page}", thread.path), None).await?;
             let Value::Array(comments) = listed else {
-                return Err(Fault::new(Cause::Unclear, "the forge answered with no list of comments"));
+                return Err(SendError::new(SendFailure::Unclear, "the forge answered with no list of comments"));
             };
             let ours = |comment: &&Value| comment[thread.field].as_str().is_some_and(|text| text.starts_with(marker));
             if let Some(comment) = comments.iter().find(ours) {
@@ -107,7 +107,12 @@ impl Api {
     }
 
     /// Makes one comment say this, and returns its id.
-    pub async fn comment(&self, thread: &Thread, known: KnownComment<'_>, text: &str) -> Result<Option<i64>, Fault> {
+    pub async fn comment(
+        &self,
+        thread: &Thread,
+        known: KnownComment<'_>,
+        text: &str,
+    ) -> Result<Option<i64>, SendError> {
         let marker = format!("<!-- opwatch {} -->", known.marker);
         let body = json!({ thread.field: format!("{marker}\n\n{}", fitted(text)) });
         let mut id = known.id;

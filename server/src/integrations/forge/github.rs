@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use opwatch_model::findings::message::{Light, Place, Status};
+use opwatch_model::findings::message::{Place, Status, StatusState};
 use opwatch_model::findings::request::{Notice, Phase};
 use reqwest::Method;
 use serde::Deserialize;
@@ -161,11 +161,11 @@ impl Dialect for Github {
     }
 
     fn status(&self, repository: &str, status: &Status) -> (String, Value) {
-        let state = match status.light {
-            Light::Pending => "pending",
-            Light::Success => "success",
-            Light::Failure => "failure",
-            Light::Error | Light::Cancelled => "error",
+        let state = match status.state {
+            StatusState::Pending => "pending",
+            StatusState::Success => "success",
+            StatusState::Failure => "failure",
+            StatusState::Error | StatusState::Cancelled => "error",
         };
         let mut body = json!({ "state": state, "context": status.context, "description": status.brief() });
         if let Some(url) = &status.url {

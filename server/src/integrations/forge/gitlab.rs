@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, Utc};
 use hmac::Mac;
-use opwatch_model::findings::message::{Light, Place, Status};
+use opwatch_model::findings::message::{Place, Status, StatusState};
 use opwatch_model::findings::request::{Notice, Phase};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
@@ -143,11 +143,11 @@ impl Dialect for Gitlab {
     }
 
     fn status(&self, repository: &str, status: &Status) -> (String, Value) {
-        let state = match status.light {
-            Light::Pending => "pending",
-            Light::Success => "success",
-            Light::Failure | Light::Error => "failed",
-            Light::Cancelled => "canceled",
+        let state = match status.state {
+            StatusState::Pending => "pending",
+            StatusState::Success => "success",
+            StatusState::Failure | StatusState::Error => "failed",
+            StatusState::Cancelled => "canceled",
         };
         let mut body = json!({ "state": state, "name": status.context, "description": status.brief() });
         for (field, value) in [("target_url", &status.url), ("ref", &status.branch)] {

@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Sent, body};
 use crate::commands::gates;
-use crate::commands::gates::{Ask, OverrideRequest};
+use crate::commands::gates::{NewGate, OverrideRequest};
 use crate::queries::gate::{GateView, view};
 use crate::web::error::Result;
 use crate::web::request::InProject;
@@ -43,7 +43,7 @@ struct GateRequest {
 async fn open_gate(at: InProject, request: Sent<GateRequest>) -> Result<(StatusCode, Json<GateView>)> {
     let actor = at.caller.require(Scope::Ci, &at.project)?.to_owned();
     let GateRequest { commit, against } = body(request)?;
-    let ask = Ask { commit, against: against.unwrap_or_default(), topic: None, actor };
+    let ask = NewGate { commit, against: against.unwrap_or_default(), topic: None, actor };
     let id = gates::open(&at.app, &at.project, ask).await?;
     Ok((StatusCode::ACCEPTED, Json(view(&mut at.reader().await?, id).await?)))
 }
@@ -73,6 +73,6 @@ async fn accept_gate(at: InProject) -> Result<StatusCode> {
     responses((status = NO_CONTENT))
 )]
 async fn override_gate(at: InProject, request: Sent<OverrideRequest>) -> Result<StatusCode> {
-    gates::overrule(&at.app, &at.project, at.actor()?, at.number("gate")?, &body(request)?).await?;
+    gates::override_verdict(&at.app, &at.project, at.actor()?, at.number("gate")?, &body(request)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use opwatch_model::base::ids::InquiryId;
 use utoipa_axum::routes;
 
 use super::params::Paged;
@@ -23,7 +24,7 @@ pub fn routes() -> Routes {
         .routes(routes!(close_inquiry))
 }
 
-async fn accepted(at: &InProject, id: i64) -> Result<(StatusCode, Json<InquiryView>)> {
+async fn accepted(at: &InProject, id: InquiryId) -> Result<(StatusCode, Json<InquiryView>)> {
     Ok((StatusCode::ACCEPTED, Json(queries::inquiry::view(&mut at.reader().await?, id).await?)))
 }
 

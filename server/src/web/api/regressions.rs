@@ -14,7 +14,7 @@ use crate::commands::{ranges, triage};
 use crate::queries::Page;
 use crate::queries::commit_state::{Stated, state_at};
 use crate::queries::regression::RegressionView;
-use crate::queries::regression_detail::Verdict;
+use crate::queries::regression_detail::RegressionDetail;
 use crate::repo::ranges::RangeRequest;
 use crate::store::cases::CaseRow;
 use crate::web::error::Result;
@@ -45,8 +45,8 @@ async fn list_regressions(at: InProject) -> Result<Json<Stated<RegressionView>>>
 }
 
 /// A regression in full, with its culprit's diff and its triage log.
-#[utoipa::path(get, path = "/projects/{project}/regressions/{regression}", responses((status = OK, body = Verdict)))]
-async fn get_regression(at: InProject) -> Result<Json<Verdict>> {
+#[utoipa::path(get, path = "/projects/{project}/regressions/{regression}", responses((status = OK, body = RegressionDetail)))]
+async fn get_regression(at: InProject) -> Result<Json<RegressionDetail>> {
     Ok(Json(queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?))
 }
 
@@ -72,8 +72,8 @@ async fn list_regression_cases(at: InProject) -> Result<Json<Page<CaseRow>>> {
     responses((status = OK, body = String, content_type = "text/markdown"))
 )]
 async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
-    let verdict = queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?;
-    Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], verdict.markdown()))
+    let detail = queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?;
+    Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], detail.markdown()))
 }
 
 /// Marks, links, comments on or reruns a regression.
@@ -83,9 +83,9 @@ async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
     post,
     path = "/projects/{project}/regressions/{regression}/triage",
     request_body = TriageRequest,
-    responses((status = OK, description = "The regression, or the one that it has become part of.", body = Verdict))
+    responses((status = OK, description = "The regression, or the one that it has become part of.", body = RegressionDetail))
 )]
-async fn triage(at: InProject, request: Sent<TriageRequest>) -> Result<Json<Verdict>> {
+async fn triage(at: InProject, request: Sent<TriageRequest>) -> Result<Json<RegressionDetail>> {
     let actor = at.actor()?;
     let id = triage::triage(&at.app, &at.project, actor, at.number("regression")?, body(request)?).await?;
     Ok(Json(queries::regression_detail::view(&mut at.reader().await?, id).await?))

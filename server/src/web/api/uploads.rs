@@ -59,7 +59,7 @@ async fn upload_results(
     let shard = part.shard.map_or(Ok(Shard::WHOLE), |text| text.parse()).map_err(crate::error::Error::Invalid)?;
     let file =
         Bytes::from_request(request, &()).await.map_err(|fault| Error::new(fault.status(), fault.body_text()))?;
-    let _turn = at.app.gangways.uploads.acquire().await?;
+    let _permit = at.app.permits.uploads.acquire().await?;
     let upload = Upload { suite: &part.suite.unwrap_or_default(), sha: at.param("commit"), shard, actor, file: &file };
     let uploaded = uploads::receive(&at.app, &at.project, upload).await?;
     let waits = matches!(uploaded.state, UploadState::Waiting);

@@ -24,7 +24,7 @@ struct DeliveriesPage<'a> {
 
 pub async fn page(at: InProject) -> Result<Response> {
     let page = queries::requests::deliveries(&mut at.reader().await?, &at.filter, at.window(50)).await?;
-    let used = Channel::ALL.into_iter().filter(|&channel| at.project.outside.sends(channel));
+    let used = Channel::ALL.iter().copied().filter(|&channel| at.project.integrations.sends(channel));
     let channels = &used.map(Channel::name).collect::<Vec<_>>();
     show_or_export(&at, &page, DeliveriesPage { links: &at.links, filter: &at.filter, page: &page, channels })
 }

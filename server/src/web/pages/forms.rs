@@ -1,8 +1,8 @@
 //! What the pages' forms send: triage, and changes to the queue.
 
-use askama::Template;
 use axum::Form;
-use axum::response::{IntoResponse, Redirect};
+use axum::response::Redirect;
+use opwatch_model::base::ids::EventId;
 use opwatch_model::findings::regression::Triage;
 use serde::Deserialize;
 
@@ -24,7 +24,7 @@ pub struct TriageForm {
     #[serde(default)]
     shown_bug: String,
     #[serde(default)]
-    shown_event: i64,
+    shown_event: EventId,
 }
 
 pub async fn triage(at: InProject, Form(form): Form<TriageForm>) -> Result<Redirect> {
@@ -47,8 +47,8 @@ pub async fn accept(at: InProject) -> Result<Redirect> {
     Ok(Redirect::to(&at.links.gate(at.param("gate"))))
 }
 
-pub async fn overrule(at: InProject, Form(request): Form<OverrideRequest>) -> Result<Redirect> {
-    gates::overrule(&at.app, &at.project, at.actor()?, at.number("gate")?, &request).await?;
+pub async fn override_verdict(at: InProject, Form(request): Form<OverrideRequest>) -> Result<Redirect> {
+    gates::override_verdict(&at.app, &at.project, at.actor()?, at.number("gate")?, &request).await?;
     Ok(Redirect::to(&at.links.gate(at.param("gate"))))
 }
 

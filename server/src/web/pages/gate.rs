@@ -1,7 +1,7 @@
 //! One gate.
 
 use askama::Template;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::show;
 use crate::queries;

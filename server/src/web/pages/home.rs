@@ -1,7 +1,7 @@
 //! The list of projects.
 
 use askama::Template;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::{links_for, show};
 use crate::queries;

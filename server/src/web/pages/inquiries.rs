@@ -11,7 +11,7 @@ use crate::commands::inquiries;
 use crate::commands::inquiries::InquiryRequest;
 use crate::queries;
 use crate::queries::Page;
-use crate::queries::inquiry::{InquiryRow, InquiryState};
+use crate::queries::inquiry::InquiryRow;
 use crate::web::error::Result;
 use crate::web::links::Links;
 use crate::web::request::InProject;

@@ -38,7 +38,7 @@ use serde::Serialize;
 
 use super::error::Result;
 use super::links::Links;
-use super::request::{InProject, Visit};
+use super::request::Visit;
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::queries::Page;
@@ -73,7 +73,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/regressions/{regression}/triage", post(forms::triage)),
         ("/commits/{commit}/rerun", post(forms::rerun)),
         ("/gates/{gate}/accept", post(forms::accept)),
-        ("/gates/{gate}/override", post(forms::overrule)),
+        ("/gates/{gate}/override", post(forms::override_verdict)),
         ("/runs/{run}/withdraw", post(forms::withdraw)),
         ("/bisections", post(forms::bisect)),
         ("/jobs/{job}/cancel", post(forms::cancel)),

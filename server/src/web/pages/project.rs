@@ -1,7 +1,7 @@
 //! A project's overview.
 
 use askama::Template;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::show;
 use crate::queries;

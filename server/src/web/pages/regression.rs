@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use super::show_or_export;
 use crate::queries;
 use crate::queries::Page;
-use crate::queries::regression_detail::Verdict;
+use crate::queries::regression_detail::RegressionDetail;
 use crate::store::cases::CaseRow;
 use crate::web::error::Result;
 use crate::web::links::Links;
@@ -16,7 +16,7 @@ use crate::web::request::InProject;
 #[template(path = "regression.html")]
 struct RegressionPage<'a> {
     links: &'a Links,
-    view: &'a Verdict,
+    view: &'a RegressionDetail,
     cases: &'a Page<CaseRow>,
 }
 

@@ -1,7 +1,7 @@
 //! The cases whose expectations look wrong.
 
 use askama::Template;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::show_or_export;
 use crate::queries;

@@ -1,9 +1,9 @@
 //! How two variants differ.
 
 use askama::Template;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
-use super::{links_for, show, show_or_export};
+use super::{show, show_or_export};
 use crate::queries;
 use crate::queries::Filter;
 use crate::queries::compare::Comparison;

@@ -12,7 +12,7 @@ ALTER TABLE flaky_cases
     ADD PRIMARY KEY (setup_id, seq, case_id);
 
 -- For each cell of an `explain` task, in order, the cell that the run made of it.
-ALTER TABLE runs ADD COLUMN opinions integer[];
+ALTER TABLE runs ADD COLUMN explanations integer[];
 
 -- Open requests are judged again, under the stricter rules.
 UPDATE gates SET due = true WHERE closed_at IS NULL;

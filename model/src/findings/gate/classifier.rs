@@ -7,7 +7,7 @@ use crate::base::graph::Commit;
 use crate::base::text::{count, thousands};
 use crate::plan::{Earlier, Rules, SCREEN_RUNS, Task};
 use crate::results::case::{Difference, Status};
-use crate::results::cell::{CaseId, CaseSet, Cell, Change, Shift};
+use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff, Change};
 use crate::results::history::{CONFIRM_RUNS, History, Proof};
 
 /// Whether so many of the base's cases went untested that the run says too little: over a tenth.
@@ -40,17 +40,17 @@ pub struct Sides<'a> {
     /// Cases whose failure at the base may be the machine's doing.
     pub doubted: &'a CaseSet,
     /// Whether someone has accepted a break.
-    pub intended: &'a dyn Fn(Shift) -> bool,
+    pub intended: &'a dyn Fn(CellDiff) -> bool,
 }
 
 /// One suite's part in a verdict. It is final once nothing is wanted.
 #[derive(Debug, Default)]
-pub struct Sifted {
+pub struct Classified {
     pub wants: Vec<(Commit, Task)>,
     /// Worst first.
-    pub broke: Vec<Shift>,
+    pub broke: Vec<CellDiff>,
     /// The cases that don't fail the gate, and whose answer may have changed.
-    pub changed: Vec<Shift>,
+    pub changed: Vec<CellDiff>,
     pub counts: GateCounts,
     /// Why too little is known for the suite to pass.
     pub unknown: Option<String>,
@@ -63,12 +63,12 @@ struct Needs {
     /// By how many times, and whether the base lends them.
     reruns: BTreeMap<(u32, bool), CaseSet>,
     /// By the commit whose build is to judge them.
-    opinions: BTreeMap<Commit, Vec<(CaseId, Cell)>>,
+    explanations: BTreeMap<Commit, Vec<(CaseId, Cell)>>,
 }
 
-struct Sieve<'a> {
+struct Classifier<'a> {
     sides: &'a Sides<'a>,
-    sifted: Sifted,
+    classified: Classified,
     needs: Needs,
     /// The cases that have varied lately.
     flaky: CaseSet,
@@ -84,35 +84,42 @@ fn ran(cell: Cell) -> bool {
     !cell.borrowed() && cell.status().is_some_and(|status| status != Status::Unsupported)
 }
 
-pub fn sift(sides: &Sides) -> Sifted {
+pub fn classify(sides: &Sides) -> Classified {
     let &Sides { history, base, commit, .. } = sides;
     let (flaky, aside) = (history.flaky_at(base) | history.flaky_at(commit), history.aside(commit));
-    let at_base = &history.evidence.tested[&base].shifts;
-    let begun = at_base.iter().filter(|shift| shift.before.passing() && shift.after.failing()).map(|shift| shift.case);
+    let at_base = &history.evidence.tested[&base].diffs;
+    let begun = at_base.iter().filter(|diff| diff.before.passing() && diff.after.failing()).map(|diff| diff.case);
     let single = begun.chain(&flaky).filter(|&case| history.reruns(base, case) == 0);
     let doubted = if sides.reported { CaseSet::new() } else { single.collect::<CaseSet>() | sides.doubted };
-    let mut sieve =
-        Sieve { sides, doubted, sifted: Sifted::default(), needs: Needs::default(), flaky, lost: 0, unsure: 0 };
-    let mut shifts = history.between(base, commit).to_vec();
-    let unmoved = |case| Shift { case, before: history.cell(base, case), after: history.cell(commit, case) };
-    let failing = sieve.doubted.iter().map(unmoved);
-    shifts.extend(failing.filter(|shift| shift.before == shift.after && shift.after.failing()));
-    shifts.sort_by_key(|shift| shift.case);
-    shifts.iter().filter(|shift| !aside.contains(shift.case)).for_each(|&shift| sieve.judge(shift));
+    let mut classifier = Classifier {
+        sides,
+        doubted,
+        classified: Classified::default(),
+        needs: Needs::default(),
+        flaky,
+        lost: 0,
+        unsure: 0,
+    };
+    let mut diffs = history.between(base, commit).to_vec();
+    let unmoved = |case| CellDiff { case, before: history.cell(base, case), after: history.cell(commit, case) };
+    let failing = classifier.doubted.iter().map(unmoved);
+    diffs.extend(failing.filter(|diff| diff.before == diff.after && diff.after.failing()));
+    diffs.sort_by_key(|diff| diff.case);
+    diffs.iter().filter(|diff| !aside.contains(diff.case)).for_each(|&diff| classifier.judge(diff));
 
-    let Sieve { mut sifted, needs, lost, unsure, .. } = sieve;
-    let counts = &mut sifted.counts;
+    let Classifier { mut classified, needs, lost, unsure, .. } = classifier;
+    let counts = &mut classified.counts;
     for (&cell, case) in sides.cells.iter().zip(0..).filter(|(cell, _)| **cell != Cell::ABSENT && !cell.borrowed()) {
-        let unmoved = || shifts.binary_search_by_key(&case, |shift| shift.case).is_err();
+        let unmoved = || diffs.binary_search_by_key(&case, |diff| diff.case).is_err();
         counts.cases += 1;
         counts.known += u64::from(cell.failing() && !aside.contains(case) && unmoved());
     }
     counts.flaky += aside.len();
-    counts.broke = sifted.broke.len() as u64;
-    sifted.broke.sort_by_key(|shift| shift.after.difference());
+    counts.broke = classified.broke.len() as u64;
+    classified.broke.sort_by_key(|diff| diff.after.difference());
     let was_run = |cell: &Cell| ran(*cell) || *cell == Cell::FLAKY;
     let base_cases = sides.base_cells.iter().filter(|cell| was_run(cell)).count() as u64;
-    sifted.unknown = if lost > 0 {
+    classified.unknown = if lost > 0 {
         Some(format!("{} that the base ran could not be run, or not compared with it", count(lost, "case")))
     } else if unsure > 0 {
         Some(format!("{} that varied at the base failed every time", count(unsure, "case")))
@@ -122,62 +129,62 @@ pub fn sift(sides: &Sides) -> Sifted {
         (!sides.cells.iter().any(was_run)).then(|| "no case ran".into())
     };
 
-    sifted.wants.extend(needs.opinions.into_iter().map(|(judge, cells)| (judge, Task::explain(cells))));
+    classified.wants.extend(needs.explanations.into_iter().map(|(judge, cells)| (judge, Task::explain(cells))));
     if !needs.base_tests.is_empty() {
-        sifted.wants.push((commit, Task::Borrow { cases: needs.base_tests, from: base }));
+        classified.wants.push((commit, Task::Borrow { cases: needs.base_tests, from: base }));
     }
     for ((times, lent), cases) in needs.reruns {
         let before = Some(Earlier { commit: base, from: None });
-        sifted.wants.push((commit, Task::Repeat { cases, times, from: lent.then_some(base), before }));
+        classified.wants.push((commit, Task::Repeat { cases, times, from: lent.then_some(base), before }));
     }
-    sifted
+    classified
 }
 
-impl Sieve<'_> {
-    fn judge(&mut self, mut shift: Shift) {
+impl Classifier<'_> {
+    fn judge(&mut self, mut diff: CellDiff) {
         let &Sides { history, rules, base, commit, reported, .. } = self.sides;
-        if reported && shift.before == Cell::ABSENT {
+        if reported && diff.before == Cell::ABSENT {
             // The base's report may have left the test out.
-            shift.before = history.owner(base, shift.case).map_or(Cell::ABSENT, |at| history.cell(at, shift.case));
+            diff.before = history.owner(base, diff.case).map_or(Cell::ABSENT, |at| history.cell(at, diff.case));
         }
-        if let Some(judge) = history.judge_for(base, commit, shift) {
+        if let Some(judge) = history.judge_for(base, commit, diff) {
             // No build of an uploaded suite can be asked.
             if reported && history.evidence.not_repeatable.contains(&judge) {
-                return self.fail(shift);
+                return self.fail(diff);
             }
-            return self.needs.opinions.entry(judge).or_default().push((shift.case, shift.after));
+            return self.needs.explanations.entry(judge).or_default().push((diff.case, diff.after));
         }
-        let Shift { before, after, .. } = shift;
-        let counts = &mut self.sifted.counts;
+        let CellDiff { before, after, .. } = diff;
+        let counts = &mut self.classified.counts;
         if !ran(before) {
             counts.added_failing += u64::from(after.failing() && !after.borrowed());
-            counts.fixed += u64::from(shift.change() == Some(Change::Fixed));
+            counts.fixed += u64::from(diff.change() == Some(Change::Fixed));
             return;
         }
         let worked = rules.is_good(before) || before.status() == Some(Status::Xpass);
         let edited = before.expectation() != after.expectation();
         // A timeout at the base may have been a stall, which the reruns will show.
         let doubtful =
-            !reported && (before.difference() == Some(Difference::Timeout) || self.doubted.contains(shift.case));
+            !reported && (before.difference() == Some(Difference::Timeout) || self.doubted.contains(diff.case));
         if !ran(after) {
-            self.withdrawn(shift, worked);
+            self.withdrawn(diff, worked);
         } else if rules.is_bad(after) && (worked || edited || doubtful) {
-            self.broken(shift);
+            self.broken(diff);
         } else if worked && after.status() == Some(Status::Xfail) && rules.counts(after) {
-            self.fail(shift);
+            self.fail(diff);
         } else if edited {
-            self.edited(shift);
+            self.edited(diff);
         } else {
             let passes = |cell: Cell| matches!(cell.status(), Some(Status::Pass | Status::Xpass));
             counts.fixed += u64::from(passes(after) && !passes(before));
             counts.intended += u64::from(after.failing() && passes(before));
             counts.known += u64::from(after.failing() && !passes(before));
-            self.note_answer(shift);
+            self.note_answer(diff);
         }
     }
 
-    fn note_answer(&mut self, shift: Shift) {
-        self.sifted.changed.extend((!self.sides.reported).then_some(shift));
+    fn note_answer(&mut self, diff: CellDiff) {
+        self.classified.changed.extend((!self.sides.reported).then_some(diff));
     }
 
     /// `None` while it is being asked for.
@@ -188,65 +195,65 @@ impl Sieve<'_> {
     }
 
     /// The commit expects something else of a case, and does not fail it.
-    fn edited(&mut self, shift: Shift) {
-        self.sifted.counts.expectation_changed += 1;
-        match self.base_test(shift.case) {
-            Some(BaseTest::Ran(cell)) if cell.passing() && shift.before.passing() => {}
-            Some(BaseTest::Ran(cell)) if ran(cell) => self.note_answer(Shift { after: cell, ..shift }),
-            Some(_) => self.note_answer(shift),
+    fn edited(&mut self, diff: CellDiff) {
+        self.classified.counts.expectation_changed += 1;
+        match self.base_test(diff.case) {
+            Some(BaseTest::Ran(cell)) if cell.passing() && diff.before.passing() => {}
+            Some(BaseTest::Ran(cell)) if ran(cell) => self.note_answer(CellDiff { after: cell, ..diff }),
+            Some(_) => self.note_answer(diff),
             None => {}
         }
     }
 
     /// The commit deletes or skips a case, which is sometimes done because it fails.
-    fn withdrawn(&mut self, shift: Shift, worked: bool) {
+    fn withdrawn(&mut self, diff: CellDiff, worked: bool) {
         let &Sides { history, rules, base, commit, reported, .. } = self.sides;
-        let skipped = shift.after.status() == Some(Status::Unsupported) && !shift.after.borrowed();
-        match self.base_test(shift.case) {
+        let skipped = diff.after.status() == Some(Status::Unsupported) && !diff.after.borrowed();
+        match self.base_test(diff.case) {
             Some(BaseTest::Ran(cell)) if ran(cell) => {
-                // The history holds a deleted case's run, with a good build's opinion of it.
-                let held = Some(history.cell(commit, shift.case)).filter(|held| held.borrowed() && ran(held.as_own()));
-                let shift = Shift { after: held.unwrap_or(cell), ..shift };
-                if let Some(judge) = history.judge_for(base, commit, shift) {
-                    self.needs.opinions.entry(judge).or_default().push((shift.case, shift.after));
+                // The history holds a deleted case's run, with a good build's explanation of it.
+                let held = Some(history.cell(commit, diff.case)).filter(|held| held.borrowed() && ran(held.as_own()));
+                let diff = CellDiff { after: held.unwrap_or(cell), ..diff };
+                if let Some(judge) = history.judge_for(base, commit, diff) {
+                    self.needs.explanations.entry(judge).or_default().push((diff.case, diff.after));
                     return;
                 }
-                let after = history.evidence.opinion(commit, shift.case, shift.after).unwrap_or(shift.after);
-                let shift = Shift { after, ..shift };
+                let after = history.evidence.explanation(commit, diff.case, diff.after).unwrap_or(diff.after);
+                let diff = CellDiff { after, ..diff };
                 match (worked && rules.is_bad(after), held) {
-                    (true, Some(_)) => self.broken(shift),
-                    (true, None) => self.fail(shift),
-                    _ if after.failing() || shift.before.failing() => self.note_answer(shift),
+                    (true, Some(_)) => self.broken(diff),
+                    (true, None) => self.fail(diff),
+                    _ if after.failing() || diff.before.failing() => self.note_answer(diff),
                     _ => {}
                 }
             }
             Some(test) => {
-                self.sifted.counts.untested += 1;
+                self.classified.counts.untested += 1;
                 self.lost += u64::from(worked && !reported && (skipped || test != BaseTest::Unavailable));
             }
             None => {}
         }
     }
 
-    fn fail(&mut self, shift: Shift) {
-        if (self.sides.intended)(shift) {
-            self.sifted.counts.intended += 1;
-            self.note_answer(shift);
+    fn fail(&mut self, diff: CellDiff) {
+        if (self.sides.intended)(diff) {
+            self.classified.counts.intended += 1;
+            self.note_answer(diff);
         } else {
-            self.sifted.broke.push(shift);
+            self.classified.broke.push(diff);
         }
     }
 
     /// A case fails at the commit. It fails the gate if reruns beside the base bear that out.
-    fn broken(&mut self, shift: Shift) {
-        let (&Sides { history, base, commit, intended, .. }, Shift { case, before, after }) = (self.sides, shift);
+    fn broken(&mut self, diff: CellDiff) {
+        let (&Sides { history, base, commit, intended, .. }, CellDiff { case, before, after }) = (self.sides, diff);
         let times = if self.flaky.contains(case) { CONFIRM_RUNS } else { SCREEN_RUNS } - 1;
         let edited = before.expectation() != after.expectation();
         let failed_before = self.sides.rules.is_bad(before) && !edited;
-        let counts = &mut self.sifted.counts;
-        let Some(pair) = history.pair(base, commit, case, times).filter(|_| !intended(shift)) else {
+        let counts = &mut self.classified.counts;
+        let Some(pair) = history.pair(base, commit, case, times).filter(|_| !intended(diff)) else {
             return match () {
-                () if intended(shift) => self.fail(shift),
+                () if intended(diff) => self.fail(diff),
                 () if !history.evidence.not_repeatable.contains(&commit) => {
                     self.needs.reruns.entry((times, after.borrowed())).or_default().insert(case);
                 }
@@ -254,19 +261,19 @@ impl Sieve<'_> {
                 () if failed_before || after.difference() == Some(Difference::Timeout) && !self.sides.reported => {
                     self.lost += 1
                 }
-                () => self.fail(shift),
+                () => self.fail(diff),
             };
         };
         // Where the base varies, a case that fails there three times in four fails 20 times running by a chance of 0.3%.
         let base_mostly_fails = 4 * pair.older.failures > 3 * pair.older.runs;
         match pair.proof {
             _ if pair.newer.always_failed() != Some(true) => counts.flaky += 1,
-            _ if edited || !base_mostly_fails => self.fail(shift),
+            _ if edited || !base_mostly_fails => self.fail(diff),
             _ if failed_before && pair.older.always_failed().is_some() => {
                 counts.known += 1;
-                self.note_answer(shift);
+                self.note_answer(diff);
             }
-            Proof::Differs => self.fail(shift),
+            Proof::Differs => self.fail(diff),
             Proof::Alike if pair.masks => self.lost += 1,
             Proof::Alike => counts.environment += 1,
             Proof::Varies => self.unsure += 1,

@@ -1,0 +1,35 @@
+//! What a job is for, and what it does.
+
+use crate::base::named::named;
+
+named! {
+    /// Why a job exists. They are served in this order.
+    pub enum Purpose {
+        Head,
+        /// A person asked for a new build and run.
+        Rerun,
+        Gate,
+        /// An open regression's ends under a new setup, or a commit that could not run.
+        Recheck,
+        /// A typed instruction, on a build that is cached.
+        Inquiry,
+        Bisect,
+        Release,
+        /// A command that lists what exists.
+        Inventory,
+        Backfill,
+        Explore,
+    }
+}
+
+named! {
+    /// A [`Task`](super::Task) without its details, under the name that tags it.
+    pub enum TaskKind {
+        Run,
+        CleanRun,
+        Repeat,
+        Explain,
+        Borrow,
+        Analysis,
+    }
+}
