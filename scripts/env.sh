@@ -41,6 +41,8 @@ use_test_tools() {
     scripts/install-deps test
     use_rust
     PATH=$tools/venv/bin:$tools/node/node_modules/.bin:$PATH
+    # Everything under adapters/ is compiled into the binary, so Python must leave nothing there.
+    export PYTHONDONTWRITEBYTECODE=1
     export OPWATCH="$target/debug/opwatch" OPWATCH_UNICORNS="$tools/unicorns"
 }
 

@@ -15,7 +15,7 @@ use opwatch_model::base::text::{count, printable, some_of, thousands};
 use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::{CaseResult, Difference, Kind};
 use opwatch_worker::Stop;
-use opwatch_worker::suite::Machine;
+use opwatch_worker::machine::Machine;
 
 use super::check::checkout::Checkout;
 use super::check::report::{describe, write_json};

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use opwatch_corpus::analysis::harvest::Harvest;
 use opwatch_model::base::text::{count, thousands};
 use opwatch_worker::Stop;
-use opwatch_worker::suite::Machine;
+use opwatch_worker::machine::Machine;
 
 #[derive(clap::Args)]
 pub struct Args {

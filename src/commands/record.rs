@@ -12,7 +12,7 @@ use opwatch_model::Kind;
 use opwatch_model::base::text::{count, printable};
 use opwatch_model::config::Suite;
 use opwatch_worker::Stop;
-use opwatch_worker::suite::Machine;
+use opwatch_worker::machine::Machine;
 
 #[derive(clap::Args)]
 pub struct Args {

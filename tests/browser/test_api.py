@@ -71,6 +71,24 @@ def test_the_api_shows_what_the_pages_do(site: Site, history: History) -> None:
     assert site.api(f"{TOY}/commits/release%2F1.x")["sha"] == history.backport
 
 
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        (TOY, 200, "mul"),
+        (f"/api/v1{TOY}/opcodes", 200, "mul"),
+        (f"{TOY}/opcodes/nosuch", 404, "has no opcode"),
+        (f"/api/v1{TOY}/opcodes/nosuch", 404, "has no opcode"),
+    ],
+)
+def test_replies_and_errors_are_compressed_on_request(
+    reader: Page, site: Site, path: str, status: int, words: str
+) -> None:
+    for asked, given in [("gzip", "gzip"), ("identity", None)]:
+        reply = reader.request.get(site.url + path, headers={"Accept-Encoding": asked})
+        assert (reply.status, reply.headers.get("content-encoding")) == (status, given)
+        assert words in reply.text()
+
+
 def test_an_etag_holds_until_the_reply_changes(reader: Page, site: Site) -> None:
     address = f"{site.url}/api/v1{TOY}/opcodes"
     tag = reader.request.get(address).headers["etag"]

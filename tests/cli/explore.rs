@@ -7,7 +7,7 @@ use opwatch_corpus::Request;
 use opwatch_corpus::analysis::explore::{Exploration, compare, probes};
 use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_worker::suite::Machine;
+use opwatch_worker::machine::Machine;
 
 use crate::harness::{Place, Ran, text};
 

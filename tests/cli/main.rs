@@ -25,6 +25,7 @@ mod machines;
 mod new_cases;
 mod operations;
 mod order;
+mod output;
 mod report;
 mod sandbox;
 mod service;

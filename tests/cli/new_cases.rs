@@ -1,6 +1,6 @@
 //! New cases on old builds.
 
-use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
+use crate::harness::{SUITE, Service, Toy, blame, pair, text};
 
 #[test]
 fn a_test_that_is_added_failing_is_bisected_if_it_once_worked() {
@@ -40,7 +40,7 @@ fn a_row_that_is_added_to_an_outside_corpus_is_tried_on_the_commits_built_before
     let culprit = toy.set("mul", "13");
     up.settle(&toy.idle(2).pop().unwrap());
     toy.write("corpus/cases.tsv", &Toy::table());
-    eventually("the culprit", || (blame(&up.regressions()) == [pair("mul", &culprit)]).then_some(()));
+    up.await_culprits(&[pair("mul", &culprit)]);
 }
 
 /// The decoder begins to print the constant 1.0 as 0, and a test is then written that expects it.

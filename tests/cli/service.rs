@@ -99,9 +99,7 @@ fn workers_and_writes_need_a_token_of_their_scope_and_triage_survives_a_split() 
     ] {
         assert_eq!(triage(&triager, words).code, 0);
     }
-    eventually("both culprits", || {
-        (blame(&server.regressions()) == [pair("add", &second), pair("sub", &first)]).then_some(())
-    });
+    server.await_culprits(&[pair("add", &second), pair("sub", &first)]);
     let (oldest, part) = (server.api("/regressions/1"), server.api("/regressions/2"));
     assert_eq!(
         (text(&oldest["culprit"]), &part["split_from"], text(&part["triage"]), text(&part["bug"])),

@@ -16,7 +16,8 @@ use opwatch_model::isa::instruction::family;
 use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Entry, Learned};
 
-use crate::suite::{Machine, Order, storable};
+use crate::machine::Machine;
+use crate::order::{Order, storable};
 
 fn learned(exploration: Exploration) -> Vec<Entry> {
     let words: BTreeMap<&str, bool> =

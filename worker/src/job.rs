@@ -15,11 +15,11 @@ use reqwest::StatusCode;
 
 use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};
 use crate::client::ClientError;
+use crate::order::Order;
 use crate::process::{Excess, Limits};
 use crate::sandbox::{Step, StepSandbox};
-use crate::suite::{self, Order};
 use crate::upload::Baseline;
-use crate::{Stop, Worker};
+use crate::{Stop, Worker, suite};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 

@@ -1,23 +1,17 @@
-//! Running a suite's tools: inside the sandbox for a job, and directly for `opwatch check`.
+//! Running a suite, or repeating some of its cases, inside the sandbox.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ffi::OsString;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
+use std::path::Path;
 
 use anyhow::Result;
-use opwatch_corpus::{Call, Finished, Host, Request, RunError};
-use opwatch_model::base::text::{clip, printable};
-use opwatch_model::plan::Analysis;
-use opwatch_model::protocol::{Entry, TEXT_BYTES};
+use opwatch_corpus::{Host, Request, RunError};
+use opwatch_model::protocol::Entry;
 use opwatch_model::{CaseKey, CaseResult, Status};
-use serde::{Deserialize, Serialize};
 
 use crate::Stop;
-use crate::process::{self, Excess, Limits};
+use crate::machine::Machine;
+use crate::order::{Order, storable};
 use crate::spool::Spool;
 
 /// The name of the hidden command that calls [`perform`].
@@ -25,97 +19,6 @@ pub const COMMAND: &str = "run-suite";
 
 /// How that command ends when the tool can't work at all just now.
 pub const COULD_NOT_RUN: u8 = 75;
-
-/// The most that one run of a tool may print.
-const OUTPUT_BYTES: usize = 512 << 20;
-
-/// Runs tools as child processes of this one.
-pub struct Machine {
-    cwd: PathBuf,
-    env: BTreeMap<String, String>,
-    path: OsString,
-    pub jobs: usize,
-    /// Whether the tool log goes to standard error.
-    pub verbose: bool,
-    /// Environment variables of this process that tools don't inherit.
-    pub secrets: Vec<String>,
-    stop: Stop,
-}
-
-impl Machine {
-    /// Tools run in `cwd`, with `env` added and `tools` first on `PATH`.
-    pub fn new(cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Self> {
-        let inherited = env.get("PATH").map(OsString::from).or(std::env::var_os("PATH")).unwrap_or_default();
-        let path = std::env::join_paths(
-            tools.map(|tools| cwd.join(tools)).into_iter().chain(std::env::split_paths(&inherited)),
-        )?;
-        Ok(Self { cwd: cwd.to_owned(), env, path, jobs: 1, verbose: false, secrets: Vec::new(), stop: stop.clone() })
-    }
-}
-
-impl Host for Machine {
-    fn run(&self, call: Call) -> Result<Finished> {
-        let (program, arguments) = call.argv.split_first().ok_or_else(|| anyhow::anyhow!("an empty command"))?;
-        let mut command = Command::new(self.find(program).unwrap_or(program.into()));
-        command.args(arguments).current_dir(call.cwd.as_ref().unwrap_or(&self.cwd));
-        for secret in &self.secrets {
-            command.env_remove(secret);
-        }
-        command.envs(&self.env).env("PATH", &self.path).envs(call.env);
-        let (timeout, merge_stderr) = (call.timeout, call.merge_stderr);
-        process::run(
-            command,
-            &call.stdin,
-            &Limits {
-                timeout,
-                output: Excess::Stop(OUTPUT_BYTES),
-                merge_stderr,
-                grace: Duration::ZERO,
-                stop: &self.stop,
-            },
-        )
-    }
-
-    fn find(&self, program: &str) -> Option<PathBuf> {
-        let runnable =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        if program.contains('/') {
-            return Some(self.cwd.join(program)).filter(runnable);
-        }
-        std::env::split_paths(&self.path).map(|dir| self.cwd.join(dir).join(program)).find(runnable)
-    }
-
-    fn log(&self, text: &str) {
-        if self.verbose {
-            eprintln!("{}", printable(text.trim_end()));
-        }
-    }
-
-    fn jobs(&self) -> usize {
-        self.jobs
-    }
-
-    fn checkout(&self) -> &Path {
-        &self.cwd
-    }
-}
-
-/// What the worker tells the copy of itself that runs inside the sandbox.
-#[derive(Serialize, Deserialize)]
-pub struct Order {
-    pub request: Request,
-    /// Run this many times and count failures, in place of giving outcomes.
-    pub times: Option<u32>,
-    /// Say how these differ from the right answers, in place of running the suite.
-    pub explain: Option<Vec<CaseResult>>,
-    /// Do this in place of running the suite.
-    pub analysis: Option<Analysis>,
-    /// What the first step of an exploration left.
-    pub explored: Option<PathBuf>,
-    pub jobs: usize,
-    /// Where the entries go, one a line.
-    pub output: PathBuf,
-}
 
 /// Carries out an order in the current folder.
 pub fn perform(order: &Order, stop: &Stop) -> Result<(), RunError> {
@@ -155,15 +58,6 @@ fn run_once(request: &Request, machine: &Machine, each: impl FnMut(CaseResult) -
     })?;
     summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
     fault.map_or_else(|| spool.fold(request.only.as_ref(), each), Err)
-}
-
-/// Cuts an outcome's texts to the size that is stored.
-pub(crate) fn storable(mut case_result: CaseResult) -> CaseResult {
-    for text in [&mut case_result.outcome.expected, &mut case_result.outcome.observed, &mut case_result.outcome.note] {
-        *text = printable(&clip(text, TEXT_BYTES));
-    }
-    case_result.locations.truncate(20);
-    case_result
 }
 
 /// A case's key, its status, and a digest of its answer.

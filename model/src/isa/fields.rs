@@ -78,8 +78,8 @@ impl Fields {
     /// The opcode's layout that fits an encoding best. `v_add_f32` finds those of `v_add_f32_e64` too.
     pub fn layout(&self, variant: &str, opcode: &str, encoding: &Encoding) -> Option<&Layout> {
         let stem = family(opcode);
-        let kin = self.0.get(variant)?.range(stem.to_owned()..).take_while(|(name, _)| name.starts_with(stem));
-        let layouts = kin.filter(|(name, _)| family(name) == stem).flat_map(|(_, layouts)| layouts);
+        let similar = self.0.get(variant)?.range(stem.to_owned()..).take_while(|(name, _)| name.starts_with(stem));
+        let layouts = similar.filter(|(name, _)| family(name) == stem).flat_map(|(_, layouts)| layouts);
         let fitting = layouts.filter_map(|layout| Some((layout.distance(encoding)?, layout)));
         fitting.min_by_key(|(distance, _)| *distance).map(|(_, layout)| layout)
     }

@@ -58,8 +58,6 @@ fn router(app: Arc<App>) -> Router {
         .merge(pages::routes())
         .merge(badges::routes())
         .route("/assets/{name}", get(asset))
-        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
-        // What workers fetch is compressed already.
         .nest("/worker/v1", workers::routes());
     // A proxy may pass the prefix on, or strip it.
     let prefix = links::prefix(&app.config);
@@ -76,5 +74,7 @@ fn router(app: Arc<App>) -> Router {
         .layer(always(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .layer(always(header::REFERRER_POLICY, "same-origin"))
         .layer(always(header::CACHE_CONTROL, "private, no-cache"))
+        // It comes last, since the layers above replace the bodies of errors.
+        .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(app)
 }

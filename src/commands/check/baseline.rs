@@ -6,22 +6,15 @@ use std::io::{BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use opwatch_corpus::fold;
 use opwatch_corpus::formats::report::{Line, Lines, Standing};
-use opwatch_corpus::{Request, fold};
 use opwatch_model::findings::gate::{Assembly, Verdict};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
 use opwatch_model::{CaseResult, Status, digest};
 use tempfile::NamedTempFile;
 
-use super::comparison::{Comparison, Runner};
-
-type Digest = [u8; 16];
-
-/// A case together with what it expects.
-pub fn id(case_result: &CaseResult) -> Digest {
-    digest([&case_result.case.key().0[..], identity(&case_result.outcome.expected).as_bytes()])
-}
+use super::comparison::{Comparison, Digest, Rerun, id};
 
 pub struct Baseline {
     file: PathBuf,
@@ -37,7 +30,7 @@ pub struct Baseline {
     others: Vec<CaseResult>,
     /// All suites.
     compared: bool,
-    case_result: Assembly,
+    assembly: Assembly,
 }
 
 fn passing_answer(case_result: &CaseResult) -> Option<Digest> {
@@ -63,8 +56,8 @@ impl Baseline {
             Ok(())
         })?;
         ensure!(any, "the baseline {} has no cases", file.display());
-        let (copy, (passed, unchanged, others, case_result)) = (copy.into_inner()?, Default::default());
-        Ok(Self { file: file.into(), copy, unnamed, passed, unchanged, others, compared: false, case_result })
+        let (copy, (passed, unchanged, others, assembly)) = (copy.into_inner()?, Default::default());
+        Ok(Self { file: file.into(), copy, unnamed, passed, unchanged, others, compared: false, assembly })
     }
 
     fn each_case(&self, suite: &str, mut take: impl FnMut(CaseResult)) -> Result<()> {
@@ -117,23 +110,13 @@ impl Baseline {
         self.compared |=
             !self.unchanged.is_empty() || before.iter().any(|case_result| met.contains(&case_result.case.key()));
         let comparison = Comparison::new(fold(before, None), fold(now, None), self.unchanged.len())?;
-        comparison.judge(suite, rerun, rules, &mut self.case_result)
+        comparison.judge(suite, rerun, rules, &mut self.assembly)
     }
 
     /// `problem` is why a part of the work could not be done.
     pub fn judge(mut self, problem: Option<String>) -> Verdict {
         let apart = format!("none of the cases that ran is in the baseline {}", self.file.display());
-        self.case_result.missing = problem.or((!self.compared).then_some(apart)).or(self.case_result.missing);
-        self.case_result.conclude(Verdict::empty())
+        self.assembly.missing = problem.or((!self.compared).then_some(apart)).or(self.assembly.missing);
+        self.assembly.conclude(Verdict::empty())
     }
-}
-
-/// How the suite in hand is run again.
-pub struct Rerun<'a> {
-    pub request: &'a Request,
-    /// Files are named from here where they are in it.
-    pub checkout: &'a Path,
-    pub run: Runner<'a>,
-    /// The most times that a case is.
-    pub times: u32,
 }

@@ -1,19 +1,36 @@
 //! Judging one suite on a working tree as a server's gate does, and doing the runs that this asks for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_corpus::{Request, Sink, SuiteExt, Summary};
 use opwatch_model::findings::gate::{Assembly, BaseTest, Described, Sides, classify};
+use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::{Rules, Task};
 use opwatch_model::protocol::Selection;
 use opwatch_model::results::history::{Evidence, History, RerunResult, Tested};
 use opwatch_model::{
-    Case, CaseId, CaseKey, CaseResult, CaseSet, Cell, CellDiff, Commit, Kind, Location, Outcome, Status,
+    Case, CaseId, CaseKey, CaseResult, CaseSet, Cell, CellDiff, Commit, Kind, Location, Outcome, Status, digest,
 };
 
-use super::baseline::{Rerun, id};
+pub type Digest = [u8; 16];
+
+/// A case together with what it expects.
+pub fn id(case_result: &CaseResult) -> Digest {
+    digest([&case_result.case.key().0[..], identity(&case_result.outcome.expected).as_bytes()])
+}
+
+/// How the suite in hand is run again.
+pub struct Rerun<'a> {
+    pub request: &'a Request,
+    /// Files are named from here where they are in it.
+    pub checkout: &'a Path,
+    pub run: Runner<'a>,
+    /// The most times that a case is run.
+    pub times: u32,
+}
 
 /// Runs a suite, or some of its cases.
 pub type Runner<'a> = &'a dyn Fn(&Request, Sink) -> Result<Summary>;
@@ -168,7 +185,7 @@ impl Comparison {
     }
 
     /// Adds the suite to a verdict.
-    pub fn judge(mut self, suite: &str, rerun: &Rerun, rules: &Rules, case_result: &mut Assembly) -> Result<()> {
+    pub fn judge(mut self, suite: &str, rerun: &Rerun, rules: &Rules, assembly: &mut Assembly) -> Result<()> {
         let classified = loop {
             let classified = classify(&Sides {
                 history: &self.history(),
@@ -201,7 +218,7 @@ impl Comparison {
                 after: self.outcome(diff.case, diff.after)?.clone(),
             })
         };
-        case_result.add(suite, &classified, |diff| &self.cases[diff.case as usize].case.opcode, describe);
+        assembly.add(suite, &classified, |diff| &self.cases[diff.case as usize].case.opcode, describe);
         Ok(())
     }
 }

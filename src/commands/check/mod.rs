@@ -19,11 +19,11 @@ use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
 use opwatch_model::results::history::CONFIRM_RUNS;
 use opwatch_worker::Stop;
-use opwatch_worker::suite::Machine;
+use opwatch_worker::machine::Machine;
 
-use self::baseline::{Baseline, Rerun};
+use self::baseline::Baseline;
 use self::checkout::Checkout;
-use self::comparison::Runner;
+use self::comparison::{Rerun, Runner};
 use self::report::Report;
 use super::gate::outputs::Outputs;
 use crate::support::config;

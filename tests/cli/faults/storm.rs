@@ -169,7 +169,7 @@ fn after_random_faults_the_history_equals_that_of_an_undisturbed_run() {
     }
     let head = line.last().unwrap();
     main.settle(head);
-    eprintln!("{interrupted} of {faults} faults came while a job ran");
+    assert!(interrupted > 0, "none of the {faults} faults came while a job ran");
     assert!(workers.iter_mut().all(|worker| worker.ended().is_none()), "a worker died by itself");
     assert_eq!(blame(&main.regressions()), breaks);
     let disturbed = stored(&main);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::fakes::{BatchFailure, FakeForge, FakeMail, SLACK_PATH};
 use super::{pull_event, toy_on};
-use crate::harness::{Service, blame, eventually, pair};
+use crate::harness::{Service, pair};
 
 #[test]
 fn a_new_culprit_is_announced_once_everywhere_and_old_history_nowhere() {
@@ -17,7 +17,7 @@ fn a_new_culprit_is_announced_once_everywhere_and_old_history_nowhere() {
     toy.set_env("TOY_SMTP", &mail.url);
     let old = toy.set("xor", "16");
     let mut up = Service::start(&toy, "up", &[]);
-    eventually("the old culprit", || (blame(&up.regressions()) == [pair("xor", &old)]).then_some(()));
+    up.await_culprits(&[pair("xor", &old)]);
     forge.shows(&old, "opwatch/branch", "failure");
     assert_eq!(up.api("/deliveries")["total"], 1);
     let badge = |up: &Service| serde_json::from_str::<Value>(&up.get("/projects/toy/badge.json").1).unwrap();

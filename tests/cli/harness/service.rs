@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
 
-use super::Place;
+use super::{Place, blame};
 
 /// Waits for something to become true. The limit only ends a test that has already failed.
 #[track_caller]
@@ -100,23 +100,36 @@ impl Service {
         self.client.post(format!("{}{path}", self.url))
     }
 
+    fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path).1).unwrap()
+    }
+
     /// A route under the first project's.
     pub fn api(&self, path: &str) -> Value {
-        let read = |path: &str| serde_json::from_str::<Value>(&self.get(path).1).unwrap();
-        let first = || read("/api/v1/projects")["items"][0]["name"].as_str().map(str::to_owned);
+        let first = || self.json("/api/v1/projects")["items"][0]["name"].as_str().map(str::to_owned);
         let project = self.project.get_or_init(|| eventually("a project is listed", first));
-        read(&format!("/api/v1/projects/{project}{path}"))
+        self.json(&format!("/api/v1/projects/{project}{path}"))
     }
 
     pub fn regressions(&self) -> Value {
         self.api("/regressions")["items"].take()
     }
 
-    /// Waits until a commit is known, and nothing is left to do.
+    /// Waits until just these are blamed. Blaming any other commit on the way is a failure.
+    pub fn await_culprits(&self, expected: &[(String, String)]) {
+        eventually(&format!("the culprits are {expected:?}"), || {
+            let found = blame(&Some(self.regressions()).filter(Value::is_array)?);
+            let innocent = |culprit: &str| !culprit.is_empty() && expected.iter().all(|(_, guilty)| guilty != culprit);
+            assert!(!found.iter().any(|(_, culprit)| innocent(culprit)), "{found:?} are blamed, not {expected:?}");
+            (found == expected).then_some(())
+        });
+    }
+
+    /// Waits until a commit is known, and the first project has nothing left to do.
     pub fn settle(&self, commit: &str) {
         let ended =
             || self.api(&format!("/commits/{commit}"))["state"].as_str().is_some_and(|state| state != "pending");
-        let idle = || self.get("/api/v1/projects").1.contains("\"jobs\":0,");
+        let idle = || self.json("/api/v1/projects")["items"][0]["jobs"] == 0;
         eventually("the queue empties", || (ended() && idle()).then_some(()));
     }
 

@@ -143,12 +143,8 @@ mod tests {
 
     #[test]
     fn the_document_matches_its_snapshot() {
-        let (file, text) = (concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.json"), format!("{:#}\n", *DOCUMENT));
-        if std::env::var_os("OPWATCH_REWRITE_SNAPSHOT").is_some() {
-            std::fs::write(file, &text).unwrap();
-        }
-        let same = std::fs::read_to_string(file).unwrap() == text;
-        assert!(same, "the API has changed; run scripts/openapi, and review docs/openapi.json");
+        let snapshot = expect_test::expect_file![concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/openapi.json")];
+        snapshot.assert_eq(&format!("{:#}\n", *DOCUMENT));
     }
 
     #[test]

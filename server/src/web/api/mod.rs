@@ -2,7 +2,7 @@
 //!
 //! A handler's `#[utoipa::path]` gives its path, its query's [`params`], its body and its reply.
 //! [`document`] adds the rest: the path's parameters, errors, ETags and tokens. After changing a
-//! route or a type that one returns, run `scripts/openapi`.
+//! route or a type that one returns, run `UPDATE_EXPECT=1 scripts/test --quick`.
 
 mod browser;
 mod commits;
