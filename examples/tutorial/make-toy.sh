@@ -14,6 +14,9 @@ export GIT_AUTHOR_NAME=tutorial GIT_AUTHOR_EMAIL=tutorial@example.org
 export GIT_COMMITTER_NAME=tutorial GIT_COMMITTER_EMAIL=tutorial@example.org
 git init -q -b main "$folder"
 cd "$folder"
+# The reader commits here too, and may have told git no name.
+git config user.name "$GIT_AUTHOR_NAME"
+git config user.email "$GIT_AUTHOR_EMAIL"
 
 day=10
 commit() {

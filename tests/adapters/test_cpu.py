@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-ADAPTERS = Path(__file__).resolve().parent.parent
+ADAPTERS = Path(__file__).resolve().parents[2] / "adapters"
 RELEASES = ["1.0.3", "2.0.1.post1", "2.1.4"]
 DEVICES = {
     "x86_64": ["native", "qemu", *RELEASES],

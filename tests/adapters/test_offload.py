@@ -13,7 +13,7 @@ import pytest
 
 from offload.request import Invalid, Unsupported, parse_request
 
-ADAPTERS = Path(__file__).resolve().parent.parent
+ADAPTERS = Path(__file__).resolve().parents[2] / "adapters"
 RUNNER = (ADAPTERS, "offload.runner")
 INSTALLER = ADAPTERS / "offload/install.sh"
 PREFIX = Path(

@@ -65,7 +65,6 @@ class Terminal:
         self.folder = ROOT
         (home / "bin").mkdir()
         (home / "bin/opwatch").symlink_to(OPWATCH)
-        (home / ".gitconfig").write_text("[user]\nname = r\nemail = r@example.org\n")
         self.env = {
             "HOME": str(home),
             "PATH": f"{home / 'bin'}:{os.environ['PATH']}",

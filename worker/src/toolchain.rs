@@ -34,7 +34,10 @@ pub fn fingerprint(recipe: &Recipe, commands: &[&str], hidden: &[PathBuf]) -> St
     let mounts = recipe.mounts.iter().map(|mount| (mount.clone(), usize::MAX));
     let hidden: Vec<PathBuf> = hidden.iter().filter_map(|dir| dir.canonicalize().ok()).collect();
     let listed = programs.chain(mounts).flat_map(|(dir, depth)| {
-        let walk = walkdir::WalkDir::new(dir).max_depth(depth).sort_by_file_name().into_iter();
+        // Whole paths sort as their last parts do, and need no parsing.
+        let walk =
+            walkdir::WalkDir::new(dir).max_depth(depth).sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
+        let walk = walk.into_iter();
         let shown =
             walk.filter_entry(|entry| entry.file_name() != ".git" && !hidden.iter().any(|dir| dir == entry.path()));
         shown.flatten().take(MOUNT_FILES).map(walkdir::DirEntry::into_path)
