@@ -57,9 +57,9 @@ fn corpora() {
         ("table", format!("asm,bytes\n{}", ",".repeat(2 << 20)), "file:2: the line is over the limit of 1 MiB"),
         ("table", format!("asm,bytes\n\"{}", "\n".repeat(1 << 20)), "file:2: a quote is never closed"),
         ("listing", format!("code for {word}\n/*0008*/ NOP; /* 0x00000001 */"), "limit of 100 bytes"),
-        ("capstone", format!("a0: &a0 x\n{anchors}test_cases: *a9"), "file:"),
-        ("capstone", format!("a: {}", "[".repeat(1 << 20)), "file:1:"),
-        ("capstone", aliased, "file:"),
+        ("capstone", format!("a0: &a0 x\n{anchors}test_cases: *a9"), "file:6: budget breached: Nodes"),
+        ("capstone", format!("a: {}", "[".repeat(1 << 20)), "file:1: recursion limit"),
+        ("capstone", aliased, "budget breached: ScalarBytes"),
         ("lit", format!("{defines}RUN: %{{9}}"), "file:10: the directive comes to over the limit of 64 KiB"),
         ("lit", "RUN: a \\\n".repeat(100_000), "file:1: the directive comes to over the limit of 64 KiB"),
         ("lit", format!("DEFINE: %{{a}} = {word}\n{}", "RUN: %{a}\n".repeat(100_000)), "limit of 16 MiB"),
@@ -78,11 +78,14 @@ fn configs() {
     let project = |keys: String| {
         format!("[[project]]\nname = 'p'\nrepo = '.'\n{keys}\n[[project.suite]]\nname = 's'\nformat = 'report'")
     };
-    for keys in [
-        format!("paths = {}", "[".repeat(100_000)),
-        format!("tags = ['{}{}']", "{a,".repeat(100_000), "}".repeat(100_000)),
+    for (keys, limit) in [
+        (format!("paths = {}", "[".repeat(100_000)), "opwatch.toml:4: cannot recurse further"),
+        (
+            format!("tags = ['{}{}']", "{a,".repeat(100_000), "}".repeat(100_000)),
+            "opwatch.toml:4: a glob is over the limit",
+        ),
     ] {
         place.write("opwatch.toml", &project(keys));
-        capped(&place, &["check"]).refused("opwatch.toml:4: ");
+        capped(&place, &["check"]).refused(limit);
     }
 }

@@ -106,7 +106,7 @@ impl Args {
     /// Runs a suite into the report, and judges it against the baseline if there is one. `alone`
     /// says that a baseline which names no suites can only be of this one.
     fn perform(&self, rerun: &Rerun, rules: &Rules, alone: bool, report: &mut Report) -> Result<Summary> {
-        report.baseline.iter_mut().try_for_each(|baseline| baseline.begin_suite(&report.suite))?;
+        report.baseline.iter_mut().for_each(|baseline| baseline.begin_suite(&report.suite));
         let summary = (rerun.run)(rerun.request, &mut |case_results| report.add(case_results))?;
         if let Some(baseline) = &mut report.baseline {
             let (own, input) = (alone || !baseline.unnamed, self.input.as_deref().map(identity));
