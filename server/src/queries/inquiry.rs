@@ -37,7 +37,7 @@ pub async fn offered<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a Suite, BTre
 
 pub async fn find(db: &mut Db, project: &Project, id: InquiryId) -> Result<Inquiry> {
     let found = store::inquiries::list(db, project.id, Which::One(id), 0, 1).await?.pop();
-    Ok(found.ok_or_else(|| Error::not_found(format!("There is no inquiry {id}.")))?)
+    found.ok_or_else(|| Error::not_found(format!("There is no inquiry {id}.")))
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display, utoipa::ToSchema)]

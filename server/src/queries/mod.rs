@@ -192,7 +192,7 @@ impl<'a> Reader<'a> {
             Error::not_found(format!("{} has no commit, watched branch or watched tag {name:?}.", self.project.name()))
         };
         let name = name.trim().replace('\0', "");
-        Ok(store::commits::find(&mut self.db, self.project.id, &name).await?.ok_or_else(missing)?)
+        store::commits::find(&mut self.db, self.project.id, &name).await?.ok_or_else(missing)
     }
 
     /// The commit named, or else the first branch's head, or else the newest commit.

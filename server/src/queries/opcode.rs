@@ -359,7 +359,7 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
     let any_shape = filter.flags.is_empty() && filter.form.is_empty();
     if !any_shape && !groups.iter().any(|group| group.flags == filter.flags && group.form == filter.form) {
         let shape = format!("the flags {:?} and the form {:?}", filter.flags, filter.form);
-        return Err(Error::not_found(format!("No case of {opcode} has {shape}.")).into());
+        return Err(Error::not_found(format!("No case of {opcode} has {shape}.")));
     }
     groups.truncate(GROUPS);
     let chosen = shaped.iter().filter(|((flags, form), _, _, cell)| {

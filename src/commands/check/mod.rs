@@ -223,5 +223,5 @@ fn run_suite(
     let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
     let (rerun, alone) =
         (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
-    args.perform(&rerun, &suite.rules(&project), alone && args.suites.is_empty(), report)
+    args.perform(&rerun, &suite.rules(project), alone && args.suites.is_empty(), report)
 }
