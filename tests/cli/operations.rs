@@ -77,9 +77,12 @@ fn on_sigterm_a_worker_finishes_or_hands_back_its_job_and_a_server_its_requests(
     eventually("a job waits", || (queue() == [1, 0]).then_some(()));
 
     let stale = toy.path("opwatch-worker/builds/stale");
-    toy.write("opwatch-worker/builds/fresh/record.json", "{}");
-    std::fs::create_dir(&stale).unwrap();
-    File::open(&stale).unwrap().set_modified(SystemTime::now() - Duration::from_secs(31 * 86_400)).unwrap();
+    for name in ["fresh", "stale"] {
+        toy.write(&format!("opwatch-worker/builds/{name}/record.json"), r#"{"log": "", "clean": true, "bytes": 0}"#);
+    }
+    for path in [&stale, &stale.join("record.json")] {
+        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(31 * 86_400)).unwrap();
+    }
     for (grace, signal) in [("1", Signal::SIGTERM), ("600", Signal::SIGINT)] {
         let mut worker = worker(grace);
         building();

@@ -1,38 +1,24 @@
-//! Building commits, and the size-bounded cache of what was built.
+//! Building commits.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use opwatch_corpus::Exit;
 use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, Work};
-use serde::{Deserialize, Serialize};
 
+use crate::build_cache::Record;
 use crate::process::{self, Excess, Limits};
 use crate::sandbox::{Step, StepSandbox};
 use crate::source::{BuildError, entry_inside};
+use crate::upkeep::remove_tree;
 use crate::{Stop, Worker};
 
 /// A build that only says it was killed or out of space is believed this many times.
 pub const EXCUSED_ATTEMPTS: u32 = 3;
-
-/// Written last, so an entry without one is incomplete.
-const RECORD: &str = "record.json";
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Record {
-    /// Why the build failed, if it did.
-    pub failure: Option<String>,
-    pub log: String,
-    pub clean: bool,
-    /// The [`Worker::toolchain`] under which it was built.
-    #[serde(default)]
-    toolchain: String,
-    bytes: u64,
-}
 
 /// A cache entry, which stays in the cache while this is held.
 pub struct Build {
@@ -41,19 +27,6 @@ pub struct Build {
     /// It was built just now.
     pub built: bool,
     _in_use: File,
-}
-
-fn read_record(place: &Path) -> Option<Record> {
-    serde_json::from_slice(&fs::read(place.join(RECORD)).ok()?).ok()
-}
-
-/// Removes a folder if it is there, even where a build made it read-only.
-pub fn remove_tree(dir: &Path) -> Result<()> {
-    if dir.exists() && fs::remove_dir_all(dir).is_err() {
-        Command::new("chmod").args(["-R", "u+rwX"]).arg(dir).status()?;
-        fs::remove_dir_all(dir).with_context(|| format!("can't remove {}", dir.display()))?;
-    }
-    Ok(())
 }
 
 impl Worker {
@@ -67,7 +40,7 @@ impl Worker {
     pub(crate) fn build(&self, job: &Job, scratch: &Path, stop: &Stop) -> Result<Build> {
         let name =
             opwatch_model::digest_hex([&job.project, &job.commit, &job.recipe.digest(), &self.options.environment]);
-        let place = self.options.dir.join("builds").join(&name);
+        let place = self.builds.place(&name);
         let _deciding = self.lock(&format!("make-{name}"))?;
         let in_use = self.lock_file(&format!("use-{name}"))?;
         in_use.lock_shared()?;
@@ -80,8 +53,8 @@ impl Worker {
             let fits = job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
             job.build == BuildMode::Cached || fits && (!must_match || record.toolchain == *toolchain)
         };
-        if let Some(record) = read_record(&place).filter(usable) {
-            File::open(place.join(RECORD))?.set_modified(SystemTime::now())?;
+        if let Some(record) = self.builds.record(&name).filter(usable) {
+            self.builds.mark_used(&name)?;
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
         if job.build == BuildMode::Cached && compiles {
@@ -90,23 +63,27 @@ impl Worker {
         }
 
         in_use.lock()?;
-        remove_tree(&place)?;
+        self.builds.remove(&name)?;
         let toolchain = toolchain.clone();
         let mut record = match self.make(job, &place, scratch, stop) {
             Err(BuildError::Commit(cause)) => Record { failure: Some(cause), clean: true, ..Record::default() },
-            made => made?,
+            Err(error) => {
+                remove_tree(&place)?;
+                return Err(error.into());
+            }
+            Ok(record) => record,
         };
         if record.failure.is_some() {
             remove_tree(&place)?;
             fs::create_dir_all(&place)?;
         }
-        let sizes =
-            walkdir::WalkDir::new(&place).into_iter().filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()));
         record.toolchain = if fingerprint() == toolchain { toolchain } else { "changed during the build".into() };
-        record.bytes = sizes.sum::<u64>() + record.log.len() as u64;
-        fs::write(place.join(RECORD), serde_json::to_vec(&record)?)?;
+        self.builds.add(&name, &mut record)?;
         in_use.lock_shared()?;
-        self.evict()?;
+        self.builds.evict(self.options.cache_bytes, |name| {
+            let lock = self.lock_file(&format!("use-{name}"))?;
+            Ok(lock.try_lock().is_ok().then_some(lock))
+        })?;
         Ok(Build { place, record, built: job.recipe.build.is_some(), _in_use: in_use })
     }
 
@@ -238,31 +215,6 @@ impl Worker {
                 exit.signal() != Some(9) && !log.contains("Killed signal terminated"),
                 "the step was killed, perhaps for lack of memory"
             );
-        }
-        Ok(())
-    }
-
-    /// Removes the builds used longest ago until the rest fit the limit.
-    fn evict(&self) -> Result<()> {
-        let _lock = self.lock("evict")?;
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(self.options.dir.join("builds"))? {
-            let place = entry?.path();
-            let used = place.join(RECORD).metadata().and_then(|record| record.modified()).ok();
-            entries.push((used, read_record(&place).map_or(0, |record| record.bytes), place));
-        }
-        entries.sort();
-        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
-        for (used, bytes, place) in entries {
-            if used.is_some() && total <= self.options.cache_bytes {
-                break;
-            }
-            let lock = self.lock_file(&format!("use-{}", place.file_name().unwrap_or_default().display()))?;
-            if lock.try_lock().is_ok() {
-                let _ = fs::remove_file(place.join(RECORD));
-                remove_tree(&place)?;
-                total -= bytes;
-            }
         }
         Ok(())
     }

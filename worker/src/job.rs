@@ -13,11 +13,12 @@ use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
-use crate::builds::{Build, EXCUSED_ATTEMPTS, remove_tree};
+use crate::builds::{Build, EXCUSED_ATTEMPTS};
 use crate::client::ClientError;
 use crate::order::Order;
 use crate::process::{Excess, Limits};
 use crate::sandbox::{Step, StepSandbox};
+use crate::upkeep::remove_tree;
 use crate::upload::Baseline;
 use crate::{Stop, Worker, suite};
 

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod bubblewrap;
+mod build_cache;
 mod builds;
 mod client;
 mod job;
@@ -89,6 +90,7 @@ pub struct Options {
 struct Worker {
     options: Options,
     client: Client,
+    builds: build_cache::BuildCache,
     upkeep: upkeep::Upkeep,
     stop: Stop,
 }
@@ -125,6 +127,7 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
     };
     let worker = Worker {
         client: Client::new(&options.server, options.token.clone())?,
+        builds: build_cache::BuildCache::open(options.dir.join("builds"))?,
         upkeep: Default::default(),
         options,
         stop: stop.clone(),

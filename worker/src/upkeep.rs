@@ -2,14 +2,14 @@
 
 use std::fs::{self, File};
 use std::path::Path;
+use std::process::Command;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use opwatch_model::protocol::{Corpus, Job};
 
 use crate::Worker;
-use crate::builds::remove_tree;
 
 /// With less free space than this, no step's result is believed.
 const LOW_DISK_BYTES: u64 = 64 << 20;
@@ -24,6 +24,15 @@ pub struct Upkeep {
     /// Jobs share it, and a sweep holds it alone.
     folder: RwLock<()>,
     swept: Mutex<Option<Instant>>,
+}
+
+/// Removes a folder if it is there, even where a build made it read-only.
+pub fn remove_tree(dir: &Path) -> Result<()> {
+    if dir.exists() && fs::remove_dir_all(dir).is_err() {
+        Command::new("chmod").args(["-R", "u+rwX"]).arg(dir).status()?;
+        fs::remove_dir_all(dir).with_context(|| format!("can't remove {}", dir.display()))?;
+    }
+    Ok(())
 }
 
 /// How long ago an entry, or anything directly in it, last changed.
@@ -90,6 +99,7 @@ impl Worker {
             let mut removed = if full { sweep(&self.options.dir, &CACHES[..2], Duration::ZERO)? } else { 0 };
             removed += sweep(&self.options.dir, &CACHES, self.options.cache_age)?;
             if removed > 0 {
+                self.builds.forget_missing();
                 tracing::info!(removed, disk_full = full, "removed cache entries");
             }
         }
