@@ -1,5 +1,6 @@
 //! A module for each command.
 
+pub mod accept;
 pub mod backup;
 pub mod bisect;
 pub mod check;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 use opwatch_corpus::formats::table;
 use opwatch_corpus::{File, drivers};
@@ -58,11 +58,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<()> {
     let source = printable(&args.source.clone().unwrap_or((drivers::of(&suite)?.describe)(&suite))).replace('\n', " ");
     let text = format!("# The answers of {} were recorded from {source}.\n{table}", count(rows, "row"));
     if args.in_place {
-        let path = args.table.canonicalize()?;
-        let mut fresh = tempfile::NamedTempFile::new_in(path.parent().context("the table has no folder")?)?;
-        fresh.write_all(text.as_bytes())?;
-        fresh.as_file().set_permissions(path.metadata()?.permissions())?;
-        fresh.persist(path)?;
+        crate::support::files::replace(&args.table, text.as_bytes())?;
     } else {
         std::io::stdout().write_all(text.as_bytes())?;
     }

@@ -4,6 +4,7 @@ pub mod cache;
 pub mod client;
 pub mod config;
 pub mod exit;
+pub mod files;
 pub mod local;
 pub mod logs;
 pub mod print;

@@ -1,5 +1,6 @@
 //! The real binary, on real git repositories, Postgres, bubblewrap and tools.
 
+mod accept;
 mod backup;
 mod baseline;
 mod bisect;

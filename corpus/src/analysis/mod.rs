@@ -1,5 +1,6 @@
-//! Work that gives no outcomes: exploration, harvesting, inventories and recording.
+//! Work that gives no outcomes: exploration, harvesting, inventories, and writing answers into tables.
 
+pub mod accept;
 pub mod explore;
 pub mod harvest;
 pub mod inventory;

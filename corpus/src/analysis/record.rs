@@ -1,6 +1,6 @@
 //! Filling in a table's expected values from a reference.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
 use opwatch_model::Kind;
@@ -12,7 +12,7 @@ use crate::base::host::Host;
 use crate::base::row::{LineError, Row};
 use crate::drivers;
 use crate::evaluate::tool;
-use crate::formats::table;
+use crate::formats::table::{self, Edit};
 use crate::tool::driver::{Answer, Batch, Direction};
 use crate::tool::isolate::{Unusable, ask_all};
 
@@ -30,7 +30,7 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
             .or_default()
             .push(row);
     }
-    let mut filled = HashMap::new();
+    let mut filled = BTreeMap::new();
     for (variant, rows) in by_variant {
         let batch =
             Batch { host, direction: Direction::Execute, variant, rows: &rows, timeout: table::FORMAT.timeout(suite) };
@@ -50,5 +50,8 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
             filled.insert(row.line, row.outputs.iter().map(show).collect::<Result<Vec<_>>>()?.join(" "));
         }
     }
-    Ok((table::rewrite(&text, "outputs", &filled).map_err(located)?, filled.len()))
+    let edit =
+        |(line, field): (u32, String)| Edit { line, column: "outputs", change: Box::new(move |_| field.clone()) };
+    let edits: Vec<Edit> = filled.into_iter().map(edit).collect();
+    Ok((String::from_utf8(table::rewrite(text.as_bytes(), &edits).map_err(located)?)?, edits.len()))
 }

@@ -1,4 +1,4 @@
-//! Reading a corpus's files.
+//! Reading and editing a corpus's files.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -31,7 +31,23 @@ impl File {
 
     /// The file's text, with every line ending in `\n`.
     pub fn text(&self) -> Result<String> {
-        let text = encoding_rs::UTF_8.decode(&self.bytes()?).0.replace("\r\n", "\n");
-        Ok(text.replace('\r', "\n"))
+        Ok(text_of(&self.bytes()?))
     }
+}
+
+/// A file's contents as text, with every line ending in `\n`.
+pub fn text_of(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Changes a file's contents and keeps its encoding. `change` sees ASCII as ASCII, and no byte order mark.
+pub fn edit<E>(bytes: &[u8], change: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+    let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
+    let (mark, body) = bytes.split_at(mark);
+    if encoding == encoding_rs::UTF_8 {
+        return Ok([mark, &change(body)?].concat());
+    }
+    let changed = change(encoding.decode_without_bom_handling(body).0.as_bytes())?;
+    let unit = if encoding == encoding_rs::UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+    Ok(mark.iter().copied().chain(String::from_utf8_lossy(&changed).encode_utf16().flat_map(unit)).collect())
 }

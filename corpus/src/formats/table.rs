@@ -1,6 +1,6 @@
 //! Format `table`: CSV or TSV with a header.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use opwatch_model::Kind;
@@ -11,6 +11,7 @@ use opwatch_model::isa::instruction::normalise;
 use opwatch_model::isa::value::{Assignment, Rule};
 
 use super::descriptor::{FormatDescriptor, Method, Rows};
+use crate::base::files::text_of;
 use crate::base::row;
 use crate::base::row::{LineError, Row};
 
@@ -170,35 +171,51 @@ fn read_values(
 }
 
 /// One line of a table.
-fn write_line(fields: impl IntoIterator<Item = impl AsRef<[u8]>>, delimiter: u8) -> String {
-    let mut line = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
+fn write_line(fields: impl IntoIterator<Item = impl AsRef<[u8]>>, delimiter: u8, style: csv::QuoteStyle) -> String {
+    let mut line = csv::WriterBuilder::new().delimiter(delimiter).quote_style(style).from_writer(Vec::new());
     line.write_record(fields).expect("memory takes any record");
     String::from_utf8_lossy(&line.into_inner().unwrap_or_default()).into_owned()
 }
 
 /// A table of rows that each give their bytes, their text and their variant.
 pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
-    [["bytes", "asm", "variant"]].into_iter().chain(rows).map(|row| write_line(row, b'\t')).collect()
+    [["bytes", "asm", "variant"]]
+        .into_iter()
+        .chain(rows)
+        .map(|row| write_line(row, b'\t', csv::QuoteStyle::Necessary))
+        .collect()
 }
 
-/// The table with one column's field replaced on some lines, and everything else as it was.
-pub fn rewrite(text: &str, column: &str, fields: &HashMap<u32, String>) -> Result<String, LineError> {
-    let found = find_header(text)
-        .and_then(|(_, delimiter, names)| Some((delimiter, names.iter().position(|name| name == column)?)));
-    let (delimiter, at) = found.ok_or_else(|| LineError(1, format!("there is no column `{column}`")))?;
-    let (mut out, mut splitter) = (String::new(), Splitter::new(delimiter));
-    for (line, number) in text.lines().zip(1..) {
-        if let Some(field) = fields.get(&number) {
-            let mut record = splitter
-                .split(line)
-                .filter(|record| at < record.len())
-                .ok_or(LineError(number, "a row that spans lines can't be rewritten".into()))?;
-            record[at].clone_from(field);
-            out += &write_line(&record, delimiter);
-        } else {
-            out.extend([line, "\n"]);
-        }
+/// A change to one field of the row that starts on a line.
+pub struct Edit<'a> {
+    pub line: u32,
+    pub column: &'a str,
+    /// Gives the new text from the old.
+    pub change: Box<dyn Fn(&str) -> String + 'a>,
+}
+
+/// The table with some fields changed, and every other byte as it was. The edits go down the table.
+pub fn rewrite(table: &[u8], edits: &[Edit]) -> Result<Vec<u8>, LineError> {
+    let (_, delimiter, columns) = find_header(&text_of(table)).ok_or(LineError(1, "there is no header".into()))?;
+    let ends_line = |&at: &usize| table[at] == b'\n' || table[at] == b'\r' && table.get(at + 1) != Some(&b'\n');
+    let starts: Vec<usize> = [0].into_iter().chain((0..table.len()).filter(ends_line).map(|at| at + 1)).collect();
+    let (mut out, mut copied, mut splitter) = (Vec::new(), 0, Splitter::new(delimiter));
+    for Edit { line, column, change } in edits {
+        let mut locate = || {
+            let index = columns.iter().position(|name| name == column)?;
+            splitter.field(table, *starts.get(*line as usize - 1)?, index)
+        };
+        let (span, old) = locate().ok_or_else(|| LineError(*line, format!("the row has no field `{column}`")))?;
+        let (lead, trail) = (old.len() - old.trim_start().len(), old.trim_end().len());
+        let new = format!("{}{}{}", &old[..lead], change(old.trim()), &old[trail.max(lead)..]);
+        // A row that starts with `#` would be a comment.
+        let quoted = table[span.clone()].starts_with(b"\"") || new.trim_start().starts_with('#');
+        let style = if quoted { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+        out.extend(&table[copied..span.start]);
+        out.extend(write_line([new], delimiter, style).trim_end_matches('\n').bytes());
+        copied = span.end;
     }
+    out.extend(&table[copied..]);
     Ok(out)
 }
 
@@ -208,6 +225,27 @@ struct Splitter(csv_core::Reader);
 impl Splitter {
     fn new(delimiter: u8) -> Self {
         Self(csv_core::ReaderBuilder::new().delimiter(delimiter).build())
+    }
+
+    /// Where a field of the record at `start` is written, quotes included, and its text.
+    fn field(&mut self, table: &[u8], mut start: usize, mut index: usize) -> Option<(Range<usize>, String)> {
+        use csv_core::ReadFieldResult::{End, Field, InputEmpty, OutputFull};
+        self.0.reset();
+        let (mut at, mut text, mut buffer) = (start, Vec::new(), [0; 256]);
+        loop {
+            let (result, read, written) = self.0.read_field(&table[at..], &mut buffer);
+            text.extend(&buffer[..written]);
+            at += read;
+            match result {
+                // The byte that ended the field was read too, unless the file ended it.
+                Field { .. } if index == 0 => {
+                    return Some((start..at - usize::from(read > 0), String::from_utf8_lossy(&text).into_owned()));
+                }
+                Field { record_end: false } => (start, index, text) = (at, index - 1, Vec::new()),
+                Field { record_end: true } | End => return None,
+                InputEmpty | OutputFull => {}
+            }
+        }
     }
 
     /// The record's fields, or `None` when it ends inside quotes.

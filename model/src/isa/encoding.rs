@@ -56,6 +56,36 @@ impl Encoding {
         }
     }
 
+    /// These bytes with the prefixes, separators and letter case of an encoding that somebody wrote.
+    pub fn written_like(&self, model: &str) -> String {
+        let (mut digits, mut rest, mut gaps) = (String::new(), model, vec![String::new()]);
+        while let Some(next) = rest.chars().next() {
+            let prefixed = gaps.last().is_some_and(|gap| !gap.is_empty()) || digits.is_empty();
+            let length =
+                if prefixed && (rest.starts_with("0x") || rest.starts_with("0X")) { 2 } else { next.len_utf8() };
+            if length == 1 && next.is_ascii_hexdigit() {
+                digits.push(next);
+                gaps.push(String::new());
+            } else if let Some(gap) = gaps.last_mut() {
+                gap.push_str(&rest[..length]);
+            }
+            rest = &rest[length..];
+        }
+        let upper = digits.contains(|digit: char| digit.is_ascii_uppercase());
+        let new = if upper { self.hex().to_uppercase() } else { self.hex() };
+        // What stood before each digit stays. Further bytes are set apart as the last one was.
+        let gap = |at: usize| match at {
+            _ if at < digits.len() => &gaps[at],
+            _ if at.is_multiple_of(2) && digits.len() > 2 => &gaps[digits.len() - 2],
+            _ => "",
+        };
+        let mut text: String = new.chars().enumerate().map(|(at, digit)| format!("{}{digit}", gap(at))).collect();
+        text += &gaps[digits.len()];
+        let same = Self::parse(&text)
+            .is_some_and(|read| read.bytes == self.bytes && (read.word == self.word || read.bytes.len() == 1));
+        if same && digits.len().is_multiple_of(2) { text } else { self.to_string() }
+    }
+
     /// The number of the lowest bit of the byte at `index`.
     pub fn first_bit(&self, index: usize) -> usize {
         8 * if self.word { self.bytes.len() - 1 - index } else { index }
@@ -133,6 +163,24 @@ pub fn wrong_bits(expected: &str, observed: &str) -> Option<Encoding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn new_bytes_are_written_as_the_old_ones_were() {
+        for (old, new, written) in [
+            ("0102", "aabbcc", "aabbcc"),
+            ("0A 0B", "aabbcc", "AA BB CC"),
+            ("[0x01, 0x02]", "aa", "[0xaa]"),
+            ("0x01,0x02", "aabbcc", "0xaa,0xbb,0xcc"),
+            (r"\x01\x02", "aabb", r"\xaa\xbb"),
+            ("0102_0304", "aabbccdd", "aabb_ccdd"),
+            ("0x0102", "0xaabb", "0xaabb"),
+            // These would be read as a word, or as other bytes.
+            ("0x01", "aabb", "aabb"),
+            ("0x1,0x2", "aabb", "aabb"),
+        ] {
+            assert_eq!(Encoding::parse(new).unwrap().written_like(old), written, "{old}");
+        }
+    }
 
     #[test]
     fn usual_spellings_give_the_same_bytes() {

@@ -151,6 +151,11 @@ pub fn family(opcode: &str) -> &str {
     suffixes.iter().find_map(|suffix| opcode.strip_suffix(suffix)).map_or(opcode, family)
 }
 
+/// Whether a person who names an opcode means this one: in any letter case, with its other encodings.
+pub fn is_named(opcode: &str, name: &str) -> bool {
+    name.eq_ignore_ascii_case(opcode) || name.eq_ignore_ascii_case(family(opcode))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

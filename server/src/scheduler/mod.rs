@@ -189,11 +189,7 @@ impl<'a> PlanContext<'a> {
     ) -> Result<Plan> {
         let catalog = self.app.catalogs.get(db, setup.suite_id).await?;
         let cases_of = |opcodes: &[String]| -> CaseSet {
-            let named = |name: &str| {
-                opcodes.iter().any(|opcode| {
-                    opcode.eq_ignore_ascii_case(name) || opcode.eq_ignore_ascii_case(instruction::family(name))
-                })
-            };
+            let named = |opcode: &str| opcodes.iter().any(|name| instruction::is_named(opcode, name));
             catalog.series.iter().filter(|series| named(&series.opcode)).flat_map(|series| &series.cases).collect()
         };
         let range = |range: &Range| plan::Range {

@@ -1,12 +1,15 @@
-//! The tree that `opwatch check` builds and tests.
+//! The tree that `opwatch check` and `opwatch accept` build and test.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use opwatch_corpus::Request;
 use opwatch_git::{Repo, SubmoduleSources, without_credentials};
-use opwatch_model::config::{Config, CorpusSource, Project, Recipe, is_url};
+use opwatch_model::config::{Config, CorpusSource, Project, Recipe, Suite, is_url};
+use opwatch_worker::Stop;
+use opwatch_worker::machine::Machine;
 
 use crate::support::cache;
 
@@ -42,6 +45,25 @@ impl Checkout {
         let dir = dir.canonicalize().with_context(|| format!("the checkout {} does not exist", dir.display()))?;
         let secrets = config.secret_variables().cloned().chain(OWN_SECRETS.map(String::from)).collect();
         Ok(Self { dir, scratch, built: HashMap::new(), secrets })
+    }
+
+    /// Makes ready to run a suite on this tree.
+    pub fn prepare(
+        &mut self,
+        project: &Project,
+        suite: &Suite,
+        build: bool,
+        stop: &Stop,
+    ) -> Result<(Request, Machine)> {
+        let recipe = project.recipe(suite);
+        if build {
+            self.build(&recipe)?;
+        }
+        let built_in = (build && recipe.makes_tool_of(suite)).then(|| self.dir.clone());
+        let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
+        let mut machine = Machine::new(&self.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
+        machine.secrets.clone_from(&self.secrets);
+        Ok((Request { built_in, ..Request::new(suite.clone(), self.corpus(&suite.corpus)?) }, machine))
     }
 
     /// Runs `prebuilt`, or else `build`, unless another suite already has. Their output goes to standard error.

@@ -97,10 +97,11 @@ pub fn substitution(text: &str) -> Result<(String, String)> {
 }
 
 impl Args {
-    fn request(&self, mut suite: Suite, root: PathBuf) -> Request {
+    fn adjust(&self, mut request: Request) -> Request {
+        let suite = &mut request.suite;
         suite.round_trips = suite.round_trips.filter(|_| !self.round_trips).or(Some(self.round_trips));
         suite.timeout = self.timeout.map(|seconds| std::time::Duration::from_secs(seconds.get())).or(suite.timeout);
-        Request::new(suite, root)
+        request
     }
 
     /// Runs a suite into the report, and judges it against the baseline if there is one. `alone`
@@ -122,11 +123,10 @@ impl Args {
         Ok(summary)
     }
 
-    fn machine(&self, cwd: &Path, tools: Option<&Path>, env: BTreeMap<String, String>, stop: &Stop) -> Result<Machine> {
-        let mut machine = Machine::new(cwd, tools, env, stop)?;
+    fn tune(&self, mut machine: Machine) -> Machine {
         machine.jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from);
         machine.verbose = self.verbose;
-        Ok(machine)
+        machine
     }
 }
 
@@ -197,9 +197,9 @@ fn run_files(args: &Args, format: &str, report: &mut Report, stop: &Stop) -> Res
     if let Some(tools) = &args.tools {
         ensure!(tools.is_dir(), "--tools: {} is not a folder", tools.display());
     }
-    let machine = args.machine(&std::env::current_dir()?, args.tools.as_deref(), BTreeMap::new(), stop)?;
+    let machine = args.tune(Machine::new(&std::env::current_dir()?, args.tools.as_deref(), BTreeMap::new(), stop)?);
     let run: Runner = &|request, sink| opwatch_corpus::run_files(request, all.clone(), &machine, sink);
-    let (request, checkout) = (&args.request(suite, PathBuf::new()), &std::env::current_dir()?);
+    let (request, checkout) = (&args.adjust(Request::new(suite, PathBuf::new())), &std::env::current_dir()?);
     args.perform(&Rerun { request, checkout, run, times: args.reruns }, &Rules::default(), true, report)
 }
 
@@ -211,15 +211,8 @@ fn run_suite(
     report: &mut Report,
     stop: &Stop,
 ) -> Result<Summary> {
-    let recipe = project.recipe(suite);
-    if !args.no_build {
-        report.progress.aside(|| checkout.build(&recipe))?;
-    }
-    let built_in = (!args.no_build && recipe.makes_tool_of(suite)).then(|| checkout.dir.clone());
-    let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
-    let mut machine = args.machine(&checkout.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
-    machine.secrets.clone_from(&checkout.secrets);
-    let request = &Request { built_in, ..args.request(suite.clone(), checkout.corpus(&suite.corpus)?) };
+    let (request, machine) = report.progress.aside(|| checkout.prepare(project, suite, !args.no_build, stop))?;
+    let (request, machine) = (&args.adjust(request), args.tune(machine));
     let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
     let (rerun, alone) =
         (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
