@@ -15,6 +15,8 @@ pub enum Error {
     /// Somebody else has changed what a form was about to.
     #[error("{0}")]
     Conflict(String),
+    #[error("The list has changed since its first page, which is no longer remembered. Start again with no cursor.")]
+    CursorExpired,
     /// A limit that time, or closing something, will lift.
     #[error("{0}")]
     TooMany(String),

@@ -74,7 +74,7 @@ async fn assemble(
         let id = store::projects::register(&mut *database.pool.acquire().await?, &project.name).await?;
         projects.push(Arc::new(Project::new(id, index, project.clone(), mirrors.join(&project.name), secret)));
     }
-    let (states, catalogs, work, permits, process_tokens, metrics, stopping) = Default::default();
+    let (states, catalogs, pager, work, permits, process_tokens, metrics, stopping) = Default::default();
     let (pool, proxy_secret) = (database.pool.clone(), secrets.proxy);
     Ok(App {
         pool,
@@ -84,6 +84,7 @@ async fn assemble(
         projects,
         states,
         catalogs,
+        pager,
         work,
         permits,
         process_tokens,
@@ -123,6 +124,7 @@ impl Server {
             fetching::check(&app).await?;
             anyhow::Ok(App {
                 process_tokens: self.app.process_tokens.clone(),
+                pager: self.app.pager.clone(),
                 metrics: self.app.metrics.clone(),
                 ..app
             })

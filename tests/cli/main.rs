@@ -17,6 +17,7 @@ mod forges;
 mod gate;
 mod harness;
 mod harvest;
+mod history;
 mod init;
 mod inquiries;
 mod leaks;

@@ -51,7 +51,7 @@ impl Tried {
 }
 
 /// Something that can have a case.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 #[schema(as = CoverageItem)]
 pub struct Item {
     pub opcode: String,

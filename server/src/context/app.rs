@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use super::catalog::Catalogs;
 use super::metrics::Metrics;
+use super::paging::Pager;
 use super::project::Project;
 use super::supervisor::TaskName;
 use crate::error::Result;
@@ -30,6 +31,7 @@ pub struct App {
     pub projects: Vec<Arc<Project>>,
     pub(crate) states: States,
     pub(crate) catalogs: Catalogs,
+    pub(crate) pager: Arc<Pager>,
     /// Wakes the workers that are waiting for a job.
     pub(crate) work: Notify,
     pub(crate) permits: WorkerPermits,

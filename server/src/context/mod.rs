@@ -3,5 +3,6 @@
 pub mod app;
 pub mod catalog;
 pub mod metrics;
+pub mod paging;
 pub mod project;
 pub mod supervisor;

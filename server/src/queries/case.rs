@@ -7,7 +7,7 @@ use opwatch_model::isa::encoding::wrong_bits;
 use opwatch_model::{CaseId, Cell, CellDiff, Commit};
 use serde::Serialize;
 
-use super::Reader;
+use super::{Page, Reader, Window};
 use crate::error::{Error, Result};
 use crate::store::cases::{CaseRow, StoredCase};
 use crate::store::commits::Summary;
@@ -59,6 +59,13 @@ impl Reader<'_> {
             loaded.insert(id, rows(&mut self.db, &setup, &diffs).await?.into_iter());
         }
         Ok(diffs.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
+    }
+
+    /// One page of a list of cases.
+    pub async fn case_page(&mut self, window: Window, diffs: Vec<(SetupId, CellDiff)>) -> Result<Page<CaseRow>> {
+        let suites = self.suites();
+        let page = self.app.pager.cut(window, diffs, |(setup, diff)| (suites.get(setup), diff.case))?;
+        Ok(page.with(self.rows(&page.items).await?))
     }
 
     /// One command that builds a commit and runs one case on it.

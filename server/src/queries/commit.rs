@@ -132,6 +132,6 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
             changed.into_iter().filter(|&commit| reached.contains(commit)).collect()
         }
     };
-    let page = window.cut(commits);
+    let page = reader.app.pager.cut(window, commits, |&commit| commit)?;
     Ok(page.with(rows(reader, &page.items).await?))
 }

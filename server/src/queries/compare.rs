@@ -44,7 +44,7 @@ fn named(counts: PerChange) -> BTreeMap<Change, u32> {
 }
 
 /// Collects changes, counting all and keeping those that the filter lets through. Two commits can
-/// differ in a million cases, so it works on numbers and keeps only what the window may show.
+/// differ in a million cases, so it works on numbers and loads only what the window shows.
 struct Collector {
     window: Window,
     counts: PerChange,
@@ -70,15 +70,13 @@ impl Collector {
         let in_scope: Vec<bool> = catalog.series.iter().map(|series| admits(&filter.opcode, &series.opcode)).collect();
         let wanted: Vec<bool> = Change::ALL.iter().map(|change| admits(&filter.change, change.name())).collect();
         let mut by_series = vec![PerChange::default(); catalog.series.len()];
-        let room = self.window.start.saturating_add(self.window.size);
         for (change, diff) in changes {
             let series = catalog.series_number(diff.case);
             self.counts[change as usize] += u32::from(in_scope[series]);
             if in_scope[series] && wanted[change as usize] {
                 by_series[series][change as usize] += 1;
                 let difference = diff.after.difference().map_or(0, |difference| difference as usize);
-                let kept = &mut self.kept[change as usize * Self::DIFFERENCES + difference];
-                kept.extend((kept.len() < room).then_some((change, snapshot.setup.id, diff)));
+                self.kept[change as usize * Self::DIFFERENCES + difference].push((change, snapshot.setup.id, diff));
             }
         }
         for (series, counts) in
@@ -90,8 +88,8 @@ impl Collector {
     }
 
     async fn finish(self, reader: &mut Reader<'_>, state: CommitState) -> Result<Comparison> {
-        let total = self.opcodes.values().flatten().map(|&cases| cases as usize).sum();
-        let page = self.window.cut_of(self.kept.into_iter().flatten(), total);
+        let (suites, kept) = (reader.suites(), self.kept.into_iter().flatten().collect());
+        let page = reader.app.pager.cut(self.window, kept, |(_, setup, diff)| (suites.get(setup), diff.case))?;
         let mut rows =
             reader.rows(&page.items.iter().map(|(_, setup, diff)| (*setup, *diff)).collect::<Vec<_>>()).await?;
         rows.iter_mut().zip(&page.items).for_each(|(row, (change, _, _))| row.change = Some(*change));

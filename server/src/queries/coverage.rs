@@ -37,7 +37,8 @@ fn uncounted(variant: &str) -> Error {
 }
 
 pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<VariantCoverage>> {
-    Ok(window.cut(matching(store::coverage::variants(&mut reader.db, reader.project.id).await?, filter)?))
+    let all = store::coverage::variants(&mut reader.db, reader.project.id).await?;
+    reader.app.pager.cut(window, matching(all, filter)?, |own| own.variant.clone())
 }
 
 async fn one(reader: &mut Reader<'_>, filter: &Filter) -> Result<String> {
@@ -59,13 +60,14 @@ pub async fn gaps(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
         named && admits(&filter.level, item.level.name()) && admits(&filter.tried, tried.name())
     });
     rows.sort_by_key(|row| (row.tried, row.item.level));
-    Ok(window.cut(rows))
+    reader.app.pager.cut(window, rows, |row| row.item.clone())
 }
 
 /// The trend of a variant, or of all together. Newest first.
 pub async fn trend(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<CoveragePoint>> {
     let variant = if filter.variant.is_empty() { None } else { Some(one(reader, filter).await?) };
-    Ok(window.cut(store::coverage::points(&mut reader.db, reader.project.id, variant.as_deref(), i64::MAX).await?))
+    let points = store::coverage::points(&mut reader.db, reader.project.id, variant.as_deref(), i64::MAX).await?;
+    reader.app.pager.cut(window, points, |point| (point.commit.clone(), point.counted_at))
 }
 
 pub struct CoverageView {
@@ -106,11 +108,12 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     Ok(CoverageView {
         sources: sources(&project.config).into_iter().map(source).collect(),
         totals: own.as_ref().map_or_else(|| CoverageTotals::sum(&all), |own| own.totals),
+        // With a variant chosen, the cursor is that of its gaps.
+        variants: variants(reader, filter, if own.is_some() { Window::ALL } else { window }).await?,
         chosen: match own {
             Some(own) => Some((own.variant, gaps(reader, filter, window).await?)),
             None => None,
         },
-        variants: window.cut(matching(all, filter)?),
         trend,
     })
 }

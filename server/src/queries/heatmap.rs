@@ -220,7 +220,7 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let mut opcodes: Vec<String> =
         super::opcodes::rows(&reader.latest(&filter.at).await?, filter).into_iter().map(|row| row.opcode).collect();
     opcodes.sort_by_cached_key(|opcode| weights.get(&**opcode).map_or((true, None), |weight| (false, Some(*weight))));
-    let page = Window { size: window.size.min(MOST_ROWS), ..window }.cut(opcodes);
+    let page = reader.app.pager.cut(Window { size: window.size.min(MOST_ROWS), ..window }, opcodes, String::clone)?;
 
     let mut gravest: HashMap<&str, BTreeMap<Commit, Change>> =
         page.items.iter().map(|opcode| (opcode.as_str(), BTreeMap::new())).collect();

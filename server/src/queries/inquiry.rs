@@ -36,7 +36,7 @@ pub async fn offered<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a Suite, BTre
 }
 
 pub async fn find(db: &mut Db, project: &Project, id: InquiryId) -> Result<Inquiry> {
-    let found = store::inquiries::list(db, project.id, Which::One(id), 0, 1).await?.pop();
+    let found = store::inquiries::list(db, project.id, Which::These(&[id])).await?.pop();
     found.ok_or_else(|| Error::not_found(format!("There is no inquiry {id}.")))
 }
 
@@ -80,10 +80,10 @@ impl From<Inquiry> for InquiryRow {
 
 /// Newest first.
 pub async fn list(reader: &mut Reader<'_>, window: Window) -> Result<Page<InquiryRow>> {
-    let total = store::inquiries::counts(&mut reader.db, reader.project.id, None).await?.all as usize;
-    let items =
-        store::inquiries::list(&mut reader.db, reader.project.id, Which::All, window.start, window.size).await?;
-    Ok(window.cut(vec![(); total]).with(items.into_iter().map(InquiryRow::from).collect()))
+    let ids = store::inquiries::ids(&mut reader.db, reader.project.id).await?;
+    let page = reader.app.pager.cut(window, ids, |&id| id)?;
+    let items = store::inquiries::list(&mut reader.db, reader.project.id, Which::These(&page.items)).await?;
+    Ok(page.with(items.into_iter().map(InquiryRow::from).collect()))
 }
 
 /// What one commit's build made of the instruction.

@@ -21,17 +21,18 @@ pub mod requests;
 pub mod search;
 pub mod standing;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
-use opwatch_model::base::ids::SetupId;
+use opwatch_model::base::ids::{SetupId, SuiteId};
 use opwatch_model::{Change, Commit};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use sqlx::pool::PoolConnection;
 
 use crate::context::app::App;
 use crate::context::catalog::{Catalog, Series};
+pub use crate::context::paging::{Page, Window};
 use crate::context::project::Project;
 use crate::error::{Error, Result, ensure};
 use crate::store;
@@ -40,50 +41,6 @@ use crate::store::projects::Ref;
 use crate::store::results::Shown;
 use crate::store::setups::Setup;
 use crate::store::states::State;
-
-/// Which part of a list to give.
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    pub start: usize,
-    pub size: usize,
-}
-
-impl Window {
-    pub const ALL: Self = Self::first(usize::MAX);
-
-    pub const fn first(size: usize) -> Self {
-        Self { start: 0, size }
-    }
-
-    pub fn cut<T>(self, items: Vec<T>) -> Page<T> {
-        let total = items.len();
-        self.cut_of(items, total)
-    }
-
-    /// The same, for a list of `total` items of which only the start is given.
-    pub fn cut_of<T>(self, items: impl IntoIterator<Item = T>, total: usize) -> Page<T> {
-        let end = self.start.saturating_add(self.size);
-        let items = items.into_iter().skip(self.start).take(self.size).collect();
-        Page { items, next: (end < total).then(|| end.to_string()), total, window: self }
-    }
-}
-
-#[derive(Debug, Serialize, utoipa::ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// The `cursor` of the next page.
-    pub next: Option<String>,
-    pub total: usize,
-    #[serde(skip)]
-    pub window: Window,
-}
-
-impl<T> Page<T> {
-    /// The same page of the same list, with fuller items.
-    pub fn with<U>(&self, items: Vec<U>) -> Page<U> {
-        Page { items, next: self.next.clone(), total: self.total, window: self.window }
-    }
-}
 
 /// The filters that lists take from the URL. An empty one lets everything through.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -146,6 +103,11 @@ impl<'a> Reader<'a> {
 
     pub fn setup(&self, id: SetupId) -> Result<Setup> {
         Ok(self.setups.iter().find(|setup| setup.id == id).cloned().context("a setup is missing")?)
+    }
+
+    /// The suite of each setup.
+    fn suites(&self) -> BTreeMap<SetupId, SuiteId> {
+        self.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect()
     }
 
     pub fn current_setups(&self) -> Vec<Setup> {

@@ -68,7 +68,11 @@ async fn history_of(
     changes: Vec<store::changes::Counted>,
     window: Window,
 ) -> Result<Page<HistoryItem>> {
-    let (page, graph) = (window.cut(changes), reader.project.graph(&mut reader.db).await?);
+    let suites = reader.suites();
+    let key = |counted: &store::changes::Counted| {
+        (suites.get(&counted.setup), counted.commit, counted.opcode.clone(), counted.change, counted.inherited)
+    };
+    let (page, graph) = (reader.app.pager.cut(window, changes, key)?, reader.project.graph(&mut reader.db).await?);
     let commits = reader
         .commits(
             page.items
@@ -365,7 +369,8 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
     let chosen = shaped.iter().filter(|((flags, form), _, _, cell)| {
         (any_shape || (flags, form) == (&filter.flags, &filter.form)) && (filter.status != "fail" || cell.failing())
     });
-    let page = window.cut(chosen.map(|&(_, setup, case, cell)| (setup, standing(case, cell))).collect());
+    let cases =
+        reader.case_page(window, chosen.map(|&(_, setup, case, cell)| (setup, standing(case, cell))).collect()).await?;
 
     let involved = |regression: &store::regressions::Regression| {
         regression.found.stands() && regression.found.opcodes.iter().any(|opcode| names.contains(opcode))
@@ -386,7 +391,7 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         history: history_of(reader, changes, Window::first(50)).await?,
         groups,
         group_count,
-        cases: page.with(reader.rows(&page.items).await?),
+        cases,
         encodings: names,
     })
 }

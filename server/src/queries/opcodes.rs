@@ -74,7 +74,8 @@ pub fn rows(snapshots: &[Snapshot], filter: &Filter) -> Vec<OpcodeRow> {
 
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<OpcodeRow>> {
     reader.check(filter).await?;
-    Ok(window.cut(rows(&reader.latest(&filter.at).await?, filter)))
+    let rows = rows(&reader.latest(&filter.at).await?, filter);
+    reader.app.pager.cut(window, rows, |row| row.opcode.clone())
 }
 
 /// The names most like one that doesn't exist.

@@ -173,8 +173,7 @@ pub async fn suspects(reader: &mut Reader<'_>, at: &str, window: Window) -> Resu
                 .map(|(&cell, case)| (now.setup.id, standing(case, cell))),
         );
     }
-    let page = window.cut(suspects);
-    Ok(page.with(reader.rows(&page.items).await?))
+    reader.case_page(window, suspects).await
 }
 
 pub async fn view(reader: &mut Reader<'_>, at: &str) -> Result<Overview> {

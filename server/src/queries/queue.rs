@@ -56,7 +56,7 @@ pub async fn view(reader: &mut Reader<'_>, window: Window) -> Result<Queue> {
     let jobs = store::jobs::list(&mut reader.db, project).await?.into_iter().filter(|job| !job.done).map(row).collect();
     let failed =
         runs::list(&mut reader.db, project, runs::Filter { only_failed: true, ..Default::default() }, 20).await?;
-    Ok(Queue { jobs: window.cut(jobs), workers, failed })
+    Ok(Queue { jobs: reader.app.pager.cut(window, jobs, |row: &JobRow| row.job.id)?, workers, failed })
 }
 
 #[derive(Serialize, utoipa::ToSchema)]

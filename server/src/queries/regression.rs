@@ -145,7 +145,7 @@ impl Reader<'_> {
             let urgency = (found.state == State::Open).then_some((*triage == Triage::Intended, found.worst));
             (urgency.is_none(), urgency, std::cmp::Reverse(found.candidates.last().copied()), *id)
         });
-        let page = window.cut(regressions);
+        let page = self.app.pager.cut(window, regressions, |regression| regression.id)?;
         Ok(page.with(self.regression_views(&page.items).await?))
     }
 }

@@ -219,8 +219,7 @@ pub async fn cases(reader: &mut Reader<'_>, id: RegressionId, window: Window) ->
         }
     }
     diffs.sort_by_key(|(_, diff)| diff.after.difference());
-    let page = window.cut(diffs);
-    Ok(page.with(reader.rows(&page.items).await?))
+    reader.case_page(window, diffs).await
 }
 
 /// A failing case in a few aligned lines.

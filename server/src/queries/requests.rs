@@ -53,7 +53,8 @@ pub struct RequestRow {
 /// `filter.state` may be `open` or `closed`.
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<RequestRow>> {
     let closed = ["open", "closed"].contains(&filter.state.as_str()).then(|| filter.state == "closed");
-    let page = window.cut(store::requests::list(&mut reader.db, reader.project.id, closed).await?);
+    let requests = store::requests::list(&mut reader.db, reader.project.id, closed).await?;
+    let page = reader.app.pager.cut(window, requests, |request| request.id)?;
     let mut rows = Vec::new();
     for request in page.items.iter().cloned() {
         let verdict = request.verdict(&mut reader.db).await?;
@@ -107,7 +108,8 @@ pub async fn deliveries(reader: &mut Reader<'_>, filter: &Filter, window: Window
     let state = Some(filter.state.as_str()).filter(|state| !matches!(*state, "" | "all"));
     let unknown = |_| Error::not_found(format!("No delivery can be in the state {:?}.", filter.state));
     let state = state.map(str::parse).transpose().map_err(unknown)?;
-    let page = window.cut(store::deliveries::ids(&mut reader.db, reader.project.id, state).await?);
+    let ids = store::deliveries::ids(&mut reader.db, reader.project.id, state).await?;
+    let page = reader.app.pager.cut(window, ids, |&id| id)?;
     let row = |delivery: store::deliveries::Listed| DeliveryRow {
         id: delivery.id,
         channel: delivery.channel,

@@ -33,7 +33,8 @@ impl Matches {
 pub async fn view(reader: &mut Reader<'_>, text: &str, window: Window) -> Result<Matches> {
     let text = text::printable(text.trim());
     let (snapshots, project) = (reader.latest("").await?, reader.project.id);
-    let opcodes = Window::first(20).cut(opcodes::rows(&snapshots, &Filter { q: text.clone(), ..Filter::default() }));
+    let opcodes = opcodes::rows(&snapshots, &Filter { q: text.clone(), ..Filter::default() });
+    let opcodes = reader.app.pager.cut(Window::first(20), opcodes, |row| row.opcode.clone())?;
     let mut commits: Vec<_> = store::commits::find(&mut reader.db, project, &text).await?.into_iter().collect();
     if commits.is_empty() {
         commits = store::commits::search(&mut reader.db, project, &text, 8).await?;
@@ -44,14 +45,14 @@ pub async fn view(reader: &mut Reader<'_>, text: &str, window: Window) -> Result
         found.extend(ids.into_iter().map(|case| (now.setup.id, standing(case, states::get(&now.cells, case)))));
     }
     found.sort_by_key(|(_, diff)| (!diff.after.failing(), diff.after.status().is_none(), diff.case));
-    let page = window.cut(found);
+    let cases = reader.case_page(window, found).await?;
     let names = snapshots.iter().flat_map(|now| now.catalog.opcodes.keys()).map(|name| &**name);
-    let near = if opcodes.total + page.total + commits.len() == 0 { opcodes::near(&text, names) } else { Vec::new() };
+    let near = if opcodes.total + cases.total + commits.len() == 0 { opcodes::near(&text, names) } else { Vec::new() };
     Ok(Matches {
         project: reader.project.name().to_owned(),
         opcodes,
         near,
         commits: commit::rows(reader, &commits).await?,
-        cases: page.with(reader.rows(&page.items).await?),
+        cases,
     })
 }

@@ -179,7 +179,7 @@ pub async fn advance(
     if context.watched.is_empty() {
         return Ok(followed);
     }
-    for mut inquiry in store::inquiries::list(db, context.project.id, Which::Live, 0, usize::MAX).await? {
+    for mut inquiry in store::inquiries::list(db, context.project.id, Which::Live).await? {
         let before = (inquiry.survey, inquiry.answered, inquiry.closed);
         if !inquiry.answered {
             followed.wanted.extend(survey(context, db, setups, &mut inquiry).await?);

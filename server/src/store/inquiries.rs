@@ -103,24 +103,28 @@ pub async fn update(db: &mut Db, inquiry: &Inquiry) -> Result<()> {
 
 /// Which inquiries to list.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Which {
-    All,
-    One(InquiryId),
+pub enum Which<'a> {
+    These(&'a [InquiryId]),
     /// Those that may need work.
     Live,
 }
 
 /// Newest first.
-pub async fn list(db: &mut Db, project: ProjectId, which: Which, skip: usize, limit: usize) -> Result<Vec<Inquiry>> {
+pub async fn ids(db: &mut Db, project: ProjectId) -> Result<Vec<InquiryId>> {
+    let query = sqlx::query_scalar!("SELECT id FROM inquiries WHERE project_id = $1 ORDER BY id DESC", project.0);
+    Ok(query.fetch_all(db).await?.into_iter().map(InquiryId).collect())
+}
+
+/// Newest first.
+pub async fn list(db: &mut Db, project: ProjectId, which: Which<'_>) -> Result<Vec<Inquiry>> {
+    let ids = if let Which::These(ids) = which { super::numbers::<i64>(ids) } else { Vec::new() };
     let query = sqlx::query!(
         r#"SELECT id, suite, actor, kind, questions AS "questions: Json<Vec<Question>>", surveyed, survey_id, answered, good, bad, closed, created_at
-           FROM inquiries WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2) AND (NOT $3 OR NOT closed AND (NOT answered OR good IS NOT NULL))
-           ORDER BY id DESC OFFSET $4 LIMIT $5"#,
+           FROM inquiries WHERE project_id = $1 AND (id = ANY($2) OR $3 AND NOT closed AND (NOT answered OR good IS NOT NULL))
+           ORDER BY id DESC"#,
         project.0,
-        if let Which::One(id) = which { Some(id.0) } else { None },
-        which == Which::Live,
-        i64::try_from(skip).unwrap_or(i64::MAX),
-        i64::try_from(limit).unwrap_or(i64::MAX)
+        &ids,
+        which == Which::Live
     );
     let rows = query.fetch_all(db).await?.into_iter();
     rows.map(|row| {
@@ -142,7 +146,6 @@ pub async fn list(db: &mut Db, project: ProjectId, which: Which, skip: usize, li
 }
 
 pub struct Counts {
-    pub all: i64,
     /// Being bisected, or followed until they are fixed.
     pub followed: i64,
     /// The actor's, of the last minute and of the last hour.
@@ -153,7 +156,7 @@ pub struct Counts {
 pub async fn counts(db: &mut Db, project: ProjectId, actor: Option<&str>) -> Result<Counts> {
     let query = sqlx::query_as!(
         Counts,
-        r#"SELECT count(*) AS "all!", count(*) FILTER (WHERE good IS NOT NULL AND NOT closed) AS "followed!",
+        r#"SELECT count(*) FILTER (WHERE good IS NOT NULL AND NOT closed) AS "followed!",
                   count(*) FILTER (WHERE actor = $2 AND created_at > now() - interval '1 minute') AS "in_minute!",
                   count(*) FILTER (WHERE actor = $2 AND created_at > now() - interval '1 hour') AS "in_hour!"
            FROM inquiries WHERE project_id = $1"#,

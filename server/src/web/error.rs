@@ -44,6 +44,7 @@ impl<E: Into<Cause>> From<E> for Error {
             Cause::Database(ref error) if let Some(known) = of_database(error) => return known,
             Cause::Upload(UploadError::Malformed(..)) => StatusCode::BAD_REQUEST,
             Cause::Upload(UploadError::UnknownBase) | Cause::Conflict(_) => StatusCode::CONFLICT,
+            Cause::CursorExpired => StatusCode::GONE,
             Cause::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Cause::Invalid(_) | Cause::Range(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Cause::Config(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -12,6 +12,7 @@ use super::auth::Caller;
 use super::error::{Error, Result};
 use super::links::Links;
 use crate::context::app::App;
+use crate::context::paging::Cursor;
 use crate::context::project::Project;
 use crate::queries::{Filter, Reader, Window};
 
@@ -33,7 +34,7 @@ pub enum Export {
 
 #[derive(Deserialize)]
 struct Paging {
-    cursor: Option<usize>,
+    cursor: Option<Cursor>,
     limit: Option<usize>,
     format: Option<Export>,
 }
@@ -89,7 +90,7 @@ impl Visit {
     /// The part of a list that is asked for. An export takes as much as it can.
     pub fn window(&self, usual: usize) -> Window {
         let size = self.paging.limit.unwrap_or(if self.export().is_some() { MOST_ITEMS } else { usual });
-        Window { start: self.paging.cursor.unwrap_or(0), size: size.clamp(1, MOST_ITEMS) }
+        Window { start: self.paging.cursor.unwrap_or(Cursor::START), size: size.clamp(1, MOST_ITEMS) }
     }
 
     /// A part of the path, by its name in the route.

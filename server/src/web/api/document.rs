@@ -42,8 +42,8 @@ fn path_parameter(name: &str) -> Value {
     json!({ "name": name, "in": "path", "required": true, "description": description, "schema": { "type": kind } })
 }
 
-/// The errors of every route, of those that write, and of those that take a body.
-const ERRORS: [&[(&str, &str)]; 3] = [
+/// The errors of every route, of those that write, of those that take a body, and of those that take a cursor.
+const ERRORS: [&[(&str, &str)]; 4] = [
     &[
         ("400", "The path, query or body is malformed."),
         ("401", "A token is needed, unknown or revoked."),
@@ -56,6 +56,7 @@ const ERRORS: [&[(&str, &str)]; 3] = [
         ("422", "The request is well formed, but can't be carried out."),
     ],
     &[("413", "The body is too large."), ("415", "The body is not of the type that the route takes.")],
+    &[("410", "The list has changed, and the cursor is too old to follow it. Start again with no cursor.")],
 ];
 
 /// Adds to an operation all that follows from its method and path.
@@ -71,7 +72,8 @@ fn complete(operation: &mut Value, group: &str, method: &str, path: &str) {
     let undescribed = parts.filter(|name| !own.iter().any(|known| known["in"] == "path" && known["name"] == *name));
     operation["parameters"] = undescribed.map(path_parameter).chain(own.iter().cloned()).collect();
 
-    let applies = [true, !reads, !operation["requestBody"].is_null()];
+    let applies =
+        [true, !reads, !operation["requestBody"].is_null(), own.iter().any(|known| known["name"] == "cursor")];
     let responses = &mut operation["responses"];
     for (_, response) in entries(responses).filter(|(_, response)| response["$ref"].is_null()) {
         if response["description"].as_str().is_none_or(str::is_empty) {

@@ -94,7 +94,8 @@ async fn list_suspects(at: InProject) -> Result<Json<Stated<CaseRow>>> {
 /// Every variant that the project's cases have.
 #[utoipa::path(get, path = "/projects/{project}/variants", params(Paged), responses((status = OK, body = Page<String>)))]
 async fn list_variants(at: InProject) -> Result<Json<Page<String>>> {
-    Ok(Json(at.window(PAGE).cut(queries::compare::variant_names(&mut at.reader().await?).await?)))
+    let names = queries::compare::variant_names(&mut at.reader().await?).await?;
+    Ok(Json(at.app.pager.cut(at.window(PAGE), names, String::clone)?))
 }
 
 /// How the same inputs differ under two variants, at one commit.

@@ -1,5 +1,7 @@
 //! Projects as a whole, and searching them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -7,6 +9,7 @@ use utoipa_axum::routes;
 
 use super::params::{At, Columns, OfSuite, OfVariant, Paged, Sought, WhichOpcodes};
 use super::{PAGE, Routes};
+use crate::context::project::Project;
 use crate::queries;
 use crate::queries::heatmap::Heatmap;
 use crate::queries::overview::{Health, Overview};
@@ -25,10 +28,14 @@ pub fn routes() -> Routes {
         .routes(routes!(search))
 }
 
+fn readable_page(visit: &Visit) -> Result<Page<&Arc<Project>>> {
+    Ok(visit.app.pager.cut(visit.window(PAGE), visit.readable().collect(), |project| project.id)?)
+}
+
 /// The projects that the caller may read.
 #[utoipa::path(get, path = "/projects", params(Paged), responses((status = OK, body = Page<Health>)))]
 async fn list_projects(visit: Visit) -> Result<Json<Page<Health>>> {
-    let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
+    let (page, mut items) = (readable_page(&visit)?, Vec::new());
     for project in &page.items {
         items.push(
             queries::overview::health(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?,
@@ -70,7 +77,8 @@ struct WatchedRef {
 #[utoipa::path(get, path = "/projects/{project}/refs", params(Paged), responses((status = OK, body = Page<WatchedRef>)))]
 async fn list_refs(at: InProject) -> Result<Json<Page<WatchedRef>>> {
     let mut reader = at.reader().await?;
-    let page = at.window(PAGE).cut(reader.refs.to_vec());
+    let page =
+        at.app.pager.cut(at.window(PAGE), reader.refs.to_vec(), |watched| (watched.name.clone(), watched.is_tag))?;
     let commits = reader.commits(page.items.iter().map(|watched| watched.commit).collect::<Vec<_>>()).await?;
     let items = page.items.iter().map(|watched| WatchedRef {
         name: watched.name.clone(),
@@ -93,7 +101,7 @@ async fn search_project(at: InProject) -> Result<Json<Matches>> {
 /// The projects are paged. Each gives its first 25 cases.
 #[utoipa::path(get, path = "/search", params(Sought, Paged), responses((status = OK, body = Page<Matches>)))]
 async fn search(visit: Visit) -> Result<Json<Page<Matches>>> {
-    let (page, mut items) = (visit.window(PAGE).cut(visit.readable().collect()), Vec::new());
+    let (page, mut items) = (readable_page(&visit)?, Vec::new());
     for project in &page.items {
         let mut reader = Reader::open(&visit.app, project).await?;
         items.push(queries::search::view(&mut reader, &visit.filter.q, Window::first(25)).await?);
