@@ -14,7 +14,7 @@
     <link href="{{ url }}"/>
     <published>{{ item.created_at.to_rfc3339() }}</published>
     <updated>{{ item.updated_at.to_rfc3339() }}</updated>
-    <summary>{{ opwatch_model::base::text::count(item.cases.clone(), "case") }}; {{ item.progress() }}{% if let Some(culprit) = item.culprit_commit %} {{ culprit.subject }} ({{ culprit.author }}){% endif %}{% if let Some(fix) = item.fixed_by %}; fixed by {{ fix }}{% endif %}</summary>
+    <summary>{{ opwatch_model::base::text::count(item.cases.clone(), "case") }}; {{ item.progress() }}{% if let Some(culprit) = item.culprit_commit %} {{ culprit.subject }} ({{ culprit.author }}){% endif %}{% if let Some(fix) = item.fixed_by %}; fixed by {{ fix }}{% endif %}{% if let Some(commit) = item.deleted_by %}; cases deleted by {{ commit }}{% endif %}</summary>
   </entry>
   {% endfor %}
 </feed>

@@ -59,6 +59,9 @@ fn polling_follows_force_pushes_deleted_branches_and_failed_builds() {
     toy.write("repo/BROKEN", "");
     let broken = toy.commit("Break the build");
     up.settle(&broken);
+    assert_eq!(blame(&up.regressions()), [pair("add", &dropped)], "nothing shows yet that the break has gone");
+    toy.git(&["rm", "--quiet", "BROKEN"]);
+    up.settle(&toy.commit("Mend the build"));
     assert_eq!(up.regressions(), json!([]));
     assert_eq!(up.api("/regressions?state=unreachable")["total"], 2);
     assert_eq!(up.api(&format!("/commits/{dropped}"))["state"], "done");

@@ -43,7 +43,8 @@ impl SuiteExt for Suite {
 
     fn rules(&self, project: &Project) -> Rules {
         let in_tree = matches!(self.corpus, CorpusSource::Tree { pin: None, .. });
-        Rules { corpus_in_tree: in_tree && !self.is_report(), ..project.rules() }
+        let corpus_in_tree = in_tree && !self.is_report();
+        Rules { corpus_in_tree, absent_is_deleted: corpus_in_tree, ..project.rules() }
     }
 
     fn asking(&self, name: &str, kind: Kind) -> Option<Suite> {

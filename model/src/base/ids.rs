@@ -50,4 +50,5 @@ ids!(
     RequestId(i64),
     DeliveryId(i64),
     UploadId(i64),
+    PushId(i64),
 );

@@ -155,7 +155,7 @@ named! {
     }
 }
 
-/// How many past commits are tested at first.
+/// How many past commits are tested at first, and how many of each push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub enum Backfill {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use crate::base::graph::Commit;
 use crate::base::ids::{RegressionId, SuiteId};
 use crate::base::named::named;
-use crate::plan::{Break, Stage};
+use crate::plan::{Break, Span, Stage};
 use crate::results::case::Difference;
 use crate::results::cell::CaseSet;
 
@@ -15,6 +15,8 @@ named! {
         /// A watched branch still has it.
         Open,
         Fixed,
+        /// The last of its failing cases were deleted from the corpus.
+        Deleted,
         /// No watched branch holds its commits any more.
         Unreachable,
         /// Later runs showed it to be no regression, as when its cases turned out flaky.
@@ -34,11 +36,15 @@ named! {
 }
 
 /// What tells one regression from another: its cases by suite, and its candidates.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Extent {
     pub cases: BTreeMap<SuiteId, CaseSet>,
     /// Sorted.
     pub candidates: Vec<Commit>,
+    /// `None` for a regression that was withdrawn or merged.
+    pub stage: Option<Stage>,
+    /// Somebody has marked it, or linked a bug to it.
+    pub triaged: bool,
 }
 
 impl Extent {
@@ -47,6 +53,19 @@ impl Extent {
             other.cases.get(suite).is_some_and(|theirs| !cases.is_disjoint(theirs))
         };
         self.cases.iter().any(shared)
+    }
+
+    /// Whether this regression stays as it is until a finding that overlaps it has been narrowed. If it
+    /// took the finding's cases now, a later split could give its id and triage to cases of another break.
+    fn waits_for(&self, finding: &Self) -> bool {
+        let would_grow = || self.stage.is_some() && !finding.is_within(&[self]);
+        finding.stage == Some(Stage::Narrowing) && (self.stage == Some(Stage::Found) || self.triaged && would_grow())
+    }
+
+    /// Whether each of its cases is in one of the others.
+    fn is_within(&self, others: &[&Self]) -> bool {
+        let theirs = |suite| others.iter().filter_map(move |other| other.cases.get(suite));
+        self.cases.iter().all(|(suite, cases)| theirs(suite).fold(cases.clone(), |rest, own| rest - own).is_empty())
     }
 }
 
@@ -82,6 +101,8 @@ impl Finding {
         Extent {
             cases,
             candidates: self.breaks().next().map(|found| found.span.candidates.clone()).unwrap_or_default(),
+            stage: Some(self.stage()),
+            triaged: false,
         }
     }
 
@@ -105,19 +126,31 @@ impl Finding {
     pub fn state(&self) -> State {
         if self.breaks().all(|found| found.open.is_empty()) {
             State::Unreachable
-        } else if self.open_on().is_empty() {
-            State::Fixed
-        } else {
+        } else if !self.open_on().is_empty() {
             State::Open
+        } else {
+            self.last_change().map_or(State::Fixed, |(state, _)| state)
         }
     }
 
-    /// The candidates for the commit that made its last case pass, and how sure they are.
-    pub fn fix(&self) -> Option<(&[Commit], Stage)> {
-        let healed = |found: &Break| found.open.first().is_some_and(|(_, failing)| failing.is_empty());
-        let last =
-            self.breaks().flat_map(|found| &found.fixes).max_by_key(|fix| (fix.bad, std::cmp::Reverse(fix.stage)))?;
-        self.breaks().all(healed).then_some((&last.candidates, last.stage))
+    /// The last fix or deletion of its cases. Where one commit does both, it is a fix.
+    fn last_change(&self) -> Option<(State, &Span)> {
+        let fixes = self.breaks().flat_map(|found| &found.fixes).map(|span| (State::Fixed, span));
+        let deletions = self.breaks().flat_map(|found| &found.deletions).map(|span| (State::Deleted, span));
+        fixes.chain(deletions).max_by_key(|(state, span)| (span.bad, std::cmp::Reverse((*state, span.stage))))
+    }
+
+    /// The candidates for the commit that made its last case pass or deleted it, and how sure they are.
+    pub fn end(&self) -> Option<(&[Commit], Stage)> {
+        let ended = |found: &Break| found.open.first().is_some_and(|(_, failing)| failing.is_empty());
+        // While another branch has it, only the state could tell a deletion from a fix.
+        let (_, last) = self.last_change().filter(|(state, _)| *state == State::Fixed || *state == self.state())?;
+        self.breaks().all(ended).then_some((&last.candidates, last.stage))
+    }
+
+    /// The commits that gave its failing cases another wrong answer. Oldest first.
+    pub fn altered_by(&self) -> Vec<Commit> {
+        self.breaks().flat_map(|found| found.altered_by.iter().copied()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -128,6 +161,8 @@ pub enum Identity {
     /// A new id, linked to the regression that it was part of.
     SplitFrom(RegressionId),
     New,
+    /// None for now: known regressions already tell what it does.
+    Unrecorded,
 }
 
 /// The result of [`reconcile`].
@@ -155,13 +190,23 @@ pub fn reconcile(known: &[(RegressionId, Extent)], findings: &[Extent]) -> Recon
             finding.candidates.iter().filter_map(|commit| by_candidate.get(commit)).flatten().copied().collect();
         near.into_iter().map(|at| &known[at]).filter(|(_, old)| old.shares_cases(finding)).collect::<Vec<_>>()
     };
-    let exact =
-        |finding: &Extent| overlapping(finding).into_iter().find(|(_, old)| old.candidates == finding.candidates);
+    let exact = |finding: &Extent| {
+        overlapping(finding)
+            .into_iter()
+            .find(|(_, old)| old.candidates == finding.candidates && !old.waits_for(finding))
+    };
     let unmoved: Vec<Option<RegressionId>> =
         findings.iter().map(|finding| exact(finding).map(|(id, _)| *id).filter(|id| taken.insert(*id))).collect();
-    let mut identities = Vec::new();
+    let (mut identities, mut waiting) = (Vec::new(), BTreeSet::new());
     for (index, finding) in findings.iter().enumerate() {
-        let alike: Vec<RegressionId> = overlapping(finding).into_iter().map(|(id, _)| *id).collect();
+        let (held, alike): (Vec<_>, Vec<_>) =
+            overlapping(finding).into_iter().partition(|(_, old)| old.waits_for(finding));
+        waiting.extend(held.iter().map(|(id, _)| *id));
+        if finding.is_within(&held.iter().map(|(_, old)| old).collect::<Vec<_>>()) {
+            identities.push(Identity::Unrecorded);
+            continue;
+        }
+        let alike: Vec<RegressionId> = alike.into_iter().map(|(id, _)| *id).collect();
         let kept = unmoved[index].or(alike.iter().copied().find(|id| !taken.contains(id)));
         taken.extend(kept);
         identities.push(
@@ -171,6 +216,7 @@ pub fn reconcile(known: &[(RegressionId, Extent)], findings: &[Extent]) -> Recon
             merged.entry(id).or_insert(index);
         }
     }
+    taken.extend(waiting);
     merged.retain(|id, _| !taken.contains(id));
     let vanished =
         known.iter().map(|(id, _)| *id).filter(|id| !taken.contains(id) && !merged.contains_key(id)).collect();
@@ -182,7 +228,37 @@ mod tests {
     use super::*;
 
     fn extent(cases: &[u32], candidates: std::ops::RangeInclusive<Commit>) -> Extent {
-        Extent { cases: [(SuiteId(1), cases.iter().collect())].into(), candidates: candidates.collect() }
+        Extent {
+            cases: [(SuiteId(1), cases.iter().collect())].into(),
+            candidates: candidates.collect(),
+            stage: Some(Stage::Narrowing),
+            triaged: false,
+        }
+    }
+
+    #[test]
+    fn a_confirmed_regression_waits_while_a_wider_search_holds_its_culprit() {
+        let found = |case, culprit| Extent { stage: Some(Stage::Found), ..extent(&[case], culprit..=culprit) };
+        let known = [(RegressionId(1), found(1, 5)), (RegressionId(2), found(2, 7))];
+        let alone = |identity| Reconciled { identities: vec![identity], merged: BTreeMap::new(), vanished: Vec::new() };
+        assert_eq!(reconcile(&known, &[extent(&[1, 2], 1..=9)]), alone(Identity::Unrecorded));
+        assert_eq!(reconcile(&known, &[extent(&[1, 2, 3], 1..=9)]), alone(Identity::New));
+        let ended = reconcile(&known, &[found(3, 2), found(1, 5), found(2, 7)]).identities;
+        assert_eq!(ended, [Identity::New, Identity::Keeps(RegressionId(1)), Identity::Keeps(RegressionId(2))]);
+    }
+
+    #[test]
+    fn a_waiting_regression_is_not_merged_into_the_search_that_it_waits_for() {
+        let (found, search) = (Extent { stage: Some(Stage::Found), ..extent(&[1], 5..=5) }, extent(&[1, 2], 1..=9));
+        let result = reconcile(&[(RegressionId(1), found), (RegressionId(2), search.clone())], &[search]);
+        assert_eq!((&result.identities[..], result.merged.len()), (&[Identity::Keeps(RegressionId(2))][..], 0));
+    }
+
+    #[test]
+    fn a_triaged_search_narrows_but_takes_no_more_cases() {
+        let known = [(RegressionId(1), Extent { triaged: true, ..extent(&[1], 1..=9) })];
+        assert_eq!(reconcile(&known, &[extent(&[1], 1..=4)]).identities, [Identity::Keeps(RegressionId(1))]);
+        assert_eq!(reconcile(&known, &[extent(&[1, 2], 1..=9)]).identities, [Identity::New]);
     }
 
     #[test]

@@ -1,4 +1,6 @@
-//! Following a break forwards, to the commits that fix it.
+//! Following a break forwards, to the commits that fix it, alter it or delete its cases.
+
+use std::collections::BTreeSet;
 
 use super::rules::Aspect;
 use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
@@ -6,25 +8,35 @@ use crate::base::graph::Commit;
 use crate::results::case::Difference;
 use crate::results::cell::CaseSet;
 
+/// What became of a break's cases on the way to one head.
+#[derive(Default)]
+struct Fate {
+    failing: CaseSet,
+    fixes: Vec<Span>,
+    deletions: Vec<Span>,
+    altered_by: BTreeSet<Commit>,
+}
+
 impl Planner<'_> {
     /// Finds what became of a break on every watched head that holds it.
     pub(super) fn fate(&mut self, span: Span) -> Break {
         let differences = span.cases.iter().filter_map(|case| self.history.cell(span.bad, case).difference());
         let worst = differences.min().unwrap_or(Difference::Other);
-        let (mut open, mut fixes) = (Vec::new(), None);
+        let (mut open, mut first) = (Vec::new(), None);
         for &head in self.inputs.heads {
             if let Some(path) = self.graph.path(span.bad, head) {
-                let (failing, found) = self.heal_along(&span, &path);
+                let fate = self.fate_along(&span, &path);
                 if span.stage == Stage::Environment {
-                    self.look_again(span.good, &path, &failing);
+                    self.look_again(span.good, &path, &fate.failing);
                 }
-                open.push((head, failing));
-                fixes.get_or_insert(found);
+                open.push((head, fate.failing.clone()));
+                first.get_or_insert(fate);
             }
         }
-        let mut fixes = fixes.unwrap_or_default();
+        let Fate { fixes, deletions, altered_by, .. } = first.unwrap_or_default();
+        let mut fixes = group(fixes);
         fixes.sort_by_key(|fix| fix.bad);
-        Break { span, worst, open, fixes }
+        Break { span, worst, open, fixes, deletions, altered_by }
     }
 
     /// The machine may have been put right since it broke some cases, and a commit may have broken
@@ -39,45 +51,65 @@ impl Planner<'_> {
         self.repeat(Some(good), last, &failing.iter().filter(unseen).collect(), SCREEN_RUNS - 1);
     }
 
-    /// Returns the cases that never pass again along `path`, and where the others do.
-    fn heal_along(&mut self, span: &Span, path: &[Commit]) -> (CaseSet, Vec<Span>) {
+    fn fate_along(&mut self, span: &Span, path: &[Commit]) -> Fate {
         let (history, rules) = (self.history, self.inputs.rules);
-        let (mut failing, mut fixes, mut previous) = (span.cases.clone(), Vec::new(), span.bad);
-        let eventful = history.shifting(&span.cases);
+        let mut fate = Fate { failing: span.cases.clone(), ..Fate::default() };
+        // A deleted case is still followed, since a revert may bring it back failing.
+        let (mut absent, mut previous, eventful) = (CaseSet::new(), span.bad, history.shifting(&span.cases));
         for &commit in path.iter().filter(|&&commit| history.is_tested(commit)) {
             if history.neighbour(commit) == Some(previous) && !eventful.contains(commit) {
                 previous = commit;
                 continue;
             }
-            let (mut healed, mut altered) = (CaseSet::new(), CaseSet::new());
-            for &diff in history.between(previous, commit).iter().filter(|diff| failing.contains(diff.case)) {
-                if rules.is_good(diff.after) {
-                    healed.insert(diff.case);
-                } else if rules.fails_anew(diff) {
-                    altered.insert(diff.case);
+            let [mut healed, mut deleted, mut altered] = Default::default();
+            for &diff in history.between(previous, commit).iter() {
+                if diff.after.listed() && absent.remove(diff.case) && !rules.is_good(diff.after) {
+                    fate.failing.insert(diff.case);
+                    for deletion in &mut fate.deletions {
+                        deletion.cases.remove(diff.case);
+                    }
                 }
+                let cases: &mut CaseSet = match diff {
+                    _ if !fate.failing.contains(diff.case) => continue,
+                    _ if rules.is_good(diff.after) => &mut healed,
+                    _ if rules.absent_is_deleted && diff.before.listed() && !diff.after.listed() => &mut deleted,
+                    _ if rules.fails_anew(diff) => &mut altered,
+                    _ => continue,
+                };
+                cases.insert(diff.case);
             }
-            failing -= &healed;
-            let mut found =
-                self.follow_limited(previous, commit, healed.clone(), Aspect::Heal, Aspect::Heal.rank(None));
-            let placed = found.iter().fold(CaseSet::new(), |cases, fix| cases | &fix.cases);
-            if !healed.is_subset(&placed) {
-                let candidates = self.graph.range(previous, commit);
-                found.push(Span {
-                    good: previous,
-                    bad: commit,
-                    candidates,
-                    stage: Stage::Narrowing,
-                    cases: healed - placed,
-                });
-            }
-            fixes.extend(found);
-            self.follow_limited(previous, commit, altered, Aspect::Exact, Aspect::Exact.rank(None));
+            fate.failing -= &healed | &deleted;
+            absent |= &deleted;
+            fate.fixes.extend(self.locate(previous, commit, healed, Aspect::Heal));
+            fate.deletions.extend(self.locate(previous, commit, deleted, Aspect::Exact));
+            let alterations = self.locate(previous, commit, altered, Aspect::Exact).into_iter();
+            fate.altered_by
+                .extend(alterations.filter(|found| found.stage == Stage::Found).flat_map(|found| found.candidates));
             previous = commit;
-            if failing.is_empty() {
+            if fate.failing.is_empty() && absent.is_empty() {
                 break;
             }
         }
-        (failing, group(fixes))
+        fate.deletions.retain(|deletion| !deletion.cases.is_empty());
+        fate
+    }
+
+    /// Follows a change between two tested commits. Each of the cases is in one of the spans.
+    fn locate(&mut self, good: Commit, bad: Commit, cases: CaseSet, aspect: Aspect) -> Vec<Span> {
+        let mut spans = self.follow_limited(good, bad, cases.clone(), aspect, aspect.rank(None));
+        let rest = spans.iter().fold(cases, |rest, span| rest - &span.cases);
+        if !rest.is_empty() {
+            let candidates = self.graph.range(good, bad);
+            spans.push(Span { good, bad, candidates, stage: Stage::Narrowing, cases: rest });
+        }
+        // A change that blames nobody needs no reruns, so its candidates alone say how sure it is.
+        for span in spans.iter_mut().filter(|_| !aspect.blames()) {
+            span.stage = match span.stage {
+                _ if span.candidates.len() == 1 => Stage::Found,
+                Stage::Found => Stage::Hidden,
+                stage => stage,
+            };
+        }
+        spans
     }
 }

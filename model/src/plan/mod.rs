@@ -154,6 +154,10 @@ pub struct Break {
     pub open: Vec<(Commit, CaseSet)>,
     /// Where its cases passed again, on the first head that holds it. Oldest first.
     pub fixes: Vec<Span>,
+    /// Where its cases left the corpus while they failed, on that head.
+    pub deletions: Vec<Span>,
+    /// The commits that gave its failing cases another wrong answer, on that head.
+    pub altered_by: BTreeSet<Commit>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

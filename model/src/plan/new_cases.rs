@@ -256,6 +256,8 @@ pub(super) fn join(breaks: Vec<Break>, more: Vec<Break>) -> Vec<Break> {
         same.open.iter_mut().zip(found.open).for_each(|((_, failing), (_, more))| *failing |= more);
         same.fixes = super::group(same.fixes.drain(..).chain(found.fixes).collect());
         same.fixes.sort_by_key(|fix| fix.bad);
+        same.deletions.extend(found.deletions);
+        same.altered_by.extend(found.altered_by);
     }
     joined.into_values().collect()
 }

@@ -66,6 +66,11 @@ impl Cell {
         self.0 & BORROWED != 0
     }
 
+    /// The commit's own corpus has the case.
+    pub fn listed(self) -> bool {
+        self != Self::ABSENT && !self.borrowed()
+    }
+
     pub fn as_borrowed(self) -> Self {
         Self(self.0 | BORROWED)
     }

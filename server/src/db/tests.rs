@@ -39,6 +39,8 @@ async fn rows_that_migration_0005_held_read_back_after_the_later_ones() {
              VALUES (1, 7, '{task}', 0, 1, 'done', '', false, false, 0, 'w');
          INSERT INTO jobs (project_id, setup_id, seq, task, key, shard, shards, purpose, priority)
              VALUES (1, 1, 7, '{task}', 'k', 0, 1, 'explore', 0);
+         INSERT INTO regressions (project_id, state, stage, severity, candidates, cases, opcodes, open_on, fix_candidates, fix_stage, causes, basis)
+             VALUES (1, 'fixed', 'found', 1, '{{5}}', 1, '{{add}}', '{{}}', '{{7}}', 'found', '[]', '');
          INSERT INTO requests (project_id, topic, title, source, target, head_ref, announced, fork, event_at, event_rank)
              VALUES (1, 't', '', '', '', '', '', false, now(), 0);
          INSERT INTO deliveries (project_id, request_id, channel, key, message) VALUES (1, 1, 'forge', 'k', '{status}')"
@@ -52,6 +54,8 @@ async fn rows_that_migration_0005_held_read_back_after_the_later_ones() {
     let (project, setup) = (ProjectId(1), SetupId(1));
     assert_eq!(store::flaky::recent(&mut db, setup).await.unwrap(), [(4, None), (5, Some(7))].into());
     assert_eq!(store::flaky::count_aside(&mut db, setup, 7).await.unwrap(), 2);
+    let found = store::regressions::naming(&mut db, project, 7).await.unwrap().remove(0).found;
+    assert_eq!((found.culprit(), found.fixed_by(), found.altered_by), (Some(5), Some(7), Vec::new()));
     let verdict = store::gates::get(&mut db, project, GateId(1)).await.unwrap().unwrap().verdict;
     assert_eq!((&*verdict.headline(), verdict.counts.flaky), ("1 case broke: add", 2));
     let analysis = Analysis::Explore { good: "abc".into(), seed: 1, budget: 2 };

@@ -47,10 +47,12 @@ pub async fn view(reader: &mut Reader<'_>, commit: Commit) -> Result<CommitView>
     let mut involved = store::regressions::naming(&mut reader.db, project, commit).await?;
     involved.retain(|regression| {
         regression.found.stands()
-            && (regression.found.candidates.contains(&commit) || regression.found.fixed_by() == Some(commit))
+            && (regression.found.candidates.contains(&commit)
+                || regression.found.altered_by.contains(&commit)
+                || regression.found.ended_by() == Some(commit))
     });
     let blameless =
-        involved.extract_if(.., |own| own.found.stage == Stage::Environment && own.found.fixed_by() != Some(commit));
+        involved.extract_if(.., |own| own.found.stage == Stage::Environment && own.found.candidates.contains(&commit));
     let environment = blameless.map(|regression| regression.id).collect();
     Ok(CommitView {
         commit: reader.commit(commit).await?,

@@ -32,6 +32,10 @@ pub struct RegressionView {
     pub opcodes: Vec<String>,
     pub cases: u32,
     pub fixed_by: Option<String>,
+    /// The commit that deleted its last failing cases, in the state `deleted`.
+    pub deleted_by: Option<String>,
+    /// Later commits that gave its failing cases another wrong answer. Oldest first.
+    pub altered_by: Vec<String>,
     pub state: State,
     pub stage: Stage,
     pub difference: Difference,
@@ -50,6 +54,10 @@ pub struct RegressionView {
     pub culprit_commit: Option<Summary>,
     #[serde(skip)]
     pub fix_commit: Option<Summary>,
+    #[serde(skip)]
+    pub deleting_commit: Option<Summary>,
+    #[serde(skip)]
+    pub altering_commits: Vec<Summary>,
 }
 
 impl RegressionView {
@@ -91,9 +99,9 @@ impl RegressionView {
 
 impl Reader<'_> {
     pub async fn regression_views(&mut self, regressions: &[Regression]) -> Result<Vec<RegressionView>> {
-        let named = regressions
-            .iter()
-            .flat_map(|regression| regression.found.candidates.iter().chain(&regression.found.fix_candidates));
+        let named = regressions.iter().flat_map(|Regression { found, .. }| {
+            found.candidates.iter().chain(&found.fix_candidates).chain(&found.altered_by)
+        });
         let commits = self.commits(named.copied().collect::<Vec<_>>()).await?;
         let shas = |list: &[Commit], stage| {
             list.iter()
@@ -103,8 +111,8 @@ impl Reader<'_> {
         };
         let view = |regression: &Regression| {
             let found = &regression.found;
-            let [culprit_commit, fix_commit] =
-                [found.culprit(), found.fixed_by()].map(|commit| commit.map(|commit| commits[&commit].clone()));
+            let [culprit_commit, fix_commit, deleting_commit] = [found.culprit(), found.fixed_by(), found.deleted_by()]
+                .map(|commit| commit.map(|commit| commits[&commit].clone()));
             RegressionView {
                 id: regression.id,
                 culprit: culprit_commit.as_ref().map(|commit| commit.sha.clone()),
@@ -112,12 +120,18 @@ impl Reader<'_> {
                 opcodes: found.opcodes.clone(),
                 cases: found.cases,
                 fixed_by: fix_commit.as_ref().map(|commit| commit.sha.clone()),
+                deleted_by: deleting_commit.as_ref().map(|commit| commit.sha.clone()),
+                altered_by: shas(&found.altered_by, None),
                 state: found.state,
                 stage: found.stage,
                 difference: found.worst,
                 causes: found.causes.clone(),
                 open_on: found.open_on.clone(),
-                fix_candidates: shas(&found.fix_candidates, found.fix_stage),
+                fix_candidates: if found.state == State::Deleted {
+                    Vec::new()
+                } else {
+                    shas(&found.fix_candidates, found.fix_stage)
+                },
                 split_from: regression.split_from,
                 merged_into: regression.merged_into,
                 related: regression.related.map(|(id, relation)| Related { id, relation }),
@@ -127,6 +141,8 @@ impl Reader<'_> {
                 updated_at: regression.updated_at,
                 culprit_commit,
                 fix_commit,
+                deleting_commit,
+                altering_commits: found.altered_by.iter().map(|commit| commits[commit].clone()).collect(),
             }
         };
         Ok(regressions.iter().map(view).collect())
@@ -150,14 +166,14 @@ impl Reader<'_> {
     }
 }
 
-/// Without a `state`, the open and the fixed ones.
+/// Without a `state`, those that a watched branch has or had.
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<RegressionView>> {
     reader.check(filter).await?;
     let known = ["", "all"].contains(&&*filter.state) || filter.state.parse::<State>().is_ok();
     ensure!(known, Error::not_found(format!("No regression can be in the state {:?}.", filter.state)));
     let wanted = |Regression { found, .. }: &Regression| {
         let state = match filter.state.as_str() {
-            "" => matches!(found.state, State::Open | State::Fixed),
+            "" => matches!(found.state, State::Open | State::Fixed | State::Deleted),
             state => state == "all" || state == found.state.name(),
         };
         state && found.opcodes.iter().any(|opcode| admits(&filter.opcode, opcode))

@@ -275,6 +275,12 @@ impl RegressionDetail {
         if let Some(fix) = &regression.fixed_by {
             let _ = writeln!(text, "Fixed by {}.", short(fix));
         }
+        for commit in &regression.altered_by {
+            let _ = writeln!(text, "The wrong answer changed at {}.", short(commit));
+        }
+        if let Some(commit) = &regression.deleted_by {
+            let _ = writeln!(text, "Its failing cases were deleted by {}.", short(commit));
+        }
         for cause in regression.causes.iter().take(3) {
             let _ = write!(text, "\n{}\n\n{}\n", cause.headline(), fenced(&plain(&cause.example), Some("")));
         }

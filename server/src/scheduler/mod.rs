@@ -8,6 +8,7 @@ mod inquiries;
 mod new_cases;
 mod record;
 mod related;
+mod rewritten;
 mod routine;
 pub mod setups;
 
@@ -55,6 +56,7 @@ struct PlanContext<'a> {
     /// The commits that only gates have asked about.
     proposals: CaseSet,
     jobs: Vec<Queued>,
+    pushes: Vec<routine::PushedCommits>,
 }
 
 pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result<()> {
@@ -76,6 +78,7 @@ pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result
         wanted.extend(routine::schedule(&context, db, setup, &history, cache).await?);
         tracks.push((setup, suite.rules(&project.config), history));
     }
+    routine::forget_tested_pushes(&context, db, &wanted).await?;
     wanted.extend(gates::judge(&context, db, &tracks).await?);
     cache.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
 
@@ -132,6 +135,8 @@ impl<'a> PlanContext<'a> {
     async fn begin(app: &'a App, project: &'a Project, db: &mut Db) -> Result<Self> {
         // The jobs are read before the runs, so every job seen as done has its run seen too.
         let jobs = store::jobs::list(db, project.id).await?;
+        // The pushes are read before the refs, so no push is ahead of its branch.
+        let pushes = store::pushes::list(db, project.id).await?;
         let refs = store::projects::refs(db, project.id).await?;
         let only = locked(&project.only_range).clone();
         let ranges = match &only {
@@ -152,7 +157,9 @@ impl<'a> PlanContext<'a> {
         let asked_for = ranges.iter().flat_map(|range| [range.good, range.bad]);
         let adopted = if ranges.is_empty() { watched.clone() } else { graph.reachable(asked_for) | &watched };
         let proposals = store::gates::adopt_proposals(db, project.id, &adopted).await?;
-        Ok(Self { app, project, graph, refs, ranges, watched, heads, proposals, jobs })
+        let pushes =
+            pushes.iter().map(|push| routine::PushedCommits::new(&graph, push, project.config.backfill)).collect();
+        Ok(Self { app, project, graph, refs, ranges, watched, heads, proposals, jobs, pushes })
     }
 
     /// Checks commits against the project's `paths`. Returns whether any was newly found to miss them.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use opwatch_model::CaseSet;
 use opwatch_model::base::ids::{RegressionId, SetupId, SuiteId};
 use opwatch_model::base::text::{short, some_of};
-use opwatch_model::findings::regression::{Extent, Finding, Identity, State, reconcile};
+use opwatch_model::findings::regression::{Extent, Finding, Identity, State, Triage, reconcile};
 use opwatch_model::plan::Stage;
 use opwatch_model::results::history::History;
 
-use super::PlanContext;
+use super::{PlanContext, rewritten};
 use crate::error::Result;
 use crate::notify::culprits;
 use crate::queries::causes;
@@ -52,18 +52,28 @@ pub async fn write_regressions(
     let parts_of = |id| parts.get(&id).into_iter().flatten();
     let extent = |old: &Regression| {
         let cases = parts_of(old.id).map(|(setup, cases)| (setup.suite_id, cases.clone())).collect();
-        (old.id, Extent { cases, candidates: old.found.candidates.clone() })
+        (
+            old.id,
+            Extent {
+                cases,
+                candidates: old.found.candidates.clone(),
+                stage: old.found.stands().then_some(old.found.stage),
+                triaged: old.triage != Triage::New || old.bug.is_some(),
+            },
+        )
     };
-    let matched = reconcile(
+    let mut matched = reconcile(
         &stored.iter().map(extent).collect::<Vec<_>>(),
         &findings.iter().map(Finding::extent).collect::<Vec<_>>(),
     );
     let stored: BTreeMap<RegressionId, &Found> =
         stored.iter().map(|regression| (regression.id, &regression.found)).collect();
+    rewritten::follow(context, histories, &stored, &findings, &mut matched);
 
-    let (mut ids, mut changed) = (Vec::new(), BTreeSet::new());
-    for (finding, identity) in findings.iter().zip(matched.identities) {
+    let (mut ids, mut changed) = (BTreeMap::new(), BTreeSet::new());
+    for (index, (finding, identity)) in findings.iter().zip(matched.identities).enumerate() {
         let id = match identity {
+            Identity::Unrecorded => continue,
             Identity::Keeps(id) => id,
             Identity::New => store::regressions::create(db, project, None).await?,
             Identity::SplitFrom(origin) => {
@@ -73,7 +83,7 @@ pub async fn write_regressions(
                 id
             }
         };
-        ids.push(id);
+        ids.insert(index, id);
         let basis = opwatch_model::digest_hex([fingerprint(context, histories, finding)]);
         if stored.get(&id).is_none_or(|old| old.basis != basis) {
             let (found, parts) = describe(context, db, setups, histories, finding, basis).await?;
@@ -84,8 +94,9 @@ pub async fn write_regressions(
         }
     }
     for (id, index) in matched.merged.into_iter().filter(|(id, _)| stored[id].stands()) {
-        store::regressions::close(db, id, Some(ids[index])).await?;
-        log(db, id, BISECTOR, "merged", &format!("into #{}", ids[index])).await?;
+        let Some(&survivor) = ids.get(&index) else { continue };
+        store::regressions::close(db, id, Some(survivor)).await?;
+        log(db, id, BISECTOR, "merged", &format!("into #{survivor}")).await?;
         changed.insert(id);
     }
     for id in matched.vanished.into_iter().filter(|id| stored[id].stands() && !rerunning) {
@@ -130,8 +141,8 @@ fn fingerprint(context: &PlanContext, histories: &Histories, finding: &Finding) 
         serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing])
     };
     let parts: Vec<_> = finding.parts.iter().map(part).collect();
-    let summary = (finding.state(), finding.stage(), finding.worst(), finding.fix(), open_on(context, finding));
-    serde_json::json!([summary, finding.extent().candidates, parts]).to_string()
+    let summary = (finding.state(), finding.stage(), finding.worst(), finding.end(), open_on(context, finding));
+    serde_json::json!([summary, finding.extent().candidates, finding.altered_by(), parts]).to_string()
 }
 
 async fn describe(
@@ -163,7 +174,7 @@ async fn describe(
             still_failing,
         });
     }
-    let fix = finding.fix();
+    let fix = finding.end();
     let found = Found {
         state: finding.state(),
         stage: finding.stage(),
@@ -174,6 +185,7 @@ async fn describe(
         open_on: open_on(context, finding),
         fix_candidates: fix.map(|(candidates, _)| candidates.to_vec()).unwrap_or_default(),
         fix_stage: fix.map(|(_, stage)| stage),
+        altered_by: finding.altered_by(),
         causes: causes::worst_first(causes),
         basis,
     };
@@ -195,7 +207,11 @@ async fn announce(
     if new.stage == Stage::Environment && old.is_none_or(|old| old.stage != new.stage) {
         log(db, id, BISECTOR, "blamed the environment", "both ends fail when they are run side by side").await?;
     }
-    let steps = [("broken by", Found::culprit as fn(&Found) -> _), ("fixed by", Found::fixed_by)];
+    let steps = [
+        ("broken by", Found::culprit as fn(&Found) -> _),
+        ("fixed by", Found::fixed_by),
+        ("cases deleted by", Found::deleted_by),
+    ];
     for (action, commit_of) in steps {
         if let Some(commit) = commit_of(new).filter(|&commit| old.and_then(commit_of) != Some(commit)) {
             let commit = store::commits::summary(db, context.project.id, commit).await?;

@@ -1,14 +1,16 @@
-//! The commits that are tested whether or not anything changed: heads, releases and backfill.
+//! The commits that are tested whether or not anything changed: heads, releases, pushes and backfill.
 
 use opwatch_corpus::SuiteExt;
-use opwatch_model::Commit;
+use opwatch_model::base::ids::PushId;
 use opwatch_model::config::Backfill;
 use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::results::history::History;
+use opwatch_model::{Commit, Graph};
 
 use super::{PlanCache, PlanContext};
 use crate::error::Result;
 use crate::store::jobs::Wanted;
+use crate::store::pushes::Push;
 use crate::store::setups::Setup;
 use crate::store::{self, Db};
 
@@ -17,6 +19,40 @@ const BACKFILL_QUEUE: usize = 200;
 
 /// How far back a commit that builds is looked for, when a head doesn't.
 const STEPS_BACK: [usize; 7] = [0, 1, 2, 4, 8, 16, 32];
+
+/// The commits of a push that are worth a build, though its head may show no change.
+pub struct PushedCommits {
+    id: PushId,
+    /// The newest that it brought, along first parents. A break and its fix may both be among them.
+    line: Vec<Commit>,
+    /// Where it starts from, or the root if it shares nothing with the branch before.
+    base: Commit,
+}
+
+impl PushedCommits {
+    pub fn new(graph: &Graph, push: &Push, backfill: Backfill) -> Self {
+        let brought = graph.range(push.old, push.new);
+        let mut line: Vec<Commit> =
+            graph.first_parents(push.new).take_while(|commit| brought.binary_search(commit).is_ok()).collect();
+        let oldest = line.last().copied();
+        let base = oldest.map_or(push.new, |oldest| graph.parents(oldest).first().copied().unwrap_or(oldest));
+        if let Backfill::Last(count) = backfill {
+            line.truncate(count as usize);
+        }
+        Self { id: push.id, line, base }
+    }
+}
+
+/// `wanted` holds the jobs that [`schedule`] gave for every suite.
+pub async fn forget_tested_pushes(context: &PlanContext<'_>, db: &mut Db, wanted: &[Wanted]) -> Result<()> {
+    let untested: opwatch_model::CaseSet = wanted.iter().map(|job| job.commit).collect();
+    for push in context.pushes.iter().filter(|_| !context.watched.is_empty()) {
+        if !push.line.iter().chain([&push.base]).any(|&commit| untested.contains(commit)) {
+            store::pushes::delete(db, push.id).await?;
+        }
+    }
+    Ok(())
+}
 
 pub async fn schedule(
     context: &PlanContext<'_>,
@@ -46,7 +82,7 @@ pub async fn schedule(
         );
     }
 
-    let lines: Vec<Vec<Commit>> = match context.project.config.backfill {
+    let mut lines: Vec<Vec<Commit>> = match context.project.config.backfill {
         Backfill::All => vec![context.watched.iter().rev().collect()],
         Backfill::Last(count) => {
             let origins = store::setups::note_origins(db, context.project.id, setup.id).await?;
@@ -60,9 +96,16 @@ pub async fn schedule(
             origins.into_iter().map(line).collect()
         }
     };
+    // The oldest goes first, so that bisection can find the changes before the rest is done.
+    chosen.extend(lines.iter().filter_map(|line| Some((*line.last()?, Purpose::Backfill, 0))));
+    for push in context.pushes.iter().filter(|push| context.watched.contains(push.base)) {
+        // After a long force-push, or under a new setup, there may be nothing to compare the push with.
+        if !graph.first_parents(push.base).any(|commit| history.is_tested(commit)) {
+            chosen.push((push.base, Purpose::Recheck, 0));
+        }
+        lines.push(push.line.iter().copied().filter(|&commit| context.watched.contains(commit)).collect());
+    }
     for line in lines {
-        // The oldest goes first, so that bisection can find the changes before the rest is done.
-        chosen.extend(line.last().map(|&oldest| (oldest, Purpose::Backfill, 0)));
         let untried: Vec<Commit> = line.into_iter().filter(|&commit| history.is_untried(commit)).collect();
         let mut room = BACKFILL_QUEUE;
         for batch in untried.chunks(BACKFILL_QUEUE) {

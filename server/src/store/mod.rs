@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod metrics;
 pub mod outcomes;
 pub mod projects;
+pub mod pushes;
 pub mod regressions;
 pub mod requests;
 pub mod results;

@@ -21,8 +21,10 @@ pub struct Found {
     pub cases: u32,
     pub opcodes: Vec<String>,
     pub open_on: Vec<String>,
+    /// For the fix, or in the state `Deleted` for the deletion.
     pub fix_candidates: Vec<Commit>,
     pub fix_stage: Option<Stage>,
+    pub altered_by: Vec<Commit>,
     pub causes: Vec<Cause>,
     pub basis: String,
 }
@@ -34,6 +36,14 @@ impl Found {
     }
 
     pub fn fixed_by(&self) -> Option<Commit> {
+        self.ended_by().filter(|_| self.state != State::Deleted)
+    }
+
+    pub fn deleted_by(&self) -> Option<Commit> {
+        self.ended_by().filter(|_| self.state == State::Deleted)
+    }
+
+    pub fn ended_by(&self) -> Option<Commit> {
         self.fix_candidates.first().copied().filter(|_| self.fix_stage == Some(Stage::Found))
     }
 
@@ -73,7 +83,7 @@ pub async fn list(db: &mut Db, project: ProjectId, id: Option<RegressionId>) -> 
     select(db, project, id, None).await
 }
 
-/// Those that a commit may have caused or fixed, by id.
+/// Those that a commit may have caused, altered or ended, by id.
 pub async fn naming(db: &mut Db, project: ProjectId, commit: Commit) -> Result<Vec<Regression>> {
     select(db, project, None, Some(commit as i32)).await
 }
@@ -86,7 +96,7 @@ async fn select(
 ) -> Result<Vec<Regression>> {
     let query = sqlx::query!(
         "SELECT * FROM regressions WHERE project_id = $1 AND ($2::bigint IS NULL OR id = $2)
-           AND ($3::int IS NULL OR $3 = ANY(candidates) OR $3 = ANY(fix_candidates)) ORDER BY id",
+           AND ($3::int IS NULL OR $3 = ANY(candidates) OR $3 = ANY(fix_candidates || altered_by)) ORDER BY id",
         project.0,
         id.map(|id| id.0),
         commit
@@ -103,6 +113,7 @@ async fn select(
             open_on: row.open_on,
             fix_candidates: unsigned(row.fix_candidates),
             fix_stage: row.fix_stage.map(|stage| stage.parse()).transpose()?,
+            altered_by: unsigned(row.altered_by),
             causes: serde_json::from_value(row.causes)?,
             basis: row.basis,
         };
@@ -192,7 +203,7 @@ pub async fn create(db: &mut Db, project: ProjectId, split_from: Option<Regressi
 pub async fn update(db: &mut Db, id: RegressionId, found: &Found, parts: &[Part]) -> Result<()> {
     sqlx::query!(
         "UPDATE regressions SET state = $2, stage = $3, severity = $4, candidates = $5, cases = $6, opcodes = $7, open_on = $8,
-             fix_candidates = $9, fix_stage = $10, causes = $11, basis = $12, merged_into = NULL, updated_at = now() WHERE id = $1",
+             fix_candidates = $9, fix_stage = $10, causes = $11, basis = $12, altered_by = $13, merged_into = NULL, updated_at = now() WHERE id = $1",
         id.0,
         found.state.name(),
         found.stage.name(),
@@ -204,7 +215,8 @@ pub async fn update(db: &mut Db, id: RegressionId, found: &Found, parts: &[Part]
         &signed(found.fix_candidates.iter().copied()),
         found.fix_stage.map(Stage::name),
         serde_json::to_value(&found.causes)?,
-        found.basis
+        found.basis,
+        &signed(found.altered_by.iter().copied())
     )
     .execute(&mut *db)
     .await?;

@@ -104,7 +104,13 @@ async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
         .iter()
         .filter_map(|&(name, is_tag, sha)| Some(Ref { name: name.to_owned(), is_tag, commit: *numbers.get(sha)? }))
         .collect();
-    if refs != store::projects::refs(&mut transaction, project.id).await? {
+    let before = store::projects::refs(&mut transaction, project.id).await?;
+    if refs != before {
+        for old in before.iter().filter(|old| !old.is_tag) {
+            if let Some(new) = refs.iter().find(|new| !new.is_tag && new.name == old.name && new.commit != old.commit) {
+                store::pushes::add(&mut transaction, project.id, old.commit, new.commit).await?;
+            }
+        }
         store::projects::replace_refs(&mut transaction, project.id, &refs).await?;
         project.commit(transaction).await?;
     }

@@ -46,6 +46,12 @@ fn describe(detail: &RegressionDetail) -> String {
     for cause in &regression.causes {
         let _ = writeln!(text, "\n{}. The smallest:\n{}", cause.headline(), indented(&plain(&cause.example)));
     }
+    for commit in &regression.altering_commits {
+        let _ = writeln!(text, "\nthe wrong answer changed at {} {}", commit.sha, commit.subject);
+    }
+    if let Some(commit) = &regression.deleting_commit {
+        let _ = writeln!(text, "\nits failing cases were deleted by {} {}", commit.sha, commit.subject);
+    }
     if let Some(fix) = &regression.fix_commit {
         let _ = writeln!(text, "\nfixed by  {} {}", fix.sha, fix.subject);
     }
