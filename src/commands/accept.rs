@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use opwatch_corpus::analysis::accept::{Acceptance, Failure, Table};
 use opwatch_model::base::text::{count, printable};
-use opwatch_model::config::CorpusSource;
+use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_worker::Stop;
 
 use super::check::checkout::Checkout;
@@ -14,15 +14,8 @@ use crate::support::{config, files};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The config file
-    #[arg(long, default_value = "opwatch.toml")]
-    config: PathBuf,
-    /// The project, where the config has several
-    #[arg(long)]
-    project: Option<String>,
-    /// Run only these suites
-    #[arg(long = "suite", value_name = "SUITE")]
-    suites: Vec<String>,
+    #[command(flatten)]
+    chosen: config::Chosen,
     /// Accept only the answers of these opcodes
     #[arg(long = "opcode", value_name = "NAME")]
     opcodes: Vec<String>,
@@ -35,26 +28,27 @@ pub struct Args {
 }
 
 pub fn run(args: Args, stop: &Stop) -> Result<u8> {
-    let (config, _) = config::load(&args.config)?;
-    let mut project = config.projects[config::choose_project(&config, args.project.as_deref())?].clone();
-    config::keep_suites(&mut project, &args.suites)?;
+    let (config, _) = config::load(&args.chosen.config)?;
+    let whole = &config.projects[config::choose_project(&config, args.chosen.project.as_deref())?];
+    let mut project = whole.clone();
+    config::keep_suites(&mut project, &args.chosen.suites)?;
     project.suites.retain(|suite| {
-        let why_not = match suite.corpus {
-            _ if !Acceptance::takes(suite) => "is no table of kind encode, decode or execute",
-            CorpusSource::Tree { pin: Some(_), .. } => "is pinned to a revision",
-            _ => return true,
-        };
-        eprintln!("Skipping suite {}, whose corpus {why_not}.", suite.name);
-        false
+        why_not(suite).inspect(|why| eprintln!("Skipping suite {}, whose corpus {why}.", suite.name)).is_none()
     });
     ensure!(!project.suites.is_empty(), "there is no table to write answers into");
 
     let mut checkout = Checkout::choose(&config, &project, args.checkout.as_deref(), None)?;
     let (mut acceptance, mut found) = (Acceptance::default(), Vec::new());
-    for suite in &project.suites {
+    let is_chosen = |suite: &Suite| project.suites.iter().any(|own| own.name == suite.name);
+    let others = whole.suites.iter().filter(|suite| !is_chosen(suite) && why_not(suite).is_none());
+    for suite in project.suites.iter().chain(others) {
+        let opcodes = is_chosen(suite).then_some(&args.opcodes[..]);
+        if opcodes.is_none() && !acceptance.would_affect(suite, &checkout.corpus(&suite.corpus)?) {
+            continue;
+        }
         let asked = checkout
             .prepare(&project, suite, !args.no_build, stop)
-            .and_then(|(request, machine)| acceptance.ask(&request, &machine, &args.opcodes));
+            .and_then(|(request, machine)| acceptance.ask(&request, &machine, opcodes));
         found.extend(asked.with_context(|| format!("suite {} could not run", suite.name))?);
         ensure!(!stop.requested(), "interrupted");
     }
@@ -76,6 +70,15 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let left = if refused > 0 { format!(", and left {} failing", count(refused, "row")) } else { String::new() };
     println!("Accepted {}{left}.", count(accepted, "answer"));
     Ok(if refused > 0 { CASE_FAILED } else { SUCCESS })
+}
+
+/// Why a suite's corpus can't take new answers.
+fn why_not(suite: &Suite) -> Option<&'static str> {
+    match suite.corpus {
+        _ if !Acceptance::takes(suite) => Some("is no table of kind encode, decode or execute"),
+        CorpusSource::Tree { pin: Some(_), .. } => Some("is pinned to a revision"),
+        _ => None,
+    }
 }
 
 fn describe(path: &Path, Failure { line, input, outcome, refusal }: &Failure) -> String {

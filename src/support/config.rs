@@ -1,12 +1,26 @@
 //! Loading a config file, and choosing within it.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use opwatch_model::config::{Config, Project, Source};
 
 const CONFIG_BYTES: u64 = 4 << 20;
+
+/// The flags that choose suites of a config.
+#[derive(clap::Args)]
+pub struct Chosen {
+    /// The config file
+    #[arg(long, default_value = "opwatch.toml")]
+    pub config: PathBuf,
+    /// The project, where the config has several
+    #[arg(long)]
+    pub project: Option<String>,
+    /// Run only these suites
+    #[arg(long = "suite", value_name = "SUITE")]
+    pub suites: Vec<String>,
+}
 
 pub fn load(file: &Path) -> Result<(Config, Source)> {
     let mut bytes = Vec::new();

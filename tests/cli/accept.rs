@@ -67,9 +67,11 @@ fn a_row_that_suites_share_changes_only_if_they_agree() {
     toy.set("mul", "13");
     let other = SUITE.replace("encoder", "old").replace("sh asm.sh", "sh asm.sh | sed s/13/03/");
     toy.configure("", &format!("{SUITE}{other}"));
-    let ran = toy.run(&["accept"]);
-    assert!(ran.code == 1 && ran.stdout.contains("mul r1, r2: not accepted, because the suites"), "{}", ran.stdout);
-    assert_eq!(table(&toy), Toy::table().replace("01", "11").as_bytes());
+    for command in [&["accept", "--suite", "encoder"][..], &["accept"]] {
+        let ran = toy.run(command);
+        assert!(ran.code == 1 && ran.stdout.contains("mul r1, r2: not accepted, because the suites"), "{}", ran.stdout);
+        assert_eq!(table(&toy), Toy::table().replace("01", "11").as_bytes());
+    }
 }
 
 #[test]

@@ -171,3 +171,112 @@ fn a_new_case_that_shows_an_old_break_takes_nobodys_triage() {
     let expected = json!([[culprit, "acknowledged", "#7"], [unseen, "new", null]]);
     await_regressions(&up, &["culprit", "triage", "bug"], expected);
 }
+
+#[test]
+fn a_renamed_suite_keeps_its_regressions_and_runs_nothing_again() {
+    let toy = Toy::new("");
+    let configure = |names: [&str; 2], more: &str| {
+        let lenient = SUITE.replace("encoder", names[1]).replace("sh asm.sh", "sh asm.sh | sed s/ff/02/");
+        toy.configure("backfill = 2", &format!("{lenient}{}{more}", SUITE.replace("encoder", names[0])));
+    };
+    configure(["encoder", "lenient"], "");
+    toy.idle(3);
+    let culprit = toy.set("sub", "ff");
+    let up = start(&toy);
+    triage(&toy, &up, &json!(1), json!({ "triage": "acknowledged" }));
+    let runs = |up: &Service| up.api(&format!("/commits/{culprit}"))["runs"].as_array().unwrap().len();
+    let before = runs(&up);
+    drop(up);
+
+    let expected = json!([[1, "open", culprit, "acknowledged"]]);
+    for (names, more) in [(["one", "two"], ""), (["encoder", "lenient"], ""), (["slow", "lenient"], "timeout = '99s'")]
+    {
+        configure(names, more);
+        let up = start(&toy);
+        await_regressions(&up, &["id", "state", "culprit", "triage"], expected.clone());
+        assert_eq!(up.api("/regressions/1/cases")["items"][0]["suite"], names[0]);
+        assert_eq!(runs(&up) == before, more.is_empty());
+    }
+}
+
+#[test]
+fn a_suite_that_is_renamed_while_its_pin_is_mistyped_keeps_its_regressions() {
+    let toy = Toy::new("");
+    let configure = |name, pin: &str| {
+        toy.configure(
+            "backfill = 2",
+            &SUITE.replace("encoder", name).replace("dir =", &format!("pin = '{pin}', tree =")),
+        );
+    };
+    toy.write("repo/corpus/cases.tsv", &Toy::table());
+    let tests = toy.commit("Add tests");
+    let culprit = toy.set("sub", "ff");
+    configure("encoder", &tests);
+    triage(&toy, &start(&toy), &json!(1), json!({ "triage": "acknowledged" }));
+    for pin in ["mistyped", &tests] {
+        configure("renamed", pin);
+        toy.idle(1);
+        let up = start(&toy);
+        assert_eq!(up.api("/regressions/1/cases")["items"][0]["suite"], "renamed");
+        let expected = json!([[1, "open", culprit, "acknowledged"]]);
+        assert_eq!(regressions(&up, &["id", "state", "culprit", "triage"]), expected);
+        assert!(!up.get("/projects/toy/regressions/1").1.contains("withdrawn"));
+    }
+}
+
+#[test]
+fn a_suite_of_other_files_in_the_same_folder_is_no_rename() {
+    let toy = Toy::new("");
+    let configure = |name: &str| {
+        let suite = SUITE.replace("encoder", name).replace("dir =", "tree =");
+        toy.configure("backfill = 2", &format!("{suite}include = ['{name}.tsv']"));
+    };
+    toy.write("repo/corpus/one.tsv", &Toy::table());
+    toy.write("repo/corpus/two.tsv", "asm\tbytes\nadd r5, r6\t01\n");
+    toy.commit("Add tests");
+    let culprit = toy.set("sub", "ff");
+    configure("one");
+    let up = start(&toy);
+    triage(&toy, &up, &json!(1), json!({ "triage": "acknowledged" }));
+    drop(up);
+    configure("two");
+    await_regressions(&Service::start(&toy, "up", &[]), &["state"], json!([["withdrawn"]]));
+    let suites = ["one", "two"]
+        .map(|name| format!("{}include = ['{name}.tsv']\n", SUITE.replace("encoder", name).replace("dir =", "tree =")));
+    toy.configure("backfill = 2", &suites.concat());
+    let expected = json!([[1, "open", culprit, "acknowledged"]]);
+    await_regressions(&Service::start(&toy, "up", &[]), &["id", "state", "culprit", "triage"], expected);
+}
+
+#[test]
+fn a_push_from_a_commit_that_does_not_build_hides_no_break() {
+    let toy = Toy::new("poll = '1s'\nbackfill = 2");
+    toy.idle(2);
+    toy.write("repo/BROKEN", "");
+    let base = toy.commit("Break the build");
+    toy.git(&["rm", "--quiet", "BROKEN"]);
+    toy.idle(4);
+    let up = start(&toy);
+    let culprit = push(&toy, &base, || {
+        toy.git(&["rm", "--quiet", "BROKEN"]);
+        (toy.idle(1), toy.set("add", "ff"), toy.idle(4)).1
+    });
+    up.await_culprits(&[pair("add", &culprit)]);
+}
+
+#[test]
+fn an_edited_expectation_and_an_answer_that_varies_name_no_commit() {
+    let toy = Toy::new("");
+    let command = r#"command = "sh asm.sh | sed s/RANDOM/$(od -An -N8 -tx8 /dev/urandom | tr -d ' ')/""#;
+    toy.configure("poll = '1s'", &SUITE.replace("dir =", "tree =").replace(r#"command = "sh asm.sh""#, command));
+    toy.write("repo/corpus/cases.tsv", &Toy::table());
+    toy.commit("Add tests");
+    let culprit = toy.set("add", "ff");
+    let up = start(&toy);
+    toy.write("repo/corpus/cases.tsv", &Toy::table().replace("01", "11"));
+    up.settle(&toy.commit("Expect something else"));
+    assert_eq!(regressions(&up, &["culprit", "altered_by"]), json!([[culprit, []]]));
+    toy.set("add", "RANDOM");
+    up.settle(&toy.idle(3)[2]);
+    assert_eq!(regressions(&up, &["culprit", "altered_by"]), json!([[culprit, []]]));
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Service, Toy, blame, eventually, pair, text};
+use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
 
 fn post(up: &Service, token: &str, path: &str, body: Value) -> (u16, Value) {
     let response =
@@ -47,6 +47,12 @@ fn a_typed_instruction_becomes_a_regression_with_a_culprit_and_a_fix() {
     assert_eq!(up.get("/projects/toy/opcodes/neg").0, 200);
     assert_eq!(up.api(&format!("/commits/{head}"))["suites"].as_array().unwrap().len(), 1);
     assert_eq!(up.api("/opcodes")["total"], 6);
+
+    drop(up);
+    toy.configure("branches = ['main']\nbackfill = 1\npoll = '200ms'", &SUITE.replace("encoder", "renamed"));
+    let up = Service::start(&toy, "up", &[]);
+    up.settle(&toy.idle(1)[0]);
+    assert_eq!(up.api("/regressions/1")["state"], "open");
 
     let fix = toy.set("neg", "07");
     eventually("the inquiry ends", || (up.api("/inquiries/1")["state"] == "closed").then_some(()));

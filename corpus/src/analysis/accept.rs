@@ -27,6 +27,12 @@ struct Reading {
     chosen: bool,
 }
 
+impl Reading {
+    fn is_wanted(&self) -> bool {
+        self.chosen && self.case_result.outcome.status.failing()
+    }
+}
+
 /// A failing row that was asked for.
 pub struct Failure {
     pub line: u32,
@@ -63,9 +69,23 @@ impl Acceptance {
         suite.format == table::FORMAT.name && column(suite.kind()).is_some()
     }
 
-    /// Runs a suite. Only the answers of `opcodes` will be accepted, or all if it is empty.
-    /// Returns the opcodes that the suite has among them.
-    pub fn ask<'a>(&mut self, request: &Request, host: &dyn Host, opcodes: &'a [String]) -> Result<Vec<&'a String>> {
+    /// Whether a suite reads a table in which a row that was asked for fails.
+    pub fn would_affect(&self, suite: &Suite, root: &Path) -> bool {
+        let has_failure = |file: &File| {
+            let table = file.path.canonicalize().ok().and_then(|path| self.tables.get(&path));
+            table.is_some_and(|(_, rows)| rows.values().flatten().any(Reading::is_wanted))
+        };
+        formats::files::list(suite, root).is_ok_and(|files| files.iter().any(has_failure))
+    }
+
+    /// Runs a suite. Only the answers of `opcodes` will be accepted, or all if it is empty. With `None`, the
+    /// suite only has a say in the rows that it shares. Returns the opcodes that the suite has among them.
+    pub fn ask<'a>(
+        &mut self,
+        request: &Request,
+        host: &dyn Host,
+        opcodes: Option<&'a [String]>,
+    ) -> Result<Vec<&'a String>> {
         let mut paths = HashMap::new();
         for file in formats::files::list(&request.suite, &request.root)? {
             let path = file.path.canonicalize()?;
@@ -76,11 +96,15 @@ impl Acceptance {
         let any_fails = first.values().any(|case_result| case_result.outcome.status.failing());
         let second = if any_fails { run(request, host)? } else { BTreeMap::new() };
         let is_of = |name: &String, case_result: &CaseResult| instruction::is_named(&case_result.case.opcode, name);
-        let present =
-            opcodes.iter().filter(|name| first.values().any(|case_result| is_of(name, case_result))).collect();
+        let present = opcodes
+            .into_iter()
+            .flatten()
+            .filter(|name| first.values().any(|case_result| is_of(name, case_result)))
+            .collect();
         for (location, case_result) in first {
             let steady = second.get(&location).is_none_or(|again| again.outcome == case_result.outcome);
-            let chosen = opcodes.is_empty() || opcodes.iter().any(|name| is_of(name, &case_result));
+            let chosen =
+                opcodes.is_some_and(|names| names.is_empty() || names.iter().any(|name| is_of(name, &case_result)));
             let table = paths.get(&location.file).and_then(|path| self.tables.get_mut(path));
             let (_, rows) = table.with_context(|| format!("{} appeared while the suite ran", location.file))?;
             rows.entry(location.line).or_default().push(Reading { case_result, steady, chosen });
@@ -94,8 +118,7 @@ impl Acceptance {
         for (path, (bytes, rows)) in self.tables {
             let (mut failures, mut edits) = (Vec::new(), Vec::new());
             for (&line, readings) in &rows {
-                let fails = |reading: &&Reading| reading.chosen && reading.case_result.outcome.status.failing();
-                let Some(reading) = readings.iter().find(fails) else { continue };
+                let Some(reading) = readings.iter().find(|reading| reading.is_wanted()) else { continue };
                 let CaseResult { case, outcome, .. } = &reading.case_result;
                 let refusal = refusal(reading, readings);
                 if let (None, Some(column)) = (refusal, column(case.kind)) {

@@ -45,6 +45,8 @@ pub struct Extent {
     pub stage: Option<Stage>,
     /// Somebody has marked it, or linked a bug to it.
     pub triaged: bool,
+    /// The names of the watched branches that still have it.
+    pub open_on: BTreeSet<String>,
 }
 
 impl Extent {
@@ -96,14 +98,13 @@ impl Finding {
         self.parts.values()
     }
 
-    pub fn extent(&self) -> Extent {
+    pub fn candidates(&self) -> &[Commit] {
+        self.breaks().next().map_or(&[], |found| &found.span.candidates)
+    }
+
+    pub fn extent(&self, open_on: BTreeSet<String>) -> Extent {
         let cases = self.parts.iter().map(|(&suite, found)| (suite, found.span.cases.clone())).collect();
-        Extent {
-            cases,
-            candidates: self.breaks().next().map(|found| found.span.candidates.clone()).unwrap_or_default(),
-            stage: Some(self.stage()),
-            triaged: false,
-        }
+        Extent { cases, candidates: self.candidates().to_vec(), stage: Some(self.stage()), triaged: false, open_on }
     }
 
     pub fn stage(&self) -> Stage {
@@ -146,11 +147,6 @@ impl Finding {
         // While another branch has it, only the state could tell a deletion from a fix.
         let (_, last) = self.last_change().filter(|(state, _)| *state == State::Fixed || *state == self.state())?;
         self.breaks().all(ended).then_some((&last.candidates, last.stage))
-    }
-
-    /// The commits that gave its failing cases another wrong answer. Oldest first.
-    pub fn altered_by(&self) -> Vec<Commit> {
-        self.breaks().flat_map(|found| found.altered_by.iter().copied()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
@@ -202,7 +198,9 @@ pub fn reconcile(known: &[(RegressionId, Extent)], findings: &[Extent]) -> Recon
         let (held, alike): (Vec<_>, Vec<_>) =
             overlapping(finding).into_iter().partition(|(_, old)| old.waits_for(finding));
         waiting.extend(held.iter().map(|(id, _)| *id));
-        if finding.is_within(&held.iter().map(|(_, old)| old).collect::<Vec<_>>()) {
+        // A regression that has ended on a branch says nothing of a break that the branch has now.
+        let standing_in = held.iter().map(|(_, old)| old).filter(|old| finding.open_on.is_subset(&old.open_on));
+        if finding.is_within(&standing_in.collect::<Vec<_>>()) {
             identities.push(Identity::Unrecorded);
             continue;
         }
@@ -233,6 +231,16 @@ mod tests {
             candidates: candidates.collect(),
             stage: Some(Stage::Narrowing),
             triaged: false,
+            open_on: ["main".to_owned()].into(),
+        }
+    }
+
+    #[test]
+    fn a_regression_that_a_branch_no_longer_has_hides_no_break_there() {
+        for open_on in [BTreeSet::new(), ["dev".to_owned()].into()] {
+            let known = [(RegressionId(1), Extent { stage: Some(Stage::Found), open_on, ..extent(&[1], 5..=5) })];
+            let result = reconcile(&known, &[extent(&[1], 1..=9)]);
+            assert_eq!((result.identities, result.vanished), (vec![Identity::New], Vec::new()));
         }
     }
 

@@ -1,7 +1,5 @@
 //! Following a break forwards, to the commits that fix it, alter it or delete its cases.
 
-use std::collections::BTreeSet;
-
 use super::rules::Aspect;
 use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
 use crate::base::graph::Commit;
@@ -14,7 +12,7 @@ struct Fate {
     failing: CaseSet,
     fixes: Vec<Span>,
     deletions: Vec<Span>,
-    altered_by: BTreeSet<Commit>,
+    alterations: Vec<Span>,
 }
 
 impl Planner<'_> {
@@ -33,10 +31,10 @@ impl Planner<'_> {
                 first.get_or_insert(fate);
             }
         }
-        let Fate { fixes, deletions, altered_by, .. } = first.unwrap_or_default();
+        let Fate { fixes, deletions, alterations, .. } = first.unwrap_or_default();
         let mut fixes = group(fixes);
         fixes.sort_by_key(|fix| fix.bad);
-        Break { span, worst, open, fixes, deletions, altered_by }
+        Break { span, worst, open, fixes, deletions, alterations }
     }
 
     /// The machine may have been put right since it broke some cases, and a commit may have broken
@@ -82,9 +80,7 @@ impl Planner<'_> {
             absent |= &deleted;
             fate.fixes.extend(self.locate(previous, commit, healed, Aspect::Heal));
             fate.deletions.extend(self.locate(previous, commit, deleted, Aspect::Exact));
-            let alterations = self.locate(previous, commit, altered, Aspect::Exact).into_iter();
-            fate.altered_by
-                .extend(alterations.filter(|found| found.stage == Stage::Found).flat_map(|found| found.candidates));
+            fate.alterations.extend(self.locate_alterations(previous, commit, altered));
             previous = commit;
             if fate.failing.is_empty() && absent.is_empty() {
                 break;
@@ -92,6 +88,25 @@ impl Planner<'_> {
         }
         fate.deletions.retain(|deletion| !deletion.cases.is_empty());
         fate
+    }
+
+    /// Finds the commits that gave broken cases other outcomes. Each is rerun before it is named, since a
+    /// wrong answer that varies from run to run would seem to change at every commit.
+    fn locate_alterations(&mut self, old: Commit, new: Commit, cases: CaseSet) -> Vec<Span> {
+        let history = self.history;
+        let mut spans = self.locate(old, new, self.steady(cases, Aspect::Exact), Aspect::Exact);
+        spans.retain_mut(|span| {
+            if span.stage != Stage::Found {
+                return false;
+            }
+            let unscreened = |&case: &u32| history.reruns(span.bad, case) + 1 < SCREEN_RUNS;
+            let waiting: CaseSet = span.cases.iter().filter(unscreened).collect();
+            self.focus(new, Aspect::Exact.rank(None));
+            self.repeat(None, span.bad, &waiting, SCREEN_RUNS - 1);
+            span.cases -= waiting;
+            !span.cases.is_empty()
+        });
+        spans
     }
 
     /// Follows a change between two tested commits. Each of the cases is in one of the spans.

@@ -156,8 +156,8 @@ pub struct Break {
     pub fixes: Vec<Span>,
     /// Where its cases left the corpus while they failed, on that head.
     pub deletions: Vec<Span>,
-    /// The commits that gave its failing cases another wrong answer, on that head.
-    pub altered_by: BTreeSet<Commit>,
+    /// Where its failing cases took another failing outcome, on that head.
+    pub alterations: Vec<Span>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -257,7 +257,7 @@ pub(super) fn join(breaks: Vec<Break>, more: Vec<Break>) -> Vec<Break> {
         same.fixes = super::group(same.fixes.drain(..).chain(found.fixes).collect());
         same.fixes.sort_by_key(|fix| fix.bad);
         same.deletions.extend(found.deletions);
-        same.altered_by.extend(found.altered_by);
+        same.alterations.extend(found.alterations);
     }
     joined.into_values().collect()
 }

@@ -139,13 +139,7 @@ impl Rules {
     }
 
     /// Whether a broken case now fails so differently that it may have healed and broken again.
-    /// Rewording a rejection or a crash is no such sign.
     pub(super) fn fails_anew(&self, diff: CellDiff) -> bool {
-        let wording =
-            matches!(diff.after.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
-        self.is_bad(diff.before)
-            && self.is_bad(diff.after)
-            && diff.before.outcome() != diff.after.outcome()
-            && !(wording && diff.before.difference() == diff.after.difference())
+        self.is_bad(diff.before) && self.is_bad(diff.after) && !diff.before.fails_like(diff.after)
     }
 }

@@ -137,6 +137,12 @@ impl Cell {
         self.status().is_some_and(Status::failing)
     }
 
+    /// Whether two failures of a case are the same. The wording of a rejection or a crash doesn't count.
+    pub fn fails_like(self, other: Self) -> bool {
+        let wording = matches!(self.difference(), Some(Difference::Rejected | Difference::Crash | Difference::Timeout));
+        self.outcome() == other.outcome() || wording && self.difference() == other.difference()
+    }
+
     /// Combines two runs of one commit. The order of runs makes no difference, and a run that
     /// skipped the case says nothing against one that ran it.
     pub fn fold(self, other: Self) -> Self {

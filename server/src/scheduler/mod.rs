@@ -8,6 +8,7 @@ mod inquiries;
 mod new_cases;
 mod record;
 mod related;
+mod renames;
 mod rewritten;
 mod routine;
 pub mod setups;
@@ -70,10 +71,13 @@ pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result
     store::lock(db, Lock::Plan(project.id)).await?;
     let context = PlanContext::begin(app, project, db).await?;
     let setups = store::setups::all(db, project.id).await?;
+    let configured = |setup: &Setup| project.config.suites.iter().find(|suite| suite.name == setup.suite);
+    let current = setups.iter().filter(|setup| setup.is_current).map(|setup| Some((setup, configured(setup)?)));
+    // Until the setups have followed an edited config, a renamed suite would look as if it had no breaks.
+    let Some(current) = current.collect::<Option<Vec<_>>>() else { return Ok(()) };
 
     let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
-    for setup in setups.iter().filter(|setup| setup.is_current) {
-        let Some(suite) = project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
+    for (setup, suite) in current {
         let history = derive::update_history(&context, db, setup, cache.derived.entry(setup.id).or_default()).await?;
         wanted.extend(routine::schedule(&context, db, setup, &history, cache).await?);
         tracks.push((setup, suite.rules(&project.config), history));

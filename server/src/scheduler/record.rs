@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwatch_model::CaseSet;
 use opwatch_model::base::ids::{RegressionId, SetupId, SuiteId};
 use opwatch_model::base::text::{short, some_of};
 use opwatch_model::findings::regression::{Extent, Finding, Identity, State, Triage, reconcile};
 use opwatch_model::plan::Stage;
 use opwatch_model::results::history::History;
+use opwatch_model::{CaseSet, Commit};
 
 use super::{PlanContext, rewritten};
 use crate::error::Result;
@@ -59,12 +59,16 @@ pub async fn write_regressions(
                 candidates: old.found.candidates.clone(),
                 stage: old.found.stands().then_some(old.found.stage),
                 triaged: old.triage != Triage::New || old.bug.is_some(),
+                open_on: old.found.open_on.iter().cloned().collect(),
             },
         )
     };
     let mut matched = reconcile(
         &stored.iter().map(extent).collect::<Vec<_>>(),
-        &findings.iter().map(Finding::extent).collect::<Vec<_>>(),
+        &findings
+            .iter()
+            .map(|finding| finding.extent(open_on(context, finding).into_iter().collect()))
+            .collect::<Vec<_>>(),
     );
     let stored: BTreeMap<RegressionId, &Found> =
         stored.iter().map(|regression| (regression.id, &regression.found)).collect();
@@ -138,11 +142,12 @@ fn fingerprint(context: &PlanContext, histories: &Histories, finding: &Finding) 
     let part = |(suite, found): (&SuiteId, &opwatch_model::plan::Break)| {
         let [cases, failing] = [&found.span.cases, still_failing(found)]
             .map(|cases| opwatch_model::digest_hex([cases.iter().flat_map(u32::to_le_bytes).collect::<Vec<u8>>()]));
-        serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing])
+        let altered: Vec<_> = found.alterations.iter().map(|span| (&span.candidates, span.cases.len())).collect();
+        serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing, altered])
     };
     let parts: Vec<_> = finding.parts.iter().map(part).collect();
     let summary = (finding.state(), finding.stage(), finding.worst(), finding.end(), open_on(context, finding));
-    serde_json::json!([summary, finding.extent().candidates, finding.altered_by(), parts]).to_string()
+    serde_json::json!([summary, finding.candidates(), parts]).to_string()
 }
 
 async fn describe(
@@ -179,17 +184,33 @@ async fn describe(
         state: finding.state(),
         stage: finding.stage(),
         worst: finding.worst(),
-        candidates: finding.extent().candidates,
+        candidates: finding.candidates().to_vec(),
         cases: parts.iter().map(|part| part.cases.len() as u32).sum(),
         opcodes: opcodes.into_iter().collect(),
         open_on: open_on(context, finding),
         fix_candidates: fix.map(|(candidates, _)| candidates.to_vec()).unwrap_or_default(),
         fix_stage: fix.map(|(_, stage)| stage),
-        altered_by: finding.altered_by(),
+        altered_by: alterations(db, histories, finding).await?,
         causes: causes::worst_first(causes),
         basis,
     };
     Ok((found, parts))
+}
+
+/// The commits that changed a wrong answer itself. An outcome also changes with its expectation or its note.
+async fn alterations(db: &mut Db, histories: &Histories<'_>, finding: &Finding) -> Result<Vec<Commit>> {
+    let mut commits = BTreeSet::new();
+    for (suite, found) in &finding.parts {
+        for span in &found.alterations {
+            let (history, cases) = (histories[suite].1, span.cases.iter().collect::<Vec<_>>());
+            let outcomes = store::outcomes::load(db, *suite, &cases).await?;
+            let answer = |commit, case| outcomes.of(case, history.cell(commit, case)).map(|own| &own.observed);
+            if cases.iter().any(|&case| answer(span.good, case) != answer(span.bad, case)) {
+                commits.extend(&span.candidates);
+            }
+        }
+    }
+    Ok(commits.into_iter().collect())
 }
 
 /// Logs the steps that people wait for.

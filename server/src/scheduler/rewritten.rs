@@ -73,7 +73,7 @@ fn repeats(histories: &Histories, finding: &Finding, orphan: &Finding) -> bool {
         let (history, Some(Break { span: old, .. })) = (histories[suite].1, orphan.parts.get(suite)) else {
             return false;
         };
-        let same = |case| history.cell(span.bad, case).outcome() == history.cell(old.bad, case).outcome();
+        let same = |case| history.cell(span.bad, case).fails_like(history.cell(old.bad, case));
         span.cases.is_subset(&old.cases) && span.cases.iter().all(same)
     })
 }

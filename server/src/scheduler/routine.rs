@@ -17,8 +17,9 @@ use crate::store::{self, Db};
 /// The most backfill jobs that wait in the queue for one suite. More follow as these finish.
 const BACKFILL_QUEUE: usize = 200;
 
-/// How far back a commit that builds is looked for, when a head doesn't.
+/// How far back a commit that builds is looked for, when a head or the base of a push doesn't.
 const STEPS_BACK: [usize; 7] = [0, 1, 2, 4, 8, 16, 32];
+const STEPS_REACH: usize = STEPS_BACK[STEPS_BACK.len() - 1] + 1;
 
 /// The commits of a push that are worth a build, though its head may show no change.
 pub struct PushedCommits {
@@ -47,11 +48,19 @@ impl PushedCommits {
 pub async fn forget_tested_pushes(context: &PlanContext<'_>, db: &mut Db, wanted: &[Wanted]) -> Result<()> {
     let untested: opwatch_model::CaseSet = wanted.iter().map(|job| job.commit).collect();
     for push in context.pushes.iter().filter(|_| !context.watched.is_empty()) {
-        if !push.line.iter().chain([&push.base]).any(|&commit| untested.contains(commit)) {
+        let below = context.graph.first_parents(push.base).take(STEPS_REACH);
+        if !push.line.iter().copied().chain(below).any(|commit| untested.contains(commit)) {
             store::pushes::delete(db, push.id).await?;
         }
     }
     Ok(())
+}
+
+/// The next commit to try, so that this one or a near ancestor gets tested.
+fn step_back(graph: &Graph, history: &History, from: Commit) -> Option<Commit> {
+    let untested: Vec<Commit> =
+        graph.first_parents(from).take_while(|&commit| !history.is_tested(commit)).take(STEPS_REACH).collect();
+    STEPS_BACK.iter().map_while(|&steps| untested.get(steps).copied()).find(|&commit| history.is_untried(commit))
 }
 
 pub async fn schedule(
@@ -71,12 +80,7 @@ pub async fn schedule(
             chosen.push((watched.commit, Purpose::Release, 0));
             continue;
         }
-        let untested: Vec<Commit> =
-            graph.first_parents(watched.commit).take_while(|&commit| !history.is_tested(commit)).take(33).collect();
-        let next = STEPS_BACK
-            .iter()
-            .map_while(|&steps| untested.get(steps).copied())
-            .find(|&commit| history.is_untried(commit));
+        let next = step_back(graph, history, watched.commit);
         chosen.extend(
             next.map(|commit| (commit, if commit == watched.commit { Purpose::Head } else { Purpose::Backfill }, 0)),
         );
@@ -101,7 +105,7 @@ pub async fn schedule(
     for push in context.pushes.iter().filter(|push| context.watched.contains(push.base)) {
         // After a long force-push, or under a new setup, there may be nothing to compare the push with.
         if !graph.first_parents(push.base).any(|commit| history.is_tested(commit)) {
-            chosen.push((push.base, Purpose::Recheck, 0));
+            chosen.extend(step_back(graph, history, push.base).map(|commit| (commit, Purpose::Recheck, 0)));
         }
         lines.push(push.line.iter().copied().filter(|&commit| context.watched.contains(commit)).collect());
     }

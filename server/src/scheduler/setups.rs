@@ -14,6 +14,7 @@ use opwatch_model::findings::regression::State;
 use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::Corpus;
 
+use super::renames;
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::{Result, ensure};
@@ -30,6 +31,14 @@ type Fingerprint = Vec<(PathBuf, u64, SystemTime)>;
 /// The digest of each outside corpus, so that one is read again only when its files change.
 #[derive(Default)]
 pub struct Snapshots(HashMap<String, (Fingerprint, String)>);
+
+/// A suite as a setup holds it. Where a corpus is kept, and which revision names it, are no part of a setup.
+fn as_stored(suite: &Suite) -> Suite {
+    match suite.corpus {
+        CorpusSource::Tree { pin: None, .. } => suite.clone(),
+        _ => Suite { corpus: CorpusSource::Dir(PathBuf::new()), ..suite.clone() },
+    }
+}
 
 /// The corpus as compressed tar, and its digest. The same files give the same digest anywhere.
 fn archive(files: &[File]) -> Result<(String, Vec<u8>)> {
@@ -109,19 +118,8 @@ impl Snapshots {
         for (at, suite) in project.config.suites.iter().enumerate() {
             match self.locate(app, project, at).await {
                 Ok((corpus, digest)) => {
-                    // Where a corpus is kept, and which revision names it, are no part of the setup.
-                    let source = match &corpus {
-                        Corpus::Checkout { path } => CorpusSource::Tree { path: path.clone(), pin: None },
-                        _ => CorpusSource::Dir(PathBuf::new()),
-                    };
-                    specs.push((
-                        Spec {
-                            recipe: project.config.recipe(suite),
-                            suite: Suite { corpus: source, ..suite.clone() },
-                            corpus,
-                        },
-                        digest,
-                    ));
+                    specs
+                        .push((Spec { recipe: project.config.recipe(suite), suite: as_stored(suite), corpus }, digest));
                 }
                 Err(error) => fault = Err(error),
             }
@@ -138,8 +136,13 @@ impl Snapshots {
 /// Returns whether any setup changed.
 async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> Result<bool> {
     let environment = store::projects::status(db, project.id).await?.environment;
+    let configured = |suite: &Suite| renames::Configured {
+        recipe: project.config.recipe(suite),
+        suite: as_stored(suite),
+        corpus_digest: specs.iter().find(|(spec, _)| spec.suite.name == suite.name).map(|(_, digest)| digest.clone()),
+    };
+    let mut changed = renames::follow(db, project.id, project.config.suites.iter().map(configured).collect()).await?;
     let before = store::setups::all(db, project.id).await?;
-    let mut changed = false;
     for gone in before
         .iter()
         .filter(|setup| setup.is_current && !project.config.suites.iter().any(|suite| suite.name == setup.suite))
@@ -148,7 +151,7 @@ async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> R
         changed = true;
     }
     for (spec, corpus) in specs {
-        let config = digest_hex([serde_json::json!([spec.recipe, spec.suite]).to_string()]);
+        let config = store::setups::config_digest(&spec.recipe, &spec.suite);
         let digests = [config.as_str(), corpus, &environment];
         let earlier: Vec<_> = before.iter().filter(|setup| setup.suite == spec.suite.name).collect();
         if earlier.iter().any(|setup| {

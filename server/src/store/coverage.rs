@@ -253,3 +253,15 @@ pub async fn points(db: &mut Db, project: ProjectId, variant: Option<&str>, limi
     let rows = query.fetch_all(db).await?.into_iter();
     Ok(rows.map(|row| CoveragePoint { commit: row.sha, counted_at: row.created_at, totals: row.totals.0 }).collect())
 }
+
+pub async fn rename_source(db: &mut Db, project: ProjectId, old: &str, new: &str) -> Result<()> {
+    let query = sqlx::query!(
+        "UPDATE inventories SET source = $3 WHERE (project_id, source) = ($1, $2)
+         AND NOT EXISTS (SELECT FROM inventories WHERE (project_id, source) = ($1, $3))",
+        project.0,
+        old,
+        new
+    );
+    query.execute(db).await?;
+    Ok(())
+}

@@ -19,6 +19,10 @@ pub struct Spec {
     pub corpus: Corpus,
 }
 
+pub fn config_digest(recipe: &Recipe, suite: &Suite) -> String {
+    opwatch_model::digest_hex([serde_json::json!([recipe, suite]).to_string()])
+}
+
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub id: SetupId,
@@ -74,6 +78,32 @@ pub async fn activate(
         serde_json::to_value(spec)?
     );
     Ok(query.fetch_one(db).await?.into())
+}
+
+/// Renames a suite, also in the inquiries that use it.
+pub async fn rename_suite(db: &mut Db, suite: SuiteId, name: &str) -> Result<()> {
+    let query = sqlx::query!(
+        "WITH asked AS (
+             UPDATE inquiries i SET suite = $2 FROM suites s WHERE s.id = $1 AND (i.project_id, i.suite) = (s.project_id, s.name))
+         UPDATE suites SET name = $2 WHERE id = $1",
+        suite.0,
+        name
+    );
+    query.execute(db).await?;
+    Ok(())
+}
+
+/// For a change that affects no result. It does nothing if another setup already has that spec.
+pub async fn replace_spec(db: &mut Db, setup: SetupId, spec: &Spec) -> Result<()> {
+    let query = sqlx::query!(
+        "UPDATE setups u SET spec = $2, config_digest = $3 WHERE id = $1 AND NOT EXISTS (
+             SELECT FROM setups WHERE (suite_id, config_digest, corpus_digest, environment) = (u.suite_id, $3, u.corpus_digest, u.environment))",
+        setup.0,
+        serde_json::to_value(spec)?,
+        config_digest(&spec.recipe, &spec.suite)
+    );
+    query.execute(db).await?;
+    Ok(())
 }
 
 /// Leaves the suite with no current setup.

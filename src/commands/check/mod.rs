@@ -31,15 +31,8 @@ use crate::support::config;
 #[derive(clap::Parser)]
 #[command(mut_group("outputs", |outputs| outputs.requires("baseline")))]
 pub struct Args {
-    /// The config file
-    #[arg(long, default_value = "opwatch.toml")]
-    config: PathBuf,
-    /// The project, where the config has several
-    #[arg(long)]
-    project: Option<String>,
-    /// Run only these suites
-    #[arg(long = "suite", value_name = "SUITE")]
-    suites: Vec<String>,
+    #[command(flatten)]
+    chosen: config::Chosen,
     /// The working tree [default: this folder, or the project's `repo` if that is another working tree]
     #[arg(long, value_name = "DIR")]
     checkout: Option<PathBuf>,
@@ -154,8 +147,8 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
         let ran = run_files(args, format, report, stop);
         return report.end_suite(format, ran);
     }
-    let (config, source) = config::load(&args.config)?;
-    let index = config::choose_project(&config, args.project.as_deref())?;
+    let (config, source) = config::load(&args.chosen.config)?;
+    let index = config::choose_project(&config, args.chosen.project.as_deref())?;
     let mut project = config.projects[index].clone();
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
@@ -165,11 +158,13 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
             );
         }
     }
-    config::keep_suites(&mut project, &args.suites)?;
+    config::keep_suites(&mut project, &args.chosen.suites)?;
     for suite in project.suites.extract_if(.., |suite| suite.is_imported()) {
         eprintln!("Skipping suite {}, which has no `command` and takes only uploads.", suite.name);
     }
-    project.suites.retain(|suite| args.baseline.is_none() || suite.gate != Some(false) || !args.suites.is_empty());
+    project
+        .suites
+        .retain(|suite| args.baseline.is_none() || suite.gate != Some(false) || !args.chosen.suites.is_empty());
     ensure!(!project.suites.is_empty(), "there is no suite to run");
     let mut checkout = Checkout::choose(&config, &project, args.checkout.as_deref(), args.commit.as_deref())?;
     for suite in &project.suites {
@@ -216,5 +211,5 @@ fn run_suite(
     let run: Runner = &|request, sink| opwatch_corpus::run(request, &machine, sink);
     let (rerun, alone) =
         (Rerun { request, checkout: &checkout.dir, run, times: args.reruns }, project.suites.len() == 1);
-    args.perform(&rerun, &suite.rules(project), alone && args.suites.is_empty(), report)
+    args.perform(&rerun, &suite.rules(project), alone && args.chosen.suites.is_empty(), report)
 }

@@ -1,0 +1,79 @@
+//! Telling a renamed suite from a new one.
+
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::ProjectId;
+use opwatch_model::config::{Recipe, Suite};
+
+use crate::error::Result;
+use crate::queries::coverage::explored;
+use crate::store::inquiries::MARK;
+use crate::store::setups::{Setup, Spec, config_digest};
+use crate::store::{self, Db};
+
+/// A suite of the config.
+pub struct Configured {
+    pub recipe: Recipe,
+    pub suite: Suite,
+    /// `None` while its corpus can't be read.
+    pub corpus_digest: Option<String>,
+}
+
+impl Configured {
+    fn has_config_of(&self, old: &Setup) -> bool {
+        config_digest(&self.recipe, &Suite { name: old.suite.clone(), ..self.suite.clone() }) == old.config_digest
+    }
+
+    fn has_cases_of(&self, old: &Setup) -> bool {
+        // Where a command writes a results file, it is the command that chooses the tests.
+        let chooser = |suite: &Suite| suite.results.clone().map(|results| (results, suite.command.clone()));
+        let (own, other) = (&self.suite, &old.spec.suite);
+        self.corpus_digest.as_ref() == Some(&old.corpus_digest)
+            && (own.kind(), &own.format, &own.variant, chooser(own))
+                == (other.kind(), &other.format, &other.variant, chooser(other))
+            && (&own.corpus, &own.include, &own.exclude) == (&other.corpus, &other.include, &other.exclude)
+    }
+}
+
+/// Gives each suite whose name is new the history of a suite whose name has gone, if the two alone have
+/// the same config or the same cases. Returns whether any was renamed.
+pub async fn follow(db: &mut Db, project: ProjectId, mut new: Vec<Configured>) -> Result<bool> {
+    let setups = store::setups::all(db, project).await?;
+    let has_gone = |old: &&Setup| !old.suite.starts_with(MARK) && new.iter().all(|own| own.suite.name != old.suite);
+    let mut gone: Vec<&Setup> = setups.iter().filter(has_gone).collect();
+    gone.dedup_by_key(|newest| newest.suite_id);
+    new.retain(|own| setups.iter().all(|setup| setup.suite != own.suite.name));
+    let before = gone.len();
+    // The best evidence goes first. Of a suite that went in an earlier edit, the config alone is too little.
+    let evidence =
+        [(true, true, true), (true, true, false), (true, false, true), (false, true, true), (false, false, true)];
+    for (current, config, cases) in evidence {
+        let alike = |old: &Setup, own: &Configured| {
+            old.is_current == current && (!config || own.has_config_of(old)) && (!cases || own.has_cases_of(old))
+        };
+        let pairs: Vec<(&Setup, String)> = gone
+            .iter()
+            .flat_map(|&old| {
+                new.iter().filter(move |own| alike(old, own)).map(move |own| (old, own.suite.name.clone()))
+            })
+            .collect();
+        for (old, name) in &pairs {
+            if pairs.iter().filter(|(other, own)| other.id == old.id || own == name).count() == 1 {
+                rename(db, project, &setups, old, name).await?;
+                gone.retain(|other| other.id != old.id);
+                new.retain(|other| other.suite.name != *name);
+            }
+        }
+    }
+    Ok(gone.len() < before)
+}
+
+async fn rename(db: &mut Db, project: ProjectId, setups: &[Setup], old: &Setup, name: &str) -> Result<()> {
+    store::setups::rename_suite(db, old.suite_id, name).await?;
+    store::coverage::rename_source(db, project, &explored(&old.suite), &explored(name)).await?;
+    // The name is part of a setup's digest, and its results hold under the new one.
+    for setup in setups.iter().filter(|setup| setup.suite_id == old.suite_id) {
+        let suite = Suite { name: name.to_owned(), ..setup.spec.suite.clone() };
+        store::setups::replace_spec(db, setup.id, &Spec { suite, ..setup.spec.0.clone() }).await?;
+    }
+    Ok(())
+}
