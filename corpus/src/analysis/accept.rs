@@ -49,11 +49,17 @@ pub struct Table {
     pub failures: Vec<Failure>,
 }
 
+/// A table as it was read.
+struct Source {
+    bytes: Vec<u8>,
+    /// Each row's readings, by line.
+    rows: BTreeMap<u32, Vec<Reading>>,
+}
+
 /// Gathers the answers of all suites before it changes anything, since suites may share a table.
 #[derive(Default)]
 pub struct Acceptance {
-    /// Each table as it was read, and its rows by line.
-    tables: BTreeMap<PathBuf, (Vec<u8>, BTreeMap<u32, Vec<Reading>>)>,
+    tables: BTreeMap<PathBuf, Source>,
 }
 
 fn run(request: &Request, host: &dyn Host) -> Result<BTreeMap<Location, CaseResult>> {
@@ -73,7 +79,7 @@ impl Acceptance {
     pub fn would_affect(&self, suite: &Suite, root: &Path) -> bool {
         let has_failure = |file: &File| {
             let table = file.path.canonicalize().ok().and_then(|path| self.tables.get(&path));
-            table.is_some_and(|(_, rows)| rows.values().flatten().any(Reading::is_wanted))
+            table.is_some_and(|table| table.rows.values().flatten().any(Reading::is_wanted))
         };
         formats::files::list(suite, root).is_ok_and(|files| files.iter().any(has_failure))
     }
@@ -89,7 +95,7 @@ impl Acceptance {
         let mut paths = HashMap::new();
         for file in formats::files::list(&request.suite, &request.root)? {
             let path = file.path.canonicalize()?;
-            self.tables.entry(path.clone()).or_insert((file.bytes()?, BTreeMap::new()));
+            self.tables.entry(path.clone()).or_insert(Source { bytes: file.bytes()?, rows: BTreeMap::new() });
             paths.insert(file.name, path);
         }
         let first = run(request, host)?;
@@ -106,8 +112,8 @@ impl Acceptance {
             let chosen =
                 opcodes.is_some_and(|names| names.is_empty() || names.iter().any(|name| is_of(name, &case_result)));
             let table = paths.get(&location.file).and_then(|path| self.tables.get_mut(path));
-            let (_, rows) = table.with_context(|| format!("{} appeared while the suite ran", location.file))?;
-            rows.entry(location.line).or_default().push(Reading { case_result, steady, chosen });
+            let table = table.with_context(|| format!("{} appeared while the suite ran", location.file))?;
+            table.rows.entry(location.line).or_default().push(Reading { case_result, steady, chosen });
         }
         Ok(present)
     }
@@ -115,7 +121,7 @@ impl Acceptance {
     /// The tables that have failing rows.
     pub fn finish(self) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
-        for (path, (bytes, rows)) in self.tables {
+        for (path, Source { bytes, rows }) in self.tables {
             let (mut failures, mut edits) = (Vec::new(), Vec::new());
             for (&line, readings) in &rows {
                 let Some(reading) = readings.iter().find(|reading| reading.is_wanted()) else { continue };
