@@ -227,23 +227,21 @@ fn a_suite_that_is_renamed_while_its_pin_is_mistyped_keeps_its_regressions() {
 #[test]
 fn a_suite_of_other_files_in_the_same_folder_is_no_rename() {
     let toy = Toy::new("");
-    let configure = |name: &str| {
-        let suite = SUITE.replace("encoder", name).replace("dir =", "tree =");
-        toy.configure("backfill = 2", &format!("{suite}include = ['{name}.tsv']"));
-    };
+    let suite =
+        |name| format!("{}include = ['{name}.tsv']\n", SUITE.replace("encoder", name).replace("dir =", "tree ="));
+    let configure =
+        |names: &[&'static str]| toy.configure("backfill = 2", &names.iter().copied().map(suite).collect::<String>());
     toy.write("repo/corpus/one.tsv", &Toy::table());
     toy.write("repo/corpus/two.tsv", "asm\tbytes\nadd r5, r6\t01\n");
     toy.commit("Add tests");
     let culprit = toy.set("sub", "ff");
-    configure("one");
+    configure(&["one"]);
     let up = start(&toy);
     triage(&toy, &up, &json!(1), json!({ "triage": "acknowledged" }));
     drop(up);
-    configure("two");
+    configure(&["two"]);
     await_regressions(&Service::start(&toy, "up", &[]), &["state"], json!([["withdrawn"]]));
-    let suites = ["one", "two"]
-        .map(|name| format!("{}include = ['{name}.tsv']\n", SUITE.replace("encoder", name).replace("dir =", "tree =")));
-    toy.configure("backfill = 2", &suites.concat());
+    configure(&["one", "two"]);
     let expected = json!([[1, "open", culprit, "acknowledged"]]);
     await_regressions(&Service::start(&toy, "up", &[]), &["id", "state", "culprit", "triage"], expected);
 }

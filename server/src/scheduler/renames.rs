@@ -34,22 +34,25 @@ impl Configured {
     }
 }
 
+/// The signs that a suite is an old one under a new name, the best first. Of a suite that went in an
+/// earlier edit, the config alone is too little.
+const EVIDENCE: [fn(&Setup, &Configured) -> bool; 5] = [
+    |old, own| old.is_current && own.has_config_of(old) && own.has_cases_of(old),
+    |old, own| old.is_current && own.has_config_of(old),
+    |old, own| old.is_current && own.has_cases_of(old),
+    |old, own| !old.is_current && own.has_config_of(old) && own.has_cases_of(old),
+    |old, own| !old.is_current && own.has_cases_of(old),
+];
+
 /// Gives each suite whose name is new the history of a suite whose name has gone, if the two alone have
 /// the same config or the same cases. Returns whether any was renamed.
-pub async fn follow(db: &mut Db, project: ProjectId, mut new: Vec<Configured>) -> Result<bool> {
-    let setups = store::setups::all(db, project).await?;
+pub async fn follow(db: &mut Db, project: ProjectId, setups: &[Setup], mut new: Vec<Configured>) -> Result<bool> {
     let has_gone = |old: &&Setup| !old.suite.starts_with(MARK) && new.iter().all(|own| own.suite.name != old.suite);
     let mut gone: Vec<&Setup> = setups.iter().filter(has_gone).collect();
     gone.dedup_by_key(|newest| newest.suite_id);
     new.retain(|own| setups.iter().all(|setup| setup.suite != own.suite.name));
     let before = gone.len();
-    // The best evidence goes first. Of a suite that went in an earlier edit, the config alone is too little.
-    let evidence =
-        [(true, true, true), (true, true, false), (true, false, true), (false, true, true), (false, false, true)];
-    for (current, config, cases) in evidence {
-        let alike = |old: &Setup, own: &Configured| {
-            old.is_current == current && (!config || own.has_config_of(old)) && (!cases || own.has_cases_of(old))
-        };
+    for alike in EVIDENCE {
         let pairs: Vec<(&Setup, String)> = gone
             .iter()
             .flat_map(|&old| {
@@ -58,7 +61,7 @@ pub async fn follow(db: &mut Db, project: ProjectId, mut new: Vec<Configured>) -
             .collect();
         for (old, name) in &pairs {
             if pairs.iter().filter(|(other, own)| other.id == old.id || own == name).count() == 1 {
-                rename(db, project, &setups, old, name).await?;
+                rename(db, project, setups, old, name).await?;
                 gone.retain(|other| other.id != old.id);
                 new.retain(|other| other.suite.name != *name);
             }

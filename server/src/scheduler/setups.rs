@@ -141,8 +141,12 @@ async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> R
         suite: as_stored(suite),
         corpus_digest: specs.iter().find(|(spec, _)| spec.suite.name == suite.name).map(|(_, digest)| digest.clone()),
     };
-    let mut changed = renames::follow(db, project.id, project.config.suites.iter().map(configured).collect()).await?;
-    let before = store::setups::all(db, project.id).await?;
+    let suites = project.config.suites.iter().map(configured).collect();
+    let mut before = store::setups::all(db, project.id).await?;
+    let mut changed = renames::follow(db, project.id, &before, suites).await?;
+    if changed {
+        before = store::setups::all(db, project.id).await?;
+    }
     for gone in before
         .iter()
         .filter(|setup| setup.is_current && !project.config.suites.iter().any(|suite| suite.name == setup.suite))
