@@ -14,7 +14,8 @@ reserved, shared = mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE, 0), b'x' * (30 << 20
 children = [os.fork() for _ in range(3)]
 time.sleep(1)";
 
-const ORPHANS: &str = "exec 9>$NOTES/lock; flock 9; for i in $(seq 40); do (setsid sleep 200 &); done; sleep 200";
+/// Any that were left running would hold the lock for longer than a test waits.
+const ORPHANS: &str = "exec 9>$NOTES/lock; flock 9; for i in $(seq 40); do (setsid sleep 400 &); done; sleep 200";
 
 #[test]
 fn a_step_past_a_limit_is_stopped_with_its_reason() {
@@ -53,7 +54,10 @@ fn a_step_past_a_limit_is_stopped_with_its_reason() {
     ] {
         assert_eq!(reason(&up, project), wanted, "{project}");
     }
-    assert!(is_unlocked(&toy, "data/worker", "processes") && is_unlocked(&toy, "data/worker", "tool-processes"));
+    // After a head that did not run, the commits before it are tried, and those take the lock too.
+    for project in ["processes", "tool-processes"] {
+        eventually("the step's orphans are ended", || is_unlocked(&toy, "data/worker", project).then_some(()));
+    }
 
     let run = run_at(&up, "log", "main");
     let (build, tool) = (text(&run["build_log"]), text(&run["tool_log"]));
