@@ -15,6 +15,7 @@ pub use self::base::files::{FILE_BYTES, File};
 pub use self::base::host::{Call, Exit, Finished, Host};
 pub use self::base::request::{Request, Sink, Summary};
 pub use self::evaluate::selection::fold;
+pub use self::evaluate::spool::Spool;
 pub use self::formats::explain_again::explain_again;
 pub use self::formats::run::{RunError, run, run_files, validate};
 pub use self::formats::suite::{SuiteExt, check_suite};

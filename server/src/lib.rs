@@ -6,6 +6,9 @@ mod db;
 mod error;
 mod ingest;
 mod integrations;
+#[cfg(test)]
+#[path = "../tests/life/mod.rs"]
+mod life;
 mod notify;
 pub mod queries;
 mod queue;

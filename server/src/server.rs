@@ -46,13 +46,13 @@ pub struct Server {
 }
 
 /// The secrets that a config names.
-struct Secrets {
+pub(crate) struct Secrets {
     proxy: Option<SecretString>,
     projects: Vec<Integrations>,
 }
 
 /// Checks a config against the world.
-fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
+pub(crate) fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
     let proxy = if watch { access::proxy_secret(config, source)? } else { None };
     let mut projects = Vec::new();
     for (index, project) in config.projects.iter().enumerate() {
@@ -62,7 +62,7 @@ fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
     Ok(Secrets { proxy, projects })
 }
 
-async fn assemble(
+pub(crate) async fn assemble(
     database: &Database,
     mirrors: &Path,
     config: Config,
@@ -142,19 +142,14 @@ impl Server {
         Ok(())
     }
 
-    /// Starts bisecting one range of a project that is not being watched, or only testing its good
-    /// end, for a worker that declares `environment`.
+    /// Starts bisecting one range of a project that is not being watched, for a worker that declares `environment`.
     pub async fn bisect(
         &mut self,
         project: &Arc<Project>,
         request: &RangeRequest,
-        good_only: bool,
         environment: &str,
     ) -> Result<store::projects::Range> {
-        let mut range = ranges::prepare(&self.app, project, request, true).await?;
-        if good_only {
-            range.bad = range.good;
-        }
+        let range = ranges::prepare(&self.app, project, request, true).await?;
         store::projects::adopt_environment(&mut *self.app.db().await?, project.id, environment, true).await?;
         *locked(&project.only_range) = Some(range.clone());
         setups::Snapshots::default().refresh(&self.app, project).await?;

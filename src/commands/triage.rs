@@ -32,6 +32,19 @@ enum Action {
     Comment { id: i64, text: String },
     /// Build and run both ends of its range again
     Rerun { id: i64 },
+    /// Make a regression's new answers the expected ones
+    Accept {
+        id: i64,
+        reason: String,
+        /// The id is a gate's
+        #[arg(long)]
+        gate: bool,
+        /// Accept only these opcodes' answers
+        #[arg(long = "opcode", value_delimiter = ',', value_name = "OPCODE")]
+        opcodes: Vec<String>,
+    },
+    /// Take back an acceptance
+    Undo { acceptance: i64 },
     /// Take back an upload, by the id of its run
     Withdraw { run: i64 },
     /// Let a gate's commit pass, whatever its runs show
@@ -83,6 +96,19 @@ pub fn run(args: Args) -> Result<()> {
             if open["state"] != "done" {
                 eprintln!("The newest commit is not fully tested, so there may be more.");
             }
+            return Ok(());
+        }
+        Action::Accept { id, reason, gate, opcodes } => {
+            let subject = format!("/{project}/{}/{id}", if *gate { "gates" } else { "regressions" });
+            args.call(&format!("{subject}/accept"), Some(json!({ "reason": reason, "opcodes": opcodes })))?;
+            let newest = args.call(&subject, None)?["acceptances"][0].take();
+            let answers = text::count(newest["cases"].as_u64().unwrap_or_default(), "answer");
+            println!("Accepted {answers}. To take that back: opwatch triage undo {}", newest["id"]);
+            return Ok(());
+        }
+        Action::Undo { acceptance } => {
+            args.call(&format!("/{project}/acceptances/{acceptance}/undo"), Some(json!({})))?;
+            println!("Undid acceptance {acceptance}.");
             return Ok(());
         }
         Action::Withdraw { run } => {

@@ -66,7 +66,7 @@ fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
     assert_eq!(toy.run(&["backup", "first.dump", "--data", "data"]).code, 0);
     toy.run(&["restore", "first.dump", "--data", "data"]).refused("not empty");
     toy.run(&["restore", "opwatch.toml", "--data", "new"]).refused("is no backup");
-    let old_setup = psql(&url(&socket(&toy), "opwatch", "postgres"), "SELECT public_id FROM setups");
+    let old_setup = psql(&url(&socket(&toy), "opwatch", "postgres"), "SELECT public_id FROM suites");
     assert_eq!(up.signal(Signal::SIGTERM), Some(0));
 
     // The newer one, embedded in another folder. A backup that was cut short leaves it empty.
@@ -94,7 +94,7 @@ fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
     assert_faults(&doctor(), &[]);
     let restored = with_newer(&["restore", "second.dump", "--database-url", &outside]);
     assert_eq!(restored.code, 0, "{}", restored.stderr);
-    assert_ne!(psql(&outside, "SELECT public_id FROM setups"), old_setup, "workers must forget their last runs");
+    assert_ne!(psql(&outside, "SELECT public_id FROM suites"), old_setup, "workers must forget their last runs");
 
     // It goes on from there, though the mirror is gone and the repository has lost a commit.
     std::fs::remove_dir_all(toy.path("data/mirrors")).unwrap();

@@ -195,7 +195,7 @@ fn a_renamed_suite_keeps_its_regressions_and_runs_nothing_again() {
         let up = start(&toy);
         await_regressions(&up, &["id", "state", "culprit", "triage"], expected.clone());
         assert_eq!(up.api("/regressions/1/cases")["items"][0]["suite"], names[0]);
-        assert_eq!(runs(&up) == before, more.is_empty());
+        assert_eq!(runs(&up), before);
     }
 }
 

@@ -106,3 +106,52 @@ fn typed_text_is_checked_and_limited_and_starts_no_build() {
     let refused = (0..101).map(|_| post(&up, &triager, "", json!({ "asm": "neg" })).0).find(|&status| status != 202);
     assert_eq!(refused, Some(429));
 }
+
+#[test]
+fn a_fix_opens_no_regression_and_a_known_break_counts_once() {
+    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '200ms'");
+    let (old, start) = (toy.set("neg", "07"), toy.set("neg", "17"));
+    let (triager, up) = (toy.token(&["--scope", "triage"]), Service::start(&toy, "up", &[]));
+    up.settle(&start);
+    toy.git(&["checkout", "--quiet", "--detach"]);
+    let fix = toy.set("neg", "07");
+    toy.idle(3);
+    let culprit = toy.set("mul", "13");
+    toy.git(&["checkout", "--quiet", "-B", "main"]);
+    up.await_culprits(&[pair("mul", &culprit)]);
+
+    // Only an older commit, which has never been built, shows that the newest change goes back.
+    assert_eq!(post(&up, &triager, "", json!({ "asm": "neg r1", "from": old })).0, 202);
+    assert_eq!(answers(&at_rest(&up, 1))[..3], ["07", "17", "07"]);
+    assert_eq!(post(&up, &triager, "/1/bisect", json!({})).1["is_fix"], true);
+    assert_eq!(at_rest(&up, 1)["builds"][2]["commit"]["sha"], fix);
+
+    assert_eq!(post(&up, &triager, "", json!({ "asm": "mul r1, r2" })).0, 202);
+    at_rest(&up, 2);
+    assert_eq!(post(&up, &triager, "/2/bisect", json!({})).0, 202);
+    assert_eq!(blame(&at_rest(&up, 2)["regressions"]), [pair("mul", &culprit)]);
+    let all = up.api("/regressions?state=all");
+    assert_eq!(
+        json!([all["total"], all["items"][0]["cases"], up.api("/regressions/1/cases")["total"]]),
+        json!([1, 1, 1])
+    );
+}
+
+#[test]
+fn a_simulator_takes_an_instruction_with_its_inputs() {
+    let toy = Toy::new("");
+    toy.configure("", &SUITE.replace("\"encode\"", "\"execute\"").replace("asm.sh", "sim.sh"));
+    let simulator = r#"while read -r line; do id=${line#*:}; op=${line#*\"asm\":\"}; op=${op%%[ \"]*}
+        echo "{\"id\":${id%%,*},\"outputs\":{\"r\":\"$(sed -n "s/^$op //p" built)\"}}"; done"#;
+    toy.write("repo/sim.sh", simulator);
+    toy.write("corpus/cases.tsv", "asm\toutputs\nadd\tr:u8=1\n");
+    toy.commit("Simulate");
+    let (culprit, head) = (toy.set("mul", "13"), toy.idle(1).remove(0));
+    let (triager, up) = (toy.token(&["--scope", "triage"]), Service::start(&toy, "up", &[]));
+    up.settle(&head);
+    assert_eq!(post(&up, &triager, "", json!({ "asm": "mul", "outputs": "r:u8=3" })).0, 422);
+    assert_eq!(post(&up, &triager, "", json!({ "asm": "mul", "inputs": "a=2", "outputs": "r:u8" })).0, 202);
+    assert_eq!(answers(&at_rest(&up, 1)), ["r:u8=3", "r:u8=0x13", "r:u8=0x13"]);
+    assert_eq!(post(&up, &triager, "/1/bisect", json!({})).0, 202);
+    assert_eq!(blame(&at_rest(&up, 1)["regressions"]), [pair("mul", &culprit)]);
+}

@@ -81,14 +81,21 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
         for job in held.drain(..) {
             let now = failing[&job.commit];
             let base =
-                rng.choice(earlier.iter().filter(|(setup, ..)| *setup == job.setup).cloned().collect::<Vec<_>>());
+                rng.choice(earlier.iter().filter(|(suite, ..)| *suite == job.suite_id).cloned().collect::<Vec<_>>());
             let mut older = None;
             let entries: Vec<Entry> = match &job.work {
                 Work::Repeat { times, beside, .. } => {
                     older = beside.as_ref().map(|_| OlderRun { clean: true, built: false, entries: CASES });
                     let tally = |(fails, index): (u64, usize)| {
                         let (key, answer) = (case_result(index, fails).case.key(), fails >> index & 1);
-                        Entry::Tally { key, failures: times * answer as u32, unsteady: false, answer, hung: false }
+                        Entry::Tally {
+                            key,
+                            failures: times * answer as u32,
+                            unsteady: false,
+                            answer,
+                            hung: false,
+                            first: None,
+                        }
                     };
                     let sides = beside.iter().map(|older| failing[&older.commit]).chain([now]);
                     sides.flat_map(|fails| (0..CASES).map(move |index| (fails, index))).map(tally).collect()
@@ -106,7 +113,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
             };
             let run = upload(server, token, &job, &report, &entries);
             assert_eq!(upload(server, token, &job, &report, &entries), run);
-            earlier.extend(matches!(job.work, Work::All).then_some((job.setup, run, now)));
+            earlier.extend(matches!(job.work, Work::All).then_some((job.suite_id, run, now)));
         }
         (server.get("/api/v1/projects").1.matches("\"jobs\":0,").count() == 3).then_some(())
     });

@@ -23,6 +23,9 @@ pub struct Record {
     /// The [`crate::Worker::toolchain`] under which it was built.
     #[serde(default)]
     pub toolchain: String,
+    /// A build that failed is tried again under other limits.
+    #[serde(default)]
+    pub limits: String,
     /// The size of the entry.
     pub bytes: u64,
 }

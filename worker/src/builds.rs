@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use opwatch_corpus::Exit;
-use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, Work};
+use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, NOT_CACHED, Work};
 
 use crate::build_cache::Record;
 use crate::process::{self, Excess, Limits};
@@ -38,8 +38,7 @@ impl Worker {
 
     /// The job's build, from the cache or made now. An error is the worker's fault, not the commit's.
     pub(crate) fn build(&self, job: &Job, scratch: &Path, stop: &Stop) -> Result<Build> {
-        let name =
-            opwatch_model::digest_hex([&job.project, &job.commit, &job.recipe.digest(), &self.options.environment]);
+        let name = opwatch_model::digest_hex([&job.project, &job.commit, &job.recipe.key(), &self.options.environment]);
         let place = self.builds.place(&name);
         let _deciding = self.lock(&format!("make-{name}"))?;
         let in_use = self.lock_file(&format!("use-{name}"))?;
@@ -47,18 +46,20 @@ impl Worker {
         let compiles = job.recipe.build.is_some() || job.recipe.prebuilt.is_some();
         let fingerprint = || if compiles { self.toolchain(job, &[]) } else { String::new() };
         let toolchain = std::cell::LazyCell::new(fingerprint);
+        let limits = serde_json::json!([job.recipe.timeout, job.recipe.limits]).to_string();
         let usable = |record: &Record| {
             // Any build may steer a search, but blame needs both commits built alike.
             let must_match = record.failure.is_some() || matches!(job.work, Work::Repeat { beside: Some(_), .. });
             let fits = job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
-            job.build == BuildMode::Cached || fits && (!must_match || record.toolchain == *toolchain)
+            let as_limited = record.failure.is_none() || record.limits == limits;
+            job.build == BuildMode::Cached || fits && as_limited && (!must_match || record.toolchain == *toolchain)
         };
         if let Some(record) = self.builds.record(&name).filter(usable) {
             self.builds.mark_used(&name)?;
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
         if job.build == BuildMode::Cached && compiles {
-            let record = Record { failure: Some("its build is no longer cached".into()), ..Record::default() };
+            let record = Record { failure: Some(NOT_CACHED.into()), ..Record::default() };
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
 
@@ -78,6 +79,7 @@ impl Worker {
             fs::create_dir_all(&place)?;
         }
         record.toolchain = if fingerprint() == toolchain { toolchain } else { "changed during the build".into() };
+        record.limits = limits;
         self.builds.add(&name, &mut record)?;
         in_use.lock_shared()?;
         self.builds.evict(self.options.cache_bytes, |name| {
@@ -124,7 +126,7 @@ impl Worker {
 
     /// A tree that earlier incremental builds left, and that no other slot is using.
     fn free_workspace(&self, job: &Job) -> Result<(PathBuf, File)> {
-        let recipe = opwatch_model::digest_hex([&job.project, &job.recipe.digest(), &self.options.environment]);
+        let recipe = opwatch_model::digest_hex([&job.project, &job.recipe.key(), &self.options.environment]);
         for name in (0..self.options.slots).map(|slot| format!("{recipe}-{slot}")) {
             let lock = self.lock_file(&format!("workspace-{name}"))?;
             if lock.try_lock().is_ok() {

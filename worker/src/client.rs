@@ -97,8 +97,8 @@ impl Client {
         Ok(self.send(self.on_job(job, "submodules").json(&job.commit))?.json()?)
     }
 
-    pub fn corpus(&self, job: &Job) -> Result<Response> {
-        self.send(self.on_job(job, "corpus"))
+    pub fn corpus(&self, job: &Job, digest: &str) -> Result<Response> {
+        self.send(self.on_job(job, "corpus").json(digest))
     }
 
     /// Refused with 409 when the server doesn't know the run that the upload differs from.

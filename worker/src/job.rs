@@ -24,6 +24,9 @@ use crate::{Stop, Worker, suite};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 
+/// The file in which an inquiry's cases are run.
+const TABLE: &str = "inquiry.csv";
+
 /// Does a job while keeping its lease, and hands it back if it can't be finished here.
 pub fn perform(worker: &Worker, job: &Job) {
     let _span =
@@ -104,7 +107,17 @@ fn side_by_side(
     std::fs::create_dir(&first)?;
     let earlier = Job { commit: older.commit.clone(), corpus: older.corpus.clone(), ..job.clone() };
     let builds = [worker.build(&earlier, &first, stop)?, worker.build(job, scratch, stop)?];
-    let (old, old_entries) = match test_build(worker, &earlier, &builds[0], (baseline, None), &first, stop)? {
+    let mut ran = test_build(worker, &earlier, &builds[0], (baseline, None), &first, stop)?;
+    if let Some((recipe, suite)) = older.own_way.as_deref().cloned().filter(|_| ran.1.is_none()) {
+        let again = scratch.join("as-before");
+        std::fs::create_dir(&again)?;
+        let as_before = Job { recipe, suite, ..earlier };
+        // The same build may be in use above, and could then not be replaced.
+        let own =
+            (as_before.recipe.key() != job.recipe.key()).then(|| worker.build(&as_before, &again, stop)).transpose()?;
+        ran = test_build(worker, &as_before, own.as_ref().unwrap_or(&builds[0]), (baseline, None), &again, stop)?;
+    }
+    let (old, old_entries) = match ran {
         (report, Some(entries)) => (report, entries),
         (report, None) => {
             let (reason, clean) = (format!("at {}, {}", older.commit, report.reason), builds[1].record.clean);
@@ -190,6 +203,12 @@ fn test(
         Corpus::Checkout { path } => (sandbox.checkout(), path.as_str()),
         Corpus::Commit { commit, path } => (worker.corpus_of_commit(job, commit, path, scratch)?, path.as_str()),
         Corpus::Archive { digest, path } => (worker.corpus_of_archive(job, digest)?, path.as_str()),
+        Corpus::Table { text } => {
+            let folder = scratch.join("corpus");
+            std::fs::create_dir(&folder)?;
+            std::fs::write(folder.join(TABLE), text)?;
+            (folder, TABLE)
+        }
     };
     if matches!((&job.corpus, &job.suite.corpus), (Corpus::Commit { .. }, CorpusSource::Tree { pin: None, .. })) {
         Worker::surround(&folder, path, sandbox.tree, &sandbox.checkout())?;

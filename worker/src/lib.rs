@@ -12,7 +12,6 @@ mod order;
 mod process;
 mod sandbox;
 mod source;
-mod spool;
 pub mod suite;
 mod toolchain;
 mod upkeep;

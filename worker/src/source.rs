@@ -70,7 +70,7 @@ impl Worker {
         let dir = self.options.dir.join("corpora").join(digest);
         if !dir.exists() {
             let fresh = tempfile::tempdir_in(self.options.dir.join("scratch"))?;
-            tar::Archive::new(zstd::Decoder::new(self.client.corpus(job)?)?).unpack(&fresh)?;
+            tar::Archive::new(zstd::Decoder::new(self.client.corpus(job, digest)?)?).unpack(&fresh)?;
             std::fs::create_dir_all(self.options.dir.join("corpora"))?;
             std::fs::rename(fresh.keep(), &dir)?;
         }

@@ -1,18 +1,17 @@
 //! Running a suite, or repeating some of its cases, inside the sandbox.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use opwatch_corpus::{Host, Request, RunError};
+use opwatch_corpus::{Host, Request, RunError, Spool};
 use opwatch_model::protocol::Entry;
 use opwatch_model::{CaseKey, CaseResult, Status};
 
 use crate::Stop;
 use crate::machine::Machine;
 use crate::order::{Order, storable};
-use crate::spool::Spool;
 
 /// The name of the hidden command that calls [`perform`].
 pub const COMMAND: &str = "run-suite";
@@ -60,32 +59,34 @@ fn run_once(request: &Request, machine: &Machine, each: impl FnMut(CaseResult) -
     fault.map_or_else(|| spool.fold(request.only.as_ref(), each), Err)
 }
 
-/// A case's key, its status, and a digest of its answer.
-fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, Status, [u8; 16])>> {
+/// What two runs of a case are compared by.
+fn answer(case_result: &CaseResult) -> u64 {
+    u128::from_le_bytes(opwatch_model::digest([&case_result.outcome.observed])) as u64
+}
+
+/// Each case's key, whether it failed, and its answer.
+fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, bool, u64)>> {
     let mut cases = Vec::new();
-    run_once(request, machine, |case_result| {
-        cases.push((
-            case_result.case.key(),
-            case_result.outcome.status,
-            opwatch_model::digest([&case_result.outcome.observed]),
-        ));
+    run_once(request, machine, |own| {
+        cases.push((own.case.key(), own.outcome.status.failing(), answer(&own)));
         Ok(())
     })?;
     Ok(cases)
 }
 
 fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {
-    let first = sample(request, machine)?;
+    let mut tallies: HashMap<CaseKey, (u32, bool, CaseResult)> = HashMap::new();
+    run_once(request, machine, |first| {
+        tallies.insert(first.case.key(), (first.outcome.status.failing().into(), false, first));
+        Ok(())
+    })?;
     machine.verbose = false;
     let mut request = request.clone();
-    let with_status = |wanted: Status| first.iter().filter(move |(_, status, _)| *status == wanted).map(|case| case.0);
+    let with_status = |wanted| tallies.iter().filter(move |(_, own)| own.2.outcome.status == wanted).map(|own| *own.0);
     request.run_alone.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.
-    let at_once = if with_status(Status::Timeout).count() == first.len() { 10 } else { 1 };
+    let at_once = if with_status(Status::Timeout).count() == tallies.len() { 10 } else { 1 };
 
-    let hung: HashSet<CaseKey> = with_status(Status::Timeout).collect();
-    let mut tallies: HashMap<CaseKey, (u32, bool, [u8; 16])> =
-        first.into_iter().map(|(key, status, answer)| (key, (status.failing().into(), false, answer))).collect();
     for wave in (1..times).collect::<Vec<_>>().chunks(at_once) {
         let runs: Vec<_> = std::thread::scope(|scope| {
             let threads: Vec<_> = wave.iter().map(|_| scope.spawn(|| sample(&request, machine))).collect();
@@ -95,19 +96,20 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
                 .collect()
         });
         for run in runs {
-            for (key, status, answer) in run? {
-                if let Some((failures, unsteady, first_answer)) = tallies.get_mut(&key) {
-                    *failures += u32::from(status.failing());
-                    *unsteady |= answer != *first_answer;
+            for (key, failed, again) in run? {
+                if let Some((failures, unsteady, first)) = tallies.get_mut(&key) {
+                    *failures += u32::from(failed);
+                    *unsteady |= again != answer(first);
                 }
             }
         }
     }
-    Ok(tallies.into_iter().map(move |(key, (failures, unsteady, answer))| Entry::Tally {
+    Ok(tallies.into_iter().map(|(key, (failures, unsteady, first))| Entry::Tally {
         key,
         failures,
         unsteady,
-        answer: u128::from_le_bytes(answer) as u64,
-        hung: hung.contains(&key),
+        answer: answer(&first),
+        hung: first.outcome.status == Status::Timeout,
+        first: Some(storable(first)),
     }))
 }

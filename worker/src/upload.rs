@@ -1,14 +1,15 @@
 //! Uploading a run as its differences from the worker's last one.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use backon::{BlockingRetryable, ConstantBuilder};
 use opwatch_model::base::ids::RunId;
-use opwatch_model::protocol::{Entry, Job, Report, Work};
+use opwatch_model::protocol::{Corpus, Entry, Job, Report, Work};
 use opwatch_model::{CaseKey, Status};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,10 @@ use crate::{Stop, Worker};
 /// How often an upload is tried while the server can't be reached, two seconds apart.
 const TRIES: usize = 25;
 
-/// What this worker last uploaded for a setup.
+/// The most places in one entry.
+const PLACES: usize = 5000;
+
+/// What this worker last uploaded for a suite.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Baseline {
     run: Option<RunId>,
@@ -27,11 +31,18 @@ pub struct Baseline {
     outcomes: HashMap<CaseKey, u64>,
     /// The cases that crashed or hung.
     pub run_alone: HashSet<CaseKey>,
+    /// For each file, a digest of its cases' places as they were last reported.
+    #[serde(default)]
+    places: BTreeMap<Arc<str>, String>,
+}
+
+fn digest_of(places: &BTreeMap<Arc<str>, String>) -> String {
+    opwatch_model::digest_hex(places.iter().flat_map(|(file, digest)| [&**file, digest]))
 }
 
 impl Baseline {
     fn path(worker: &Worker, job: &Job) -> PathBuf {
-        worker.options.dir.join("baselines").join(format!("{}-{}.json", job.setup, job.shard.index))
+        worker.options.dir.join("baselines").join(format!("{}-{}.json", job.suite_id, job.shard.index))
     }
 
     pub fn load(worker: &Worker, job: &Job) -> Self {
@@ -50,10 +61,10 @@ impl Baseline {
     }
 
     /// The compressed upload, and the baseline that it would become.
-    fn pack(&self, report: &Report, entries: Option<&Path>) -> Result<(Vec<u8>, Self)> {
+    fn pack(&self, job: &Job, report: &Report, entries: Option<&Path>) -> Result<(Vec<u8>, Self)> {
         let mut body = zstd::Encoder::new(Vec::new(), 3)?;
-        writeln!(body, "{}", serde_json::to_string(&Report { base: self.run, ..report.clone() })?)?;
-        let mut next = Self::default();
+        let mut next = Self { places: self.places.clone(), ..Self::default() };
+        let mut files: BTreeMap<Arc<str>, Vec<(CaseKey, u32)>> = BTreeMap::new();
         let file = entries.map(|path| {
             ensure!(path.is_file(), "the suite left no results");
             Ok(BufReader::new(std::fs::File::open(path)?))
@@ -64,6 +75,9 @@ impl Baseline {
                 let digest = opwatch_model::digest([serde_json::to_vec(&case_result.outcome)?]);
                 let (key, digest) = (case_result.case.key(), u128::from_le_bytes(digest) as u64);
                 next.outcomes.insert(key, digest);
+                if let Some(place) = case_result.locations.first().filter(|_| job.places.is_some()) {
+                    files.entry(place.file.clone()).or_default().push((key, place.line));
+                }
                 if matches!(case_result.outcome.status, Status::Crash | Status::Timeout) {
                     next.run_alone.insert(key);
                 }
@@ -80,7 +94,33 @@ impl Baseline {
         if next.run_alone.len() > 200 {
             next.run_alone.clear();
         }
-        Ok((body.finish()?, next))
+        let mut report = Report { base: self.run, ..report.clone() };
+        if let Some(held) = job.places.as_ref().filter(|_| entries.is_some()) {
+            files.values_mut().for_each(|lines| lines.sort_unstable());
+            let digest = |lines: &[(CaseKey, u32)]| {
+                opwatch_model::digest_hex([lines
+                    .iter()
+                    .flat_map(|(key, line)| key.0.into_iter().chain(line.to_le_bytes()))
+                    .collect::<Vec<u8>>()])
+            };
+            next.places = files.iter().map(|(file, lines)| (file.clone(), digest(lines))).collect();
+            let (now, in_step) = (digest_of(&next.places), *held == digest_of(&self.places));
+            files.retain(|file, _| now != *held && !(in_step && self.places.get(file) == next.places.get(file)));
+            for (file, lines) in
+                files.iter().flat_map(|(file, lines)| lines.chunks(PLACES).map(move |lines| (file, lines)))
+            {
+                writeln!(
+                    body,
+                    "{}",
+                    serde_json::to_string(&Entry::Places { file: file.to_string(), lines: lines.to_vec() })?
+                )?;
+            }
+            report.places = Some(now);
+        }
+        // The report comes first, in a frame of its own.
+        let mut upload = zstd::encode_all(format!("{}\n", serde_json::to_string(&report)?).as_bytes(), 3)?;
+        upload.extend(body.finish()?);
+        Ok((upload, next))
     }
 }
 
@@ -93,8 +133,9 @@ impl Worker {
         baseline: Baseline,
         stop: &Stop,
     ) -> Result<()> {
-        let whole_suite = matches!(job.work, Work::All) && entries.is_some();
-        let (body, mut next) = if whole_suite { baseline } else { Baseline::default() }.pack(&report, entries)?;
+        let whole_suite =
+            matches!(job.work, Work::All) && entries.is_some() && !matches!(job.corpus, Corpus::Table { .. });
+        let (body, mut next) = if whole_suite { baseline } else { Baseline::default() }.pack(job, &report, entries)?;
         let send = |body: Vec<u8>| {
             (|| self.client.upload(job, body.clone()))
                 .retry(ConstantBuilder::new().with_delay(Duration::from_secs(2)).with_max_times(TRIES - 1))
@@ -108,7 +149,7 @@ impl Worker {
         let receipt = match send(body) {
             Err(ClientError::Refused { status: StatusCode::CONFLICT, .. }) => {
                 let whole;
-                (whole, next) = Baseline::default().pack(&report, entries)?;
+                (whole, next) = Baseline::default().pack(job, &report, entries)?;
                 send(whole)?
             }
             // The job was cancelled, or has gone to another worker.

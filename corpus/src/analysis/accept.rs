@@ -8,7 +8,7 @@ use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction;
 use opwatch_model::isa::value::Assignment;
-use opwatch_model::{CaseResult, Difference, Kind, Location, Outcome};
+use opwatch_model::{CaseResult, Difference, Kind, Location, Outcome, Status};
 
 use crate::base::files::{self, File};
 use crate::base::host::Host;
@@ -27,9 +27,14 @@ struct Reading {
     chosen: bool,
 }
 
+/// Whether a row fails, or gives an answer where it expects none.
+fn is_open(outcome: &Outcome) -> bool {
+    outcome.status.failing() || outcome.status == Status::Pass && outcome.expected == Outcome::NOT_GIVEN
+}
+
 impl Reading {
     fn is_wanted(&self) -> bool {
-        self.chosen && self.case_result.outcome.status.failing()
+        self.chosen && is_open(&self.case_result.outcome)
     }
 }
 
@@ -99,7 +104,7 @@ impl Acceptance {
             paths.insert(file.name, path);
         }
         let first = run(request, host)?;
-        let any_fails = first.values().any(|case_result| case_result.outcome.status.failing());
+        let any_fails = first.values().any(|case_result| is_open(&case_result.outcome));
         let second = if any_fails { run(request, host)? } else { BTreeMap::new() };
         let is_of = |name: &String, case_result: &CaseResult| instruction::is_named(&case_result.case.opcode, name);
         let present = opcodes
@@ -122,11 +127,14 @@ impl Acceptance {
     pub fn finish(self) -> Result<Vec<Table>> {
         let mut tables = Vec::new();
         for (path, Source { bytes, rows }) in self.tables {
-            let (mut failures, mut edits) = (Vec::new(), Vec::new());
+            let (mut failures, mut edits, columns) = (Vec::new(), Vec::new(), table::columns(&bytes));
             for (&line, readings) in &rows {
                 let Some(reading) = readings.iter().find(|reading| reading.is_wanted()) else { continue };
                 let CaseResult { case, outcome, .. } = &reading.case_result;
-                let refusal = refusal(reading, readings);
+                let lacks_field = outcome.expected == Outcome::NOT_GIVEN
+                    && column(case.kind).is_some_and(|column| !columns.iter().any(|own| own == column));
+                let refusal =
+                    refusal(reading, readings).or(lacks_field.then_some("the table has no column for answers"));
                 if let (None, Some(column)) = (refusal, column(case.kind)) {
                     edits.push(Edit {
                         line,
@@ -170,7 +178,7 @@ fn refusal(reading: &Reading, all: &[Reading]) -> Option<&'static str> {
         _ => !outcome.observed.trim().is_empty() && !outcome.observed.contains('\n'),
     };
     let disagrees = |Reading { case_result: other, .. }: &Reading| {
-        let answered = other.outcome.status.failing() || other.outcome.status == opwatch_model::Status::Pass;
+        let answered = other.outcome.status.failing() || other.outcome.status == Status::Pass;
         if other.case.kind == case.kind {
             answered && other.outcome.observed != outcome.observed
         } else {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::{identity, opcode};
+use opwatch_model::results::verdict::compare_values;
 use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 
 use super::explain::explain;
@@ -43,7 +43,8 @@ pub fn input_of(kind: Kind, row: &Row) -> String {
 fn case_of(kind: Kind, row: &Row) -> (Case, String) {
     let input = input_of(kind, row);
     let expected = match kind {
-        Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Suite::UNANSWERED.into(),
+        Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Outcome::NOT_GIVEN.into(),
+        Kind::Execute if row.outputs.iter().all(|output| output.value.elements.is_empty()) => Outcome::NOT_GIVEN.into(),
         Kind::Decode => row.asm.clone(),
         Kind::Execute => values::canonical(&row.outputs),
         Kind::Reject if row.error.is_empty() => "error".into(),
@@ -62,6 +63,16 @@ fn case_of(kind: Kind, row: &Row) -> (Case, String) {
     (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(tested) }, expected)
 }
 
+fn kind_of(row: &Row, usual: Kind) -> Kind {
+    if row.reject { Kind::Reject } else { usual }
+}
+
+/// A row's case, as it is when it gives what it expects.
+pub fn passing(kind: Kind, location: Location, row: &Row) -> CaseResult {
+    let (case, expected) = case_of(kind_of(row, kind), row);
+    CaseResult { case, outcome: Outcome::new(Status::Pass, &expected, &expected), locations: vec![location] }
+}
+
 /// Gives the rows their outcomes. The tool is set to each row's variant in turn.
 pub fn judge(
     request: &Request,
@@ -70,7 +81,7 @@ pub fn judge(
     rows: Vec<(Location, Row)>,
     only: Option<&Selector>,
 ) -> Result<Vec<CaseResult>> {
-    let kind = |row: &Row| if row.reject { Kind::Reject } else { kind };
+    let kind = |row: &Row| kind_of(row, kind);
     let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
     let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
     for (index, (_, row)) in rows.iter().enumerate() {
@@ -93,7 +104,10 @@ pub fn judge(
         require_program(request, tool, direction(kind, group[0]))?;
         let mut judged = judge_group(tool, kind, &group, &expected, run_alone)?;
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
-            let passing = group.iter().zip(&mut judged).filter(|(_, outcome)| outcome.status == Status::Pass);
+            let passing = group
+                .iter()
+                .zip(&mut judged)
+                .filter(|(row, outcome)| outcome.status == Status::Pass && !row.asm.is_empty());
             super::suspect::flag(
                 tool,
                 passing.map(|(row, outcome)| (bytes_of(row).to_vec(), row.asm.clone(), outcome)).collect(),
@@ -105,8 +119,13 @@ pub fn judge(
     }
     let judged = rows.into_iter().zip(cases).zip(outcomes);
     Ok(judged
-        .filter_map(|(((location, _), (case, _)), outcome)| {
-            Some(CaseResult { case, outcome: outcome?, locations: vec![location] })
+        .filter_map(|(((location, row), (mut case, _)), outcome)| {
+            let outcome = outcome?;
+            // Bytes alone are named by what the tool makes of them.
+            if case.kind == Kind::Decode && row.asm.is_empty() && outcome.status == Status::Pass {
+                case.opcode = opcode(&outcome.observed);
+            }
+            Some(CaseResult { case, outcome, locations: vec![location] })
         })
         .collect())
 }
@@ -128,22 +147,20 @@ fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alo
         (_, answer) => compare(row, expected, &answer),
     };
     let mut outcomes: Vec<Outcome> = rows.iter().zip(expected).zip(answers).map(grade).collect();
-    let answered = rows
-        .iter()
-        .map(|row| bytes_of(row))
-        .zip(&mut outcomes)
-        .filter(|(_, outcome)| outcome.expected != Suite::UNANSWERED);
-    explain(tool, answered);
+    explain(tool, rows.iter().map(|row| bytes_of(row)).zip(&mut outcomes));
     Ok(outcomes)
 }
 
 fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
     let difference = match answer {
+        Answer::Bytes(_) | Answer::Flawed(..) | Answer::Text(_) if expected == Outcome::NOT_GIVEN => {
+            return Outcome::new(Status::Pass, expected, show(row, answer));
+        }
         Answer::Bytes(bytes) if bytes == bytes_of(row) => return Outcome::new(Status::Pass, expected, expected),
         Answer::Text(text) if identity(text) == identity(&row.asm) => {
             return Outcome::new(Status::Pass, expected, expected);
         }
-        Answer::Values(values) => return values::compare(row, expected, values),
+        Answer::Values(values) => return compare_values(&row.outputs, expected, values),
         Answer::Unsupported(why) => return Outcome::new(Status::Unsupported, expected, why),
         Answer::Bytes(_) | Answer::Flawed(..) => Difference::OtherBytes,
         Answer::Text(_) => Difference::OtherText,

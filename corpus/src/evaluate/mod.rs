@@ -3,6 +3,7 @@
 pub mod explain;
 pub mod judge;
 pub mod selection;
+pub mod spool;
 pub mod suspect;
 pub mod tool;
 pub mod values;

@@ -56,21 +56,12 @@ pub struct Rows {
     pub keeps_variants: bool,
     /// A row may hold several instructions, and so be over the limit for one.
     pub long_rows: bool,
-    /// A row may give only its input, where the suite has `answers`.
-    pub optional_answers: bool,
 }
 
 impl Rows {
     /// Rows that each give an instruction's text and bytes.
     pub const fn new(scan: Scan) -> Self {
-        Self {
-            scan,
-            kinds: ASSEMBLING,
-            usual_kind: None,
-            keeps_variants: false,
-            long_rows: false,
-            optional_answers: false,
-        }
+        Self { scan, kinds: ASSEMBLING, usual_kind: None, keeps_variants: false, long_rows: false }
     }
 }
 

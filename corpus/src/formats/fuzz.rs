@@ -109,7 +109,7 @@ fn tables() {
     fuzz(&samples, |text| {
         let rows = table::read(text, Kind::Encode, false);
         for row in rows.iter().flatten() {
-            assert!(!instruction::opcode(&row.asm).is_empty() && row.bytes.is_some());
+            assert!(!instruction::opcode(&row.asm).is_empty());
             instruction::form(instruction::parts(&row.asm).operands);
         }
         taken(text, table::read(text, Kind::Execute, true)) | taken(text, rows)

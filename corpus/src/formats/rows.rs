@@ -16,8 +16,9 @@ use crate::base::host::Host;
 use crate::base::request::{Request, Sink, Summary};
 use crate::base::row::{LineError, Row};
 use crate::drivers;
-use crate::evaluate::judge::{input_of, judge};
+use crate::evaluate::judge::{input_of, judge, passing};
 use crate::evaluate::selection::Selector;
+use crate::evaluate::spool::Spool;
 use crate::evaluate::tool::Tool;
 use crate::tool::isolate::Unusable;
 
@@ -58,6 +59,15 @@ pub fn scan_rows(suite: &Suite, root: &Path, mut take: impl FnMut(Location, Row)
     }
     ensure!(!empty, "the suite has no cases: {} holds no instruction", root.display());
     Ok(())
+}
+
+/// Gives each of a suite's cases as it is when it passes. No tool is run.
+pub fn list_cases(suite: &Suite, root: &Path, each: impl FnMut(CaseResult) -> Result<()>) -> Result<()> {
+    let (mut spool, mut fault, kind) = (Spool::new()?, None, suite.kind());
+    scan_rows(suite, root, |location, row| {
+        fault = fault.take().or_else(|| spool.add(&[passing(kind, location, &row)]).err())
+    })?;
+    fault.map_or_else(|| spool.fold(None, each), Err)
 }
 
 pub fn read_files(suite: &Suite, files: &[File]) -> Result<Vec<(Location, Row)>> {

@@ -19,6 +19,9 @@ pub trait SuiteExt {
     /// Whether its results only come from uploads, so that nothing can run it.
     fn is_imported(&self) -> bool;
 
+    /// Whether its files list inputs and whole answers, so that they can be read with no tool.
+    fn has_rows(&self) -> bool;
+
     /// What the planner needs to know.
     fn rules(&self, project: &Project) -> Rules;
 
@@ -41,16 +44,20 @@ impl SuiteExt for Suite {
         self.is_report() && self.command.is_none()
     }
 
+    fn has_rows(&self) -> bool {
+        super::of(self).is_ok_and(|format| format.rows().is_some())
+    }
+
     fn rules(&self, project: &Project) -> Rules {
         let in_tree = matches!(self.corpus, CorpusSource::Tree { pin: None, .. });
         let corpus_in_tree = in_tree && !self.is_report();
-        Rules { corpus_in_tree, absent_is_deleted: corpus_in_tree, ..project.rules() }
+        Rules { corpus_in_tree, can_borrow: !self.is_report(), absent_is_deleted: corpus_in_tree, ..project.rules() }
     }
 
     fn asking(&self, name: &str, kind: Kind) -> Option<Suite> {
         let driver = match super::of(self).ok()?.instructions() {
             Some(instructions) => instructions.driver,
-            None => drivers::of(self).ok().filter(|_| self.kind() != Kind::Execute)?,
+            None => drivers::of(self).ok().filter(|_| (self.kind() == Kind::Execute) == (kind == Kind::Execute))?,
         };
         let turned = !driver.one_command && Commands::own_direction(kind) != Commands::own_direction(self.kind());
         let (command, inverse) = if turned { (&self.inverse, &self.command) } else { (&self.command, &self.inverse) };
@@ -60,6 +67,7 @@ impl SuiteExt for Suite {
             command: command.clone(),
             inverse: inverse.clone(),
             answer: self.answer.clone().filter(|_| !turned),
+            args: self.args.clone(),
             tools: self.tools.clone(),
             build: self.build.clone(),
             env: self.env.clone(),

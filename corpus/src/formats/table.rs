@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use opwatch_model::Kind;
 use opwatch_model::base::text;
 use opwatch_model::config::{CorpusSource, Suite};
+use opwatch_model::findings::inquiry::Question;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
 use opwatch_model::isa::value::{Assignment, Rule};
@@ -22,8 +23,7 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
     method: Method::Rows(Rows {
         kinds: &[Kind::Encode, Kind::Decode, Kind::Reject, Kind::Roundtrip, Kind::Execute],
         keeps_variants: true,
-        optional_answers: true,
-        ..Rows::new(|text, suite, kind, take| scan(text, kind, suite.answers.is_some() && kind != Kind::Execute, take))
+        ..Rows::new(|text, _, kind, take| scan(text, kind, false, take))
     }),
 };
 
@@ -50,10 +50,10 @@ fn find_header(text: &str) -> Option<(usize, u8, Vec<String>)> {
     candidates.into_iter().min().map(|(_, index, delimiter, names)| (index, delimiter, names))
 }
 
-/// With `answers_optional`, a row may give only its input.
-pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, LineError> {
+/// A row may give only its input. With `to_record`, it may also give only some of its outputs.
+pub fn read(text: &str, kind: Kind, to_record: bool) -> Result<Vec<Row>, LineError> {
     let mut rows = Vec::new();
-    scan(text, kind, answers_optional, |row| {
+    scan(text, kind, to_record, |row| {
         rows.push(row);
         Ok(())
     })?;
@@ -64,7 +64,7 @@ pub fn read(text: &str, kind: Kind, answers_optional: bool) -> Result<Vec<Row>, 
 pub fn scan(
     text: &str,
     kind: Kind,
-    answers_optional: bool,
+    to_record: bool,
     mut take: impl FnMut(Row) -> Result<(), LineError>,
 ) -> Result<(), LineError> {
     row::check_lines(text)?;
@@ -80,9 +80,11 @@ pub fn scan(
         }
     };
     let (asm, bytes, variant, error) = (column("asm")?, column("bytes")?, column("variant")?, column("error")?);
-    let needs = |input, answer| kind == input || kind == answer && !answers_optional;
-    let (needs_asm, needs_bytes) = (needs(Kind::Encode, Kind::Decode), needs(Kind::Decode, Kind::Encode));
-    if needs_asm && asm.is_none() || needs_bytes && bytes.is_none() {
+    let (needs_asm, needs_bytes) = (kind == Kind::Encode, kind == Kind::Decode);
+    // Where the answers' column is missing, another column may be that one under a wrong name.
+    let inputs_alone = columns.iter().all(|name| ["asm", "bytes", "variant", ""].contains(&name.as_str()));
+    let lacks = |input: Option<usize>, answer: Option<usize>| input.is_none() || answer.is_none() && !inputs_alone;
+    if needs_asm && lacks(asm, bytes) || needs_bytes && lacks(bytes, asm) {
         return Err(at_header(format!("kind `{kind}` needs the columns `asm` and `bytes`")));
     }
 
@@ -142,7 +144,7 @@ pub fn scan(
             row.bytes = Some(Encoding::parse(&field(bytes)).ok_or_else(not_hex)?);
         }
         if kind == Kind::Execute {
-            (row.inputs, row.outputs) = read_values(raw(inputs), raw(outputs), answers_optional).map_err(fault)?;
+            (row.inputs, row.outputs) = read_values(raw(inputs), raw(outputs), to_record).map_err(fault)?;
         }
         match (row.asm.is_empty(), row.bytes.is_none()) {
             (true, true) => return Err(fault("`asm` and `bytes` are both empty".into())),
@@ -154,16 +156,13 @@ pub fn scan(
     Ok(())
 }
 
-fn read_values(
-    inputs: &str,
-    outputs: &str,
-    answers_optional: bool,
-) -> Result<(Vec<Assignment>, Vec<Assignment>), String> {
+fn read_values(inputs: &str, outputs: &str, to_record: bool) -> Result<(Vec<Assignment>, Vec<Assignment>), String> {
     let (inputs, outputs) = (Assignment::parse_all(inputs)?, Assignment::parse_all(outputs)?);
     if let Some(odd) = inputs.iter().find(|input| input.value.elements.is_empty() || input.value.rule != Rule::Exact) {
         return Err(format!("the input `{}` needs a value, and takes no rule", odd.name));
     }
-    match outputs.iter().find(|output| output.value.elements.is_empty() && !answers_optional) {
+    let is_open = |output: &&Assignment| output.value.elements.is_empty();
+    match outputs.iter().find(is_open).filter(|_| !to_record && !outputs.iter().all(|output| is_open(&output))) {
         Some(open) => Err(format!("the output `{}` has no value yet; `opwatch record` fills it in", open.name)),
         None if outputs.is_empty() => Err("`outputs` is empty".into()),
         None => Ok((inputs, outputs)),
@@ -186,12 +185,30 @@ pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
         .collect()
 }
 
+/// A table of an inquiry's inputs, with no answers.
+pub fn of_questions(kind: Kind, questions: &[Question]) -> String {
+    let line = |fields: &[&str]| write_line(fields, b',', csv::QuoteStyle::Always);
+    let row = |Question { variant, input, execution, .. }: &Question| match execution {
+        Some(own) => line(&[&own.asm, &own.bytes, variant, &own.inputs, &own.outputs]),
+        None if kind == Kind::Encode => line(&[input, "", variant]),
+        None => line(&["", input, variant]),
+    };
+    questions
+        .iter()
+        .fold(line(&["asm", "bytes", "variant", "inputs", "outputs"]), |table, question| table + &row(question))
+}
+
 /// A change to one field of the row that starts on a line.
 pub struct Edit<'a> {
     pub line: u32,
     pub column: &'a str,
     /// Gives the new text from the old.
     pub change: Box<dyn Fn(&str) -> String + 'a>,
+}
+
+/// The names in a table's header.
+pub fn columns(table: &[u8]) -> Vec<String> {
+    find_header(&text_of(table)).map(|(_, _, columns)| columns).unwrap_or_default()
 }
 
 /// The table with some fields changed, and every other byte as it was. The edits go down the table.
@@ -292,7 +309,7 @@ mod tests {
             ("asm,bytes,asm\n", 1, "two columns"),
             ("asm,bytes\n\nadd r1,r2,00\n", 3, "put quotes"),
             ("asm,bytes\nnop,1E+10\n", 2, "hex digits"),
-            ("asm,bytes\nnop,\n", 2, "`bytes` is empty"),
+            ("asm,bytes\n,00\n", 2, "`asm` is empty"),
             ("asm,bytes\nnop,00\n\"add,01\nsub,02\n", 3, "never closed"),
             ("asm,bytes\n\"add,01\nsub\",02\n", 2, "spans lines"),
         ] {

@@ -51,4 +51,19 @@ ids!(
     DeliveryId(i64),
     UploadId(i64),
     PushId(i64),
+    AcceptanceId(i64),
 );
+
+/// Names the cases that are run together and share a history: those of a suite's corpus, or those
+/// that one inquiry puts to the suite's tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TrackId {
+    pub suite: SuiteId,
+    pub inquiry: Option<InquiryId>,
+}
+
+impl From<SuiteId> for TrackId {
+    fn from(suite: SuiteId) -> Self {
+        Self { suite, inquiry: None }
+    }
+}

@@ -2,6 +2,7 @@
 
 mod forge;
 mod inventory;
+mod keys;
 mod limits;
 mod recipe;
 mod source;

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::Sandbox;
 use super::limits::Limits;
 use super::suite::Suite;
-use crate::base::digest;
 
 /// The part of a project's config that decides what a build produces. Suites with the same recipe
 /// share their builds.
@@ -36,9 +35,5 @@ impl Recipe {
     pub fn makes_tool_of(&self, suite: &Suite) -> bool {
         let has_own_path = self.env.contains_key("PATH") || suite.env.contains_key("PATH");
         !has_own_path && (self.build.is_some() || self.prebuilt.is_some())
-    }
-
-    pub fn digest(&self) -> String {
-        digest::digest_hex([serde_json::json!(self).to_string()])
     }
 }

@@ -62,8 +62,8 @@ pub struct Suite {
     pub build: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// Answers for the rows of a table that give none, by [`Suite::answer_key`]. Without this, such
-    /// a row is an error. An empty answer is a rejection. `opwatch bisect` fills it in from the good end.
+    /// Answers for the rows of a table that give none, by [`Suite::answer_key`]. An empty
+    /// answer is a rejection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<BTreeMap<String, String>>,
     /// Only a worker with all of these runs the suite.
@@ -159,9 +159,6 @@ impl Suite {
         let keys = serde_json::json!({ "name": name, "format": format, "corpus": corpus });
         serde_json::from_value(keys).expect("these are all the required keys")
     }
-
-    /// What a row with no answer expects.
-    pub const UNANSWERED: &str = "(not given)";
 
     pub fn answer_key(variant: &str, input: &str) -> String {
         format!("{variant}\t{}", instruction::identity(input))

@@ -4,25 +4,60 @@ use serde::{Deserialize, Serialize};
 
 use crate::isa::encoding::Encoding;
 use crate::isa::instruction::normalise;
-use crate::results::case::{Difference, Outcome};
+use crate::isa::value::Assignment;
+use crate::results::case::{Difference, Outcome, Status};
 
 /// The longest instruction that may be typed.
 pub const TEXT_BYTES: usize = 300;
 /// The longest encoding that may be typed.
 pub const ENCODING_BYTES: usize = 64;
+/// The most text of inputs and outputs that may be typed.
+pub const VALUE_BYTES: usize = 2000;
 
 /// Words with which an assembler reads a file or repeats itself, even with no dot before them.
 const DIRECTIVES: [&str; 12] =
     ["incbin", "include", "times", "dup", "rept", "irp", "irpc", "macro", "fill", "skip", "space", "org"];
 
 /// One instruction that is put to a tool.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Question {
     pub variant: String,
     /// Text to assemble, or hex to decode.
     pub input: String,
     /// What the good end of the range made of it. Empty for a rejection.
     pub answer: Option<String>,
+    /// What a simulator needs besides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub execution: Option<Execution>,
+}
+
+/// The fields of a simulator's row, as a table has them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Execution {
+    pub asm: String,
+    pub bytes: String,
+    pub inputs: String,
+    /// Each has `?` for its value.
+    pub outputs: String,
+}
+
+impl Execution {
+    /// Typed registers in a table's notation, or why they are none. An output may be only a name.
+    pub fn typed(asm: String, bytes: String, inputs: &str, outputs: &str) -> Result<Self, String> {
+        if inputs.len() + outputs.len() > VALUE_BYTES {
+            return Err(format!("inputs and outputs are at most {VALUE_BYTES} bytes"));
+        }
+        let open = |output: &str| if output.contains('=') { output.to_owned() } else { format!("{output}=?") };
+        let outputs = outputs.split_whitespace().map(open).collect::<Vec<_>>().join(" ");
+        let (inputs, outputs) = (Assignment::parse_all(inputs)?, Assignment::parse_all(&outputs)?);
+        if inputs.iter().any(|own| own.value.elements.is_empty())
+            || outputs.iter().any(|own| !own.value.elements.is_empty())
+        {
+            return Err("give each input a value, as in `rax=5`, and each output none, as in `rax`".into());
+        }
+        let show = |all: Vec<Assignment>| all.iter().map(|own| own.show(None)).collect::<Vec<_>>().join(" ");
+        Ok(Self { asm, bytes, inputs: show(inputs), outputs: show(outputs) })
+    }
 }
 
 /// Typed text as one instruction, or why it is none. An assembler would also obey a directive,
@@ -66,12 +101,12 @@ pub fn typed_bytes(text: &str) -> Result<String, String> {
     if encoding.bytes.len() > ENCODING_BYTES { Err(too_long()) } else { Ok(encoding.hex()) }
 }
 
-/// What a tool made of a row that expects nothing, as a suite's `answers` take it. `None` for a
+/// What a tool made of a row that expects nothing, as a question holds it. `None` for a
 /// crash, a hang or nonsense, which no other build can be held to.
 pub fn answer_of(outcome: &Outcome) -> Option<String> {
-    match outcome.difference? {
-        Difference::OtherBytes | Difference::OtherText => Some(outcome.observed.clone()),
-        Difference::Rejected => Some(String::new()),
+    match outcome.difference {
+        None if outcome.status == Status::Pass => Some(outcome.observed.clone()),
+        Some(Difference::Rejected) => Some(String::new()),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::base::graph::Commit;
-use crate::base::ids::{RegressionId, SuiteId};
+use crate::base::ids::{RegressionId, SuiteId, TrackId};
 use crate::base::named::named;
 use crate::plan::{Break, Span, Stage};
 use crate::results::case::Difference;
@@ -17,6 +17,8 @@ named! {
         Fixed,
         /// The last of its failing cases were deleted from the corpus.
         Deleted,
+        /// Its new answers were accepted, or written into the corpus.
+        Accepted,
         /// No watched branch holds its commits any more.
         Unreachable,
         /// Later runs showed it to be no regression, as when its cases turned out flaky.
@@ -74,16 +76,16 @@ impl Extent {
 /// The breaks of all suites that have the same candidates.
 #[derive(Clone, Debug)]
 pub struct Finding {
-    pub parts: BTreeMap<SuiteId, Break>,
+    pub parts: BTreeMap<TrackId, Break>,
 }
 
 impl Finding {
     /// Groups each suite's breaks across suites. Oldest first.
-    pub fn group(breaks: impl IntoIterator<Item = (SuiteId, Break)>) -> Vec<Self> {
+    pub fn group(breaks: impl IntoIterator<Item = (TrackId, Break)>) -> Vec<Self> {
         let mut groups: BTreeMap<_, Self> = BTreeMap::new();
-        for (suite, found) in breaks {
+        for (track, found) in breaks {
             let group = groups.entry(found.span.key()).or_insert(Self { parts: BTreeMap::new() });
-            group.parts.insert(suite, found);
+            group.parts.insert(track, found);
         }
         // A suite that is still confirming joins later, so that a named culprit stays named.
         for parts in groups.values_mut().map(|group| &mut group.parts) {
@@ -102,8 +104,38 @@ impl Finding {
         self.breaks().next().map_or(&[], |found| &found.span.candidates)
     }
 
+    /// A case that a corpus and an inquiry both have is one case.
+    pub fn cases(&self) -> BTreeMap<SuiteId, CaseSet> {
+        let mut cases: BTreeMap<SuiteId, CaseSet> = BTreeMap::new();
+        self.parts.iter().for_each(|(track, found)| *cases.entry(track.suite).or_default() |= &found.span.cases);
+        cases
+    }
+
+    /// Keeps the cases of each triaged regression apart from others that prove to have its culprit,
+    /// since nobody has looked at those.
+    pub fn keep_triage_apart(mut self, known: &[(RegressionId, Extent)]) -> Vec<Self> {
+        let mut apart = Vec::new();
+        for (_, old) in known.iter().filter(|(_, old)| old.triaged && old.stage == Some(Stage::Found)) {
+            if old.candidates != self.candidates() {
+                continue;
+            }
+            let select = |inside: bool| {
+                let part = |(&track, found): (&TrackId, &Break)| {
+                    let own = old.cases.get(&track.suite).map(|own| own & &found.span.cases).unwrap_or_default();
+                    let cases = if inside { own } else { &found.span.cases - own };
+                    (!cases.is_empty()).then(|| (track, found.only(&cases)))
+                };
+                Self { parts: self.parts.iter().filter_map(part).collect() }
+            };
+            let (own, rest) = (select(true), select(false));
+            apart.push(own);
+            self = rest;
+        }
+        apart.into_iter().chain([self]).filter(|finding| !finding.parts.is_empty()).collect()
+    }
+
     pub fn extent(&self, open_on: BTreeSet<String>) -> Extent {
-        let cases = self.parts.iter().map(|(&suite, found)| (suite, found.span.cases.clone())).collect();
+        let cases = self.cases();
         Extent { cases, candidates: self.candidates().to_vec(), stage: Some(self.stage()), triaged: false, open_on }
     }
 

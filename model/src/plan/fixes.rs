@@ -96,7 +96,7 @@ impl Planner<'_> {
         let history = self.history;
         let mut spans = self.locate(old, new, self.steady(cases, Aspect::Exact), Aspect::Exact);
         spans.retain_mut(|span| {
-            if span.stage != Stage::Found {
+            if span.stage != Stage::Found || !history.evidence.same_tool(span.good, span.bad) {
                 return false;
             }
             let unscreened = |&case: &u32| history.reruns(span.bad, case) + 1 < SCREEN_RUNS;
@@ -120,6 +120,9 @@ impl Planner<'_> {
         // A change that blames nobody needs no reruns, so its candidates alone say how sure it is.
         for span in spans.iter_mut().filter(|_| !aspect.blames()) {
             span.stage = match span.stage {
+                _ if !self.history.evidence.same_tool(span.good, span.bad) && span.candidates.len() == 1 => {
+                    Stage::Environment
+                }
                 _ if span.candidates.len() == 1 => Stage::Found,
                 Stage::Found => Stage::Hidden,
                 stage => stage,

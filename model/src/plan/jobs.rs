@@ -9,7 +9,7 @@ named! {
         /// A person asked for a new build and run.
         Rerun,
         Gate,
-        /// An open regression's ends under a new setup, or a commit that could not run.
+        /// A commit that could not run, or the start of a push that has no tested ancestor.
         Recheck,
         /// A typed instruction, on a build that is cached.
         Inquiry,

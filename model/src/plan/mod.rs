@@ -18,14 +18,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::analysis::Analysis;
 pub use self::jobs::{Purpose, TaskKind};
-pub use self::new_cases::MOST_NEW_CASES;
 pub use self::repeat::{FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
 pub use self::rules::{Follow, Rules};
 use crate::base::graph::{Commit, Graph};
 use crate::base::named::named;
 use crate::results::case::Difference;
-use crate::results::cell::{CaseId, CaseSet, Cell};
+use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff};
 use crate::results::history::History;
 
 /// A range that someone asked to have bisected.
@@ -76,7 +75,8 @@ pub enum Task {
     },
     /// Say whether some cells of later commits, as numbers, are equivalent to the right answers.
     Explain { cells: Vec<(CaseId, u32)> },
-    /// Run cases that this commit lacks, taking them from one that has them.
+    /// Run cases that this commit lacks, taking them from one that has them. From the commit itself,
+    /// they are those that an outside corpus has gained.
     Borrow { cases: CaseSet, from: Commit },
     /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
     Analysis { analysis: Analysis },
@@ -86,6 +86,11 @@ pub enum Task {
 const EXPLAINED: usize = 20_000;
 
 impl Task {
+    /// Whether it runs every case.
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::Run | Self::CleanRun)
+    }
+
     /// Explains as many of the cells as one job takes.
     pub(crate) fn explain(cells: Vec<(CaseId, Cell)>) -> Self {
         Self::Explain { cells: cells.into_iter().take(EXPLAINED).map(|(case, cell)| (case, cell.as_own().0)).collect() }
@@ -158,6 +163,22 @@ pub struct Break {
     pub deletions: Vec<Span>,
     /// Where its failing cases took another failing outcome, on that head.
     pub alterations: Vec<Span>,
+}
+
+impl Break {
+    /// What it says of some of its cases.
+    pub fn only(&self, cases: &CaseSet) -> Self {
+        let part = |span: &Span| Span { cases: &span.cases & cases, ..span.clone() };
+        let parts = |spans: &[Span]| spans.iter().map(part).filter(|span| !span.cases.is_empty()).collect();
+        Self {
+            span: part(&self.span),
+            worst: self.worst,
+            open: self.open.iter().map(|(head, failing)| (*head, failing & cases)).collect(),
+            fixes: parts(&self.fixes),
+            deletions: parts(&self.deletions),
+            alterations: parts(&self.alterations),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -304,7 +325,9 @@ impl Planner<'_> {
     fn follow_link(&mut self, good: Commit, bad: Commit, aspect: Aspect) -> Vec<Span> {
         let rules = self.inputs.rules;
         let diffs = self.history.between(good, bad);
-        let followed = || diffs.iter().filter(|diff| rules.follows(aspect, **diff));
+        let history = self.history;
+        let waits = |diff: CellDiff| diff.after.is_unexplained() && history.judge_for(good, bad, diff).is_some();
+        let followed = || diffs.iter().filter(|diff| rules.follows(aspect, **diff) && !waits(**diff));
         let cases: CaseSet = followed().map(|diff| diff.case).collect();
         let worst = followed().filter_map(|diff| diff.after.difference()).min();
         self.follow_limited(good, bad, cases, aspect, aspect.rank(worst))
@@ -338,7 +361,7 @@ impl Planner<'_> {
     /// Runs the cases that a commit deleted once more, since a test is sometimes deleted because
     /// it fails. Between such a commit and a later failure they are run at every probe.
     fn borrow_deleted(&mut self, old: Commit, new: Commit) {
-        if !self.inputs.rules.corpus_in_tree {
+        if !self.inputs.rules.corpus_in_tree || !self.history.evidence.same_tool(old, new) {
             return;
         }
         let history = self.history;

@@ -14,7 +14,7 @@ use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff};
 use crate::results::history::{Evidence, History, RerunResult, Tested, neighbours};
 
 /// The most new cases of one commit that are tried on older builds.
-pub const MOST_NEW_CASES: usize = 10_000;
+const MOST_NEW_CASES: usize = 10_000;
 /// How many tested commits back they are tried.
 const FURTHEST: usize = 1024;
 /// Only the new cases of this many commits, the newest, start a search.
@@ -24,8 +24,9 @@ const RANK: u8 = 15;
 
 impl Rules {
     /// Whether a new case with this cell may show an older fault.
-    pub fn wants_older_builds(&self, cell: Cell) -> bool {
-        self.follow.contains(&Follow::NewCases) && !cell.borrowed() && (self.is_bad(cell) || cell.suspect())
+    fn wants_older_builds(&self, cell: Cell) -> bool {
+        let wrong = self.is_bad(cell) && !cell.expects_nothing() || cell.suspect();
+        self.follow.contains(&Follow::NewCases) && !cell.borrowed() && wrong
     }
 
     /// Whether an older build got right what `now` shows to be wrong.
@@ -39,7 +40,7 @@ impl Rules {
     ///
     /// The steps grow fourfold. Where the answer first differs, the gap is halved, since the case
     /// may have worked between the commit that brought the instruction and one that broke it.
-    pub fn next_look(&self, length: usize, tried: &[(usize, Cell)]) -> Option<usize> {
+    fn next_look(&self, length: usize, tried: &[(usize, Cell)]) -> Option<usize> {
         let (&(_, now), &(deepest, _)) = tried.first().zip(tried.last())?;
         let alike = |cell: Cell| cell.outcome() == now.outcome() || cell.passing() && now.passing();
         let worked = tried.iter().position(|&(_, cell)| self.worked(cell, now)).filter(|&at| at > 0);
@@ -58,10 +59,14 @@ impl Planner<'_> {
         for (age, (from, cases)) in self.arrivals().into_iter().rev().enumerate() {
             let asked = history.evidence.borrowed.range(..from).filter(|(_, asked)| !asked.is_disjoint(&cases));
             let asked: BTreeMap<Commit, &CaseSet> = asked.map(|(&commit, asked)| (commit, asked)).collect();
-            if asked.is_empty() && age >= SEARCHES && self.inputs.rules.corpus_in_tree {
-                continue;
+            let ran_before =
+                |&case: &CaseId| history.neighbour(from).is_some_and(|old| history.cell(old, case).listed());
+            let known: CaseSet = cases.iter().filter(ran_before).collect();
+            let mut worked = Vec::new();
+            if !asked.is_empty() || age < SEARCHES {
+                worked = self.look_back(from, &(cases - &known), &asked);
             }
-            for (cases, looking) in self.look_back(from, &cases, &asked) {
+            for (cases, looking) in worked.into_iter().chain((!known.is_empty()).then_some((known, false))) {
                 breaks.extend(self.bisect_new_cases(from, &cases, looking));
                 self.taken |= cases;
             }
@@ -72,10 +77,10 @@ impl Planner<'_> {
     /// The cases worth a search, by the oldest tested commit that shows them wrong.
     fn arrivals(&mut self) -> BTreeMap<Commit, CaseSet> {
         let (rules, mut arrivals) = (self.inputs.rules, BTreeMap::<Commit, CaseSet>::new());
-        let arrives = |diff: &&CellDiff| match rules.corpus_in_tree {
+        let arrives = |diff: &&CellDiff| match diff.before.listed() {
             _ if !(diff.after.failing() || diff.after.suspect()) || !rules.wants_older_builds(diff.after) => false,
-            true => diff.before == Cell::ABSENT || diff.before.borrowed(),
-            false => diff.after.suspect() && rules.worked(diff.before, diff.after),
+            false => rules.can_borrow,
+            true => !rules.corpus_in_tree && diff.after.suspect() && rules.worked(diff.before, diff.after),
         };
         for (&commit, tested) in self.history.evidence.tested.iter().filter(|(_, tested)| tested.neighbour.is_some()) {
             let mut arrived = tested.diffs.iter().filter(arrives).map(|diff| diff.case).peekable();
@@ -97,9 +102,6 @@ impl Planner<'_> {
     /// tried on the same commits, each with whether a look at it is still wanted.
     fn look_back(&mut self, from: Commit, cases: &CaseSet, asked: &BTreeMap<Commit, &CaseSet>) -> Vec<(CaseSet, bool)> {
         let (history, rules) = (self.history, self.inputs.rules);
-        if !rules.corpus_in_tree {
-            return vec![(cases.clone(), false)];
-        }
         let in_reach = |commit: Commit| self.inputs.watched.contains(commit) || self.scope_of(commit).is_some();
         let back = |&commit: &Commit| history.neighbour(commit).filter(|_| in_reach(commit));
         // Commits that were tried stay in the line, however many have been tested since.
@@ -142,13 +144,13 @@ impl Planner<'_> {
                 later.insert(commit);
             }
         }
-        let rules = &Rules { follow: Vec::new(), corpus_in_tree: false, ..inputs.rules.clone() };
+        let rules = &Rules { follow: Vec::new(), corpus_in_tree: false, can_borrow: false, ..inputs.rules.clone() };
         let watched = &self.scopes.iter().fold(inputs.watched.clone(), |commits, scope| commits | &scope.commits);
         let own = &self.own_history(from, cases, &later);
         let mut planned = plan(&Inputs { history: own, rules, watched, ranges: &[], slots: 1, ..*inputs });
 
         let (scope, mut spent) = (self.scope_of(from), false);
-        let lacks_them = |commit| inputs.rules.corpus_in_tree && !later.contains(commit);
+        let lacks_them = |commit| inputs.rules.can_borrow && !later.contains(commit);
         for want in planned.wants {
             let task = match want.task {
                 Task::Run if looking && lacks_them(want.commit) => continue,
@@ -195,8 +197,15 @@ impl Planner<'_> {
                 _ => cell,
             }
         };
-        let mut evidence =
-            Evidence { tested: BTreeMap::new(), rerun_results: Vec::new(), split: BTreeMap::new(), ..real.clone() };
+        let mut evidence = Evidence {
+            not_run: real.not_run.clone(),
+            explanations: real.explanations.clone(),
+            not_repeatable: real.not_repeatable.clone(),
+            borrowed: real.borrowed.clone(),
+            proposals: real.proposals.clone(),
+            earlier_tools: real.earlier_tools.clone(),
+            ..Evidence::default()
+        };
         let mut known = BTreeSet::new();
         for &commit in real.tested.keys() {
             let lacks = |case: CaseId| history.cell(commit, case) == Cell::ABSENT;

@@ -60,6 +60,15 @@ impl Planner<'_> {
     /// on a commit has its older side rerun later, beside the newer one.
     pub(super) fn screen(&mut self, good: Commit, bad: Commit, cases: CaseSet, aspect: Aspect) -> CaseSet {
         let history = self.history;
+        // A change that came with a config that has since been edited may have gone with it.
+        if self.active && history.evidence.outdated.contains(&bad) && !history.evidence.same_tool(good, bad) {
+            let differs =
+                |case| history.pair(good, bad, case, CONFIRM_RUNS - 1).is_some_and(|pair| pair.proof == Proof::Differs);
+            if aspect == Aspect::Break && !cases.iter().all(differs) {
+                self.want(bad, Task::Run);
+                return cases.iter().filter(|&case| differs(case)).collect();
+            }
+        }
         let mut ready = cases.clone();
         let sides = [bad].into_iter().chain((!aspect.blames()).then_some(good));
         for commit in sides.filter(|commit| !history.evidence.not_repeatable.contains(commit)) {

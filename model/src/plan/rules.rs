@@ -42,6 +42,8 @@ pub struct Rules {
     pub max_skips: u32,
     /// The corpus comes from the tested commit.
     pub corpus_in_tree: bool,
+    /// A commit can run cases that it lacked, taking them from a later corpus.
+    pub can_borrow: bool,
     /// A case that a run lacks was deleted from the corpus. In a results file it may only be missing.
     pub absent_is_deleted: bool,
 }
@@ -53,6 +55,7 @@ impl Default for Rules {
             follow: vec![Follow::Fixes, Follow::Expectations, Follow::LostSupport, Follow::NewCases],
             max_skips: 16,
             corpus_in_tree: false,
+            can_borrow: false,
             absent_is_deleted: false,
         }
     }

@@ -26,6 +26,9 @@ pub const LOG_BYTES: usize = 512 << 10;
 /// The most that is kept of an input, an expectation or an answer.
 pub const TEXT_BYTES: usize = 8 << 10;
 
+/// Why a job that may not build did not run.
+pub const NOT_CACHED: &str = "its build is no longer cached";
+
 /// A worker asking for a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -34,7 +37,7 @@ pub struct Hello {
     /// Random, and new at each start. Leases of an earlier instance are given up at once.
     pub instance: String,
     pub slots: u32,
-    /// The worker's own account of its compilers and libraries. It is part of the setup.
+    /// The worker's own account of its compilers and libraries. A new one is a boundary in history.
     pub environment: String,
     /// What it offers to the suites that ask for it.
     #[serde(default)]
@@ -48,8 +51,8 @@ pub struct Job {
     pub attempt: u32,
     pub project: String,
     pub commit: String,
-    /// Names the setup, in this database and no other. Uploads under one setup can be differences.
-    pub setup: String,
+    /// Names the suite, in this database and no other. Uploads for one suite can be differences.
+    pub suite_id: String,
     pub recipe: Recipe,
     pub suite: Suite,
     pub corpus: Corpus,
@@ -58,6 +61,8 @@ pub struct Job {
     pub shard: Shard,
     /// No watched branch holds the commit, so the job may not write to any cache.
     pub isolated: bool,
+    /// Asks where the cases are written. It is the digest of the places that the server holds.
+    pub places: Option<String>,
 }
 
 named! {
@@ -84,6 +89,8 @@ pub enum Corpus {
     Commit { commit: String, path: String },
     /// In an archive that the server holds.
     Archive { digest: String, path: String },
+    /// An inquiry's cases, as CSV.
+    Table { text: String },
 }
 
 impl Corpus {
@@ -126,6 +133,8 @@ pub enum Work {
 pub struct Beside {
     pub commit: String,
     pub corpus: Corpus,
+    /// How it was built and asked before, for use if it does not run in the job's way.
+    pub own_way: Option<Box<(Recipe, Suite)>>,
 }
 
 /// Some of a suite's cases.
@@ -169,6 +178,9 @@ pub struct Report {
     /// What became of the older commit, in a job that has two.
     #[serde(default)]
     pub older: Option<OlderRun>,
+    /// The digest of where the cases are written, if the job asked.
+    #[serde(default)]
+    pub places: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -182,8 +194,19 @@ pub struct OlderRun {
 impl Report {
     /// The report of a run that did not happen.
     pub fn not_run(ending: Ending, reason: String) -> Self {
-        let (build_log, tool_log, older) = Default::default();
-        Self { ending, reason, base: None, clean: false, built: false, seconds: 0.0, build_log, tool_log, older }
+        let (build_log, tool_log, older, places) = Default::default();
+        Self {
+            ending,
+            reason,
+            base: None,
+            clean: false,
+            built: false,
+            seconds: 0.0,
+            build_log,
+            tool_log,
+            older,
+            places,
+        }
     }
 }
 
@@ -204,7 +227,12 @@ pub enum Entry {
         /// Its first run timed out.
         #[serde(default)]
         hung: bool,
+        /// Its first run.
+        #[serde(default)]
+        first: Option<CaseResult>,
     },
+    /// Where the cases of a file are written, as each one's key and line.
+    Places { file: String, lines: Vec<(CaseKey, u32)> },
     /// What an analysis job found to exist.
     Inventory(Inventory),
     /// What exploration learned of one opcode and its other encodings.

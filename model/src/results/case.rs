@@ -145,6 +145,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// What a case expects when its corpus gives only the input.
+    pub const NOT_GIVEN: &str = "(not given)";
+
     /// An outcome with no difference and no note.
     pub fn new(status: Status, expected: impl Into<String>, observed: impl Into<String>) -> Self {
         let (expected, observed) = (expected.into(), observed.into());

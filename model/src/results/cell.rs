@@ -19,6 +19,10 @@ const SUSPECT: u32 = 1 << 7;
 const BORROWED: u32 = 1 << 8;
 /// The number of an outcome that no run gave.
 const ASSUMED: u16 = u16::MAX;
+/// The number of the expectation of a case that has none.
+const NOT_GIVEN: usize = 127;
+/// The differences that a cell has a second number for, from 13, while it [awaits an explanation](Cell::unexplained).
+const UNEXPLAINED: [Difference; 2] = [Difference::OtherBytes, Difference::OtherText];
 
 impl Cell {
     /// The corpus has no such case.
@@ -48,7 +52,23 @@ impl Cell {
     }
 
     pub fn difference(self) -> Option<Difference> {
-        Difference::ALL.get((self.0 >> 3 & 15).wrapping_sub(1) as usize).copied()
+        Difference::ALL.iter().chain(&UNEXPLAINED).nth((self.0 >> 3 & 15).wrapping_sub(1) as usize).copied()
+    }
+
+    /// The cell of a verdict that no tool had a part in. An inverse tool has yet to say what other
+    /// bytes or other text mean.
+    pub fn unexplained(self) -> Self {
+        let place = UNEXPLAINED.iter().position(|&own| self.difference() == Some(own));
+        place.map_or(self, |place| Self(self.0 & !(15 << 3) | ((Difference::ALL.len() + 1 + place) as u32) << 3))
+    }
+
+    pub fn is_unexplained(self) -> bool {
+        (self.0 >> 3 & 15) as usize > Difference::ALL.len()
+    }
+
+    /// The case has no expected answer.
+    pub fn expects_nothing(self) -> bool {
+        self.expectation() as usize == NOT_GIVEN
     }
 
     /// The case does not fail, but its expectation looks wrong.
@@ -115,7 +135,9 @@ impl Cell {
         }
         let index = known.iter().position(|earlier| *earlier == outcome).unwrap_or(known.len());
         let number = u16::try_from(index).ok().filter(|&number| number != ASSUMED)?;
-        let cell = Self::new(outcome.status, outcome.difference, outcome.suspect, expectations.len(), number);
+        let expectation =
+            if outcome.expected == Outcome::NOT_GIVEN { NOT_GIVEN } else { expectations.len() % NOT_GIVEN };
+        let cell = Self::new(outcome.status, outcome.difference, outcome.suspect, expectation, number);
         known.extend((index == known.len()).then_some(outcome));
         Some(cell)
     }
@@ -222,6 +244,7 @@ impl CellDiff {
             (Some(_), None) => Change::Removed,
             (Some(old), Some(Status::Unsupported)) if old != Status::Unsupported => Change::LostSupport,
             (Some(Status::Unsupported), Some(Status::Pass)) => Change::Fixed,
+            (_, Some(Status::Pass)) if before.failing() && before.expects_nothing() => Change::Fixed,
             _ if !same_expectation => Change::ExpectationChanged,
             (Some(old), Some(Status::Pass | Status::Xpass)) if !matches!(old, Status::Pass | Status::Xpass) => {
                 Change::Fixed
@@ -287,6 +310,8 @@ mod tests {
                 let cell = Cell::new(status, Some(difference), true, 127, 65535);
                 assert_eq!((cell.status(), cell.difference()), (Some(status), Some(difference)));
                 assert_eq!((cell.expectation(), cell.outcome()), (127, Some(65535)));
+                assert_eq!(cell.unexplained().difference(), Some(difference));
+                assert_eq!(cell.unexplained().is_unexplained(), UNEXPLAINED.contains(&difference));
                 assert!(cell.suspect() != cell.outdoes_expectation() && !cell.borrowed());
             }
         }

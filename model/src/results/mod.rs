@@ -5,3 +5,4 @@ pub mod cell;
 pub mod coverage;
 pub mod history;
 pub mod shard;
+pub mod verdict;

@@ -43,7 +43,7 @@ fn track(world: &World, rng: &mut Rng, tests: &[Test], tested: &[Commit], follow
         cells.map(|cell| if cell.borrowed() { Cell::ABSENT } else { cell }).collect()
     };
     let mut states: BTreeMap<Commit, Vec<Cell>> = tested.iter().map(|&commit| (commit, run(rng, commit))).collect();
-    let rules = &Rules { follow: follow.to_vec(), corpus_in_tree: true, ..Rules::default() };
+    let rules = &Rules { follow: follow.to_vec(), corpus_in_tree: true, can_borrow: true, ..Rules::default() };
     let (graph, watched, none) = (&world.graph, &(0..world.graph.len()).collect(), &BTreeSet::new());
     let (mut evidence, mut broken) = (Evidence::default(), CaseSet::new());
     let (mut builds, mut looks, mut flapped) = (0, 0, false);

@@ -85,6 +85,17 @@ async fn stand_in(db: &mut Db, project: &Project, own: &[Commit], commit: Commit
 /// Returns the gate's id. Asking a topic the same question again gives the gate that it has.
 pub async fn open(app: &App, project: &Project, ask: NewGate) -> Result<GateId> {
     let (asked, base) = locate(app, project, &ask).await?;
+    open_at(app, project, [asked, base], ask.topic.as_deref(), &ask.actor).await
+}
+
+/// As [`open`], for a commit and a base that are stored.
+pub(crate) async fn open_at(
+    app: &App,
+    project: &Project,
+    [asked, base]: [Commit; 2],
+    topic: Option<&str>,
+    actor: &str,
+) -> Result<GateId> {
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
     let graph = project.graph(db).await?;
@@ -92,7 +103,7 @@ pub async fn open(app: &App, project: &Project, ask: NewGate) -> Result<GateId> 
     let commits = Commits { asked, tested: stand_in(db, project, &own, asked, base).await?, base };
 
     store::lock(db, Lock::Plan(project.id)).await?;
-    if let Some(topic) = &ask.topic {
+    if let Some(topic) = topic {
         let last = store::gates::latest(db, project.id, topic).await?;
         if let Some(same) = last.filter(|gate| gate.commits == commits && gate.closed_at.is_none()) {
             return Ok(same.id);
@@ -119,7 +130,7 @@ pub async fn open(app: &App, project: &Project, ask: NewGate) -> Result<GateId> 
         overridden: store::gates::earlier_override(db, project.id, commits).await?,
         ..Verdict::empty()
     };
-    let id = store::gates::insert(db, project.id, ask.topic.as_deref(), commits, &ask.actor, &verdict).await?;
+    let id = store::gates::insert(db, project.id, topic, commits, actor, &verdict).await?;
     project.commit(transaction).await?;
     Ok(id)
 }
@@ -133,7 +144,7 @@ pub async fn close(app: &App, project: &Project, topic: &str) -> Result<()> {
 }
 
 /// A gate that a maintainer may still decide on, under the plan's lock.
-async fn undecided(db: &mut Db, project: &Project, id: GateId) -> Result<Gate> {
+pub(super) async fn undecided(db: &mut Db, project: &Project, id: GateId) -> Result<Gate> {
     store::lock(db, Lock::Plan(project.id)).await?;
     let gate = store::gates::get(db, project.id, id).await?;
     let gate = gate.ok_or_else(|| Error::not_found(format!("There is no gate {id}.")))?;
@@ -142,21 +153,6 @@ async fn undecided(db: &mut Db, project: &Project, id: GateId) -> Result<Gate> {
         Error::Invalid("the gate is closed, or has a newer head".into())
     );
     Ok(gate)
-}
-
-/// Marks the cases that fail a gate as broken on purpose, there and at later heads of its topic.
-pub async fn accept(app: &App, project: &Project, actor: &str, id: GateId) -> Result<()> {
-    let mut transaction = app.pool.begin().await?;
-    let mut gate = undecided(&mut transaction, project, id).await?;
-    ensure!(
-        gate.verdict.state == GateState::Fail,
-        Error::Invalid("only a gate that fails has anything to accept".into())
-    );
-    for (suite, cases) in gate.broke {
-        *gate.accepted.entry(suite).or_default() |= cases;
-    }
-    store::gates::accept(&mut transaction, id, &gate.accepted, actor).await?;
-    project.commit(transaction).await
 }
 
 #[derive(serde::Deserialize, utoipa::ToSchema)]

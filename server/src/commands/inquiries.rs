@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use opwatch_corpus::SuiteExt;
-use opwatch_model::base::ids::{InquiryId, SetupId};
+use opwatch_model::base::ids::InquiryId;
 use opwatch_model::base::text::some_of;
 use opwatch_model::config::Sandbox;
-use opwatch_model::findings::inquiry::{Question, typed_bytes, typed_text};
+use opwatch_model::findings::inquiry::{Execution, Question, typed_bytes, typed_text};
 use opwatch_model::{Commit, Kind};
 use serde::Deserialize;
 
@@ -29,7 +29,7 @@ pub const MOST_FOLLOWED: i64 = 100;
 const NEWEST: usize = 20;
 const OLDER: usize = 20;
 
-/// An instruction to try on the cached builds. Give either `asm` or `bytes`.
+/// An instruction to try on the cached builds. Give either `asm` or `bytes`; a simulator may need both.
 #[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct InquiryRequest {
@@ -43,6 +43,12 @@ pub struct InquiryRequest {
     pub suite: String,
     /// The branch or commit whose history is asked. Without it, the first watched branch.
     pub at: String,
+    /// An older commit of that history to ask as well. It is built if need be.
+    pub from: String,
+    /// For a simulator: the registers and memory to set, such as `rax=5 rbx=7`.
+    pub inputs: String,
+    /// For a simulator: those to read afterwards, such as `rax xmm0:f32x4`.
+    pub outputs: String,
 }
 
 /// Two builds that answered differently. Without them, the newest such pair.
@@ -60,7 +66,11 @@ async fn choose(reader: &mut Reader<'_>, request: &InquiryRequest, kind: Kind) -
     offered.retain(|(suite, _)| {
         (request.suite.is_empty() || suite.name == request.suite) && suite.asking("", kind).is_some()
     });
-    let verb = if kind == Kind::Encode { "assemble text" } else { "decode bytes" };
+    let verb = match kind {
+        Kind::Encode => "assemble text",
+        Kind::Execute => "execute an instruction",
+        _ => "decode bytes",
+    };
     let named = if request.suite.is_empty() { String::new() } else { format!(" named {:?}", request.suite) };
     ensure!(!offered.is_empty(), Error::Invalid(format!("no tested suite{named} has a tool to {verb} with")));
     let all: BTreeSet<&String> = offered.iter().flat_map(|(_, variants)| variants).collect();
@@ -95,7 +105,20 @@ async fn check_rate(db: &mut Db, project: &Project, actor: &str) -> Result<()> {
 
 /// Has an instruction tried on the cached builds. Returns the inquiry's id.
 pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryRequest) -> Result<InquiryId> {
+    let typed = |text: &str, read: fn(&str) -> Result<String, String>| {
+        if text.is_empty() { Ok(String::new()) } else { read(text).map_err(Error::Invalid) }
+    };
+    let mut execution = None;
     let (kind, input) = match (request.asm.trim(), request.bytes.trim()) {
+        (asm, bytes) if !request.outputs.trim().is_empty() && [asm, bytes] != ["", ""] => {
+            let (asm, bytes) = (typed(asm, typed_text)?, typed(bytes, typed_bytes)?);
+            let input = if asm.is_empty() { bytes.clone() } else { asm.clone() };
+            execution = Some(Execution::typed(asm, bytes, &request.inputs, &request.outputs).map_err(Error::Invalid)?);
+            (Kind::Execute, input)
+        }
+        _ if !request.inputs.trim().is_empty() => {
+            bail!(Error::Invalid("with `inputs`, give an instruction and its `outputs`".into()))
+        }
         (asm, "") if !asm.is_empty() => (Kind::Encode, typed_text(asm).map_err(Error::Invalid)?),
         ("", bytes) if !bytes.is_empty() => (Kind::Decode, typed_bytes(bytes).map_err(Error::Invalid)?),
         _ => bail!(Error::Invalid("give either an instruction in `asm`, or its `bytes`".into())),
@@ -103,22 +126,27 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     ensure!(
         kind == Kind::Decode || project.config.sandbox != Some(Sandbox::None),
         Error::Invalid(
-            "typed text is assembled only in a sandbox, and this project has none; bytes can be tried".into()
+            "typed text is assembled or run only in a sandbox, and this project has none; bytes can be decoded".into()
         )
     );
     let mut reader = Reader::open(app, project).await?;
     let (suite, variant) = choose(&mut reader, request, kind).await?;
     let head = reader.head(&request.at).await?.context("a tested project has a commit")?;
-    let setups: Vec<SetupId> =
-        reader.setups.iter().filter(|setup| setup.suite == suite).map(|setup| setup.id).collect();
-    let tested: BTreeSet<Commit> = store::inquiries::tested(&mut reader.db, &setups).await?.into_iter().collect();
-    let line: Vec<Commit> =
-        project.graph(&mut reader.db).await?.first_parents(head).filter(|at| tested.contains(at)).collect();
+    let from = if request.from.trim().is_empty() { None } else { Some(reader.find(&request.from).await?) };
+    let (graph, results) = (project.graph(&mut reader.db).await?, reader.results(None).await?);
+    ensure!(
+        from.is_none_or(|from| graph.first_parents(head).any(|commit| commit == from)),
+        Error::Invalid("`from` must be on the history that is asked, along first parents".into())
+    );
+    let own = results.iter().filter(|result| reader.setups[result.setup].suite == suite);
+    let tested: BTreeSet<Commit> = own.map(|result| result.commit).collect();
+    let line: Vec<Commit> = graph.first_parents(head).filter(|at| tested.contains(at)).collect();
     ensure!(!line.is_empty(), Error::Invalid(format!("suite {suite} has not been run on that history")));
     drop(reader);
 
-    let new = Inquiry::new(&suite, kind, vec![Question { variant, input, answer: None }]);
-    let new = Inquiry { actor: Some(actor.to_owned()), surveyed: spread(&line), ..new };
+    let new = Inquiry::new(&suite, kind, vec![Question { variant, input, answer: None, execution }]);
+    let surveyed = spread(&line).into_iter().chain(from).collect::<BTreeSet<_>>().into_iter().collect();
+    let new = Inquiry { actor: Some(actor.to_owned()), surveyed, build_from: from, ..new };
     let mut transaction = app.pool.begin().await?;
     store::lock(&mut transaction, Lock::Plan(project.id)).await?;
     check_rate(&mut transaction, project, actor).await?;
@@ -151,16 +179,20 @@ pub async fn bisect(
         [None, None] => (1..answered.len()).rev().map(|bad| (bad - 1, bad)).find(differ),
         _ => bail!(Error::Invalid("give both `good` and `bad`, or neither".into())),
     };
-    let Some((good, bad)) = chosen.map(|(good, bad)| (answered[good], answered[bad])) else {
+    let Some((earlier, good, bad)) = chosen.map(|(good, bad)| (&answered[..good], answered[good], answered[bad]))
+    else {
         bail!(Error::Invalid(
             "a bisection needs two builds that have answered differently, the good one being the older".into()
         ));
     };
-    let Some(answer) = good.answer.clone() else {
-        bail!(Error::Invalid(
+    let comes_back = earlier.iter().any(|reply| reply.agrees_with(bad));
+    let is_fix = bad.gives_answer() && (!good.gives_answer() || bad.is_expected || comes_back && !good.is_expected);
+    ensure!(
+        is_fix || good.answer.is_some(),
+        Error::Invalid(
             "the older build gave no answer to hold the others to: it crashed, hung or made no sense".into()
-        ));
-    };
+        )
+    );
     let range = Some((good.commit.seq, bad.commit.seq));
 
     let mut transaction = app.pool.begin().await?;
@@ -175,11 +207,15 @@ pub async fn bisect(
         Error::TooMany(format!("{MOST_FOLLOWED} inquiries are being followed already. Close one first."))
     );
     let is_used = std::mem::replace(&mut own.range, range).is_some() || own.closed;
-    own.questions.iter_mut().for_each(|question| question.answer = Some(answer.clone()));
+    own.questions.iter_mut().for_each(|question| question.answer = good.answer.clone().filter(|_| !is_fix));
     if is_used {
         check_rate(db, project, actor).await?;
-        own.id =
-            store::inquiries::insert(db, project.id, &Inquiry { actor: Some(actor.to_owned()), ..own.clone() }).await?;
+        own.id = store::inquiries::insert(
+            db,
+            project.id,
+            &Inquiry { actor: Some(actor.to_owned()), answered: false, ..own.clone() },
+        )
+        .await?;
     } else {
         store::inquiries::update(db, &own).await?;
     }

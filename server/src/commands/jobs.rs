@@ -1,6 +1,5 @@
 //! Changes to the queue that people ask for.
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::base::ids::JobId;
 use opwatch_model::plan::{Purpose, Task};
@@ -13,21 +12,28 @@ use crate::store;
 use crate::store::Db;
 use crate::store::jobs::Wanted;
 
+/// A commit behind the heads keeps the recipe that built it.
 pub async fn queue_reruns(db: &mut Db, project: &Project, commits: &[Commit]) -> Result<()> {
-    let setups = store::setups::current(db, project.id).await?;
-    let job = |setup, commit| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Rerun, rank: 0 };
-    let jobs: Vec<Wanted> = setups
-        .iter()
-        .filter(|setup| !setup.spec.suite.is_imported())
-        .flat_map(|setup| commits.iter().map(|&commit| job(setup.id, commit)))
-        .collect();
+    let (setups, refs) = (store::setups::all(db, project.id).await?, store::projects::refs(db, project.id).await?);
+    let (results, mut jobs) = (store::results::shown(db, project.id, Some(commits)).await?, Vec::new());
+    for today in setups.iter().filter(|setup| setup.is_current && !setup.is_imported()) {
+        for &commit in commits {
+            let is_old = refs.iter().all(|own| own.commit != commit)
+                && !store::gates::is_proposal(db, project.id, commit as i32).await?;
+            let own = results.iter().find(|result| (result.suite, result.commit) == (today.suite_id, commit));
+            let own = own.and_then(|result| setups.get(result.setup)).filter(|own| is_old && own.tool != today.tool);
+            let setup = own.unwrap_or(today).id;
+            jobs.push(Wanted { setup, inquiry: None, commit, task: Task::Run, purpose: Purpose::Rerun, rank: 0 });
+        }
+    }
     store::jobs::add(db, project.id, &jobs).await
 }
 
 /// Queues the commits that are due another try after a run that could not run.
 pub async fn retry_unable(app: &App, project: &Project, at_once: bool) -> Result<()> {
     let mut transaction = app.pool.begin().await?;
-    let job = |(setup, commit)| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Recheck, rank: 0 };
+    let job =
+        |(setup, commit)| Wanted { setup, inquiry: None, commit, task: Task::Run, purpose: Purpose::Recheck, rank: 0 };
     let jobs: Vec<Wanted> =
         store::runs::to_retry(&mut transaction, project.id, at_once).await?.into_iter().map(job).collect();
     if jobs.is_empty() {

@@ -1,5 +1,6 @@
 //! What people can ask the server to do.
 
+pub mod acceptances;
 pub mod checkup;
 pub mod deliveries;
 pub mod gates;

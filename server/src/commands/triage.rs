@@ -90,7 +90,7 @@ pub async fn triage(
     let conflicts = request.narrow(db, actor, &regression).await?.join(" and ");
     if let Some(state) = request.triage.filter(|state| *state != regression.triage) {
         triage::set(db, id, state).await?;
-        store::gates::review_failing(db, project.id).await?;
+        store::gates::review_open(db, project.id).await?;
         triage::log(db, id, actor, "marked", state.name()).await?;
     }
     if let Some(bug) =

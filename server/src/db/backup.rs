@@ -156,7 +156,7 @@ pub async fn restore(data: &Path, url: Option<&str>, file: &Path) -> Result<u32>
     let restored = run(opened.client(program).arg("--single-transaction").arg(&file)).await;
     restored.context("nothing was restored")?;
     MIGRATIONS.run(&mut opened.db).await.context("the backup is restored, but this opwatch can't use its schema")?;
-    schema::rename_setups(&mut opened.db).await?;
+    schema::rename_suites(&mut opened.db).await?;
     schema::analyse(&mut opened.db).await?;
     Ok(major)
 }

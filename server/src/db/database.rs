@@ -11,6 +11,7 @@ use sqlx::{ConnectOptions, PgPool};
 
 use super::postgres;
 use super::postgres::Cluster;
+use crate::store::old_inquiries;
 
 pub struct Database {
     pub(crate) pool: PgPool,
@@ -59,6 +60,11 @@ impl Database {
             .run(&mut first)
             .await
             .context("can't bring the database's schema up to date")?;
+        let mut transaction = sqlx::Connection::begin(&mut first).await?;
+        if old_inquiries::remain(&mut transaction).await? {
+            old_inquiries::convert(&mut transaction).await.context("can't move the inquiries to their suites")?;
+        }
+        transaction.commit().await?;
         sqlx::Connection::close(first).await?;
         let pool = PgPoolOptions::new()
             .max_connections(20)

@@ -1,7 +1,7 @@
 //! The store and the migrations, on a real database.
 
 use fastrand::Rng;
-use opwatch_model::base::ids::{GateId, JobId, ProjectId, RequestId, SetupId, SuiteId};
+use opwatch_model::base::ids::{GateId, JobId, ProjectId, RequestId, SuiteId};
 use opwatch_model::findings::message::{Channel, DeliveryState};
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
@@ -32,7 +32,7 @@ async fn rows_that_migration_0005_held_read_back_after_the_later_ones() {
     let rows = format!(
         "INSERT INTO projects (name) VALUES ('p'); INSERT INTO suites (project_id, name) VALUES (1, 's');
          INSERT INTO commits VALUES (1, 7, 'abc', '{{}}', '', now(), '');
-         INSERT INTO setups (suite_id, config_digest, corpus_digest, environment, spec) VALUES (1, '', '', '', '{{}}');
+         INSERT INTO setups (suite_id, config_digest, corpus_digest, environment, spec, is_current) VALUES (1, '', '', '', '{{}}', true);
          INSERT INTO flaky_cases VALUES (1, 4, 7, NULL), (1, 5, 7, 7);
          INSERT INTO gates (project_id, seq, tested, base, actor, judgement) VALUES (1, 1, 1, 0, 'ci', '{verdict}');
          INSERT INTO runs (setup_id, seq, task, shard, shards, ending, reason, clean, built, seconds, worker)
@@ -51,15 +51,15 @@ async fn rows_that_migration_0005_held_read_back_after_the_later_ones() {
     for sql in scripts {
         sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut *db).await.unwrap();
     }
-    let (project, setup) = (ProjectId(1), SetupId(1));
-    assert_eq!(store::flaky::recent(&mut db, setup).await.unwrap(), [(4, None), (5, Some(7))].into());
-    assert_eq!(store::flaky::count_aside(&mut db, setup, 7).await.unwrap(), 2);
+    let (project, suite) = (ProjectId(1), SuiteId(1));
+    assert_eq!(store::flaky::recent(&mut db, suite).await.unwrap(), [(4, None), (5, Some(7))].into());
+    assert_eq!(store::flaky::count_aside(&mut db, suite, 7).await.unwrap(), 2);
     let found = store::regressions::naming(&mut db, project, 7).await.unwrap().remove(0).found;
     assert_eq!((found.culprit(), found.fixed_by(), found.altered_by), (Some(5), Some(7), Vec::new()));
     let verdict = store::gates::get(&mut db, project, GateId(1)).await.unwrap().unwrap().verdict;
     assert_eq!((&*verdict.headline(), verdict.counts.flaky), ("1 case broke: add", 2));
     let analysis = Analysis::Explore { good: "abc".into(), seed: 1, budget: 2 };
-    assert_eq!(store::analyses::recent(&mut db, setup).await.unwrap(), [(7, analysis.clone())]);
+    assert_eq!(store::analyses::recent(&mut db, suite).await.unwrap(), [(7, analysis.clone())]);
     let job = store::jobs::finish(&mut db, project, JobId(1)).await.unwrap().unwrap();
     assert_eq!(job.task.0, Task::Analysis { analysis });
     assert_eq!(store::deliveries::pending_statuses(&mut db, RequestId(1)).await.unwrap()[0].description, "Testing");

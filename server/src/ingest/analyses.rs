@@ -23,7 +23,7 @@ fn question(CaseResult { case, outcome, .. }: CaseResult, counted: &[Difference]
     let matters = |difference: &Difference| counted.contains(difference) || difference.equivalent();
     outcome.difference.filter(|difference| *difference != Difference::Accepted && matters(difference))?;
     let answer = if case.kind == Kind::Reject { String::new() } else { outcome.expected };
-    Some(Question { variant: case.variant, input: case.input, answer: Some(answer) })
+    Some(Question { variant: case.variant, input: case.input, answer: Some(answer), execution: None })
 }
 
 /// `read` gives some more of the upload's entries each time, and none at its end.
@@ -39,10 +39,11 @@ pub async fn take(
     report.clean = false;
     let project = app.projects.iter().find(|project| project.id == job.project_id).context("the project is missing")?;
     let setups = store::setups::all(db, project.id).await?;
-    let suite = &setups.iter().find(|setup| setup.id == job.setup_id).context("the setup is missing")?.spec.suite;
+    let setup = setups.get(job.setup_id).context("the setup is missing")?;
+    let suite = &setup.spec.suite;
     let source = match analysis {
         Analysis::Inventory { command, .. } => command.clone(),
-        Analysis::Explore { .. } => crate::queries::coverage::explored(&suite.name),
+        Analysis::Explore { .. } => crate::queries::coverage::explored(&setup.suite),
     };
     if report.ending != Ending::Done {
         return store::coverage::save_fault(db, project.id, &source, &report.reason).await;
@@ -68,7 +69,7 @@ pub async fn take(
         && !questions.is_empty()
     {
         let good = store::commits::find(db, project.id, good).await?.context("the good commit is missing")?;
-        let found = Inquiry::new(&suite.name, Kind::Decode, questions);
+        let found = Inquiry::new(&setup.suite, Kind::Decode, questions);
         store::inquiries::insert(
             db,
             project.id,

@@ -4,17 +4,19 @@ use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::Context;
-use opwatch_model::base::ids::{RunId, SuiteId};
-use opwatch_model::plan::Task;
+use opwatch_model::base::ids::{ProjectId, RunId, StateId, SuiteId};
+use opwatch_model::findings::gate::LISTED_CASES;
+use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::{Ending, Entry, Report};
 use opwatch_model::results::history::RerunResult;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseId, CaseKey, CaseResult, CaseSet, Cell, Commit};
+use opwatch_model::{CaseId, CaseKey, CaseResult, CaseSet, Cell, Commit, Location};
 
 use crate::context::app::App;
 use crate::error::{Result, UploadError};
 use crate::store::jobs::Leased;
 use crate::store::runs::RunOutput;
+use crate::store::setups::Setup;
 use crate::store::{self, Db, Lock, states};
 
 /// The largest upload as sent, and once unpacked.
@@ -92,41 +94,61 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
             let mut older = None;
             if let Some(before) = before {
                 let run = report.older.ok_or(UploadError::Malformed(1, "it lacks the older commit's run".into()))?;
-                older = Some((
-                    before,
-                    run,
-                    read_rerun_result(db, suite, &mut lines, run.entries, rerun_result(before.commit, true)).await?,
-                ));
+                let job = Leased { seq: before.commit as i32, ..job.clone() };
+                let read = read_rerun_result(
+                    app,
+                    db,
+                    (&job, suite),
+                    &mut lines,
+                    run.entries,
+                    rerun_result(before.commit, true),
+                );
+                older = Some((before, run, read.await?));
             }
-            let (mut newer, answers) =
-                read_rerun_result(db, suite, &mut lines, usize::MAX, rerun_result(job.seq as Commit, false)).await?;
+            let (mut newer, answers, first) = read_rerun_result(
+                app,
+                db,
+                (job, suite),
+                &mut lines,
+                usize::MAX,
+                rerun_result(job.seq as Commit, false),
+            )
+            .await?;
             let mut found = cases.is_subset(&newer.cases);
-            if let Some((before, run, (older, earlier_answers))) = older {
+            if let Some((before, run, (older, earlier_answers, state))) = older {
                 newer.alike = answers.intersection(&earlier_answers).map(|(case, _)| *case).collect();
                 found &= cases.is_subset(&older.cases);
                 let task = Task::Repeat { cases: cases.clone(), times: *times, from: before.from, before: None };
                 let job = Leased { seq: before.commit as i32, task: task.into(), lease: None, ..job.clone() };
                 let report =
                     Report { clean: run.clean, built: run.built, ..Report::not_run(Ending::Done, String::new()) };
-                store::runs::insert(db, &job, &report, RunOutput { rerun_result: Some(older), ..RunOutput::default() })
-                    .await?;
+                store::runs::insert(
+                    db,
+                    &job,
+                    &report,
+                    RunOutput { rerun_result: Some(older), state, explanations: None },
+                )
+                .await?;
             }
             if !found {
                 (report.ending, report.reason) =
                     (Ending::SuiteFailed, "some of the cases to repeat were not found".into());
             }
-            output.rerun_result = Some(newer);
+            (output.rerun_result, output.state) = (Some(newer), first);
         }
         task => {
             store::lock(db, Lock::Suite(suite)).await?;
             let mut cells = match report.base {
                 Some(run) => {
-                    let base = store::runs::state(db, job.setup_id, run).await?.ok_or(UploadError::UnknownBase)?;
+                    let base = store::runs::state(db, suite, run).await?.ok_or(UploadError::UnknownBase)?;
                     app.states.load(db, base).await?.to_vec()
                 }
                 None => Vec::new(),
             };
-            store_cells(db, suite, job.seq as Commit, &mut lines, &mut cells).await?;
+            store_cells(db, suite, job.seq as Commit, &mut lines, &mut cells, false).await?;
+            if let Some(digest) = &report.places {
+                store::cases::set_places_digest(db, suite, job.shard, digest).await?;
+            }
             if job.shard() == Shard::WHOLE && cells.iter().all(|cell| *cell == Cell::ABSENT) {
                 (report.ending, report.reason) = (Ending::SuiteFailed, "the suite has no cases".into());
             } else {
@@ -140,37 +162,69 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
     store::runs::insert(db, job, &report, output).await
 }
 
+/// Stores the cases of an outside corpus, each as it is when it passes, as the listing of a setup.
+pub async fn ingest_listing(
+    app: &App,
+    db: &mut Db,
+    project: ProjectId,
+    setup: &Setup,
+    entries: impl Read,
+) -> Result<()> {
+    let (mut lines, mut cells) = (Lines { reader: BufReader::new(entries), number: 0, bytes: 0 }, Vec::new());
+    let setups = store::setups::all(db, project).await?;
+    let earlier = setups.iter().filter(|own| own.suite_id == setup.suite_id).find_map(|own| own.listing);
+    store::lock(db, Lock::Suite(setup.suite_id)).await?;
+    store_cells(db, setup.suite_id, 0, &mut lines, &mut cells, true).await?;
+    let listing = app.states.save(db, setup.suite_id, earlier.as_slice(), cells).await?;
+    store::setups::set_listing(db, setup.id, listing).await
+}
+
 /// Stores the run of a job that was called off.
 pub async fn abandon(db: &mut Db, job: &Leased, reason: String) -> Result<()> {
     let mut output = RunOutput::default();
     if let Task::Explain { cells } = &job.task.0 {
         let setups = store::setups::all(db, job.project_id).await?;
-        let setup = setups.iter().find(|setup| setup.id == job.setup_id).context("the job's setup is missing")?;
+        let setup = setups.get(job.setup_id).context("the job's setup is missing")?;
         output.explanations = Some(super::explanations::store(db, setup.suite_id, cells, Vec::new()).await?);
     }
     store::runs::insert(db, job, &Report::not_run(Ending::Cancelled, reason), output).await.map(drop)
 }
 
+/// With `in_place`, the cases are where they are written today.
 async fn store_cells(
     db: &mut Db,
     suite: SuiteId,
     commit: Commit,
     lines: &mut Lines<impl BufRead>,
     cells: &mut Vec<Cell>,
+    in_place: bool,
 ) -> Result<()> {
     loop {
         let (mut case_results, mut removed): (Vec<CaseResult>, Vec<CaseKey>) = Default::default();
-        for entry in lines.chunk(CHUNK)? {
+        let (entries, mut places) = (lines.chunk(CHUNK)?, Vec::new());
+        if entries.is_empty() {
+            return Ok(());
+        }
+        for entry in entries {
             match entry {
-                Entry::CaseResult(case_result) => case_results.push(case_result),
+                Entry::CaseResult(own) => {
+                    places.extend(
+                        own.locations.first().filter(|_| in_place).map(|place| (own.case.key(), place.clone())),
+                    );
+                    case_results.push(own);
+                }
+                Entry::Places { file, lines } => {
+                    let file: std::sync::Arc<str> = file.into();
+                    places.extend(lines.into_iter().map(|(key, line)| (key, Location { file: file.clone(), line })));
+                }
                 Entry::Removed(key) => removed.push(key),
                 _ => {
                     return Err(UploadError::Malformed(lines.number, "no outcome, in a run of them".into()).into());
                 }
             }
         }
-        if case_results.is_empty() && removed.is_empty() {
-            return Ok(());
+        for places in places.chunks(CHUNK) {
+            store::cases::relocate(db, suite, commit, places).await?;
         }
         for case in store::cases::ids(db, suite, &removed).await?.into_values() {
             states::set(cells, case, Cell::ABSENT);
@@ -184,26 +238,38 @@ async fn store_cells(
     }
 }
 
-/// Reads up to `entries` tallies into a rerun result. Returns it, and a digest of each case's answer.
+/// Reads up to `entries` tallies into a rerun result. Returns it, a digest of each case's answer, and a
+/// state that holds each case's first outcome.
 async fn read_rerun_result(
+    app: &App,
     db: &mut Db,
-    suite: SuiteId,
+    (job, suite): (&Leased, SuiteId),
     lines: &mut Lines<impl BufRead>,
     mut entries: usize,
     mut rerun_result: RerunResult,
-) -> Result<(RerunResult, HashSet<(CaseId, u64)>)> {
-    let mut answers = HashSet::new();
+) -> Result<(RerunResult, HashSet<(CaseId, u64)>, Option<StateId>)> {
+    // The first outcomes are nearly always those of the commit's own run, whose state then serves.
+    let (near, mut answers) = (store::runs::states_near(db, job).await?, HashSet::new());
+    let mut cells: Option<Vec<Cell>> = None;
     loop {
         let chunk = lines.chunk(entries)?;
         if chunk.is_empty() {
-            return Ok((rerun_result, answers));
+            let Some(cells) = cells else { return Ok((rerun_result, answers, None)) };
+            return Ok((rerun_result, answers, Some(app.states.save(db, suite, &near, cells).await?)));
         }
         entries -= chunk.len();
         let key = |entry: &Entry| if let Entry::Tally { key, .. } = entry { Some(*key) } else { None };
         let ids = store::cases::ids(db, suite, &chunk.iter().filter_map(key).collect::<Vec<_>>()).await?;
+        let mut outcomes = Vec::new();
         for entry in chunk {
-            let Entry::Tally { key, failures, unsteady, answer, hung } = entry else { continue };
+            let Entry::Tally { key, failures, unsteady, answer, hung, first } = entry else { continue };
             let Some(&case) = ids.get(&key) else { continue };
+            if let Some(CaseResult { outcome, locations, .. }) = first {
+                let is_listed =
+                    job.purpose == Purpose::Gate && !rerun_result.older && rerun_result.places.len() < LISTED_CASES;
+                rerun_result.places.extend(locations.into_iter().take(is_listed.into()).map(|place| (case, place)));
+                outcomes.push((case, outcome));
+            }
             let add_if = |set: &mut CaseSet, wanted: bool| set.extend(wanted.then_some(case));
             add_if(&mut rerun_result.cases, true);
             add_if(&mut rerun_result.unsteady, unsteady);
@@ -211,6 +277,17 @@ async fn read_rerun_result(
             add_if(&mut rerun_result.failed, failures >= rerun_result.times);
             rerun_result.mixed.extend((1..rerun_result.times).contains(&failures).then_some((case, failures)));
             answers.insert((case, answer));
+        }
+        if outcomes.is_empty() {
+            continue;
+        }
+        if let Some(&base) = near.first().filter(|_| cells.is_none()) {
+            cells = Some(app.states.load(db, base).await?.to_vec());
+        }
+        store::lock(db, Lock::Suite(suite)).await?;
+        let cases: Vec<CaseId> = outcomes.iter().map(|(case, _)| *case).collect();
+        for (case, cell) in cases.into_iter().zip(store::outcomes::intern(db, suite, outcomes).await?) {
+            states::set(cells.get_or_insert_default(), case, cell);
         }
     }
 }

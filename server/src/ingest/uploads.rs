@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use opwatch_corpus::SuiteExt;
 use opwatch_corpus::formats::report;
 use opwatch_model::Commit;
 use opwatch_model::base::ids::{RunId, UploadId};
@@ -76,7 +75,7 @@ pub struct Upload<'a> {
 pub async fn receive(app: &App, project: &Project, upload: Upload<'_>) -> Result<Uploaded> {
     ensure!(opwatch_git::is_id(upload.sha), Error::Invalid("results are uploaded for a commit's whole id".into()));
     let mut setups = store::setups::current(&mut *app.db().await?, project.id).await?;
-    setups.retain(|setup| setup.spec.suite.is_imported());
+    setups.retain(|setup| setup.is_imported());
     let only = upload.suite.is_empty() && setups.len() == 1;
     let suite = setups.iter().find(|setup| only || setup.suite == upload.suite).ok_or_else(|| {
         let names: Vec<String> = setups.iter().map(|setup| setup.suite.clone()).collect();
@@ -123,7 +122,7 @@ pub async fn withdraw(app: &App, project: &Project, actor: &str, id: RunId) -> R
         store::runs::list(db, project.id, store::runs::Filter { id: Some(id), ..Default::default() }, 1).await?.pop();
     let run = run.ok_or_else(|| Error::not_found(format!("There is no run {id}.")))?;
     let setups = store::setups::all(db, project.id).await?;
-    let uploaded = setups.iter().any(|setup| setup.id == run.setup_id && setup.spec.suite.is_imported());
+    let uploaded = setups.iter().any(|setup| setup.id == run.setup_id && setup.is_imported());
     ensure!(uploaded, Error::Invalid(format!("run {id} is no upload; a worker's run can be done again instead")));
     if run.ending != Ending::Withdrawn {
         let commit = store::runs::withdraw(db, id, &format!("its upload was withdrawn by {actor}")).await?;

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::SetupId;
 use opwatch_model::base::text::{count, indented, short};
-use opwatch_model::config::Suite;
 use opwatch_model::isa::instruction::family;
 use opwatch_model::plan::TaskKind;
 use opwatch_model::protocol::Ending;
-use opwatch_model::{CaseId, CellDiff, Change, Commit, Difference};
+use opwatch_model::{CaseId, CaseSet, CellDiff, Change, Commit, Difference};
 use serde::Serialize;
 
 use super::commit::CommitRow;
@@ -17,6 +16,7 @@ use super::regression_detail::{RegressionDetail, plain};
 use super::{Reader, case, commit, opcodes, regression_detail};
 use crate::error::{Result, bail, ensure};
 use crate::store;
+use crate::store::cases::CaseRow;
 use crate::store::projects::Range;
 use crate::store::setups::Setup;
 use crate::store::{runs, states};
@@ -96,6 +96,19 @@ async fn failing_at_both(reader: &mut Reader<'_>, setup: &Setup, diffs: &[CellDi
     Ok(notes)
 }
 
+/// What the good end refused of the cases that are held to it, which a search that found nothing would otherwise hide.
+async fn refusals(reader: &mut Reader<'_>, setup: &Setup, good: Commit, held: CaseSet) -> Result<Vec<String>> {
+    let mut refused = Vec::new();
+    for run in runs::of_track(&mut reader.db, setup.suite_id.into(), Some(&[good])).await? {
+        let Some(state) = run.state.filter(|_| run.setup == setup.id && run.task.is_whole()) else { continue };
+        let cells = reader.app.states.load(&mut reader.db, state).await?;
+        let own = held.iter().map(|case| case::standing(case, states::get(&cells, case)));
+        refused = own.filter(|diff| diff.after.failing() && diff.after.expects_nothing()).take(NOTED).collect();
+    }
+    let said = |row: CaseRow| Some(format!("The tool refuses `{}`: {}", row.case.input, row.outcome?.observed));
+    Ok(case::rows(&mut reader.db, setup, &refused).await?.into_iter().filter_map(said).collect())
+}
+
 pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> {
     let (project, graph) = (reader.project.id, reader.project.graph(&mut reader.db).await?);
     let (within, base) =
@@ -126,7 +139,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
 
     let (mut compared, mut differs, mut names) = (false, false, Vec::new());
     for setup in current {
-        let results = store::results::of_setup(&mut reader.db, setup.id).await?;
+        let results = store::results::of_suite(&mut reader.db, setup.suite_id).await?;
         for end in [range.good, range.bad].into_iter().filter(|end| !results.contains_key(end)) {
             findings.notes.push(why_not(reader, setup.id, end).await?);
             findings.incomplete = true;
@@ -136,7 +149,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
         let catalog = reader.app.catalogs.get(&mut reader.db, setup.suite_id).await?;
         names.extend(catalog.opcodes.keys().cloned());
 
-        let rows = store::flaky::all(&mut reader.db, setup.id).await?.into_iter();
+        let rows = store::flaky::all(&mut reader.db, setup.suite_id).await?.into_iter();
         let rows = rows.filter(|row| row.counted_cell.aside && (in_range(&row.commit) || row.commit == base));
         let flaky: BTreeMap<CaseId, Option<Commit>> = rows.map(|row| (row.case, row.made_by)).collect();
         for case in
@@ -174,7 +187,12 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             let both: Vec<CellDiff> =
                 ends.filter(|ends| ends.before.failing() && ends.after.failing() && chosen(ends.case)).collect();
             findings.notes.extend(failing_at_both(reader, &setup, &both).await?);
+            let held = good.iter().zip(0..).filter(|(cell, case)| cell.passing() && chosen(*case));
+            findings.notes.extend(refusals(reader, &setup, range.good, held.map(|(_, case)| case).collect()).await?);
         }
+        // Such a case has nothing to be held to, so it is not known whether it broke.
+        findings.incomplete |=
+            good.iter().zip(0..).any(|(cell, case)| cell.failing() && cell.expects_nothing() && chosen(case));
         let counted = setup.spec.suite.rules(&reader.project.config).counted;
         let uncounted = broke
             .iter()
@@ -213,53 +231,6 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
         });
     }
     Ok(findings)
-}
-
-/// What the good end made of a row that has no answer.
-pub struct Answer {
-    pub suite: String,
-    pub key: String,
-    /// Empty where it refused.
-    pub answer: String,
-    /// The input and the tool's words, where it refused.
-    pub refusal: Option<String>,
-}
-
-pub async fn answers(reader: &mut Reader<'_>, range: &Range) -> Result<Vec<Answer>> {
-    let mut answers = Vec::new();
-    for setup in reader.current_setups() {
-        let Some(state) = store::results::state(&mut reader.db, setup.id, range.good).await? else {
-            bail!("{}", why_not(reader, setup.id, range.good).await?);
-        };
-        let cells = reader.app.states.load(&mut reader.db, state).await?;
-        let failing: Vec<_> = cells
-            .iter()
-            .zip(0..)
-            .filter(|(cell, _)| cell.failing())
-            .map(|(&cell, id)| case::standing(id, cell))
-            .collect();
-        for row in case::rows(&mut reader.db, &setup, &failing).await? {
-            let Some(outcome) = row.outcome.filter(|outcome| outcome.expected == Suite::UNANSWERED) else { continue };
-            let (answer, refusal) = match outcome.difference {
-                Some(Difference::OtherBytes | Difference::OtherText) => (outcome.observed, None),
-                Some(Difference::Rejected) => {
-                    (String::new(), Some(format!("`{}`: {}", row.case.input, outcome.observed)))
-                }
-                _ => bail!("the good end has no answer for `{}`: {}", row.case.input, outcome.observed),
-            };
-            let key = Suite::answer_key(&row.case.variant, &row.case.input);
-            answers.push(Answer { suite: row.suite, key, answer, refusal });
-        }
-    }
-    Ok(answers)
-}
-
-impl Findings {
-    /// Says what the good end refused, which a search that found nothing would otherwise hide.
-    pub fn note_refusals(&mut self, refusals: Vec<String>) {
-        let shown = refusals.iter().take(NOTED).filter(|_| self.regressions.is_empty());
-        self.notes.splice(0..0, shown.map(|refusal| format!("The tool refuses {refusal}")).collect::<Vec<_>>());
-    }
 }
 
 /// How far the work on the range has come.

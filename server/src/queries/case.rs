@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use opwatch_model::base::ids::{RegressionId, SetupId};
+use opwatch_model::base::ids::{RegressionId, SuiteId};
 use opwatch_model::isa::encoding::wrong_bits;
 use opwatch_model::{CaseId, Cell, CellDiff, Commit};
 use serde::Serialize;
@@ -25,13 +25,14 @@ pub async fn rows(db: &mut Db, setup: &Setup, diffs: &[CellDiff]) -> Result<Vec<
     let cases: HashMap<CaseId, StoredCase> =
         store::cases::get(db, setup.suite_id, &ids).await?.into_iter().map(|case| (case.id, case)).collect();
     let (outcomes, flaky) =
-        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::flaky::recent(db, setup.id).await?);
+        (store::outcomes::load(db, setup.suite_id, &ids).await?, store::flaky::recent(db, setup.suite_id).await?);
     let row = |diff: &CellDiff| {
         let outcome = outcomes.of(diff.case, diff.after).cloned();
         let failed = outcome.as_ref().filter(|outcome| outcome.status.failing());
         let moved = diff.before != diff.after;
         Some(CaseRow {
             suite: setup.suite.clone(),
+            inquiry: None,
             case: cases.get(&diff.case)?.clone(),
             wrong_bits: failed
                 .and_then(|outcome| wrong_bits(&outcome.expected, &outcome.observed))
@@ -49,22 +50,21 @@ pub async fn rows(db: &mut Db, setup: &Setup, diffs: &[CellDiff]) -> Result<Vec<
 }
 
 impl Reader<'_> {
-    /// The rows of cases of several setups, in the order given.
-    pub async fn rows(&mut self, diffs: &[(SetupId, CellDiff)]) -> Result<Vec<CaseRow>> {
-        let mut by_setup: BTreeMap<SetupId, Vec<CellDiff>> = BTreeMap::new();
-        diffs.iter().for_each(|(setup, diff)| by_setup.entry(*setup).or_default().push(*diff));
+    /// The rows of cases of several suites, in the order given.
+    pub async fn rows(&mut self, diffs: &[(SuiteId, CellDiff)]) -> Result<Vec<CaseRow>> {
+        let mut by_suite: BTreeMap<SuiteId, Vec<CellDiff>> = BTreeMap::new();
+        diffs.iter().for_each(|(suite, diff)| by_suite.entry(*suite).or_default().push(*diff));
         let mut loaded = BTreeMap::new();
-        for (id, diffs) in by_setup {
+        for (id, diffs) in by_suite {
             let setup = self.setup(id)?;
             loaded.insert(id, rows(&mut self.db, &setup, &diffs).await?.into_iter());
         }
-        Ok(diffs.iter().filter_map(|(setup, _)| loaded.get_mut(setup)?.next()).collect())
+        Ok(diffs.iter().filter_map(|(suite, _)| loaded.get_mut(suite)?.next()).collect())
     }
 
     /// One page of a list of cases.
-    pub async fn case_page(&mut self, window: Window, diffs: Vec<(SetupId, CellDiff)>) -> Result<Page<CaseRow>> {
-        let suites = self.suites();
-        let page = self.app.pager.cut(window, diffs, |(setup, diff)| (suites.get(setup), diff.case))?;
+    pub async fn case_page(&mut self, window: Window, diffs: Vec<(SuiteId, CellDiff)>) -> Result<Page<CaseRow>> {
+        let page = self.app.pager.cut(window, diffs, |(suite, diff)| (*suite, diff.case))?;
         Ok(page.with(self.rows(&page.items).await?))
     }
 
@@ -119,25 +119,23 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
     let mut changes =
         store::changes::of_opcodes(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode)).await?;
     let reached = reader.reached(at).await?;
-    let of_suite =
-        |setup: SetupId| reader.setups.iter().any(|known| known.id == setup && known.suite_id == now.setup.suite_id);
-    changes.retain(|change| of_suite(change.setup) && !change.inherited && reached.contains(change.commit));
-    changes.dedup_by_key(|change| (change.commit, change.setup));
+    changes.retain(|change| change.suite == now.result.suite && !change.inherited && reached.contains(change.commit));
+    changes.dedup_by_key(|change| (change.commit, change.suite));
     let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
     let regressions = regressions
         .iter()
-        .filter(|part| of_suite(part.setup) && part.cases.contains(id))
+        .filter(|part| part.track.suite == now.result.suite && part.cases.contains(id))
         .map(|part| part.regression)
         .collect();
-    let mut steps: Vec<(Commit, bool, (SetupId, CellDiff))> = Vec::new();
+    let mut steps: Vec<(Commit, bool, (SuiteId, CellDiff))> = Vec::new();
     for change in changes.iter().take(HISTORY_COMMITS) {
-        let diffs = store::flaky::counted_diffs(&mut reader.db, change.setup, change.neighbour, change.commit).await?;
+        let diffs = store::flaky::counted_diffs(&mut reader.db, change.suite, change.neighbour, change.commit).await?;
         let own = diffs
             .binary_search_by_key(&id, |diff| diff.case)
             .ok()
             .map(|at| diffs[at])
             .filter(|diff| diff.change().is_some());
-        steps.extend(own.map(|diff| (change.commit, change.neighbour.is_none(), (change.setup, diff))));
+        steps.extend(own.map(|diff| (change.commit, change.neighbour.is_none(), (change.suite, diff))));
     }
     let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
     let step_rows = reader.rows(&steps.iter().map(|step| step.2).collect::<Vec<_>>()).await?;
@@ -147,7 +145,7 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         .map(|(step, row)| Step { commit: commits[&step.0].clone(), first: step.1, row })
         .collect();
 
-    let made_flaky_by = match store::flaky::recent(&mut reader.db, now.setup.id).await?.remove(&id).flatten() {
+    let made_flaky_by = match store::flaky::recent(&mut reader.db, now.result.suite).await?.remove(&id).flatten() {
         Some(commit) => Some(reader.commit(commit).await?),
         None => None,
     };

@@ -75,13 +75,13 @@ fn ref_names(reader: &Reader, commit: Commit) -> Vec<String> {
 pub async fn changes(reader: &mut Reader<'_>, commit: Commit, filter: &Filter, window: Window) -> Result<Comparison> {
     let (mut pairs, mut known) = (Vec::new(), state(reader, commit, &filter.suite).await?);
     for result in reader.results(Some(&[commit])).await? {
-        let setup = result.setup;
+        let suite = result.suite;
         match result.neighbour {
             Some(commit) => {
-                let state = store::results::state(&mut reader.db, setup, commit).await?;
-                pairs.extend(state.map(|state| (Earlier { setup, commit, state }, result)));
+                let state = store::results::state(&mut reader.db, suite, commit).await?;
+                pairs.extend(state.map(|state| (Earlier { commit, state }, result)));
             }
-            None if admits(&filter.suite, &reader.setup(setup)?.suite) => known = known.min(CommitState::NotCompared),
+            None if admits(&filter.suite, &reader.setup(suite)?.suite) => known = known.min(CommitState::NotCompared),
             None => {}
         }
     }

@@ -1,6 +1,5 @@
 //! How much is known of a commit.
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::base::ids::RunId;
 use opwatch_model::plan::TaskKind;
@@ -10,8 +9,9 @@ use serde::Serialize;
 use super::{Filter, Page, Reader, admits};
 use crate::error::Result;
 use crate::store;
-use crate::store::results::Totals;
+use crate::store::results::{Shown, Totals};
 use crate::store::runs;
+use crate::store::setups::Setups;
 
 /// How much is known of a commit. Over several suites, the first of these that holds for any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display, utoipa::ToSchema)]
@@ -58,8 +58,18 @@ pub struct SuiteAtCommit {
     pub neighbour: Option<String>,
     /// The run whose logs say most.
     pub run: Option<RunId>,
-    /// The result is from before the config, corpus or environment last changed.
+    /// The commit was built or asked in another way than the config now says, or in another environment.
     pub earlier_setup: bool,
+}
+
+/// Whether a head's result holds under today's config and corpus. `runs` holds its runs that did not happen.
+pub(super) fn holds_today(setups: &Setups, result: &Shown, runs: &[runs::Listed]) -> bool {
+    let own = &setups[result.setup];
+    let today = setups.of_suite(result.suite).unwrap_or(own);
+    let failed = |run: &runs::Listed| {
+        run.setup_id == today.id && run.inquiry.is_none() && run.task == TaskKind::Run && run.ending != Ending::Done
+    };
+    own.runs_like(today) && (own.corpus_digest == today.corpus_digest || !runs.iter().any(failed))
 }
 
 /// Where each suite stands at a commit, and the commit's runs.
@@ -76,34 +86,39 @@ pub(super) async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(V
     let mut suites = Vec::new();
     for setup in reader.current_setups() {
         let result = results.iter().find(|result| result.suite == setup.suite_id);
-        let of_setup = result.map_or(setup.id, |result| result.setup);
-        let whole =
-            |run: &&runs::Listed| run.setup_id == of_setup && matches!(run.task, TaskKind::Run | TaskKind::CleanRun);
-        let run = runs.iter().filter(whole).find(|run| (run.ending == Ending::Done) == result.is_some());
-        let mut own_jobs = jobs.iter().filter(|job| job.setup_id == setup.id && job.task != TaskKind::Analysis);
+        let is_head = reader.refs.iter().any(|watched| !watched.is_tag && watched.commit == commit);
+        let holds = result.is_some_and(|result| !is_head || holds_today(&reader.setups, result, &runs));
+        let whole = |run: &&runs::Listed| {
+            run.track() == setup.suite_id.into() && matches!(run.task, TaskKind::Run | TaskKind::CleanRun)
+        };
+        let run = runs.iter().filter(whole).find(|run| (run.ending == Ending::Done) == holds);
+        let mut own_jobs =
+            jobs.iter().filter(|job| job.track() == setup.suite_id.into() && job.task != TaskKind::Analysis);
         let state = if own_jobs.clone().any(|job| job.seq as Commit == commit) {
             CommitState::Pending
-        } else if result.is_some() {
+        } else if holds {
             CommitState::Done
-        } else if run.is_none() && (status.planned < status.version || own_jobs.next().is_some()) {
+        } else if (run.is_none() || result.is_some() && status.planned < status.version)
+            && (status.planned < status.version || own_jobs.next().is_some())
+        {
             CommitState::Pending
         } else {
             CommitState::NotRun
         };
-        let untried = match setup.spec.suite.is_imported() {
+        let untried = match setup.is_imported() {
             true => "no results were uploaded",
             false => "not tested: no head, backfill or bisection has needed it",
         };
         let reason = run.map_or(untried, |run| &run.reason);
         suites.push(SuiteAtCommit {
-            suite: setup.suite,
+            suite: setup.suite.clone(),
             state,
             reason: (state == CommitState::NotRun).then(|| reason.to_owned()),
-            flaky: store::flaky::count_aside(&mut reader.db, of_setup, commit).await?,
+            flaky: store::flaky::count_aside(&mut reader.db, setup.suite_id, commit).await?,
             totals: result.map(|result| result.totals),
             neighbour: result.and_then(|result| result.neighbour).map(|neighbour| named[&neighbour].sha.clone()),
             run: run.map(|run| run.id),
-            earlier_setup: result.is_some_and(|result| !result.is_current),
+            earlier_setup: result.is_some_and(|result| !reader.setups[result.setup].runs_like(&setup)),
         });
     }
     Ok((suites, runs))

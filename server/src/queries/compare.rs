@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use opwatch_model::base::ids::{SetupId, StateId};
+use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::base::text;
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::results::history::as_counted;
@@ -50,7 +50,7 @@ struct Collector {
     counts: PerChange,
     opcodes: BTreeMap<std::sync::Arc<str>, PerChange>,
     /// By change, and then by kind of difference.
-    kept: Vec<Vec<(Change, SetupId, CellDiff)>>,
+    kept: Vec<Vec<(Change, SuiteId, CellDiff)>>,
     notes: Vec<String>,
 }
 
@@ -76,7 +76,7 @@ impl Collector {
             if in_scope[series] && wanted[change as usize] {
                 by_series[series][change as usize] += 1;
                 let difference = diff.after.difference().map_or(0, |difference| difference as usize);
-                self.kept[change as usize * Self::DIFFERENCES + difference].push((change, snapshot.setup.id, diff));
+                self.kept[change as usize * Self::DIFFERENCES + difference].push((change, snapshot.result.suite, diff));
             }
         }
         for (series, counts) in
@@ -88,10 +88,10 @@ impl Collector {
     }
 
     async fn finish(self, reader: &mut Reader<'_>, state: CommitState) -> Result<Comparison> {
-        let (suites, kept) = (reader.suites(), self.kept.into_iter().flatten().collect());
-        let page = reader.app.pager.cut(self.window, kept, |(_, setup, diff)| (suites.get(setup), diff.case))?;
+        let kept = self.kept.into_iter().flatten().collect();
+        let page = reader.app.pager.cut(self.window, kept, |(_, suite, diff)| (*suite, diff.case))?;
         let mut rows =
-            reader.rows(&page.items.iter().map(|(_, setup, diff)| (*setup, *diff)).collect::<Vec<_>>()).await?;
+            reader.rows(&page.items.iter().map(|(_, suite, diff)| (*suite, *diff)).collect::<Vec<_>>()).await?;
         rows.iter_mut().zip(&page.items).for_each(|(row, (change, _, _))| row.change = Some(*change));
         let mut opcodes: Vec<_> = self.opcodes.into_iter().collect();
         opcodes.sort_by_cached_key(|(_, counts)| {
@@ -113,7 +113,6 @@ impl Collector {
 
 /// The earlier side of a comparison, in one suite.
 pub struct Earlier {
-    pub setup: SetupId,
     pub commit: Commit,
     pub state: StateId,
 }
@@ -131,8 +130,8 @@ pub async fn of_results(
     for (earlier, result) in pairs {
         let (before, after) =
             (reader.app.states.load(&mut reader.db, earlier.state).await?, reader.snapshot(result).await?);
-        let then = store::flaky::counted_cells(&mut reader.db, earlier.setup, Some(earlier.commit)).await?;
-        let now = store::flaky::counted_cells(&mut reader.db, after.setup.id, Some(after.result.commit)).await?;
+        let then = store::flaky::counted_cells(&mut reader.db, after.result.suite, Some(earlier.commit)).await?;
+        let now = store::flaky::counted_cells(&mut reader.db, after.result.suite, Some(after.result.commit)).await?;
         let diffs = as_counted(&CellDiff::between(&before, &after.cells), &then, &now);
         collector.add(filter, &after, diffs.into_iter().filter_map(|diff| Some((diff.change()?, diff))));
         if let aside @ 1.. = now.values().filter(|counted_cell| counted_cell.aside).count() {
@@ -163,12 +162,13 @@ pub async fn commits(
             ));
             continue;
         };
-        let same_setup = store::results::state(&mut reader.db, new.setup, from).await?;
-        if same_setup.is_none() {
-            notes.push(format!("The config, corpus or environment of suite {} differs between the two, so a change may be no commit's doing.", setup.suite));
+        if !reader.setups[old.setup].runs_like(&reader.setups[new.setup]) {
+            notes.push(format!(
+                "The config or environment of suite {} differs between the two, so a change may be no commit's doing.",
+                setup.suite
+            ));
         }
-        let (setup, state) = same_setup.map_or((old.setup, old.state), |state| (new.setup, state));
-        pairs.push((Earlier { setup, commit: from, state }, new.clone()));
+        pairs.push((Earlier { commit: from, state: old.state }, new.clone()));
     }
     let states = [
         super::commit_state::state(reader, from, &filter.suite).await?,

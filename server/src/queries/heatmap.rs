@@ -116,8 +116,8 @@ async fn changes(
     let mut wanted = BTreeSet::new();
     for result in results.iter().filter(|result| result.neighbour.is_some() && commits.contains(&result.commit)) {
         let (suite, catalog) =
-            (reader.setup(result.setup)?.suite, reader.app.catalogs.get(&mut reader.db, result.suite).await?);
-        for diff in store::results::diffs(&mut reader.db, result.setup, &[result.commit]).await?.into_values().flatten()
+            (reader.setup(result.suite)?.suite, reader.app.catalogs.get(&mut reader.db, result.suite).await?);
+        for diff in store::results::diffs(&mut reader.db, result.suite, &[result.commit]).await?.into_values().flatten()
         {
             let series = catalog.series_of(diff.case);
             wanted.extend(
@@ -173,15 +173,14 @@ async fn squares(
     results.iter().for_each(|result| by_suite.entry(result.suite).or_default().push(result));
     let mut sums: HashMap<Commit, Vec<Totals>> = HashMap::new();
     for (suite, results) in by_suite {
-        let (name, catalog) =
-            (reader.setup(results[0].setup)?.suite, reader.app.catalogs.get(&mut reader.db, suite).await?);
+        let (name, catalog) = (reader.setup(suite)?.suite, reader.app.catalogs.get(&mut reader.db, suite).await?);
         let mut row_of = vec![None; catalog.series.len()];
         for (row, opcode) in opcodes.iter().enumerate() {
             for &series in catalog.opcodes.get(opcode.as_str()).into_iter().flatten() {
                 row_of[series] = in_scope(filter, &name, &catalog.series[series]).then_some(row);
             }
         }
-        for chain in results.chunk_by(|new, old| new.setup == old.setup && new.neighbour == Some(old.commit)) {
+        for chain in results.chunk_by(|new, old| new.neighbour == Some(old.commit)) {
             let cells = reader.app.states.load(&mut reader.db, chain[0].state).await?;
             let mut now = vec![Totals::default(); opcodes.len()];
             for (series, row) in catalog.series.iter().zip(&row_of).filter_map(|(series, row)| Some((series, (*row)?)))
@@ -189,7 +188,7 @@ async fn squares(
                 now[row] += totals(series, &cells);
             }
             let moved = chain.windows(2).filter(|pair| pair[0].state != pair[1].state).map(|pair| pair[0].commit);
-            let mut diffs = store::results::diffs(&mut reader.db, chain[0].setup, &moved.collect::<Vec<_>>()).await?;
+            let mut diffs = store::results::diffs(&mut reader.db, suite, &moved.collect::<Vec<_>>()).await?;
             for result in chain {
                 let sum = sums.entry(result.commit).or_insert_with(|| vec![Totals::default(); opcodes.len()]);
                 sum.iter_mut().zip(&now).for_each(|(sum, own)| *sum += *own);

@@ -26,9 +26,14 @@ pub async fn offered<'a>(reader: &mut Reader<'a>) -> Result<Vec<(&'a Suite, BTre
     for setup in reader.current_setups() {
         let Some(suite) = reader.project.config.suites.iter().find(|suite| suite.name == setup.suite) else { continue };
         let catalog = reader.app.catalogs.get(&mut reader.db, setup.suite_id).await?;
-        let series = catalog.series.iter().filter(|series| Tried::counts(series.kind) || series.kind == Kind::Reject);
+        let series = catalog
+            .series
+            .iter()
+            .filter(|series| Tried::counts(series.kind) || matches!(series.kind, Kind::Reject | Kind::Execute));
         let variants: BTreeSet<&str> = series.map(|series| &*series.variant).collect();
-        if !variants.is_empty() && [Kind::Encode, Kind::Decode].iter().any(|&kind| suite.asking("", kind).is_some()) {
+        if !variants.is_empty()
+            && [Kind::Encode, Kind::Decode, Kind::Execute].iter().any(|&kind| suite.asking("", kind).is_some())
+        {
             offered.push((suite, variants.into_iter().map(str::to_owned).collect()));
         }
     }
@@ -99,9 +104,17 @@ pub struct BuildReply {
     /// What other builds could be held to.
     #[serde(skip)]
     pub answer: Option<String>,
+    /// The suite has the case too, and passes it at this commit.
+    #[serde(skip)]
+    pub is_expected: bool,
 }
 
 impl BuildReply {
+    /// Whether it gave bytes, text or values.
+    pub fn gives_answer(&self) -> bool {
+        self.answer.as_ref().is_some_and(|answer| !answer.is_empty())
+    }
+
     /// Rejections agree, however they are worded.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.observed == other.observed || self.answer.is_some() && self.answer == other.answer
@@ -117,6 +130,8 @@ pub struct InquiryView {
     /// The ends of the range, once it is bisected.
     pub good: Option<Summary>,
     pub bad: Option<Summary>,
+    /// The change that is bisected is a fix. It opens no regression, and `builds` shows where it was made.
+    pub is_fix: bool,
     pub regressions: Vec<RegressionView>,
     /// Some job of its own is waiting or running.
     pub busy: bool,
@@ -128,8 +143,8 @@ pub struct InquiryView {
 
 /// The inquiry as tests to commit: a table, and lit tests.
 fn exports(project: &Project, inquiry: &Inquiry) -> (Option<String>, Vec<String>) {
-    let test = |Question { variant, input, answer }: &Question| {
-        let (input, answer) = (input.clone(), answer.clone()?);
+    let test = |Question { variant, input, answer, execution }: &Question| {
+        let (input, answer) = (input.clone(), answer.clone().filter(|_| execution.is_none())?);
         let kind = if answer.is_empty() { Kind::Reject } else { Kind::Decode };
         // A row that gives both text and bytes serves either direction.
         let (input, text) = if inquiry.kind == Kind::Encode { (answer, input) } else { (input, answer) };
@@ -173,24 +188,37 @@ impl InquiryView {
     }
 }
 
+/// Those of the survey, and those that a bisection has asked on the same line of commits.
 async fn builds(reader: &mut Reader<'_>, inquiry: &Inquiry) -> Result<Vec<BuildReply>> {
-    let mut commits = reader.commits(inquiry.surveyed.clone()).await?;
-    let reply = |commit| {
-        Some(BuildReply { commit: commits.remove(commit)?, run: None, observed: None, reason: None, answer: None })
+    let setup = reader.setups.iter().find(|setup| setup.suite == inquiry.suite);
+    let Some((suite, &newest)) = setup.map(|setup| setup.suite_id).zip(inquiry.surveyed.last()) else {
+        return Ok(Vec::new());
     };
-    let mut builds: Vec<BuildReply> = inquiry.surveyed.iter().filter_map(reply).collect();
-    let Some(survey) = inquiry.survey.map(|survey| reader.setup(survey)).transpose()? else { return Ok(builds) };
-    for run in store::inquiries::replies(&mut reader.db, survey.id).await? {
-        let Some(build) = builds.iter_mut().find(|build| build.commit.seq == run.seq as Commit) else { continue };
-        (build.run, build.reason) = (Some(run.id), Some(run.reason).filter(|reason| !reason.is_empty()));
-        let Some(state) = run.state_id else { continue };
-        let cells = reader.app.states.load(&mut reader.db, state).await?;
-        let Some(case) = (0..cells.len() as CaseId).find(|&case| states::get(&cells, case) != Cell::ABSENT) else {
-            continue;
-        };
-        let outcomes = store::outcomes::load(&mut reader.db, survey.suite_id, &[case]).await?;
-        let outcome = outcomes.of(case, states::get(&cells, case));
-        (build.observed, build.answer) = (outcome.map(|outcome| outcome.observed.clone()), outcome.and_then(answer_of));
+    let (replies, graph) =
+        (store::inquiries::replies(&mut reader.db, inquiry.id).await?, reader.project.graph(&mut reader.db).await?);
+    let asked: BTreeSet<Commit> =
+        replies.iter().map(|reply| reply.commit).chain(inquiry.surveyed.iter().copied()).collect();
+    let line = graph.first_parents(newest).take_while(|&commit| commit >= inquiry.surveyed[0]);
+    let mut commits: Vec<Summary> =
+        reader.commits(line.filter(|commit| asked.contains(commit))).await?.into_values().collect();
+    commits.sort_by_key(|commit| commit.seq);
+    let mut builds = Vec::new();
+    for commit in commits {
+        let reply = replies.iter().find(|reply| reply.commit == commit.seq);
+        let (run, reason) =
+            (reply.map(|own| own.id), reply.map(|own| own.reason.clone()).filter(|reason| !reason.is_empty()));
+        let mut build = BuildReply { commit, run, reason, observed: None, answer: None, is_expected: false };
+        if let Some(state) = reply.and_then(|own| own.state) {
+            let cells = reader.app.states.load(&mut reader.db, state).await?;
+            let case = cells.iter().rposition(|&cell| cell != Cell::ABSENT).unwrap_or_default() as CaseId;
+            let outcomes = store::outcomes::load(&mut reader.db, suite, &[case]).await?;
+            let outcome = outcomes.of(case, states::get(&cells, case));
+            (build.observed, build.answer) = (outcome.map(|own| own.observed.clone()), outcome.and_then(answer_of));
+            if let Some(own) = store::results::state(&mut reader.db, suite, build.commit.seq).await? {
+                build.is_expected = states::get(&reader.app.states.load(&mut reader.db, own).await?, case).passing();
+            }
+        }
+        builds.push(build);
     }
     Ok(builds)
 }
@@ -207,9 +235,10 @@ pub async fn view(reader: &mut Reader<'_>, id: InquiryId) -> Result<InquiryView>
         |regression: &store::regressions::Regression| ids.contains(&regression.id) && regression.merged_into.is_none();
     let mut ends = reader.commits(inquiry.range.into_iter().flat_map(<[Commit; 2]>::from).collect::<Vec<_>>()).await?;
     let (good, bad) = inquiry.range.and_then(|(good, bad)| ends.remove(&good).zip(ends.remove(&bad))).unzip();
-    let bisecting = status.planned < status.version || jobs.iter().any(|job| job.suite == inquiry.own_suite());
+    let bisecting = status.planned < status.version || jobs.iter().any(|job| job.inquiry == Some(id));
     let (table, lit) = exports(reader.project, &inquiry);
     Ok(InquiryView {
+        is_fix: inquiry.is_fix(),
         table,
         lit,
         builds: builds(reader, &inquiry).await?,

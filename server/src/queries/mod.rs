@@ -1,5 +1,6 @@
 //! What the pages, the API and the command line show, read from the store.
 
+pub mod acceptances;
 pub mod bisection;
 pub mod case;
 pub mod causes;
@@ -21,11 +22,11 @@ pub mod requests;
 pub mod search;
 pub mod standing;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
-use opwatch_model::base::ids::{SetupId, SuiteId};
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::{Change, Commit};
 use serde::Deserialize;
 use sqlx::pool::PoolConnection;
@@ -39,7 +40,7 @@ use crate::store;
 use crate::store::commits::Summary;
 use crate::store::projects::Ref;
 use crate::store::results::Shown;
-use crate::store::setups::Setup;
+use crate::store::setups::{Setup, Setups};
 use crate::store::states::State;
 
 /// The filters that lists take from the URL. An empty one lets everything through.
@@ -89,7 +90,7 @@ pub struct Reader<'a> {
     pub app: &'a App,
     pub project: &'a Project,
     pub(crate) db: PoolConnection<sqlx::Postgres>,
-    pub(crate) setups: Vec<Setup>,
+    pub(crate) setups: Setups,
     pub(crate) refs: Vec<Ref>,
 }
 
@@ -101,13 +102,9 @@ impl<'a> Reader<'a> {
         Ok(Self { app, project, db, setups, refs })
     }
 
-    pub fn setup(&self, id: SetupId) -> Result<Setup> {
-        Ok(self.setups.iter().find(|setup| setup.id == id).cloned().context("a setup is missing")?)
-    }
-
-    /// The suite of each setup.
-    fn suites(&self) -> BTreeMap<SetupId, SuiteId> {
-        self.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect()
+    /// A suite as it is configured today, or as it last was.
+    pub fn setup(&self, suite: SuiteId) -> Result<Setup> {
+        Ok(self.setups.of_suite(suite).cloned().context("a setup is missing")?)
     }
 
     pub fn current_setups(&self) -> Vec<Setup> {
@@ -167,13 +164,17 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn results(&mut self, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
-        store::results::shown(&mut self.db, self.project.id, commits).await
+        let results = store::results::shown(&mut self.db, self.project.id, commits).await?;
+        if results.iter().any(|result| self.setups.get(result.setup).is_none()) {
+            self.setups = store::setups::all(&mut self.db, self.project.id).await?;
+        }
+        Ok(results)
     }
 
     pub async fn snapshot(&mut self, result: Shown) -> Result<Snapshot> {
         let cells = self.app.states.load(&mut self.db, result.state).await?;
         Ok(Snapshot {
-            setup: self.setup(result.setup)?,
+            setup: self.setup(result.suite)?,
             catalog: self.app.catalogs.get(&mut self.db, result.suite).await?,
             cells,
             result,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use opwatch_model::base::ids::{SetupId, SuiteId};
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::isa::instruction;
 use opwatch_model::isa::instruction::{family, form, parts};
 use opwatch_model::{CaseId, Cell, Change, Commit, Kind};
@@ -68,9 +68,8 @@ async fn history_of(
     changes: Vec<store::changes::Counted>,
     window: Window,
 ) -> Result<Page<HistoryItem>> {
-    let suites = reader.suites();
     let key = |counted: &store::changes::Counted| {
-        (suites.get(&counted.setup), counted.commit, counted.opcode.clone(), counted.change, counted.inherited)
+        (counted.suite, counted.commit, counted.opcode.clone(), counted.change, counted.inherited)
     };
     let (page, graph) = (reader.app.pager.cut(window, changes, key)?, reader.project.graph(&mut reader.db).await?);
     let commits = reader
@@ -90,7 +89,7 @@ async fn history_of(
             committed_at,
             neighbour: change.neighbour.map(|neighbour| commits[&neighbour].sha.clone()),
             exact: change.neighbour == graph.parents(change.commit).first().copied(),
-            suite: reader.setup(change.setup)?.suite,
+            suite: reader.setup(change.suite)?.suite,
             opcode: change.opcode.clone(),
             change: change.change,
             cases: change.cases,
@@ -104,20 +103,20 @@ async fn history_of(
 async fn changes(reader: &mut Reader<'_>, names: &[String], filter: &Filter) -> Result<Vec<store::changes::Counted>> {
     let reached = reader.reached(&filter.at).await?;
     let mut changes = store::changes::of_opcodes(&mut reader.db, reader.project.id, names).await?;
-    let in_suite = |id| reader.setups.iter().any(|setup| setup.id == id && admits(&filter.suite, &setup.suite));
+    let in_suite = |id| reader.setups.iter().any(|setup| setup.suite_id == id && admits(&filter.suite, &setup.suite));
     changes.retain(|change| {
-        reached.contains(change.commit) && in_suite(change.setup) && admits(&filter.change, change.change.name())
+        reached.contains(change.commit) && in_suite(change.suite) && admits(&filter.change, change.change.name())
     });
     // An inherited change whose own commit is untested has only the merge to stand for it.
     let own: Vec<_> = changes
         .iter()
         .filter(|change| !change.inherited)
-        .map(|change| (change.setup, change.opcode.clone(), change.change, change.commit))
+        .map(|change| (change.suite, change.opcode.clone(), change.change, change.commit))
         .collect();
     changes.retain(|merge| {
         !merge.inherited
-            || !own.iter().any(|(setup, opcode, change, at)| {
-                (*setup, opcode, *change) == (merge.setup, &merge.opcode, merge.change) && *at < merge.commit
+            || !own.iter().any(|(suite, opcode, change, at)| {
+                (*suite, opcode, *change) == (merge.suite, &merge.opcode, merge.change) && *at < merge.commit
             })
     });
     Ok(changes)
@@ -229,16 +228,16 @@ async fn moments(
     names: &[String],
     changes: &[store::changes::Counted],
 ) -> Result<HashMap<SeriesKey, Vec<Moment>>> {
-    let mut steps: Vec<(Commit, SetupId, Option<Commit>)> =
-        changes.iter().map(|change| (change.commit, change.setup, change.neighbour)).collect();
+    let mut steps: Vec<(Commit, SuiteId, Option<Commit>)> =
+        changes.iter().map(|change| (change.commit, change.suite, change.neighbour)).collect();
     steps.dedup();
     steps.truncate(TIMELINE_COMMITS);
     let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
     let mut moments: HashMap<SeriesKey, Vec<Moment>> = HashMap::new();
-    for (commit, setup, neighbour) in steps.into_iter().rev() {
-        let (suite, first) = (reader.setup(setup)?.suite_id, neighbour.is_none());
+    for (commit, suite, neighbour) in steps.into_iter().rev() {
+        let first = neighbour.is_none();
         let catalog = reader.app.catalogs.get(&mut reader.db, suite).await?;
-        let diffs = store::flaky::counted_diffs(&mut reader.db, setup, neighbour, commit).await?;
+        let diffs = store::flaky::counted_diffs(&mut reader.db, suite, neighbour, commit).await?;
         for series in names.iter().flat_map(|name| catalog.series_named(name)) {
             let mut counts: BTreeMap<Change, (u32, bool, bool)> = BTreeMap::new();
             let own = series
@@ -275,7 +274,7 @@ async fn shaped_cases(
     snapshots: &[Snapshot],
     names: &[String],
     filter: &Filter,
-) -> Result<Vec<((String, String), SetupId, CaseId, Cell)>> {
+) -> Result<Vec<((String, String), SuiteId, CaseId, Cell)>> {
     let mut shaped = Vec::new();
     for now in snapshots {
         let series = names
@@ -295,7 +294,7 @@ async fn shaped_cases(
             let cell = states::get(&now.cells, case.id);
             let text = outcomes.of(case.id, cell).map_or(&case.input, |outcome| &outcome.expected);
             let parts = parts(instruction::without_comment(text.lines().next().unwrap_or_default()));
-            shaped.push(((parts.flags.to_owned(), form(parts.operands)), now.setup.id, case.id, cell));
+            shaped.push(((parts.flags.to_owned(), form(parts.operands)), now.result.suite, case.id, cell));
         }
     }
     shaped.sort_by_key(|(_, _, _, cell)| (!cell.failing(), !cell.suspect()));
@@ -370,7 +369,7 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         (any_shape || (flags, form) == (&filter.flags, &filter.form)) && (filter.status != "fail" || cell.failing())
     });
     let cases =
-        reader.case_page(window, chosen.map(|&(_, setup, case, cell)| (setup, standing(case, cell))).collect()).await?;
+        reader.case_page(window, chosen.map(|&(_, suite, case, cell)| (suite, standing(case, cell))).collect()).await?;
 
     let involved = |regression: &store::regressions::Regression| {
         regression.found.stands() && regression.found.opcodes.iter().any(|opcode| names.contains(opcode))

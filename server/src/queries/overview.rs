@@ -1,6 +1,7 @@
 //! A project at a glance.
 
 use chrono::{DateTime, Utc};
+use opwatch_model::config::Suite;
 use opwatch_model::findings::regression::State;
 use opwatch_model::{CaseId, Change};
 use serde::Serialize;
@@ -44,7 +45,7 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
     let (mut totals, mut flaky) = (Totals::default(), 0);
     for now in &snapshots {
         totals += now.result.totals;
-        flaky += store::flaky::count_aside(&mut reader.db, now.setup.id, now.result.commit).await?;
+        flaky += store::flaky::count_aside(&mut reader.db, now.result.suite, now.result.commit).await?;
     }
     let failed = store::runs::list(
         &mut reader.db,
@@ -53,10 +54,11 @@ pub async fn health(reader: &mut Reader<'_>, at: &str, regressions: Window) -> R
         20,
     )
     .await?;
+    let holds = |now: &super::Snapshot| super::commit_state::holds_today(&reader.setups, &now.result, &failed);
     let lacks_result = |run: &store::runs::Listed| {
-        !snapshots.iter().any(|now| now.setup.suite == run.suite && Some(now.result.commit) == head)
+        !snapshots.iter().any(|now| now.setup.suite == run.suite && Some(now.result.commit) == head && holds(now))
     };
-    let failed_run = failed.into_iter().filter(|run| !run.suite.starts_with(store::inquiries::MARK)).find(lacks_result);
+    let failed_run = failed.iter().find(|run| lacks_result(run)).cloned();
     let workers = store::workers::list(&mut reader.db, reader.project.name()).await?;
     let waiting = match () {
         () if !snapshots.is_empty() => None,
@@ -99,7 +101,7 @@ pub struct SetupChange {
     /// Of `config`, `corpus` and `environment`.
     pub changed: Vec<&'static str>,
     pub at: DateTime<Utc>,
-    /// How the newest commit that both setups tested differs between them.
+    /// How the newest commit that was run both before and after it differs between those runs.
     pub effect: Option<std::collections::BTreeMap<Change, u32>>,
 }
 
@@ -119,24 +121,24 @@ pub struct Overview {
 }
 
 async fn setup_changes(reader: &mut Reader<'_>) -> Result<Vec<SetupChange>> {
-    let mut setups = reader.setups.clone();
-    setups.retain(|setup| !setup.suite.starts_with(store::inquiries::MARK));
+    let setups = reader.setups.clone();
     let mut pairs: Vec<_> = setups.windows(2).filter(|pair| pair[0].suite_id == pair[1].suite_id).collect();
     pairs.sort_by_key(|pair| std::cmp::Reverse(pair[0].activated_at));
     let mut changes = Vec::new();
     for pair in pairs {
         let (new, old) = (&pair[0], &pair[1]);
-        let (after, before) = (
-            store::results::of_setup(&mut reader.db, new.id).await?,
-            store::results::of_setup(&mut reader.db, old.id).await?,
-        );
-        if before.is_empty() {
+        let renamed = Suite { name: new.spec.suite.name.clone(), ..old.spec.suite.clone() };
+        let parts = [
+            ("config", new.config_digest != store::setups::config_digest(&old.spec.recipe, &renamed)),
+            ("corpus", new.corpus_digest != old.corpus_digest),
+            ("environment", new.environment != old.environment),
+        ];
+        let changed: Vec<_> = parts.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name).collect();
+        if changed.is_empty() || !store::runs::any_under(&mut reader.db, old.id).await? && old.listing.is_none() {
             continue;
         }
         let mut effect = None;
-        if let Some((after, before)) =
-            after.iter().rev().find_map(|(commit, after)| Some((after.state, before.get(commit)?.state)))
-        {
+        if let Some([before, after]) = store::runs::under_both(&mut reader.db, [old.id, new.id]).await? {
             let (before, after) = (
                 reader.app.states.load(&mut reader.db, before).await?,
                 reader.app.states.load(&mut reader.db, after).await?,
@@ -147,12 +149,6 @@ async fn setup_changes(reader: &mut Reader<'_>) -> Result<Vec<SetupChange>> {
                 .filter_map(|diff| diff.change())
                 .for_each(|change| *counts.entry(change).or_default() += 1);
         }
-        let parts = [
-            ("config", new.config_digest != old.config_digest),
-            ("corpus", new.corpus_digest != old.corpus_digest),
-            ("environment", new.environment != old.environment),
-        ];
-        let changed = parts.into_iter().filter(|(_, differs)| *differs).map(|(name, _)| name).collect();
         changes.push(SetupChange { suite: new.suite.clone(), changed, at: new.activated_at, effect });
         if changes.len() == 5 {
             break;
@@ -170,7 +166,7 @@ pub async fn suspects(reader: &mut Reader<'_>, at: &str, window: Window) -> Resu
                 .iter()
                 .zip(0 as CaseId..)
                 .filter(|(cell, _)| cell.suspect())
-                .map(|(&cell, case)| (now.setup.id, standing(case, cell))),
+                .map(|(&cell, case)| (now.result.suite, standing(case, cell))),
         );
     }
     reader.case_page(window, suspects).await
@@ -185,7 +181,7 @@ pub async fn view(reader: &mut Reader<'_>, at: &str) -> Result<Overview> {
         let own = results.iter().filter(|result| result.suite == setup.suite_id && line.contains(result.commit));
         let mut points: Vec<Totals> = own.map(|result| result.totals).take(TREND_POINTS).collect();
         points.reverse();
-        let flaky = store::flaky::recent(&mut reader.db, setup.id).await?.len();
+        let flaky = store::flaky::recent(&mut reader.db, setup.suite_id).await?.len();
         trends.extend(points.last().copied().map(|totals| Trend { suite: setup.suite, totals, flaky, points }));
     }
     let changed = |change: &str| Filter { at: at.to_owned(), change: change.to_owned(), ..Filter::default() };

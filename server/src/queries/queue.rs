@@ -1,7 +1,6 @@
 //! What runs, what waits and why, and what failed.
 
 use chrono::Utc;
-use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::RunId;
 use opwatch_model::base::text;
 use serde::Serialize;
@@ -75,6 +74,6 @@ pub async fn run(reader: &mut Reader<'_>, id: RunId) -> Result<RunView> {
         .pop();
     let run = found.ok_or_else(|| Error::not_found(format!("There is no run {id}.")))?;
     let (build_log, tool_log) = runs::logs(&mut reader.db, id).await?;
-    let upload = reader.setup(run.setup_id)?.spec.suite.is_imported();
+    let upload = reader.setups.get(run.setup_id).is_some_and(|setup| setup.is_imported());
     Ok(RunView { run, upload, build_log, tool_log })
 }

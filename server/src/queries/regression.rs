@@ -173,7 +173,7 @@ pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     ensure!(known, Error::not_found(format!("No regression can be in the state {:?}.", filter.state)));
     let wanted = |Regression { found, .. }: &Regression| {
         let state = match filter.state.as_str() {
-            "" => matches!(found.state, State::Open | State::Fixed | State::Deleted),
+            "" => matches!(found.state, State::Open | State::Fixed | State::Deleted | State::Accepted),
             state => state == "all" || state == found.state.name(),
         };
         state && found.opcodes.iter().any(|opcode| admits(&filter.opcode, opcode))

@@ -1,8 +1,9 @@
 //! One regression in full: what a maintainer needs to act on it.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
-use opwatch_model::base::ids::{EventId, RegressionId, SetupId, SuiteId};
+use opwatch_model::base::ids::{EventId, RegressionId};
 use opwatch_model::base::text::{clip, count, fenced, printable, short};
 use opwatch_model::isa::instruction;
 use serde::Serialize;
@@ -11,8 +12,10 @@ use super::case::standing;
 use super::regression::RegressionView;
 use super::{Page, Reader, Window};
 use crate::error::{Error, Result};
+use crate::store::acceptances::{Acceptance, Subject};
 use crate::store::cases::CaseRow;
 use crate::store::commits::Summary;
+use crate::store::regressions::Part;
 use crate::store::triage::Event;
 use crate::store::{self, states};
 
@@ -71,6 +74,8 @@ pub struct RegressionDetail {
     pub still_failing: u64,
     pub releases: Vec<Release>,
     pub events: Vec<Event>,
+    /// Those that were given here, newest first.
+    pub acceptances: Vec<Acceptance>,
     /// The newest of the candidates, newest first.
     #[serde(skip)]
     pub suspects: Vec<Summary>,
@@ -148,20 +153,21 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
     super::fields::label(&mut reader.db, suite, examples).await?;
     let parts = store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await?;
     let smallest = regression.causes.first().map(|cause| cause.example.clone());
-    let of_smallest =
-        |setup| reader.setup(setup).is_ok_and(|setup| smallest.as_ref().is_some_and(|row| row.suite == setup.suite));
-    let part = parts.iter().find(|part| of_smallest(part.setup)).or(parts.first()).ok_or_else(missing)?;
+    let of_smallest = |part: &&Part| {
+        reader.setup(part.track.suite).is_ok_and(|setup| {
+            smallest.as_ref().is_some_and(|row| (&row.suite, row.inquiry) == (&setup.suite, part.track.inquiry))
+        })
+    };
+    let part = parts.iter().find(of_smallest).or(parts.first()).ok_or_else(missing)?;
     let (good, bad) = (reader.commit(part.good).await?, reader.commit(part.bad).await?);
 
-    let suites: std::collections::HashMap<SetupId, SuiteId> =
-        reader.setups.iter().map(|setup| (setup.id, setup.suite_id)).collect();
     let mut releases = Vec::new();
     for (tag, results) in reader.releases().await? {
         let mut failing = None;
         for result in results {
             let cells = reader.app.states.load(&mut reader.db, result.state).await?;
-            for part in parts.iter().filter(|part| suites.get(&part.setup) == Some(&result.suite)) {
-                let Some(bad) = store::results::state(&mut reader.db, part.setup, part.bad).await? else { continue };
+            for part in parts.iter().filter(|part| part.track == result.suite.into()) {
+                let Some(bad) = part.state else { continue };
                 let bad = reader.app.states.load(&mut reader.db, bad).await?;
                 let alike = |&case: &u32| {
                     states::get(&cells, case).failing()
@@ -186,8 +192,8 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
         None => None,
     };
     // The command runs a case of a configured suite, from the commit's own corpus.
-    let mut runnable = smallest.as_ref().filter(|row| store::inquiries::of_suite(&row.suite).is_none());
-    if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
+    let mut runnable = smallest.as_ref().filter(|row| row.inquiry.is_none());
+    if let Some(state) = part.state {
         let cells = reader.app.states.load(&mut reader.db, state).await?;
         runnable.take_if(|row| states::get(&cells, row.case.id).borrowed());
     }
@@ -195,6 +201,7 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
         reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,
+        acceptances: super::acceptances::of(reader, Subject::Regression(id)).await?,
         suspects: newest.iter().filter_map(|commit| suspects.remove(commit)).collect(),
         regression,
         good,
@@ -207,19 +214,30 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
 
 /// A regression's cases, as they are at the bad end of its range.
 pub async fn cases(reader: &mut Reader<'_>, id: RegressionId, window: Window) -> Result<Page<CaseRow>> {
-    let mut diffs = Vec::new();
+    let (mut diffs, mut asked_by) = (Vec::new(), HashMap::new());
     for part in store::regressions::parts(&mut reader.db, reader.project.id, Some(id)).await? {
-        if let Some(state) = store::results::state(&mut reader.db, part.setup, part.bad).await? {
+        if let Some(state) = part.state {
             let cells = reader.app.states.load(&mut reader.db, state).await?;
-            let counted_cells = store::flaky::counted_cells(&mut reader.db, part.setup, Some(part.bad)).await?;
+            let (suite, own) = (part.track.suite, Some(part.bad).filter(|_| part.track.inquiry.is_none()));
+            let mut counted_cells = store::flaky::counted_cells(&mut reader.db, suite, own).await?;
+            counted_cells.retain(|&case, counted_cell| counted_cell.ran == states::get(&cells, case));
             let cell = |case| {
                 counted_cells.get(&case).map_or(states::get(&cells, case), |counted_cell| counted_cell.counts_as)
             };
-            diffs.extend(part.cases.iter().map(|case| (part.setup, standing(case, cell(case)))));
+            let new = part
+                .cases
+                .iter()
+                .filter(|&case| *asked_by.entry((suite, case)).or_insert(part.track.inquiry) == part.track.inquiry);
+            diffs.extend(new.map(|case| (suite, standing(case, cell(case)))));
         }
     }
     diffs.sort_by_key(|(_, diff)| diff.after.difference());
-    reader.case_page(window, diffs).await
+    let mut page = reader.case_page(window, diffs).await?;
+    for row in &mut page.items {
+        let suite = reader.setups.iter().find(|setup| setup.suite == row.suite);
+        row.inquiry = suite.and_then(|setup| *asked_by.get(&(setup.suite_id, row.case.id))?);
+    }
+    Ok(page)
 }
 
 /// A failing case in a few aligned lines.

@@ -42,7 +42,7 @@ pub async fn view(reader: &mut Reader<'_>, text: &str, window: Window) -> Result
     let mut found = Vec::new();
     for now in &snapshots {
         let ids = store::cases::search(&mut reader.db, now.result.suite, &text, CASES).await?;
-        found.extend(ids.into_iter().map(|case| (now.setup.id, standing(case, states::get(&now.cells, case)))));
+        found.extend(ids.into_iter().map(|case| (now.result.suite, standing(case, states::get(&now.cells, case)))));
     }
     found.sort_by_key(|(_, diff)| (!diff.after.failing(), diff.after.status().is_none(), diff.case));
     let cases = reader.case_page(window, found).await?;

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::ProjectId;
 use opwatch_model::base::text::count;
 use opwatch_model::findings::gate::lacks_too_many;
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::plan::{Purpose, TaskKind};
 
+use super::commit_state::holds_today;
 use crate::error::Result;
 use crate::store::jobs::Queued;
 use crate::store::projects::Ref;
+use crate::store::setups::Setup;
 use crate::store::{self, Db};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,30 +52,38 @@ impl Standing {
 }
 
 pub async fn of(db: &mut Db, project: ProjectId, branches: &[&Ref]) -> Result<Vec<Standing>> {
-    let setups = store::setups::current(db, project).await?;
+    let (setups, jobs) = (store::setups::all(db, project).await?, store::jobs::list(db, project).await?);
     let mut regressions = store::regressions::list(db, project, None).await?;
     regressions.retain(|regression| regression.found.state == State::Open && regression.triage != Triage::Intended);
     // A break is no regression until it has been run again, or a good build has judged it.
     let undecided = |job: &Queued| job.purpose == Purpose::Bisect && job.task != TaskKind::Run;
-    let (deciding, mut standings) = (store::jobs::list(db, project).await?.iter().any(undecided), Vec::new());
+    let (deciding, mut standings) = (jobs.iter().any(undecided), Vec::new());
     for branch in branches {
         let open = regressions.iter().filter(|regression| regression.found.open_on.contains(&branch.name));
         let opcodes: BTreeSet<&String> = open.clone().flat_map(|regression| &regression.found.opcodes).collect();
         let (regressions, mut flaky, mut passing, mut partial) = (open.count(), 0, Vec::new(), false);
-        for setup in &setups {
-            let Some(neighbour) = store::results::neighbour(db, setup.id, branch.commit).await? else { continue };
-            let totals = store::results::totals(db, setup.id, branch.commit).await?;
-            passing.push(totals.passing);
-            flaky += store::flaky::count_aside(db, setup.id, branch.commit).await?;
-            if let Some(earlier) = neighbour.filter(|_| setup.spec.suite.is_imported()) {
-                let before = store::results::totals(db, setup.id, earlier).await?.all();
-                partial |= lacks_too_many(before.saturating_sub(totals.all()).into(), before.into());
+        let at_head = store::runs::Filter { commit: Some(branch.commit), only_failed: true, id: None };
+        let failed = store::runs::list(db, project, at_head, 200).await?;
+        let mut untested: Vec<&Setup> = setups.iter().filter(|setup| setup.is_current).collect();
+        for result in store::results::shown(db, project, Some(&[branch.commit])).await? {
+            if !setups.get(result.setup).is_some_and(|_| holds_today(&setups, &result, &failed)) {
+                continue;
+            }
+            untested.retain(|setup| setup.suite_id != result.suite);
+            passing.push(result.totals.passing);
+            flaky += store::flaky::count_aside(db, result.suite, branch.commit).await?;
+            if let Some(earlier) = result.neighbour.filter(|_| setups[result.setup].is_imported()) {
+                let before = store::results::totals(db, result.suite, earlier).await?.all();
+                partial |= lacks_too_many(before.saturating_sub(result.totals.all()).into(), before.into());
             }
         }
-        let tested = passing.len() >= setups.len().max(1);
+        let catching_up = jobs.iter().any(|job| job.purpose == Purpose::Head && job.seq as u32 == branch.commit);
+        let did_not_run = |setup: &&Setup| failed.iter().any(|run| run.suite_id == setup.suite_id);
         let head = match () {
-            () if !tested && store::runs::not_run(db, project).await?.contains(&branch.commit) => Head::NotRun,
-            () if !tested || deciding && regressions == 0 => Head::Untested,
+            () if !catching_up && untested.iter().any(did_not_run) => Head::NotRun,
+            () if !untested.is_empty() || passing.is_empty() || (deciding || catching_up) && regressions == 0 => {
+                Head::Untested
+            }
             () if partial => Head::Partial,
             () if passing.contains(&0) => Head::NonePass,
             () => Head::Tested,

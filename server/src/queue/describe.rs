@@ -1,59 +1,117 @@
 //! Turning a leased job into what its worker is sent.
 
 use anyhow::Context;
+use opwatch_corpus::SuiteExt;
+use opwatch_corpus::formats::table;
 use opwatch_model::Commit;
+use opwatch_model::config::{Recipe, Suite};
 use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Job, Work};
 
 use crate::context::app::App;
 use crate::context::project::Project;
+use crate::error::Result;
 use crate::ingest::explanations;
 use crate::store;
 use crate::store::Db;
+use crate::store::inquiries::{Inquiry, Which};
 use crate::store::jobs::Leased;
-use crate::store::setups::Setup;
+use crate::store::setups::{Setup, Setups, Spec};
 
-pub async fn context<'a>(app: &'a App, db: &mut Db, job: &Leased) -> crate::error::Result<(&'a Project, Setup)> {
+pub async fn context<'a>(app: &'a App, db: &mut Db, job: &Leased) -> Result<(&'a Project, Setups)> {
     let project = app
         .projects
         .iter()
         .find(|project| project.id == job.project_id)
         .context("the job's project is not configured here")?;
-    let setup = store::setups::all(db, project.id).await?.into_iter().find(|setup| setup.id == job.setup_id);
-    Ok((project, setup.context("the job's setup is missing")?))
+    Ok((project, store::setups::all(db, project.id).await?))
 }
 
-pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> crate::error::Result<Job> {
-    let (project, setup) = context(app, db, job).await?;
-    let spec = setup.spec.0;
-    let corpus = async |db: &mut Db, from: Option<Commit>| match (spec.corpus.clone(), from) {
-        (Corpus::Checkout { path }, Some(from)) => crate::error::Result::<_>::Ok(Corpus::Commit {
-            commit: store::commits::summary(db, project.id, from).await?.sha,
-            path,
-        }),
-        (corpus, _) => Ok(corpus),
+struct Describer<'a> {
+    project: &'a Project,
+    setups: &'a Setups,
+    /// The job's, and its suite's current one.
+    own: &'a Setup,
+    today: &'a Setup,
+    inquiry: Option<Inquiry>,
+}
+
+impl<'a> Describer<'a> {
+    async fn sha(&self, db: &mut Db, commit: Commit) -> Result<String> {
+        Ok(store::commits::summary(db, self.project.id, commit).await?.sha)
+    }
+
+    /// The setup under which a commit was tested.
+    async fn setup_at(&self, db: &mut Db, commit: Commit) -> Result<&'a Setup> {
+        let results = store::results::shown(db, self.project.id, Some(&[commit])).await?;
+        let own = results.iter().find(|result| result.suite == self.own.suite_id);
+        Ok(own.and_then(|result| self.setups.get(result.setup)).unwrap_or(self.own))
+    }
+
+    /// The build and the invocation of `tool`, on the cases of `cases`. What is in no key is as the config has it today.
+    fn spec(&self, tool: &Setup, cases: &Setup) -> Spec {
+        let (today, Suite { kind, format, corpus, include, exclude, variant, answers, .. }) =
+            (&self.today.spec, cases.spec.suite.clone());
+        let Recipe { sandbox, timeout, limits, caches, .. } = today.recipe.clone();
+        let recipe = Recipe { sandbox, timeout, limits, caches, ..tool.spec.recipe.clone() };
+        let (name, Suite { timeout, suite_timeout, .. }) = (self.today.suite.clone(), &today.suite);
+        let suite = Suite { name, timeout: *timeout, suite_timeout: *suite_timeout, ..tool.spec.suite.clone() };
+        let Some(inquiry) = &self.inquiry else {
+            let suite = Suite { kind, format, corpus, include, exclude, variant, answers, ..suite };
+            return Spec { recipe, suite, corpus: cases.spec.corpus.clone() };
+        };
+        let suite = suite.asking(&suite.name, inquiry.kind).unwrap_or(suite);
+        Spec { recipe, suite, corpus: Corpus::Table { text: table::of_questions(inquiry.kind, &inquiry.questions) } }
+    }
+
+    /// How some chosen cases are run on a commit: from today's corpus if that is outside the repository, and
+    /// otherwise from the commit's own or that of `from`.
+    async fn chosen(&self, db: &mut Db, tool: &Setup, commit: Commit, from: Option<Commit>) -> Result<Spec> {
+        let lender = self.setup_at(db, from.unwrap_or(commit)).await?;
+        let mut spec = self.spec(tool, if self.today.has_outside_corpus() { self.today } else { lender });
+        if let (Corpus::Checkout { path }, Some(from)) = (&spec.corpus, from) {
+            spec.corpus = Corpus::Commit { commit: self.sha(db, from).await?, path: path.clone() };
+        }
+        Ok(spec)
+    }
+
+    async fn beside(&self, db: &mut Db, commit: Commit, from: Option<Commit>) -> Result<Beside> {
+        let earlier = self.setup_at(db, commit).await?;
+        let Spec { recipe, suite, corpus } = self.chosen(db, earlier, commit, from).await?;
+        let own_way = (earlier.tool != self.own.tool).then(|| Box::new((recipe, suite)));
+        Ok(Beside { commit: self.sha(db, commit).await?, corpus, own_way })
+    }
+}
+
+pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
+    let ((project, setups), commit) = (context(app, db, job).await?, job.seq as Commit);
+    let own = setups.get(job.setup_id).context("the job's setup is missing")?;
+    let (suite, today) = (own.suite_id, setups.of_suite(own.suite_id).unwrap_or(own));
+    let inquiry = match job.inquiry {
+        Some(id) => store::inquiries::list(db, project.id, Which::These(&[id])).await?.pop(),
+        None => None,
     };
-    let mut clean = store::runs::has_clean(db, setup.id, job.seq).await?;
-    let (work, from) = match &job.task.0 {
-        Task::Run | Task::CleanRun => (Work::All, None),
-        Task::Analysis { analysis } => (Work::Analysis { analysis: analysis.clone() }, None),
+    let describer = Describer { project, setups: &setups, own, today, inquiry };
+    let mut clean = store::runs::has_clean(db, suite, job.seq).await?;
+    let (work, spec) = match &job.task.0 {
+        Task::Run | Task::CleanRun => (Work::All, describer.spec(own, own)),
+        Task::Analysis { analysis } => (Work::Analysis { analysis: analysis.clone() }, describer.spec(own, own)),
         Task::Explain { cells } => {
-            (Work::Explain { case_results: explanations::questions(db, setup.suite_id, cells).await? }, None)
+            (Work::Explain { case_results: explanations::questions(db, suite, cells).await? }, describer.spec(own, own))
         }
         Task::Repeat { cases, times, from, before } => {
-            let (selection, mut beside) = (store::cases::selection(db, setup.suite_id, cases).await?, None);
+            let (selection, mut beside) = (store::cases::selection(db, suite, cases).await?, None);
             if let Some(before) = before {
-                let commit = store::commits::summary(db, project.id, before.commit).await?.sha;
-                beside = Some(Beside { commit, corpus: corpus(db, before.from).await? });
-                clean |= store::runs::has_clean(db, setup.id, before.commit as i32).await?;
+                beside = Some(describer.beside(db, before.commit, before.from).await?);
+                clean |= store::runs::has_clean(db, suite, before.commit as i32).await?;
             }
-            (Work::Repeat { selection, times: *times, beside }, *from)
+            (Work::Repeat { selection, times: *times, beside }, describer.chosen(db, own, commit, *from).await?)
         }
-        Task::Borrow { cases, from } => {
-            (Work::Only(store::cases::selection(db, setup.suite_id, cases).await?), Some(*from))
-        }
+        Task::Borrow { cases, from } => (
+            Work::Only(store::cases::selection(db, suite, cases).await?),
+            describer.chosen(db, own, commit, Some(*from)).await?,
+        ),
     };
-    let corpus = corpus(db, from).await?;
     let isolated = store::gates::is_proposal(db, project.id, job.seq).await?;
     let build = match job.task.0 {
         Task::Run if job.purpose == Purpose::Rerun => BuildMode::Fresh,
@@ -65,18 +123,27 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> crate::error::Res
         _ if clean => BuildMode::Clean,
         _ => BuildMode::Any,
     };
+    // Links lead to where the first branch has its cases.
+    let mut places = None;
+    if job.task.0 == Task::Run && job.inquiry.is_none() && own.is_current {
+        let first = store::projects::refs(db, project.id).await?.into_iter().find(|watched| !watched.is_tag);
+        if first.is_some_and(|branch| branch.commit == commit) {
+            places = Some(store::cases::places_digest(db, suite, job.shard).await?);
+        }
+    }
     Ok(Job {
         lease: job.lease.clone().unwrap_or_default(),
         attempt: job.attempts as u32,
         project: project.name().to_owned(),
-        commit: store::commits::summary(db, project.id, job.seq as u32).await?.sha,
-        setup: setup.public_id,
+        commit: describer.sha(db, commit).await?,
+        suite_id: own.public_id.clone(),
         recipe: spec.recipe,
         suite: spec.suite,
-        corpus,
+        corpus: spec.corpus,
         build,
         work,
         shard: job.shard(),
         isolated,
+        places,
     })
 }

@@ -1,15 +1,13 @@
 //! Analysis jobs: work on the first branch's newest tested build that gives no outcomes.
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
 use opwatch_model::plan::{Analysis, Purpose, Task};
-use opwatch_model::results::history::History;
 
 use super::PlanContext;
+use super::track::Track;
 use crate::commands::inquiries::MOST_FOLLOWED;
 use crate::error::Result;
 use crate::store::jobs::Wanted;
-use crate::store::setups::Setup;
 use crate::store::{self, Db};
 
 /// The exploration from where the last one ended, or else from the oldest tested commit. `tested`
@@ -35,13 +33,8 @@ async fn exploration(
 }
 
 /// `idle` says that the suite has no other work.
-pub async fn jobs(
-    context: &PlanContext<'_>,
-    db: &mut Db,
-    setup: &Setup,
-    history: &History,
-    idle: bool,
-) -> Result<Vec<Wanted>> {
+pub async fn jobs(track: &Track<'_>, db: &mut Db, idle: bool) -> Result<Vec<Wanted>> {
+    let (context, setup, history) = (track.context, track.setup, &track.history);
     let config = &context.project.config;
     let commands =
         config.inventories.iter().filter(|own| *own.suite.as_ref().unwrap_or(&config.suites[0].name) == setup.suite);
@@ -50,18 +43,20 @@ pub async fn jobs(
             Some((Purpose::Inventory, Analysis::Inventory { command: own.command.clone()?, format: own.format }))
         })
         .collect();
-    let exploring =
-        context.jobs.iter().any(|job| job.setup_id == setup.id && job.purpose == Purpose::Explore && job.running());
+    let exploring = context
+        .jobs
+        .iter()
+        .any(|job| job.suite_id == setup.suite_id && job.purpose == Purpose::Explore && job.running());
     let suite = config.suites.iter().find(|suite| suite.name == setup.suite);
     let budget = suite.and_then(|suite| suite.exploration()).filter(|_| idle && !exploring);
-    if analyses.is_empty() && budget.is_none() || context.watched.is_empty() || setup.spec.suite.is_imported() {
+    if analyses.is_empty() && budget.is_none() || context.watched.is_empty() || setup.is_imported() {
         return Ok(Vec::new());
     }
     let head = context.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit);
     let line = head.into_iter().flat_map(|head| context.graph.first_parents(head));
     let tested: Vec<Commit> = line.filter(|&commit| history.is_tested(commit)).collect();
     let Some(&commit) = tested.first() else { return Ok(Vec::new()) };
-    let done = store::analyses::recent(db, setup.id).await?;
+    let done = store::analyses::recent(db, setup.suite_id).await?;
     analyses.retain(|(_, analysis)| !done.iter().any(|(at, own)| *at == commit && own == analysis));
     if let Some(budget) = budget {
         analyses.extend(
@@ -69,7 +64,6 @@ pub async fn jobs(
         );
     }
     // What an earlier exploration found is bisected first.
-    let job =
-        |(purpose, analysis)| Wanted { setup: setup.id, commit, task: Task::Analysis { analysis }, purpose, rank: 999 };
+    let job = |(purpose, analysis)| track.job(commit, Task::Analysis { analysis }, purpose, 999);
     Ok(analyses.into_iter().map(job).collect())
 }

@@ -1,163 +1,336 @@
-//! Deriving results, and each result's changes. All of it can be rebuilt from the runs.
+//! From runs to a history: each commit's verdicts, and how they differ from its neighbour's.
+//!
+//! All of it can be rebuilt from the runs. Only the commits whose runs have changed are read again,
+//! and only those whose verdicts may have changed are judged again.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use opwatch_corpus::SuiteExt;
-use opwatch_model::base::ids::StateId;
-use opwatch_model::results::history::{Evidence, History, Split, Tested, neighbours};
-use opwatch_model::{CaseId, CellDiff, Commit};
+use opwatch_model::base::ids::{SetupId, StateId, TrackId};
+use opwatch_model::protocol::NOT_CACHED;
+use opwatch_model::results::history::{Evidence, History, RerunResult, Split, Tested, neighbours};
+use opwatch_model::{CaseSet, Cell, CellDiff, Commit};
 
-use super::PlanContext;
-use super::fold::Sources;
+use super::fold::Folder;
+use super::judge::{Basis, Judge};
+use super::sources::{Sources, covered};
+use super::{PlanContext, recipes};
 use crate::error::Result;
 use crate::store::results::{Derived, Totals};
-use crate::store::runs::Run;
 use crate::store::setups::Setup;
+use crate::store::states::{self, State};
 use crate::store::{self, Db, changes};
 
-/// What one plan works out from a setup's states, for the next.
-#[derive(Default)]
-pub struct Cache {
-    /// Between two states.
-    diffs: HashMap<(Option<StateId>, StateId), Arc<[CellDiff]>>,
-    /// By a commit's sources.
-    splits: HashMap<Vec<StateId>, Arc<Split>>,
+/// How far back the expectation of a case is looked for, past commits at which its runs disagree.
+const PAST_FLAKY: usize = 64;
+
+/// What is known of one tested commit.
+#[derive(Clone)]
+pub struct Judged {
+    pub state: StateId,
+    /// A digest of all that `state` was worked out from.
+    basis: i64,
+    /// The neighbour's state, from which `diffs` lead.
+    from: Option<StateId>,
+    diffs: Arc<[CellDiff]>,
+    split: Arc<Split>,
+    /// `None` until they have been counted.
+    reruns: Option<Vec<RerunResult>>,
 }
 
-/// Brings a setup's results and changes up to date with its runs, and returns what they show.
-pub async fn update_history(
-    context: &PlanContext<'_>,
-    db: &mut Db,
-    setup: &Setup,
-    cache: &mut Cache,
-) -> Result<History> {
-    let mut by_commit: BTreeMap<Commit, Vec<Run>> = BTreeMap::new();
-    for run in store::runs::of_setup(db, setup.id, None).await? {
-        by_commit.entry(run.commit).or_default().push(run);
-    }
-    let stored = store::results::of_setup(db, setup.id).await?;
-    let mut evidence = Evidence { proposals: context.proposals.clone(), ..Evidence::default() };
-    let (mut results, mut clean): (BTreeMap<Commit, Derived>, BTreeSet<Commit>) = Default::default();
-    let known = by_commit.into_iter().filter(|(commit, _)| *commit < context.graph.len());
-    let found: Vec<_> =
-        known.filter_map(|(commit, runs)| Some((commit, Sources::of(commit, runs, &mut evidence)?))).collect();
-    let mut corrections: BTreeMap<Commit, usize> = BTreeMap::new();
-    for ((_, asked), explanations) in &evidence.explanations {
-        explanations
-            .iter()
-            .for_each(|(judge, judged)| *corrections.entry(*judge).or_default() += usize::from(judged != asked));
-    }
-    let mut kept = Cache::default();
-    for (commit, mut found) in found {
-        found.corrections =
-            corrections.iter().filter(|(judge, _)| evidence.hears(commit, **judge)).map(|(_, cells)| cells).sum();
-        let (sources, near) = (found.ids(), results.values().next_back().map(|earlier| earlier.state));
-        let judged = |case, cell| evidence.explanation(commit, case, cell);
-        let state = match stored.get(&commit).filter(|old| old.sources == sources) {
-            Some(old) => old.state,
-            None => found.fold(&context.app.states, db, (setup.suite_id, near), judged).await?,
-        };
-        if found.may_disagree() {
-            let split = match cache.splits.get(&sources) {
-                Some(split) => split.clone(),
-                None => found.split(&context.app.states, db, state).await?.into(),
-            };
-            kept.splits.insert(sources.clone(), split.clone());
-            evidence.split.insert(commit, split);
+/// One track's runs and verdicts, kept from one plan to the next.
+#[derive(Default)]
+pub struct Ledger {
+    pub sources: BTreeMap<Commit, Sources>,
+    pub judged: BTreeMap<Commit, Judged>,
+    pub judge: Judge,
+    /// The rows of `results`.
+    stored: BTreeMap<Commit, Derived>,
+    /// With the proposals and the heads that it was made under.
+    history: Option<(Arc<History>, CaseSet, Vec<Commit>)>,
+    /// Some runs were of commits that the graph did not hold yet.
+    unread: Vec<Commit>,
+}
+
+/// Which runs make a history.
+pub struct Scope<'a> {
+    pub id: TrackId,
+    pub setup: &'a Setup,
+    /// Commits before this are left out.
+    pub since: Commit,
+    /// The build whose answers are expected of cases that have none.
+    pub good_end: Option<Commit>,
+}
+
+impl Ledger {
+    /// Takes in the runs that have changed, and returns what all of them show.
+    pub async fn update(&mut self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Arc<History>> {
+        let (setup, mut changed) = (scope.setup, false);
+        if self.history.is_none() && scope.id.inquiry.is_none() {
+            self.stored = store::results::of_suite(db, setup.suite_id).await?;
         }
-        clean.extend(found.clean.then_some(commit));
-        results.insert(commit, Derived { state, sources, ..Derived::default() });
-    }
-    if setup.spec.suite.is_imported() {
-        evidence.not_repeatable.extend(results.keys());
-    }
-    for &commit in stored.keys().filter(|commit| !results.contains_key(commit)) {
-        store::results::delete(db, setup.id, commit).await?;
+        if self.judge.basis.setup != setup.id {
+            self.sources.clear();
+            self.read(context, db, scope, None).await?;
+        } else if !context.new_runs.is_empty() || !self.unread.is_empty() {
+            let commits: Vec<Commit> = context.new_runs.iter().copied().chain(self.unread.drain(..)).collect();
+            changed = self.read(context, db, scope, Some(&commits)).await?;
+        }
+        let basis = self.basis(context, db, scope).await?;
+        if basis != self.judge.basis {
+            (self.judge, changed) = (Judge::new(context.app, db, setup, basis).await?, true);
+            self.judged.values_mut().for_each(|judged| judged.reruns = None);
+        }
+        if let Some((history, proposals, heads)) = &self.history
+            && !changed
+            && (proposals, heads) == (&context.proposals, &context.heads)
+        {
+            return Ok(history.clone());
+        }
+        self.history = None;
+        let evidence = self.evidence(context, db, scope).await?;
+        let history = Arc::new(tokio::task::block_in_place(|| History::new(evidence)));
+        if scope.id.inquiry.is_none() {
+            self.store(context, db, setup, &history).await?;
+        }
+        self.history = Some((history.clone(), context.proposals.clone(), context.heads.clone()));
+        Ok(history)
     }
 
-    for (commit, neighbour) in neighbours(&context.graph, &results.keys().copied().collect()) {
-        let pair = (neighbour.map(|neighbour| results[&neighbour].state), results[&commit].state);
-        let stored_pair = stored
-            .get(&commit)
-            .map(|old| (old.neighbour.and_then(|neighbour| Some(stored.get(&neighbour)?.state)), old.state));
-        let diffs = match cache.diffs.get(&pair).or(kept.diffs.get(&pair)) {
-            Some(diffs) => diffs.clone(),
-            None if pair.0 == Some(pair.1) => Arc::default(),
-            None if stored_pair == Some(pair) => {
-                store::results::diffs(db, setup.id, &[commit]).await?.remove(&commit).unwrap_or_default().into()
+    /// Reads the runs of some commits, or of all. Returns whether there were any.
+    async fn read(
+        &mut self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        scope: &Scope<'_>,
+        commits: Option<&[Commit]>,
+    ) -> Result<bool> {
+        let mut runs = store::runs::of_track(db, scope.id, commits).await?;
+        runs.retain(|run| run.commit >= scope.since && run.reason != NOT_CACHED);
+        // `opwatch bisect` answers for the config that it was given, and for no earlier one.
+        runs.retain(|run| context.is_watching || run.setup == scope.setup.id);
+        self.unread.extend(runs.extract_if(.., |run| run.commit >= context.graph.len()).map(|run| run.commit));
+        for own in runs.chunk_by(|a, b| a.commit == b.commit) {
+            self.sources.insert(own[0].commit, Sources::of(own, &context.setups, scope.setup.id));
+            self.judged.get_mut(&own[0].commit).into_iter().for_each(|judged| judged.reruns = None);
+        }
+        Ok(!runs.is_empty())
+    }
+
+    async fn basis(&self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Basis> {
+        let good_end = scope.good_end.and_then(|commit| self.sources.get(&commit));
+        let good_end =
+            good_end.into_iter().flat_map(|own| own.whole.values()).filter_map(|runs| Some(runs.last()?.0)).collect();
+        let is_listed = scope.id.inquiry.is_none() && context.is_watching;
+        Ok(Basis {
+            setup: scope.setup.id,
+            listing: if is_listed { self.listing(context, db, scope.setup).await? } else { None },
+            acceptances: store::acceptances::in_force(db, scope.id.suite).await?,
+            good_end,
+        })
+    }
+
+    /// What an outside corpus expects, once it has been edited. Where only a run can tell, the first one does,
+    /// and until then the corpus before stands.
+    async fn listing(
+        &self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        today: &Setup,
+    ) -> Result<Option<(StateId, String)>> {
+        let setups = || context.setups.iter().filter(|setup| setup.suite_id == today.suite_id);
+        let listing = |setup: &Setup| Some((setup.listing?, setup.corpus_digest.clone()));
+        if today.listing.is_some() || !today.has_outside_corpus() {
+            return Ok(listing(today));
+        }
+        if setups().all(|setup| setup.corpus_digest == today.corpus_digest) {
+            return Ok(None);
+        }
+        let is_today = |setup: SetupId| context.setups[setup].reads_like(today);
+        let Some(first) = self.sources.values().rfind(|own| own.setup.is_some_and(is_today)) else {
+            return Ok(setups().find_map(listing));
+        };
+        let mut shards: Vec<_> = first
+            .whole
+            .iter()
+            .filter_map(|(shard, runs)| Some((shard, runs.iter().rfind(|run| is_today(run.1))?.0)))
+            .collect();
+        let (all, mut cells): (Vec<_>, _) = (shards.iter().map(|own| own.0).collect(), Vec::new());
+        shards.retain(|(shard, _)| covered(all.iter().copied(), shard.of));
+        for (_, state) in shards {
+            states::merge(&mut cells, &context.app.states.load(db, state).await?, Cell::max);
+        }
+        let bases: Vec<StateId> = first.states().collect();
+        let state = context.app.states.save(db, today.suite_id, &bases, cells).await?;
+        store::setups::set_listing(db, today.id, state).await?;
+        Ok(Some((state, today.corpus_digest.clone())))
+    }
+
+    async fn evidence(&mut self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Evidence> {
+        let mut evidence = Evidence { proposals: context.proposals.clone(), ..Evidence::default() };
+        let mut corrections: BTreeMap<Commit, usize> = BTreeMap::new();
+        for (&commit, sources) in &self.sources {
+            for &(asked, judged) in &sources.explanations {
+                evidence.explanations.entry(asked).or_default().push((commit, judged));
+                *corrections.entry(commit).or_default() += usize::from(judged != asked.1);
+            }
+            evidence.borrowed.extend((!sources.asked.is_empty()).then(|| (commit, sources.asked.clone())));
+        }
+        let tested: BTreeSet<Commit> =
+            self.sources.iter().filter(|(_, own)| own.setup.is_some()).map(|own| *own.0).collect();
+        self.judged.retain(|commit, _| tested.contains(commit));
+        let Basis { listing, acceptances, good_end, .. } = &self.judge.basis;
+        let expectations = digest([(listing, acceptances, good_end)]);
+        for (commit, neighbour) in neighbours(&context.graph, &tested) {
+            let heard = corrections.iter().filter(|(judge, _)| evidence.hears(commit, **judge));
+            let besides = [expectations, heard.map(|(_, cells)| *cells as i64).sum()];
+            self.judge_commit(context, db, scope, (commit, neighbour), besides, &evidence).await?;
+            let (sources, judged) = (&self.sources[&commit], &self.judged[&commit]);
+            evidence.tested.insert(commit, Tested { neighbour, diffs: judged.diffs.clone(), clean: sources.clean });
+            evidence.split.extend((!judged.split.is_empty()).then(|| (commit, judged.split.clone())));
+            evidence.rerun_results.extend(judged.reruns.iter().flatten().cloned());
+            let repeats = !sources.not_repeatable && !scope.setup.is_imported();
+            evidence.not_repeatable.extend((!repeats).then_some(commit));
+        }
+        recipes::Recipes::new(context, scope.setup, self).sort_commits(&mut evidence);
+        Ok(evidence)
+    }
+
+    /// Brings a commit's verdicts up to date. They depend on its runs, its neighbour's verdicts, and `besides`.
+    async fn judge_commit(
+        &mut self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        scope: &Scope<'_>,
+        (commit, neighbour): (Commit, Option<Commit>),
+        besides: [i64; 2],
+        evidence: &Evidence,
+    ) -> Result<()> {
+        let (app, sources, known) = (context.app, &self.sources[&commit], self.judged.get(&commit));
+        let from = neighbour.map(|neighbour| self.judged[&neighbour].state);
+        let basis = digest(sources.states().chain(from).map(|state| state.0).chain(besides));
+        if known.is_some_and(|known| known.basis == basis && known.reruns.is_some()) {
+            return Ok(());
+        }
+        let stored = self.stored.get(&commit);
+        let (mut split, state) = match known {
+            Some(known) => (known.split.clone(), Some(known.state).filter(|_| known.basis == basis)),
+            None => (
+                Arc::default(),
+                stored.filter(|own| own.sources == [basis] && !sources.may_disagree()).map(|own| own.state),
+            ),
+        };
+        let before =
+            if state.is_none() { self.carried_over(context, db, neighbour, evidence).await? } else { State::default() };
+        let mut folder = Folder { app, setups: &context.setups, today: scope.setup.id, judge: &mut self.judge };
+        let state = if let Some(state) = state {
+            state
+        } else {
+            let explained = |case, cell| evidence.explanation(commit, case, cell);
+            let (cells, disagreeing) = folder.fold(db, sources, &before, explained).await?;
+            let earlier = known.map(|own| own.state).or(stored.map(|own| own.state));
+            let bases: Vec<StateId> = earlier.into_iter().chain(sources.states().take(1)).chain(from).collect();
+            split = disagreeing.into();
+            app.states.save(db, scope.id.suite, &bases, cells).await?
+        };
+        let mut reruns = Vec::new();
+        if !sources.reruns.is_empty() {
+            let cells = app.states.load(db, state).await?;
+            reruns = folder.reruns(db, sources, &cells).await?;
+        }
+
+        let stored_from = |own: &Derived| own.neighbour.and_then(|neighbour| Some(self.stored.get(&neighbour)?.state));
+        let diffs = match known.filter(|known| (known.from, known.state) == (from, state)) {
+            Some(known) => known.diffs.clone(),
+            None if from == Some(state) => Arc::default(),
+            None if stored
+                .is_some_and(|own| !own.basis.is_empty() && (stored_from(own), own.state) == (from, state)) =>
+            {
+                store::results::diffs(db, scope.id.suite, &[commit]).await?.remove(&commit).unwrap_or_default().into()
             }
             None => {
-                let before = match pair.0 {
-                    Some(state) => context.app.states.load(db, state).await?,
-                    None => Arc::default(),
-                };
-                CellDiff::between(&before, &context.app.states.load(db, pair.1).await?).into()
+                let before = if let Some(from) = from { app.states.load(db, from).await? } else { State::default() };
+                CellDiff::between(&before, &app.states.load(db, state).await?).into()
             }
         };
-        kept.diffs.insert(pair, diffs.clone());
-        evidence.tested.insert(commit, Tested { neighbour, diffs, clean: clean.contains(&commit) });
+        self.judged.insert(commit, Judged { state, basis, from, diffs, split, reruns: Some(reruns) });
+        Ok(())
     }
-    *cache = kept;
-    let ran = evidence.tested.clone();
-    let history = tokio::task::block_in_place(|| History::new(evidence));
 
-    let catalog = context.app.catalogs.get(db, setup.suite_id).await?;
-    for (&commit, tested) in &history.evidence.tested {
-        let state_of = |commit: &Commit| results.get(commit).map(|result| result.state.0);
-        let others: Vec<Option<i64>> =
-            tested.neighbour.iter().chain(context.graph.parents(commit).iter().skip(1)).map(state_of).collect();
-        let ran = &ran[&commit].diffs;
-        let counted = if Arc::ptr_eq(ran, &tested.diffs) { "0".into() } else { digest(&tested.diffs) };
-        let derived =
-            Derived { neighbour: tested.neighbour, basis: format!("{others:?} {counted}"), ..results[&commit].clone() };
-        if stored.get(&commit) == Some(&derived) {
-            continue;
-        }
-        let mut counts = changes::Counts::new();
-        // An inquiry's cases are in no corpus, so no list of a commit's changes has them.
-        for diff in tested.diffs.iter().filter(|_| store::inquiries::of_suite(&setup.suite).is_none()) {
-            if let Some(change) = diff.change() {
-                *counts
-                    .entry((catalog.opcode(diff.case), change, history.inherited(&context.graph, commit, *diff)))
-                    .or_default() += 1;
+    /// The verdicts whose expectations a commit inherits: its neighbour's, or older ones where those disagree.
+    async fn carried_over(
+        &self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        neighbour: Option<Commit>,
+        evidence: &Evidence,
+    ) -> Result<State> {
+        let Some(neighbour) = neighbour else { return Ok(State::default()) };
+        let mut cells = context.app.states.load(db, self.judged[&neighbour].state).await?;
+        let mut open: Vec<_> = self.judged[&neighbour].split.keys().copied().collect();
+        let older = std::iter::successors(Some(neighbour), |commit| evidence.tested[commit].neighbour);
+        for commit in older.skip(1).take(PAST_FLAKY).collect::<Vec<_>>() {
+            if open.is_empty() {
+                break;
+            }
+            let earlier = context.app.states.load(db, self.judged[&commit].state).await?;
+            for case in open.extract_if(.., |case| states::get(&earlier, *case) != Cell::FLAKY) {
+                State::make_mut(&mut cells)[case as usize] = states::get(&earlier, case);
             }
         }
-        let mut totals = match tested.neighbour {
-            Some(neighbour) => store::results::totals(db, setup.id, neighbour).await?,
-            None => Totals::default(),
-        };
-        ran.iter().for_each(|diff| totals.recount(diff.before, diff.after));
-        store::results::save(db, setup.id, commit, &derived, ran, totals, &counts).await?;
+        Ok(cells)
     }
-    Ok(history)
+
+    /// Writes the rows of `results` and `change_lists` that differ.
+    async fn store(&mut self, context: &PlanContext<'_>, db: &mut Db, setup: &Setup, history: &History) -> Result<()> {
+        let suite = setup.suite_id;
+        for (commit, _) in self.stored.extract_if(.., |commit, _| !self.judged.contains_key(commit)).collect::<Vec<_>>()
+        {
+            store::results::delete(db, suite, commit).await?;
+        }
+        let catalog = context.app.catalogs.get(db, suite).await?;
+        for (&commit, tested) in &history.evidence.tested {
+            let Judged { state, basis, diffs: ran, .. } = &self.judged[&commit];
+            let others = tested.neighbour.iter().chain(context.graph.parents(commit).iter().skip(1));
+            let others = others.map(|other| self.judged.get(other).map_or(0, |own| own.state.0));
+            let counted = tested.diffs.iter().filter(|_| !Arc::ptr_eq(ran, &tested.diffs));
+            let counted = counted.flat_map(|diff| [diff.case, diff.before.0, diff.after.0]).map(i64::from);
+            let derived = Derived {
+                setup: self.sources[&commit].setup.unwrap_or_default(),
+                state: *state,
+                sources: vec![*basis],
+                neighbour: tested.neighbour,
+                basis: digest(others.chain(counted)).to_string(),
+            };
+            let same_changes =
+                |old: &Derived| (old.state, old.neighbour, &old.basis) == (*state, derived.neighbour, &derived.basis);
+            match self.stored.get(&commit) {
+                Some(old) if *old == derived => continue,
+                Some(old) if same_changes(old) => store::results::set_sources(db, suite, commit, &derived).await?,
+                _ => {
+                    let mut counts = changes::Counts::new();
+                    for (diff, change) in tested.diffs.iter().filter_map(|diff| Some((*diff, diff.change()?))) {
+                        let inherited = history.inherited(&context.graph, commit, diff);
+                        *counts.entry((catalog.opcode(diff.case), change, inherited)).or_default() += 1;
+                    }
+                    let mut totals = match tested.neighbour {
+                        Some(neighbour) => store::results::totals(db, suite, neighbour).await?,
+                        None => Totals::default(),
+                    };
+                    ran.iter().for_each(|diff| totals.recount(diff.before, diff.after));
+                    store::results::save(db, suite, commit, &derived, ran, totals, &counts).await?;
+                }
+            }
+            self.stored.insert(commit, derived);
+        }
+        Ok(())
+    }
 }
 
-fn digest(diffs: &[CellDiff]) -> String {
-    let words = diffs.iter().flat_map(|diff| [diff.case, diff.before.0, diff.after.0]);
-    opwatch_model::digest_hex([words.flat_map(u32::to_le_bytes).collect::<Vec<u8>>()])
-}
-
-/// Stores what counts for the cases whose runs disagree, and which of them are still called flaky.
-pub async fn update_flaky(
-    context: &PlanContext<'_>,
-    db: &mut Db,
-    setup: &Setup,
-    history: &History,
-    made_by: &BTreeMap<CaseId, Commit>,
-) -> Result<()> {
-    let newest_tested = |&head: &Commit| context.graph.first_parents(head).find(|&commit| history.is_tested(commit));
-    let heads = context.heads.iter().filter(|_| !history.counted_cells.is_empty()).filter_map(newest_tested);
-    let recent: BTreeSet<Commit> = heads.flat_map(|head| history.recent(head)).collect();
-    let mut rows = Vec::new();
-    for (&commit, counted_cells) in &history.counted_cells {
-        rows.extend(counted_cells.iter().map(|(&case, &counted_cell)| {
-            let (recent, made_by) = (counted_cell.aside && recent.contains(&commit), made_by.get(&case).copied());
-            store::flaky::Row { commit, case, counted_cell, recent, made_by }
-        }));
-    }
-    if rows != store::flaky::all(db, setup.id).await? {
-        store::flaky::replace(db, setup.id, &rows).await?;
-    }
-    Ok(())
+/// A quick digest. If a later build hashes otherwise, the verdicts are only worked out again.
+fn digest(parts: impl IntoIterator<Item = impl Hash>) -> i64 {
+    let mut hasher = DefaultHasher::new();
+    parts.into_iter().for_each(|part| part.hash(&mut hasher));
+    hasher.finish() as i64
 }

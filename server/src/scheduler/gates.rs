@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::base::text::short;
 use opwatch_model::findings::gate::{Assembly, BaseTest, Described, GateState, Sides, Verdict, classify};
 use opwatch_model::findings::regression::Triage;
-use opwatch_model::plan::{Purpose, Rules, Task, TaskKind};
+use opwatch_model::plan::{Purpose, Task, TaskKind};
 use opwatch_model::protocol::Ending;
-use opwatch_model::results::history::History;
 use opwatch_model::{CaseId, CaseSet, Cell, CellDiff, Commit, Location};
 
 use super::PlanContext;
+use super::track::{Currency, Track};
 use crate::error::Result;
 use crate::store::gates::{BySuite, Gate};
 use crate::store::jobs::Wanted;
@@ -29,20 +30,22 @@ struct GateEvaluation<'a> {
     /// The oldest commit that stands for the base.
     base: Commit,
     broke: BySuite,
+    states: BTreeMap<SuiteId, StateId>,
     wanted: Vec<Wanted>,
 }
 
 /// Brings the gates that are due up to date, and returns the jobs that they wait for.
-pub async fn judge(context: &PlanContext<'_>, db: &mut Db, tracks: &[(&Setup, Rules, History)]) -> Result<Vec<Wanted>> {
+pub async fn judge(context: &PlanContext<'_>, db: &mut Db, tracks: &[Track<'_>]) -> Result<Vec<Wanted>> {
     let run_at: Vec<Commit> = context.jobs.iter().filter(|job| job.done).map(|job| job.seq as Commit).collect();
     let mut wanted = Vec::new();
     for mut gate in store::gates::due(db, context.project.id, &run_at).await? {
-        let (verdict, broke) = Default::default();
-        let mut evaluation = GateEvaluation { context, verdict, base: gate.commits.base, broke, wanted: Vec::new() };
+        let (verdict, broke, states, wanted_now) = Default::default();
+        let mut evaluation =
+            GateEvaluation { context, verdict, base: gate.commits.base, broke, states, wanted: wanted_now };
         let suites = context.project.config.suites.iter().filter(|suite| suite.gate != Some(false));
         for suite in suites.filter(|_| gate.commits.tested != gate.commits.base) {
-            match tracks.iter().find(|(setup, _, _)| setup.suite == suite.name) {
-                Some((setup, rules, history)) => evaluation.hear(db, &gate, setup, rules, history).await?,
+            match tracks.iter().find(|track| track.setup.suite == suite.name) {
+                Some(track) => evaluation.hear(db, &gate, track).await?,
                 None => evaluation.verdict.waiting = Some(format!("waiting for the corpus of suite {}", suite.name)),
             }
         }
@@ -58,9 +61,9 @@ pub async fn judge(context: &PlanContext<'_>, db: &mut Db, tracks: &[(&Setup, Ru
 }
 
 impl GateEvaluation<'_> {
-    fn want(&mut self, setup: &Setup, commit: Commit, task: Task) {
+    fn want(&mut self, track: &Track, commit: Commit, task: Task) {
         let rank = u16::from(task == Task::Run);
-        self.wanted.push(Wanted { setup: setup.id, commit, task, purpose: Purpose::Gate, rank });
+        self.wanted.push(track.job(commit, task, Purpose::Gate, rank));
     }
 
     async fn sha(&self, db: &mut Db, commit: Commit) -> Result<String> {
@@ -78,7 +81,9 @@ impl GateEvaluation<'_> {
         let filter = runs::Filter { commit: Some(commit), ..Default::default() };
         let mut listed = runs::list(db, self.context.project.id, filter, 1000).await?.into_iter();
         Ok(listed.find(|run| {
-            run.setup_id == setup.id && matches!(run.task, TaskKind::Run | TaskKind::CleanRun) && wanted(run.ending)
+            run.track() == setup.suite_id.into()
+                && matches!(run.task, TaskKind::Run | TaskKind::CleanRun)
+                && wanted(run.ending)
         }))
     }
 
@@ -89,20 +94,25 @@ impl GateEvaluation<'_> {
             .jobs
             .iter()
             .filter(|job| !job.done && matches!(job.purpose, Purpose::Rerun | Purpose::Recheck));
-        retries.any(|job| job.setup_id == setup.id && job.seq as Commit == commit)
+        retries.any(|job| job.track() == setup.suite_id.into() && job.seq as Commit == commit)
     }
 
-    /// Whether the commit has a result. If not, notes why.
-    async fn has_result(&mut self, db: &mut Db, setup: &Setup, history: &History, commit: Commit) -> Result<bool> {
-        if history.is_tested(commit) {
+    /// Whether the commit has a result that holds today. If not, notes why. A base that today's recipe
+    /// can't build keeps the result that it has.
+    async fn has_result(&mut self, db: &mut Db, track: &Track<'_>, commit: Commit, is_base: bool) -> Result<bool> {
+        let (setup, history) = (track.setup, &track.history);
+        let needed = track.catch_up(db, commit).await?;
+        let holds = matches!(track.currency(db, commit).await?, Currency::Holds);
+        let is_older = is_base && history.evidence.earlier_tools.contains_key(&commit);
+        if history.is_tested(commit) && needed.is_none() && (holds || is_older) {
             return Ok(true);
         }
         let place = format!("suite {} at {}", setup.suite, short(&self.sha(db, commit).await?));
         if history.is_untried(commit) && setup.spec.suite.is_imported() {
             self.verdict.waiting = Some(format!("waiting for the results of {place} to be uploaded"));
-        } else if history.is_untried(commit) {
+        } else if let Some(task) = needed {
             self.verdict.waiting = Some(format!("waiting for {place}"));
-            self.want(setup, commit, Task::Run);
+            self.want(track, commit, task);
         } else if self.is_retried(setup, commit) {
             self.verdict.waiting = Some(format!("waiting for {place}"));
         } else {
@@ -114,7 +124,8 @@ impl GateEvaluation<'_> {
     }
 
     /// The base, or where that doesn't build and the commit does, the last commit before it that may.
-    async fn choose_base(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, history: &History) -> Result<Commit> {
+    async fn choose_base(&mut self, db: &mut Db, gate: &Gate, track: &Track<'_>) -> Result<Commit> {
+        let (setup, history) = (track.setup, &track.history);
         let (base, unbuilt) = (gate.commits.base, &history.evidence.not_run);
         if !unbuilt.contains(&base) || !history.is_tested(gate.commits.tested) || setup.spec.suite.is_imported() {
             return Ok(base);
@@ -132,13 +143,6 @@ impl GateEvaluation<'_> {
         Ok(older)
     }
 
-    async fn cells(&self, db: &mut Db, setup: &Setup, commit: Commit) -> Result<State> {
-        match store::results::state(db, setup.id, commit).await? {
-            Some(state) => self.context.app.states.load(db, state).await,
-            None => Ok(State::default()),
-        }
-    }
-
     /// What the base's tests have given with the commit's build.
     async fn base_tests(
         &self,
@@ -148,7 +152,7 @@ impl GateEvaluation<'_> {
         commit: Commit,
     ) -> Result<HashMap<CaseId, Cell>> {
         let mut cells = HashMap::new();
-        for run in runs::of_setup(db, setup.id, Some(commit)).await? {
+        for run in runs::of_track(db, setup.suite_id.into(), Some(&[commit])).await? {
             let Task::Borrow { cases, from } = run.task else { continue };
             let state = match run.state {
                 Some(state) => self.context.app.states.load(db, state).await?,
@@ -159,10 +163,10 @@ impl GateEvaluation<'_> {
         Ok(cells)
     }
 
-    async fn hear(&mut self, db: &mut Db, gate: &Gate, setup: &Setup, rules: &Rules, history: &History) -> Result<()> {
-        let (base, commit) = (self.choose_base(db, gate, setup, history).await?, gate.commits.tested);
-        let ready =
-            [self.has_result(db, setup, history, base).await?, self.has_result(db, setup, history, commit).await?];
+    async fn hear(&mut self, db: &mut Db, gate: &Gate, track: &Track<'_>) -> Result<()> {
+        let (setup, rules, history) = (track.setup, &track.rules, &*track.history);
+        let (base, commit) = (self.choose_base(db, gate, track).await?, gate.commits.tested);
+        let ready = [self.has_result(db, track, base, true).await?, self.has_result(db, track, commit, false).await?];
         if ready.contains(&false) {
             return Ok(());
         }
@@ -172,10 +176,10 @@ impl GateEvaluation<'_> {
         {
             self.verdict.missing.get_or_insert(format!("in the last upload of suite {}, {}", setup.suite, last.reason));
         }
-        let (base_cells, cells) = (self.cells(db, setup, base).await?, self.cells(db, setup, commit).await?);
+        let (base_cells, cells) = (track.cells(db, base).await?, track.cells(db, commit).await?);
         let base_tests = self.base_tests(db, setup, base, commit).await?;
         let (accepted, meant) = (gate.accepted.get(&setup.suite_id), intended_breaks(self.context, db, setup).await?);
-        let doubted = store::regressions::unproven(db, setup.id).await?;
+        let doubted = store::regressions::unproven(db, setup.suite_id).await?;
         let mut classified = classify(&Sides {
             history,
             rules,
@@ -194,28 +198,43 @@ impl GateEvaluation<'_> {
                 let as_meant = |(at, cases): &(Commit, CaseSet)| {
                     cases.contains(diff.case) && history.cell(*at, diff.case) == diff.after
                 };
-                accepted.is_some_and(|cases| cases.contains(diff.case)) || meant.iter().any(as_meant)
+                let mut taken = track.ledger.judge.accepted.get(&diff.case).into_iter().flatten();
+                taken.any(|&cell| diff.after.passing() || cell.outcome() == diff.after.outcome())
+                    || accepted.is_some_and(|cases| cases.contains(diff.case))
+                    || meant.iter().any(as_meant)
             },
         });
         if !classified.wants.is_empty() {
             self.verdict.waiting = Some(format!("running the cases of suite {} that changed again", setup.suite));
-            classified.wants.drain(..).for_each(|(commit, task)| self.want(setup, commit, task));
+            classified.wants.drain(..).for_each(|(commit, task)| self.want(track, commit, task));
             return Ok(());
         }
 
         let mut broke: CaseSet = classified.broke.iter().map(|diff| diff.case).collect();
         broke.optimize();
         self.broke.insert(setup.suite_id, broke);
+        if !classified.broke.is_empty() {
+            let (mut broken, bases) = (cells.to_vec(), track.state(commit));
+            classified.broke.iter().for_each(|diff| states::set(&mut broken, diff.case, diff.after));
+            self.states.insert(
+                setup.suite_id,
+                self.context.app.states.save(db, setup.suite_id, bases.as_slice(), broken).await?,
+            );
+        }
+        let reruns = || history.evidence.rerun_results.iter().rev().filter(|own| own.commit == commit);
         let listed: Vec<CaseId> = classified.listed().iter().map(|diff| diff.case).collect();
         let stored = store::cases::get(db, setup.suite_id, &listed).await?;
         let stored: BTreeMap<CaseId, _> = stored.iter().map(|case| (case.id, case)).collect();
         let outcomes = store::outcomes::load(db, setup.suite_id, &listed).await?;
         let describe = |diff: CellDiff| {
             let case = stored.get(&diff.case)?;
-            let file = setup.spec.corpus.path_in_repo(&case.file).unwrap_or(case.file.clone());
+            let moved = reruns().find_map(|own| own.places.get(&diff.case));
+            let (file, line) = moved.map_or((&*case.file, case.line), |place| (&*place.file, place.line));
+            let file = setup.spec.corpus.path_in_repo(file).unwrap_or(file.to_owned());
             Some(Described {
+                id: Some(diff.case),
                 case: case.case(),
-                place: Location { file: file.into(), line: case.line },
+                place: Location { file: file.into(), line },
                 before: outcomes.of(diff.case, diff.before).cloned(),
                 after: outcomes.of(diff.case, diff.after)?.clone(),
             })
@@ -239,7 +258,7 @@ impl GateEvaluation<'_> {
         } else {
             self.verdict.conclude(about)
         };
-        gate.broke = self.broke;
+        (gate.broke, gate.broken_states) = (self.broke, self.states);
         if gate.verdict.overridden.is_some() {
             if std::mem::replace(&mut gate.verdict.state, GateState::Pass) == GateState::Pending {
                 gate.verdict.reason.clear();
@@ -253,5 +272,9 @@ impl GateEvaluation<'_> {
 /// The cases of the regressions that are marked as intended, each with a commit that shows them.
 async fn intended_breaks(context: &PlanContext<'_>, db: &mut Db, setup: &Setup) -> Result<Vec<(Commit, CaseSet)>> {
     let parts = store::regressions::parts_marked(db, context.project.id, Triage::Intended).await?;
-    Ok(parts.into_iter().filter(|part| part.setup == setup.id).map(|part| (part.bad, part.cases)).collect())
+    Ok(parts
+        .into_iter()
+        .filter(|part| part.track == setup.suite_id.into())
+        .map(|part| (part.bad, part.cases))
+        .collect())
 }

@@ -4,44 +4,53 @@ mod analyses;
 mod derive;
 mod fold;
 mod gates;
+mod git_facts;
 mod inquiries;
-mod new_cases;
+mod judge;
+mod listing;
+mod recipes;
 mod record;
 mod related;
 mod renames;
 mod rewritten;
 mod routine;
 pub mod setups;
+mod sources;
+mod track;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use opwatch_corpus::SuiteExt;
-use opwatch_model::base::ids::{JobId, SetupId};
+use opwatch_model::base::ids::{JobId, RegressionId, TrackId};
 use opwatch_model::findings::regression::Finding;
 use opwatch_model::isa::instruction;
-use opwatch_model::plan::{self, Inputs, Plan, Purpose, Rules, Task, TaskKind};
-use opwatch_model::results::history::History;
+use opwatch_model::plan::{self, Purpose, Task};
 use opwatch_model::{CaseSet, Commit, Graph};
 
+use self::derive::{Ledger, Scope};
+use self::git_facts::GitFacts;
+use self::track::Track;
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::Result;
 use crate::ingest::uploads;
+use crate::store::inquiries::{Inquiry, Which};
 use crate::store::jobs::{Queued, Wanted};
-use crate::store::projects::{Range, Ref};
-use crate::store::setups::Setup;
+use crate::store::projects::{Range, Ref, Status};
+use crate::store::setups::{Setup, Setups};
 use crate::store::{self, Db, Lock};
 use crate::sync::locked;
 
 /// What is kept between plans only to save working it out again.
 #[derive(Default)]
 pub struct PlanCache {
-    derived: HashMap<SetupId, derive::Cache>,
-    patches: related::Patches,
-    /// The commits that have been checked against the project's `paths`, and those that miss them.
-    checked: BTreeSet<Commit>,
-    irrelevant: BTreeSet<Commit>,
+    /// How many plans the project had had after the last one here. Another server may have made more.
+    plans: i64,
+    ledgers: HashMap<TrackId, Ledger>,
+    git: GitFacts,
+    /// The regressions that have changed since their relations were looked for.
+    unlinked: BTreeSet<RegressionId>,
 }
 
 /// What one plan sees of a project.
@@ -49,90 +58,140 @@ struct PlanContext<'a> {
     app: &'a App,
     project: &'a Project,
     graph: Arc<Graph>,
+    setups: Setups,
     refs: Vec<Ref>,
     ranges: Vec<Range>,
-    /// Empty when only one range is being bisected.
+    /// False when only one range is being bisected.
+    is_watching: bool,
     watched: CaseSet,
     heads: Vec<Commit>,
     /// The commits that only gates have asked about.
     proposals: CaseSet,
     jobs: Vec<Queued>,
     pushes: Vec<routine::PushedCommits>,
+    /// The commits whose runs have changed since the last plan.
+    new_runs: Vec<Commit>,
 }
 
+/// Plans, if anything has changed. A plan that lacks something from git is made again once that is known.
 pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result<()> {
-    let status = store::projects::status(&mut *app.db().await?, project.id).await?;
-    if status.planned == status.version {
+    while !store::projects::status(&mut *app.db().await?, project.id).await?.is_planned() {
+        uploads::catch_up(app, project).await?;
+        let mut transaction = app.pool.begin().await?;
+        let db: &mut Db = &mut transaction;
+        store::lock(db, Lock::Plan(project.id)).await?;
+        let status = store::projects::status(db, project.id).await?;
+        if status.plans != cache.plans {
+            cache.ledgers.clear();
+        }
+        let context = PlanContext::begin(app, project, db).await?;
+        // Until the setups have followed an edited config, a renamed suite would look as if it had no breaks.
+        if context.current().any(|setup| project.config.suites.iter().all(|suite| suite.name != setup.suite)) {
+            return Ok(());
+        }
+        make_plan(&context, db, &status, cache).await?;
+        let planned = if cache.git.is_lacking() { status.planned } else { status.version };
+        cache.plans = store::projects::mark_planned(db, project.id, planned).await?;
+        transaction.commit().await?;
+        app.work.notify_waiters();
+        if !cache.git.is_lacking() {
+            break;
+        }
+        cache.git.look_up(app, project).await?;
+    }
+    Ok(())
+}
+
+/// The track of each suite, and then of each inquiry that is being followed.
+async fn tracks<'a>(
+    context: &'a PlanContext<'a>,
+    db: &mut Db,
+    live: &[Inquiry],
+    ledgers: &'a mut HashMap<TrackId, Ledger>,
+) -> Result<Vec<Track<'a>>> {
+    let good_end = context.ranges.first().filter(|_| !context.is_watching).map(|range| range.good);
+    let of_suites = context.current().map(|setup| Scope { id: setup.suite_id.into(), setup, since: 0, good_end });
+    let of_inquiry =
+        |own: &Inquiry| inquiries::scope(context, own, context.current().find(|setup| setup.suite == own.suite)?);
+    let scopes: Vec<Scope> = of_suites.chain(live.iter().filter_map(of_inquiry)).collect();
+    ledgers.retain(|id, _| scopes.iter().any(|scope| scope.id == *id));
+    let mut histories = Vec::new();
+    for scope in &scopes {
+        histories.push(ledgers.entry(scope.id).or_default().update(context, db, scope).await?);
+    }
+    let mut tracks = Vec::new();
+    for (Scope { id, setup, .. }, history) in scopes.into_iter().zip(histories) {
+        let suite = context.project.config.suites.iter().find(|suite| suite.name == setup.suite);
+        let (rules, ledger) = (suite.unwrap_or(&setup.spec.suite).rules(&context.project.config), &ledgers[&id]);
+        let ranges = context.ranges_of(db, setup).await?;
+        let track = Track { context, id, setup, rules, ranges, purpose: Purpose::Bisect, history, ledger };
+        tracks.push(match live.iter().find(|inquiry| Some(inquiry.id) == id.inquiry) {
+            Some(inquiry) => inquiries::adapt(track, inquiry),
+            None => track,
+        });
+    }
+    Ok(tracks)
+}
+
+async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cache: &mut PlanCache) -> Result<()> {
+    let (project, PlanCache { ledgers, git, unlinked, .. }) = (context.project, cache);
+    let mut live = store::inquiries::list(db, project.id, Which::Live).await?;
+    live.retain(|_| context.is_watching);
+    let tracks = tracks(context, db, &live, ledgers).await?;
+    let suites = &tracks[..tracks.partition_point(|track| track.id.inquiry.is_none())];
+
+    let mut wanted = Vec::new();
+    for track in suites {
+        wanted.extend(routine::schedule(track, db, git).await?);
+    }
+    let workers = store::workers::list(db, project.name()).await?;
+    let workers = workers.iter().filter(|worker| worker.live && worker.environment == status.environment);
+    let idle = (workers.map(|worker| worker.slots).sum::<i32>() as usize).saturating_sub(wanted.len());
+    let plans: Vec<_> = tracks.iter().map(|track| track.plan(idle / tracks.len(), git)).collect();
+    if git.is_lacking() {
         return Ok(());
     }
-    uploads::catch_up(app, project).await?;
-    let mut transaction = app.pool.begin().await?;
-    let db: &mut Db = &mut transaction;
-    store::lock(db, Lock::Plan(project.id)).await?;
-    let context = PlanContext::begin(app, project, db).await?;
-    let setups = store::setups::all(db, project.id).await?;
-    let configured = |setup: &Setup| project.config.suites.iter().find(|suite| suite.name == setup.suite);
-    let current = setups.iter().filter(|setup| setup.is_current).map(|setup| Some((setup, configured(setup)?)));
-    // Until the setups have followed an edited config, a renamed suite would look as if it had no breaks.
-    let Some(current) = current.collect::<Option<Vec<_>>>() else { return Ok(()) };
-
-    let (mut tracks, mut wanted) = (Vec::new(), Vec::new());
-    for (setup, suite) in current {
-        let history = derive::update_history(&context, db, setup, cache.derived.entry(setup.id).or_default()).await?;
-        wanted.extend(routine::schedule(&context, db, setup, &history, cache).await?);
-        tracks.push((setup, suite.rules(&project.config), history));
+    routine::forget_tested_pushes(context, db, &wanted).await?;
+    wanted.extend(gates::judge(context, db, suites).await?);
+    for inquiry in &mut live {
+        let before = (inquiry.answered, inquiry.closed);
+        match suites.iter().find(|track| track.setup.suite == inquiry.suite && inquiry.suits(track.setup)) {
+            Some(suite) if !inquiry.answered => wanted.extend(inquiries::survey(db, suite, inquiry).await?),
+            Some(_) => {}
+            None => inquiry.closed = true,
+        }
+        let own = tracks.iter().zip(&plans).find(|(track, _)| track.id.inquiry == Some(inquiry.id));
+        if let Some((track, plan)) = own.filter(|_| !inquiry.closed) {
+            wanted.extend(inquiries::follow(db, track, plan, inquiry).await?);
+        }
+        if before != (inquiry.answered, inquiry.closed) {
+            store::inquiries::update(db, inquiry).await?;
+        }
     }
-    routine::forget_tested_pushes(&context, db, &wanted).await?;
-    wanted.extend(gates::judge(&context, db, &tracks).await?);
-    cache.derived.retain(|id, _| tracks.iter().any(|(setup, _, _)| setup.id == *id));
-
-    let workers = store::workers::list(db, project.name()).await?;
-    let slots: i32 = workers
-        .iter()
-        .filter(|worker| worker.live && worker.environment == status.environment)
-        .map(|worker| worker.slots)
-        .sum();
-    let share = (slots as usize).saturating_sub(wanted.len()) / tracks.len().max(1);
     let mut breaks = Vec::new();
-    for (setup, rules, history) in &tracks {
-        let plan = context.plan(db, setup, rules, history, share, cache).await?;
-        derive::update_flaky(&context, db, setup, history, &plan.made_flaky).await?;
-        // A rerun is cheap, and may save a probe, so it goes first.
-        let rank = |want: &plan::Want| 2 * u16::from(want.rank) + u16::from(want.task == Task::Run);
-        wanted.extend(plan.wants.into_iter().map(|want| Wanted {
-            setup: setup.id,
-            commit: want.commit,
-            rank: rank(&want),
-            task: want.task,
-            purpose: Purpose::Bisect,
-        }));
-        breaks.extend(plan.breaks.into_iter().map(|found| (setup.suite_id, found)));
-        wanted.extend(new_cases::schedule(&context, db, &setups, setup, rules, history).await?);
-        let idle = wanted.iter().all(|job| job.setup != setup.id);
-        wanted.extend(analyses::jobs(&context, db, setup, history, idle).await?);
+    for (track, plan) in tracks.iter().zip(plans) {
+        wanted.extend(track.jobs(plan.wants));
+        breaks.extend(plan.breaks.into_iter().map(|found| (track.id, found)));
+        if track.id.inquiry.is_none() {
+            track.store_flaky(db, &plan.made_flaky).await?;
+            let idle = wanted.iter().all(|job| context.setups[job.setup].suite_id != track.id.suite);
+            wanted.extend(analyses::jobs(track, db, idle).await?);
+        }
     }
-    let mut followed = inquiries::advance(&context, db, &setups, cache).await?;
-    wanted.append(&mut followed.wanted);
-    breaks.append(&mut followed.breaks);
-    let setups = followed.among(&setups);
 
-    let urgent = wanted.iter().any(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore))
-        || context.jobs.iter().any(|job| !job.done && job.purpose == Purpose::Recheck);
-    let histories = tracks.iter().map(|(setup, _, history)| (setup.suite_id, (setup.id, history)));
-    let histories = histories.chain(followed.histories()).collect();
-    let rerunning = |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. });
-    let progress =
-        record::Progress { settled: !urgent && !context.watched.is_empty(), rerunning: wanted.iter().any(rerunning) };
-    let changed =
-        record::write_regressions(&context, db, &setups, &histories, Finding::group(breaks), progress).await?;
-    related::link(&context, db, &mut cache.patches, &changed).await?;
+    let urgent = |job: &Wanted| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore);
+    let deciding =
+        |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. } | Task::Explain { .. });
+    let progress = record::Progress {
+        settled: context.is_watching && !wanted.iter().any(urgent),
+        rerunning: wanted.iter().any(deciding),
+    };
+    let by_id = tracks.iter().map(|track| (track.id, track)).collect();
+    unlinked.extend(record::write_regressions(context, db, &by_id, Finding::group(breaks), progress).await?);
+    related::link(context, db, git, unlinked).await?;
     let digested: Vec<JobId> = context.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
-    crate::notify::statuses::post_branches(app, db, project, &context.refs).await?;
-    store::projects::mark_planned(db, project.id, status.version).await?;
-    transaction.commit().await?;
-    app.work.notify_waiters();
-    Ok(())
+    crate::notify::statuses::post_branches(context.app, db, project, &context.refs).await
 }
 
 impl<'a> PlanContext<'a> {
@@ -141,7 +200,8 @@ impl<'a> PlanContext<'a> {
         let jobs = store::jobs::list(db, project.id).await?;
         // The pushes are read before the refs, so no push is ahead of its branch.
         let pushes = store::pushes::list(db, project.id).await?;
-        let refs = store::projects::refs(db, project.id).await?;
+        let new_runs = store::runs::take_new(db, project.id).await?;
+        let (refs, setups) = (store::projects::refs(db, project.id).await?, store::setups::all(db, project.id).await?);
         let only = locked(&project.only_range).clone();
         let ranges = match &only {
             Some(range) => vec![range.clone()],
@@ -151,6 +211,7 @@ impl<'a> PlanContext<'a> {
         let branches: Vec<Commit> = refs.iter().filter(|watched| !watched.is_tag).map(|branch| branch.commit).collect();
         let on_branches = graph.reachable(branches.iter().copied());
         let loose_ends = ranges.iter().map(|range| range.bad).filter(|&bad| !on_branches.contains(bad));
+        let is_watching = only.is_none();
         let (heads, watched) = match only {
             Some(range) => ([range.bad].into_iter().chain(branches).collect(), CaseSet::new()),
             None => (
@@ -163,41 +224,37 @@ impl<'a> PlanContext<'a> {
         let proposals = store::gates::adopt_proposals(db, project.id, &adopted).await?;
         let pushes =
             pushes.iter().map(|push| routine::PushedCommits::new(&graph, push, project.config.backfill)).collect();
-        Ok(Self { app, project, graph, refs, ranges, watched, heads, proposals, jobs, pushes })
+        Ok(Self {
+            app,
+            project,
+            graph,
+            setups,
+            refs,
+            ranges,
+            is_watching,
+            watched,
+            heads,
+            proposals,
+            jobs,
+            pushes,
+            new_runs,
+        })
     }
 
-    /// Checks commits against the project's `paths`. Returns whether any was newly found to miss them.
-    async fn learn_relevance(
-        &self,
-        db: &mut Db,
-        commits: impl IntoIterator<Item = Commit>,
-        cache: &mut PlanCache,
-    ) -> Result<bool> {
-        let paths = self.project.config.paths.clone();
-        let new: Vec<Commit> =
-            commits.into_iter().filter(|&commit| !paths.is_empty() && cache.checked.insert(commit)).collect();
-        if new.is_empty() {
-            return Ok(false);
+    fn current(&self) -> impl Iterator<Item = &Setup> {
+        self.setups.iter().filter(|setup| setup.is_current)
+    }
+
+    /// Whether commits of a suite may have been run under another setup than this.
+    fn has_earlier(&self, setup: &Setup) -> bool {
+        self.is_watching && self.setups.iter().any(|other| other.suite_id == setup.suite_id && other.id != setup.id)
+    }
+
+    /// The ranges that were asked for, with their opcodes as a suite's cases.
+    async fn ranges_of(&self, db: &mut Db, setup: &Setup) -> Result<Vec<plan::Range>> {
+        if self.ranges.is_empty() || setup.is_imported() {
+            return Ok(Vec::new());
         }
-        let summaries = store::commits::summaries(db, self.project.id, &new).await?;
-        let shas: Vec<String> = summaries.values().map(|commit| commit.sha.clone()).collect();
-        let touching = self.project.git(move |mirror| mirror.touching(&shas, &paths)).await?;
-        let before = cache.irrelevant.len();
-        cache
-            .irrelevant
-            .extend(summaries.values().filter(|commit| !touching.contains(&commit.sha)).map(|commit| commit.seq));
-        Ok(cache.irrelevant.len() > before)
-    }
-
-    async fn plan(
-        &self,
-        db: &mut Db,
-        setup: &Setup,
-        rules: &Rules,
-        history: &History,
-        slots: usize,
-        cache: &mut PlanCache,
-    ) -> Result<Plan> {
         let catalog = self.app.catalogs.get(db, setup.suite_id).await?;
         let cases_of = |opcodes: &[String]| -> CaseSet {
             let named = |opcode: &str| opcodes.iter().any(|name| instruction::is_named(opcode, name));
@@ -209,21 +266,6 @@ impl<'a> PlanContext<'a> {
             only: (!range.opcodes.is_empty()).then(|| cases_of(&range.opcodes)),
             max_builds: range.max_builds,
         };
-        // No worker runs an imported suite, so nothing in it is worth any work.
-        let (imported, nothing) = (setup.spec.suite.is_imported(), CaseSet::new());
-        let ranges: Vec<plan::Range> = self.ranges.iter().filter(|_| !imported).map(range).collect();
-        let runs_now =
-            self.jobs.iter().filter(|job| job.setup_id == setup.id && job.running() && job.task == TaskKind::Run);
-        let running = runs_now.map(|job| job.seq as Commit).collect();
-        loop {
-            let (graph, heads, irrelevant) = (&*self.graph, &self.heads[..], &cache.irrelevant);
-            let watched = if imported { &nothing } else { &self.watched };
-            let inputs =
-                Inputs { graph, history, rules, heads, watched, ranges: &ranges, irrelevant, running: &running, slots };
-            let plan = tokio::task::block_in_place(|| plan::plan(&inputs));
-            if !self.learn_relevance(db, plan.considered.iter().copied().collect::<Vec<_>>(), cache).await? {
-                return Ok(plan);
-            }
-        }
+        Ok(self.ranges.iter().map(range).collect())
     }
 }

@@ -2,31 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwatch_model::base::ids::{RegressionId, SetupId, SuiteId};
+use opwatch_model::base::ids::{RegressionId, SuiteId, TrackId};
 use opwatch_model::base::text::{short, some_of};
 use opwatch_model::findings::regression::{Extent, Finding, Identity, State, Triage, reconcile};
 use opwatch_model::plan::Stage;
-use opwatch_model::results::history::History;
 use opwatch_model::{CaseSet, Commit};
 
+use super::track::Track;
 use super::{PlanContext, rewritten};
 use crate::error::Result;
 use crate::notify::culprits;
 use crate::queries::causes;
 use crate::store::causes::Cause;
 use crate::store::regressions::{Found, Part, Regression};
-use crate::store::setups::Setup;
 use crate::store::triage::{BISECTOR, log};
-use crate::store::{self, Db};
+use crate::store::{self, Db, states};
 
-/// Each suite's current setup, and its history.
-pub type Histories<'a> = BTreeMap<SuiteId, (SetupId, &'a History)>;
+pub type Tracks<'a> = BTreeMap<TrackId, &'a Track<'a>>;
 
 /// How far the work has come that might show a regression again.
 pub struct Progress {
-    /// The current setups have had their chance to show what earlier ones did.
+    /// No work is left that an edit of the config or the corpus has caused.
     pub settled: bool,
-    /// Some cases wait for reruns, and are in no finding meanwhile.
+    /// Some cases wait for reruns or explanations, and are in no finding meanwhile.
     pub rerunning: bool,
 }
 
@@ -34,24 +32,21 @@ pub struct Progress {
 pub async fn write_regressions(
     context: &PlanContext<'_>,
     db: &mut Db,
-    setups: &[Setup],
-    histories: &Histories<'_>,
+    tracks: &Tracks<'_>,
     findings: Vec<Finding>,
-    Progress { settled, rerunning }: Progress,
+    progress: Progress,
 ) -> Result<BTreeSet<RegressionId>> {
     let project = context.project.id;
     let mut stored = store::regressions::list(db, project, None).await?;
     stored.sort_by_key(|regression| (!regression.found.stands(), regression.id));
-    let mut parts: BTreeMap<RegressionId, Vec<(&Setup, CaseSet)>> = BTreeMap::new();
+    let mut parts: BTreeMap<RegressionId, Vec<Part>> = BTreeMap::new();
     for part in store::regressions::parts(db, project, None).await? {
-        parts
-            .entry(part.regression)
-            .or_default()
-            .extend(setups.iter().find(|setup| setup.id == part.setup).map(|setup| (setup, part.cases)));
+        parts.entry(part.regression).or_default().push(part);
     }
-    let parts_of = |id| parts.get(&id).into_iter().flatten();
+    let parts_of = |id| parts.get(&id).map_or(&[][..], Vec::as_slice);
     let extent = |old: &Regression| {
-        let cases = parts_of(old.id).map(|(setup, cases)| (setup.suite_id, cases.clone())).collect();
+        let mut cases: BTreeMap<SuiteId, CaseSet> = BTreeMap::new();
+        parts_of(old.id).iter().for_each(|part| *cases.entry(part.track.suite).or_default() |= &part.cases);
         (
             old.id,
             Extent {
@@ -63,8 +58,10 @@ pub async fn write_regressions(
             },
         )
     };
+    let known: Vec<_> = stored.iter().map(extent).collect();
+    let findings: Vec<Finding> = findings.into_iter().flat_map(|finding| finding.keep_triage_apart(&known)).collect();
     let mut matched = reconcile(
-        &stored.iter().map(extent).collect::<Vec<_>>(),
+        &known,
         &findings
             .iter()
             .map(|finding| finding.extent(open_on(context, finding).into_iter().collect()))
@@ -72,7 +69,7 @@ pub async fn write_regressions(
     );
     let stored: BTreeMap<RegressionId, &Found> =
         stored.iter().map(|regression| (regression.id, &regression.found)).collect();
-    rewritten::follow(context, histories, &stored, &findings, &mut matched);
+    rewritten::follow(context, tracks, &stored, &findings, &mut matched);
 
     let (mut ids, mut changed) = (BTreeMap::new(), BTreeSet::new());
     for (index, (finding, identity)) in findings.iter().zip(matched.identities).enumerate() {
@@ -88,9 +85,9 @@ pub async fn write_regressions(
             }
         };
         ids.insert(index, id);
-        let basis = opwatch_model::digest_hex([fingerprint(context, histories, finding)]);
+        let basis = opwatch_model::digest_hex([fingerprint(context, tracks, finding)]);
         if stored.get(&id).is_none_or(|old| old.basis != basis) {
-            let (found, parts) = describe(context, db, setups, histories, finding, basis).await?;
+            let (found, parts) = describe(context, db, tracks, finding, basis).await?;
             store::regressions::update(db, id, &found, &parts).await?;
             announce(context, db, id, stored.get(&id).copied(), &found).await?;
             culprits::culprit_found(db, context.project, &context.graph, id, &found).await?;
@@ -99,28 +96,89 @@ pub async fn write_regressions(
     }
     for (id, index) in matched.merged.into_iter().filter(|(id, _)| stored[id].stands()) {
         let Some(&survivor) = ids.get(&index) else { continue };
-        store::regressions::close(db, id, Some(survivor)).await?;
+        store::regressions::close(db, id, State::Merged, Some(survivor)).await?;
         log(db, id, BISECTOR, "merged", &format!("into #{survivor}")).await?;
         changed.insert(id);
     }
-    for id in matched.vanished.into_iter().filter(|id| stored[id].stands() && !rerunning) {
-        let why = if parts_of(id).all(|(setup, _)| setup.is_current) {
-            "its cases are flaky, or later runs did not show the break"
-        } else if stored[&id].state == State::Open
-            && parts_of(id).all(|(setup, _)| store::inquiries::of_suite(&setup.suite).is_some())
-            && parts_of(id).all(|(setup, _)| !histories.contains_key(&setup.suite_id))
+    for id in matched.vanished.into_iter().filter(|id| stored[id].stands()) {
+        if let Some((state, why)) = ending(context, db, tracks, stored[&id], parts_of(id), &findings, &progress).await?
         {
-            "its inquiry was closed"
-        } else if settled && stored[&id].state == State::Open {
-            "it does not appear since the config, corpus or environment changed"
-        } else {
-            continue;
-        };
-        store::regressions::close(db, id, None).await?;
-        log(db, id, BISECTOR, "withdrawn", why).await?;
-        changed.insert(id);
+            store::regressions::close(db, id, state, None).await?;
+            log(db, id, BISECTOR, state.name(), why).await?;
+            changed.insert(id);
+        }
     }
     Ok(changed)
+}
+
+/// What becomes of a regression that no finding resembles, and why. `None` leaves it as it is.
+async fn ending(
+    context: &PlanContext<'_>,
+    db: &mut Db,
+    tracks: &Tracks<'_>,
+    old: &Found,
+    parts: &[Part],
+    findings: &[Finding],
+    progress: &Progress,
+) -> Result<Option<(State, &'static str)>> {
+    let (state, mut dropped, mut accepted, mut others) = (old.state, 0, 0, 0);
+    for part in parts {
+        let Some((track, then)) = tracks.get(&part.track).zip(part.state) else { continue };
+        // An ended regression is looked at in every plan, and stays as it is after an edit.
+        if state != State::Open && part.setup != track.setup.id || state == State::Accepted {
+            continue;
+        }
+        let then = context.app.states.load(db, then).await?;
+        for case in &part.cases {
+            let now = track.history.cell(part.bad, case);
+            *match () {
+                () if track.has_dropped(case) => &mut dropped,
+                () if now.passing() && now.expectation() != states::get(&then, case).expectation() => &mut accepted,
+                () => &mut others,
+            } += 1;
+        }
+    }
+    let is_today = |part: &Part| tracks.get(&part.track).is_some_and(|track| track.setup.id == part.setup);
+    let is_closed = |part: &Part| part.track.inquiry.is_some() && !tracks.contains_key(&part.track);
+    Ok(match state {
+        _ if others == 0 && accepted > 0 => Some((State::Accepted, "its answers are now the expected ones")),
+        State::Open if others == 0 && dropped > 0 => Some((State::Deleted, "its cases have left the corpus")),
+        _ if progress.rerunning || state == State::Accepted => None,
+        _ if parts.iter().all(is_today) => {
+            Some((State::Withdrawn, "its cases are flaky, or later runs did not show the break"))
+        }
+        State::Open if context.is_watching && parts.iter().all(is_closed) => {
+            Some((State::Withdrawn, "its inquiry was closed"))
+        }
+        State::Open
+            if old.stage == Stage::Found
+                && parts.iter().any(|part| still_fails(context, tracks, old, part, findings)) =>
+        {
+            None
+        }
+        State::Open if progress.settled => {
+            Some((State::Withdrawn, "its cases do not break there under today's config and corpus"))
+        }
+        _ => None,
+    })
+}
+
+/// Whether a branch that has a regression still fails one of its cases, for no reason that a finding gives.
+/// An expectation that no commit meets, as after a typo, is then no sign that the break has gone.
+fn still_fails(context: &PlanContext, tracks: &Tracks, old: &Found, part: &Part, findings: &[Finding]) -> bool {
+    let Some(Track { history, .. }) = tracks.get(&part.track) else { return false };
+    let mut branches = context.refs.iter().filter(|own| !own.is_tag && old.open_on.contains(&own.name));
+    branches.any(|branch| {
+        let breaks = findings.iter().filter_map(|finding| finding.parts.get(&part.track));
+        let explained = breaks.flat_map(|found| &found.open).filter(|(head, _)| *head == branch.commit);
+        let cases = explained.fold(part.cases.clone(), |cases, (_, failing)| cases - failing);
+        let tested = context.graph.first_parents(branch.commit).find(|&commit| history.is_tested(commit));
+        let is_as_broken = |commit, case| {
+            let cell = history.cell(commit, case);
+            cell.failing() && cell.outcome() != history.cell(part.good, case).outcome()
+        };
+        tested.is_some_and(|commit| cases.iter().any(|case| is_as_broken(commit, case)))
+    })
 }
 
 fn open_on(context: &PlanContext, finding: &Finding) -> Vec<String> {
@@ -138,12 +196,24 @@ fn still_failing(found: &opwatch_model::plan::Break) -> &CaseSet {
 }
 
 /// All that is stored of a finding. A head that moves without changing any of it leaves this alone.
-fn fingerprint(context: &PlanContext, histories: &Histories, finding: &Finding) -> String {
-    let part = |(suite, found): (&SuiteId, &opwatch_model::plan::Break)| {
+fn fingerprint(context: &PlanContext, tracks: &Tracks, finding: &Finding) -> String {
+    let part = |(id, found): (&TrackId, &opwatch_model::plan::Break)| {
         let [cases, failing] = [&found.span.cases, still_failing(found)]
             .map(|cases| opwatch_model::digest_hex([cases.iter().flat_map(u32::to_le_bytes).collect::<Vec<u8>>()]));
         let altered: Vec<_> = found.alterations.iter().map(|span| (&span.candidates, span.cases.len())).collect();
-        serde_json::json!([histories[suite].0, found.span.good, found.span.bad, cases, failing, altered])
+        let cells =
+            found.span.cases.iter().flat_map(|case| tracks[id].history.cell(found.span.bad, case).0.to_le_bytes());
+        let cells = opwatch_model::digest_hex([cells.collect::<Vec<u8>>()]);
+        serde_json::json!([
+            tracks[id].setup.id,
+            id.inquiry,
+            found.span.good,
+            found.span.bad,
+            cases,
+            cells,
+            failing,
+            altered
+        ])
     };
     let parts: Vec<_> = finding.parts.iter().map(part).collect();
     let summary = (finding.state(), finding.stage(), finding.worst(), finding.end(), open_on(context, finding));
@@ -153,26 +223,32 @@ fn fingerprint(context: &PlanContext, histories: &Histories, finding: &Finding) 
 async fn describe(
     context: &PlanContext<'_>,
     db: &mut Db,
-    setups: &[Setup],
-    histories: &Histories<'_>,
+    tracks: &Tracks<'_>,
     finding: &Finding,
     basis: String,
 ) -> Result<(Found, Vec<Part>)> {
     let (mut opcodes, mut causes, mut parts): (BTreeSet<String>, Vec<Cause>, Vec<Part>) = Default::default();
-    for setup in setups.iter().filter(|setup| setup.is_current) {
-        let Some(found) = finding.parts.get(&setup.suite_id) else { continue };
-        let (span, history) = (&found.span, histories[&setup.suite_id].1);
+    let mut counted: BTreeMap<SuiteId, CaseSet> = BTreeMap::new();
+    for (id, found) in &finding.parts {
+        let (span, Track { setup, history, .. }) = (&found.span, tracks[id]);
         let catalog = context.app.catalogs.get(db, setup.suite_id).await?;
         opcodes.extend(
             span.cases.iter().map(|case| catalog.opcode(case)).collect::<BTreeSet<_>>().into_iter().map(str::to_owned),
         );
-        let cells: Vec<_> = span.cases.iter().map(|case| (case, history.cell(span.bad, case))).collect();
-        causes.extend(causes::group(db, setup, &cells).await?);
+        let counted = counted.entry(id.suite).or_default();
+        let cases = &span.cases - &*counted;
+        *counted |= &cases;
+        let cells: Vec<_> = cases.iter().map(|case| (case, history.cell(span.bad, case))).collect();
+        let mut own = causes::group(db, setup, &cells).await?;
+        own.iter_mut().for_each(|cause| cause.example.inquiry = id.inquiry);
+        causes.extend(own);
         causes::contrast(db, setup, &mut causes, |case| history.cell(span.good, case)).await?;
         let (cases, still_failing) = (span.cases.clone(), still_failing(found).clone());
         parts.push(Part {
             regression: RegressionId::default(),
+            track: *id,
             setup: setup.id,
+            state: tracks[id].state(span.bad),
             good: span.good,
             bad: span.bad,
             cases,
@@ -185,12 +261,12 @@ async fn describe(
         stage: finding.stage(),
         worst: finding.worst(),
         candidates: finding.candidates().to_vec(),
-        cases: parts.iter().map(|part| part.cases.len() as u32).sum(),
+        cases: counted.values().map(|cases| cases.len() as u32).sum(),
         opcodes: opcodes.into_iter().collect(),
         open_on: open_on(context, finding),
         fix_candidates: fix.map(|(candidates, _)| candidates.to_vec()).unwrap_or_default(),
         fix_stage: fix.map(|(_, stage)| stage),
-        altered_by: alterations(db, histories, finding).await?,
+        altered_by: alterations(db, tracks, finding).await?,
         causes: causes::worst_first(causes),
         basis,
     };
@@ -198,12 +274,12 @@ async fn describe(
 }
 
 /// The commits that changed a wrong answer itself. An outcome also changes with its expectation or its note.
-async fn alterations(db: &mut Db, histories: &Histories<'_>, finding: &Finding) -> Result<Vec<Commit>> {
+async fn alterations(db: &mut Db, tracks: &Tracks<'_>, finding: &Finding) -> Result<Vec<Commit>> {
     let mut commits = BTreeSet::new();
-    for (suite, found) in &finding.parts {
+    for (id, found) in &finding.parts {
         for span in &found.alterations {
-            let (history, cases) = (histories[suite].1, span.cases.iter().collect::<Vec<_>>());
-            let outcomes = store::outcomes::load(db, *suite, &cases).await?;
+            let (history, cases) = (&tracks[id].history, span.cases.iter().collect::<Vec<_>>());
+            let outcomes = store::outcomes::load(db, id.suite, &cases).await?;
             let answer = |commit, case| outcomes.of(case, history.cell(commit, case)).map(|own| &own.observed);
             if cases.iter().any(|&case| answer(span.good, case) != answer(span.bad, case)) {
                 commits.extend(&span.candidates);
@@ -222,7 +298,7 @@ async fn announce(
     new: &Found,
 ) -> Result<()> {
     let (name, opcodes) = (context.project.name(), some_of(&new.opcodes, 5));
-    if old.is_none_or(|old| !old.stands()) {
+    if old.is_none_or(|old| !old.stands() || old.state == State::Accepted) {
         log(db, id, BISECTOR, "opened", "").await?;
     }
     if new.stage == Stage::Environment && old.is_none_or(|old| old.stage != new.stage) {

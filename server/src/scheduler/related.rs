@@ -1,38 +1,23 @@
 //! Linking relands, cherry-picks and reverted fixes to the regression that they repeat.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use opwatch_model::Commit;
 use opwatch_model::base::ids::RegressionId;
-use opwatch_model::findings::relation::{Patch, relate};
+use opwatch_model::findings::relation::relate;
 
 use super::PlanContext;
+use super::git_facts::GitFacts;
 use crate::error::Result;
 use crate::store::regressions::Regression;
 use crate::store::{self, Db};
 
-pub type Patches = HashMap<Commit, Patch>;
-
-async fn read(context: &PlanContext<'_>, db: &mut Db, patches: &mut Patches, commit: Commit) -> Result<Patch> {
-    if let Some(patch) = patches.get(&commit) {
-        return Ok(patch.clone());
-    }
-    let sha = store::commits::summary(db, context.project.id, commit).await?.sha;
-    // A mirror that was made again lacks commits that a force-push dropped. They then link to nothing.
-    let patch = |mirror: &opwatch_git::Repo| {
-        Ok(Patch { message: mirror.message(&sha).unwrap_or_default(), id: mirror.patch_id(&sha).ok().flatten(), sha })
-    };
-    let patch = context.project.git(patch).await?;
-    patches.insert(commit, patch.clone());
-    Ok(patch)
-}
-
-/// Looks again at the pairs of regressions of which one has changed.
+/// Looks again at the pairs of regressions of which one has changed. They stay in `changed` while a patch is lacking.
 pub async fn link(
     context: &PlanContext<'_>,
     db: &mut Db,
-    patches: &mut Patches,
-    changed: &BTreeSet<RegressionId>,
+    git: &mut GitFacts,
+    changed: &mut BTreeSet<RegressionId>,
 ) -> Result<()> {
     if changed.is_empty() {
         return Ok(());
@@ -51,25 +36,22 @@ pub async fn link(
         for &(other_culprit, other) in
             blamed.iter().filter(|(other_culprit, other)| *other_culprit != culprit && may_relate(other))
         {
-            let (own, theirs) =
-                (read(context, db, patches, culprit).await?, read(context, db, patches, other_culprit).await?);
+            let fix = other.found.fixed_by().and_then(|fix| git.patch(fix));
+            let (Some(own), Some(theirs)) = (git.patch(culprit), git.patch(other_culprit)) else { continue };
             // Of two equal patches the later one is the copy, unless a message says otherwise.
             if theirs.cites_as_origin(&own) || other_culprit > culprit && !own.cites_as_origin(&theirs) {
                 continue;
             }
-            let fix = match other.found.fixed_by() {
-                Some(fix) => Some(read(context, db, patches, fix).await?),
-                None => None,
-            };
             related = relate(&own, &theirs, fix.as_ref(), context.graph.is_ancestor(other_culprit, culprit))
                 .map(|relation| (other.id, relation));
             if related.is_some() {
                 break;
             }
         }
-        if related != regression.related {
+        if related != regression.related && !git.is_lacking() {
             store::regressions::relate(db, regression.id, related).await?;
         }
     }
+    changed.retain(|_| git.is_lacking());
     Ok(())
 }

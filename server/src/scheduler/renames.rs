@@ -6,8 +6,7 @@ use opwatch_model::config::{Recipe, Suite};
 
 use crate::error::Result;
 use crate::queries::coverage::explored;
-use crate::store::inquiries::MARK;
-use crate::store::setups::{Setup, Spec, config_digest};
+use crate::store::setups::{Setup, config_digest};
 use crate::store::{self, Db};
 
 /// A suite of the config.
@@ -20,7 +19,8 @@ pub struct Configured {
 
 impl Configured {
     fn has_config_of(&self, old: &Setup) -> bool {
-        config_digest(&self.recipe, &Suite { name: old.suite.clone(), ..self.suite.clone() }) == old.config_digest
+        config_digest(&self.recipe, &Suite { name: old.spec.suite.name.clone(), ..self.suite.clone() })
+            == old.config_digest
     }
 
     fn has_cases_of(&self, old: &Setup) -> bool {
@@ -47,7 +47,7 @@ const EVIDENCE: [fn(&Setup, &Configured) -> bool; 5] = [
 /// Gives each suite whose name is new the history of a suite whose name has gone, if the two alone have
 /// the same config or the same cases. Returns whether any was renamed.
 pub async fn follow(db: &mut Db, project: ProjectId, setups: &[Setup], mut new: Vec<Configured>) -> Result<bool> {
-    let has_gone = |old: &&Setup| !old.suite.starts_with(MARK) && new.iter().all(|own| own.suite.name != old.suite);
+    let has_gone = |old: &&Setup| new.iter().all(|own| own.suite.name != old.suite);
     let mut gone: Vec<&Setup> = setups.iter().filter(has_gone).collect();
     gone.dedup_by_key(|newest| newest.suite_id);
     new.retain(|own| setups.iter().all(|setup| setup.suite != own.suite.name));
@@ -61,7 +61,7 @@ pub async fn follow(db: &mut Db, project: ProjectId, setups: &[Setup], mut new: 
             .collect();
         for (old, name) in &pairs {
             if pairs.iter().filter(|(other, own)| other.id == old.id || own == name).count() == 1 {
-                rename(db, project, setups, old, name).await?;
+                rename(db, project, old, name).await?;
                 gone.retain(|other| other.id != old.id);
                 new.retain(|other| other.suite.name != *name);
             }
@@ -70,13 +70,7 @@ pub async fn follow(db: &mut Db, project: ProjectId, setups: &[Setup], mut new: 
     Ok(gone.len() < before)
 }
 
-async fn rename(db: &mut Db, project: ProjectId, setups: &[Setup], old: &Setup, name: &str) -> Result<()> {
+async fn rename(db: &mut Db, project: ProjectId, old: &Setup, name: &str) -> Result<()> {
     store::setups::rename_suite(db, old.suite_id, name).await?;
-    store::coverage::rename_source(db, project, &explored(&old.suite), &explored(name)).await?;
-    // The name is part of a setup's digest, and its results hold under the new one.
-    for setup in setups.iter().filter(|setup| setup.suite_id == old.suite_id) {
-        let suite = Suite { name: name.to_owned(), ..setup.spec.suite.clone() };
-        store::setups::replace_spec(db, setup.id, &Spec { suite, ..setup.spec.0.clone() }).await?;
-    }
-    Ok(())
+    store::coverage::rename_source(db, project, &explored(&old.suite), &explored(name)).await
 }

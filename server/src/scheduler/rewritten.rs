@@ -9,14 +9,14 @@ use opwatch_model::results::history::History;
 use opwatch_model::{Commit, Graph};
 
 use super::PlanContext;
-use super::record::Histories;
+use super::record::Tracks;
 use crate::store::regressions::Found;
 
 /// Looks after each open regression whose commits have left its branches. Its id goes to the
 /// finding that shows the same break in the new history. Until that is known, it stays as it is.
 pub fn follow(
     context: &PlanContext,
-    histories: &Histories,
+    tracks: &Tracks,
     stored: &BTreeMap<RegressionId, &Found>,
     findings: &[Finding],
     matched: &mut Reconciled,
@@ -40,7 +40,7 @@ pub fn follow(
                 Identity::New | Identity::SplitFrom(_) => true,
                 Identity::Unrecorded => false,
             };
-            unclaimed && on_them(finding) && repeats(histories, finding, orphan)
+            unclaimed && on_them(finding) && repeats(tracks, finding, orphan)
         };
         if let Some(heir) = findings.iter().zip(&matched.identities).position(inherits) {
             matched.identities[at] = Identity::Unrecorded;
@@ -56,9 +56,9 @@ pub fn follow(
         }
         let explained: Vec<&Finding> =
             findings.iter().filter(|finding| on_them(finding) && finding.stage() != Stage::Narrowing).collect();
-        let may_stand = orphan.parts.iter().any(|(suite, found)| {
-            let others: Vec<&Break> = explained.iter().filter_map(|finding| finding.parts.get(suite)).collect();
-            heads.iter().any(|&head| may_stand(&context.graph, histories[suite].1, found, head, &others))
+        let may_stand = orphan.parts.iter().any(|(track, found)| {
+            let others: Vec<&Break> = explained.iter().filter_map(|finding| finding.parts.get(track)).collect();
+            heads.iter().any(|&head| may_stand(&context.graph, &tracks[track].history, found, head, &others))
         });
         if may_stand {
             matched.identities[at] = Identity::Unrecorded;
@@ -68,9 +68,9 @@ pub fn follow(
 
 /// Whether all of a finding's cases are the orphan's, with the same wrong answers. Triage was given
 /// to those alone.
-fn repeats(histories: &Histories, finding: &Finding, orphan: &Finding) -> bool {
-    finding.parts.iter().all(|(suite, Break { span, .. })| {
-        let (history, Some(Break { span: old, .. })) = (histories[suite].1, orphan.parts.get(suite)) else {
+fn repeats(tracks: &Tracks, finding: &Finding, orphan: &Finding) -> bool {
+    finding.parts.iter().all(|(track, Break { span, .. })| {
+        let (history, Some(Break { span: old, .. })) = (&tracks[track].history, orphan.parts.get(track)) else {
             return false;
         };
         let same = |case| history.cell(span.bad, case).fails_like(history.cell(old.bad, case));

@@ -1,17 +1,17 @@
 //! The commits that are tested whether or not anything changed: heads, releases, pushes and backfill.
 
-use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::PushId;
 use opwatch_model::config::Backfill;
 use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::results::history::History;
-use opwatch_model::{Commit, Graph};
+use opwatch_model::{CellDiff, Commit, Graph};
 
-use super::{PlanCache, PlanContext};
+use super::PlanContext;
+use super::git_facts::GitFacts;
+use super::track::Track;
 use crate::error::Result;
 use crate::store::jobs::Wanted;
 use crate::store::pushes::Push;
-use crate::store::setups::Setup;
 use crate::store::{self, Db};
 
 /// The most backfill jobs that wait in the queue for one suite. More follow as these finish.
@@ -63,27 +63,31 @@ fn step_back(graph: &Graph, history: &History, from: Commit) -> Option<Commit> {
     STEPS_BACK.iter().map_while(|&steps| untested.get(steps).copied()).find(|&commit| history.is_untried(commit))
 }
 
-pub async fn schedule(
-    context: &PlanContext<'_>,
-    db: &mut Db,
-    setup: &Setup,
-    history: &History,
-    cache: &mut PlanCache,
-) -> Result<Vec<Wanted>> {
-    if context.watched.is_empty() || setup.spec.suite.is_imported() {
+/// Whether an earlier tool's result disagrees with that of today's tool one commit on, in a case that it did not
+/// pass. The earlier config may have been mistyped, and would then hide every break.
+fn may_hide(history: &History, older: Commit, newer: Commit) -> bool {
+    let evidence = &history.evidence;
+    let doubtful = |diff: &CellDiff| diff.before.status().is_some() && !diff.before.passing();
+    evidence.outdated.contains(&older)
+        && !evidence.earlier_tools.contains_key(&newer)
+        && history.between(older, newer).iter().any(doubtful)
+}
+
+pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Result<Vec<Wanted>> {
+    let (context, setup, history) = (track.context, track.setup, &*track.history);
+    if context.watched.is_empty() || setup.is_imported() {
         return Ok(Vec::new());
     }
     let graph = &*context.graph;
-    let mut chosen: Vec<(Commit, Purpose, u16)> = Vec::new();
+    let (mut chosen, mut wanted): (Vec<(Commit, Purpose, u16)>, Vec<Wanted>) = Default::default();
     for watched in &context.refs {
         if watched.is_tag {
             chosen.push((watched.commit, Purpose::Release, 0));
             continue;
         }
-        let next = step_back(graph, history, watched.commit);
-        chosen.extend(
-            next.map(|commit| (commit, if commit == watched.commit { Purpose::Head } else { Purpose::Backfill }, 0)),
-        );
+        let head = watched.commit;
+        wanted.extend(track.catch_up(db, head).await?.map(|task| track.job(head, task, Purpose::Head, 0)));
+        chosen.extend(step_back(graph, history, head).map(|commit| (commit, Purpose::Backfill, 0)));
     }
 
     let mut lines: Vec<Vec<Commit>> = match context.project.config.backfill {
@@ -102,8 +106,15 @@ pub async fn schedule(
     };
     // The oldest goes first, so that bisection can find the changes before the rest is done.
     chosen.extend(lines.iter().filter_map(|line| Some((*line.last()?, Purpose::Backfill, 0))));
+    for line in lines.iter().filter(|_| !history.evidence.outdated.is_empty()) {
+        let pairs = line.iter().filter_map(|&newer| Some((history.neighbour(newer)?, newer)));
+        let pairs = pairs.filter(|&(older, newer)| {
+            line.last().is_some_and(|&last| last <= older) && may_hide(history, older, newer)
+        });
+        wanted.extend(pairs.map(|(older, _)| track.job(older, Task::Run, Purpose::Bisect, 0)));
+    }
     for push in context.pushes.iter().filter(|push| context.watched.contains(push.base)) {
-        // After a long force-push, or under a new setup, there may be nothing to compare the push with.
+        // After a long force-push, there may be nothing to compare the push with.
         if !graph.first_parents(push.base).any(|commit| history.is_tested(commit)) {
             chosen.extend(step_back(graph, history, push.base).map(|commit| (commit, Purpose::Recheck, 0)));
         }
@@ -113,9 +124,9 @@ pub async fn schedule(
         let untried: Vec<Commit> = line.into_iter().filter(|&commit| history.is_untried(commit)).collect();
         let mut room = BACKFILL_QUEUE;
         for batch in untried.chunks(BACKFILL_QUEUE) {
-            context.learn_relevance(db, batch.to_vec(), cache).await?;
+            git.want_relevance(context.project, batch.iter().copied());
             let relevant: Vec<Commit> =
-                batch.iter().copied().filter(|commit| !cache.irrelevant.contains(commit)).take(room).collect();
+                batch.iter().copied().filter(|commit| !git.irrelevant().contains(commit)).take(room).collect();
             room -= relevant.len();
             chosen.extend(relevant.into_iter().map(|commit| (commit, Purpose::Backfill, 1)));
             if room == 0 {
@@ -124,7 +135,6 @@ pub async fn schedule(
         }
     }
     let untried = chosen.into_iter().filter(|(commit, _, _)| history.is_untried(*commit));
-    Ok(untried
-        .map(|(commit, purpose, rank)| Wanted { setup: setup.id, commit, task: Task::Run, purpose, rank })
-        .collect())
+    wanted.extend(untried.map(|(commit, purpose, rank)| track.job(commit, Task::Run, purpose, rank)));
+    Ok(wanted)
 }

@@ -7,21 +7,18 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 use opwatch_corpus::{File, SuiteExt};
-use opwatch_model::base::ids::SetupId;
 use opwatch_model::config::{CorpusSource, Suite};
 use opwatch_model::digest_hex;
-use opwatch_model::findings::regression::State;
-use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::Corpus;
 
-use super::renames;
+use super::{listing, renames};
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::{Result, ensure};
 use crate::repo::mirror;
-use crate::store::jobs::Wanted;
 use crate::store::setups::Spec;
 use crate::store::{self, Db, Lock};
+use crate::sync::locked;
 
 /// The largest outside corpus, before compression.
 const CORPUS_BYTES: u64 = 1 << 30;
@@ -126,7 +123,7 @@ impl Snapshots {
         }
         let mut transaction = app.pool.begin().await?;
         store::lock(&mut transaction, Lock::Plan(project.id)).await?;
-        if activate(&mut transaction, project, &specs).await? {
+        if activate(app, &mut transaction, project, &specs).await? {
             project.commit(transaction).await?;
         }
         fault
@@ -134,7 +131,7 @@ impl Snapshots {
 }
 
 /// Returns whether any setup changed.
-async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> Result<bool> {
+async fn activate(app: &App, db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> Result<bool> {
     let environment = store::projects::status(db, project.id).await?.environment;
     let configured = |suite: &Suite| renames::Configured {
         recipe: project.config.recipe(suite),
@@ -163,26 +160,14 @@ async fn activate(db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> R
         }) {
             continue;
         }
-        let setup = store::setups::activate(db, project.id, spec, digests).await?;
+        let id = store::setups::activate(db, project.id, spec, digests).await?;
         changed = true;
-        if crate::sync::locked(&project.only_range).is_none() && !spec.suite.is_imported() {
-            recheck(db, project, setup, &earlier.iter().map(|setup| setup.id).collect::<Vec<_>>()).await?;
+        let (setup, is_watching) =
+            (&store::setups::all(db, project.id).await?[id], locked(&project.only_range).is_none());
+        let lacks_listing = setup.listing.is_none() && setup.has_outside_corpus() && spec.suite.has_rows();
+        if is_watching && lacks_listing && earlier.iter().any(|old| !old.reads_like(setup)) {
+            listing::store(app, db, project, setup).await?;
         }
     }
     Ok(changed)
-}
-
-/// Queues the ends of the suite's open regressions under its new setup, so that they are found again quickly.
-async fn recheck(db: &mut Db, project: &Project, setup: SetupId, earlier: &[SetupId]) -> Result<()> {
-    let regressions = store::regressions::list(db, project.id, None).await?;
-    let open = |id| regressions.iter().any(|regression| regression.id == id && regression.found.state == State::Open);
-    let tested = store::results::of_setup(db, setup).await?;
-    let parts = store::regressions::parts(db, project.id, None).await?;
-    let ends = parts
-        .iter()
-        .filter(|part| earlier.contains(&part.setup) && open(part.regression))
-        .flat_map(|part| [part.good, part.bad]);
-    let job = |commit| Wanted { setup, commit, task: Task::Run, purpose: Purpose::Recheck, rank: 0 };
-    store::jobs::add(db, project.id, &ends.filter(|commit| !tested.contains_key(commit)).map(job).collect::<Vec<_>>())
-        .await
 }

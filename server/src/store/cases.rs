@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use opwatch_model::base::ids::SuiteId;
+use opwatch_model::base::ids::{InquiryId, SuiteId};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::protocol::{Selection, TEXT_BYTES};
-use opwatch_model::{Case, CaseId, CaseKey, CaseResult, CaseSet, Change, Commit, Kind, Outcome};
+use opwatch_model::{Case, CaseId, CaseKey, CaseResult, CaseSet, Change, Commit, Kind, Location, Outcome};
 use serde::{Deserialize, Serialize};
 
 use super::{Db, signed};
@@ -88,6 +88,41 @@ pub async fn intern(db: &mut Db, suite: SuiteId, commit: Commit, case_results: &
     Ok(keys.iter().map(|key| known[key]).collect())
 }
 
+/// Notes where cases are written at a commit.
+pub async fn relocate(db: &mut Db, suite: SuiteId, commit: Commit, places: &[(CaseKey, Location)]) -> Result<()> {
+    sqlx::query!(
+        "UPDATE cases c SET file = new.file, line = new.line, seq = $2
+         FROM unnest($3::bytea[], $4::text[], $5::int[]) AS new (key, file, line)
+         WHERE c.suite_id = $1 AND c.key = ANY($3) AND c.key = new.key AND (c.file, c.line) <> (new.file, new.line)",
+        suite.0,
+        commit as i32,
+        &places.iter().map(|(key, _)| key.0.to_vec()).collect::<Vec<_>>(),
+        &places.iter().map(|(_, place)| printable(&clip(&place.file, TEXT_BYTES))).collect::<Vec<_>>(),
+        &signed(places.iter().map(|(_, place)| place.line))
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+/// The digest of the places that were last reported for a shard. Empty if none were.
+pub async fn places_digest(db: &mut Db, suite: SuiteId, shard: i16) -> Result<String> {
+    let query =
+        sqlx::query_scalar!("SELECT digest FROM case_places WHERE suite_id = $1 AND shard = $2", suite.0, shard);
+    Ok(query.fetch_optional(db).await?.unwrap_or_default())
+}
+
+pub async fn set_places_digest(db: &mut Db, suite: SuiteId, shard: i16, digest: &str) -> Result<()> {
+    let query = sqlx::query!(
+        "INSERT INTO case_places VALUES ($1, $2, $3) ON CONFLICT (suite_id, shard) DO UPDATE SET digest = $3",
+        suite.0,
+        shard,
+        printable(&clip(digest, 100))
+    );
+    query.execute(db).await?;
+    Ok(())
+}
+
 /// By number.
 pub async fn get(db: &mut Db, suite: SuiteId, ids: &[CaseId]) -> Result<Vec<StoredCase>> {
     let query = sqlx::query!(
@@ -166,6 +201,9 @@ pub async fn search(db: &mut Db, suite: SuiteId, text: &str, limit: i64) -> Resu
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct CaseRow {
     pub suite: String,
+    /// The inquiry that asked it, where its outcome is not from the suite's corpus.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inquiry: Option<InquiryId>,
     #[serde(flatten)]
     pub case: StoredCase,
     /// `None` where the case is absent.

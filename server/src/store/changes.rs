@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwatch_model::base::ids::{ProjectId, SetupId};
+use opwatch_model::base::ids::{ProjectId, SuiteId};
 use opwatch_model::{Change, Commit};
 
 use super::{Db, signed};
@@ -23,13 +23,13 @@ pub fn kinds(counts: &Counts) -> i32 {
     counts.keys().fold(0, |bits, &(_, change, inherited)| bits | 1 << kind(change, inherited))
 }
 
-pub async fn replace(db: &mut Db, setup: SetupId, commit: Commit, counts: &Counts<'_>) -> Result<()> {
-    sqlx::query!("DELETE FROM change_lists WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32)
+pub async fn replace(db: &mut Db, suite: SuiteId, commit: Commit, counts: &Counts<'_>) -> Result<()> {
+    sqlx::query!("DELETE FROM change_lists WHERE suite_id = $1 AND seq = $2", suite.0, commit as i32)
         .execute(&mut *db)
         .await?;
     sqlx::query!(
-        "INSERT INTO change_lists SELECT $1, $2, $3, $4, $5 WHERE cardinality($3::text[]) > 0",
-        setup.0,
+        "INSERT INTO change_lists (suite_id, seq, opcodes, kinds, cases) SELECT $1, $2, $3, $4, $5 WHERE cardinality($3::text[]) > 0",
+        suite.0,
         commit as i32,
         &counts.keys().map(|(opcode, _, _)| (*opcode).to_owned()).collect::<Vec<_>>(),
         &counts.keys().map(|&(_, change, inherited)| kind(change, inherited)).collect::<Vec<_>>(),
@@ -42,7 +42,7 @@ pub async fn replace(db: &mut Db, setup: SetupId, commit: Commit, counts: &Count
 
 #[derive(Clone, Debug)]
 pub struct Counted {
-    pub setup: SetupId,
+    pub suite: SuiteId,
     pub commit: Commit,
     pub neighbour: Option<Commit>,
     pub opcode: String,
@@ -52,43 +52,43 @@ pub struct Counted {
 }
 
 impl Counted {
-    fn new((setup, commit, neighbour): (i32, i32, Option<i32>), opcode: String, kind: i16, cases: i32) -> Self {
+    fn new((suite, commit, neighbour): (i32, i32, Option<i32>), opcode: String, kind: i16, cases: i32) -> Self {
         let (change, inherited) = (Change::ALL[(kind % INHERITED) as usize], kind >= INHERITED);
         let (commit, neighbour) = (commit as Commit, neighbour.map(i32::cast_unsigned));
-        Self { setup: SetupId(setup), commit, neighbour, opcode, change, inherited, cases: cases as u32 }
+        Self { suite: SuiteId(suite), commit, neighbour, opcode, change, inherited, cases: cases as u32 }
     }
 }
 
 /// The changes of some opcodes, newest first.
 pub async fn of_opcodes(db: &mut Db, project: ProjectId, opcodes: &[String]) -> Result<Vec<Counted>> {
     let query = sqlx::query!(
-        r#"SELECT c.setup_id, c.seq, r.neighbour, opcode AS "opcode!", c.kinds[at] AS "kind!", c.cases[at] AS "cases!"
+        r#"SELECT c.suite_id, c.seq, r.neighbour, opcode AS "opcode!", c.kinds[at] AS "kind!", c.cases[at] AS "cases!"
            FROM unnest($2::text[]) AS opcode
            JOIN change_lists c ON c.opcodes @> ARRAY[opcode]
-           JOIN LATERAL (SELECT neighbour, suite_id FROM shown_results WHERE setup_id = c.setup_id AND seq = c.seq LIMIT 1) r ON true
+           JOIN LATERAL (SELECT neighbour, suite_id FROM results WHERE suite_id = c.suite_id AND seq = c.seq LIMIT 1) r ON true
            CROSS JOIN unnest(array_positions(c.opcodes, opcode)) AS at
            WHERE r.suite_id IN (SELECT id FROM suites WHERE project_id = $1)
-           ORDER BY c.seq DESC, c.setup_id, opcode, at"#,
+           ORDER BY c.seq DESC, c.suite_id, opcode, at"#,
         project.0,
         opcodes
     );
     let rows = query.fetch_all(db).await?.into_iter();
-    Ok(rows.map(|row| Counted::new((row.setup_id, row.seq, row.neighbour), row.opcode, row.kind, row.cases)).collect())
+    Ok(rows.map(|row| Counted::new((row.suite_id, row.seq, row.neighbour), row.opcode, row.kind, row.cases)).collect())
 }
 
 /// The changes at those of some commits that have a neighbour, newest first.
 pub async fn at(db: &mut Db, project: ProjectId, commits: &[Commit]) -> Result<Vec<Counted>> {
     let query = sqlx::query!(
-        "SELECT c.setup_id, c.seq, r.neighbour, c.opcodes, c.kinds, c.cases
-         FROM change_lists c JOIN shown_results r USING (setup_id, seq)
+        "SELECT c.suite_id, c.seq, r.neighbour, c.opcodes, c.kinds, c.cases
+         FROM change_lists c JOIN results r USING (suite_id, seq)
          WHERE c.seq = ANY($2) AND neighbour IS NOT NULL
-           AND c.setup_id = ANY(ARRAY(SELECT u.id FROM setups u JOIN suites s ON s.id = u.suite_id WHERE project_id = $1))
-         ORDER BY c.seq DESC, c.setup_id",
+           AND c.suite_id = ANY(ARRAY(SELECT id FROM suites WHERE project_id = $1))
+         ORDER BY c.seq DESC, c.suite_id",
         project.0,
         &signed(commits.iter().copied())
     );
     let lists = query.fetch_all(db).await?.into_iter().flat_map(|row| {
-        let place = (row.setup_id, row.seq, row.neighbour);
+        let place = (row.suite_id, row.seq, row.neighbour);
         let changes = row.opcodes.into_iter().zip(row.kinds).zip(row.cases);
         changes.map(move |((opcode, kind), cases)| Counted::new(place, opcode, kind, cases))
     });
@@ -129,7 +129,7 @@ pub async fn at_commits(db: &mut Db, project: ProjectId, commits: &[Commit]) -> 
 /// The tested commits that themselves made a change, or one of a kind, newest first.
 pub async fn commits(db: &mut Db, project: ProjectId, change: Option<Change>) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
-        r#"SELECT DISTINCT r.seq AS "seq!" FROM shown_results r JOIN suites s ON s.id = suite_id
+        r#"SELECT DISTINCT r.seq AS "seq!" FROM results r JOIN suites s ON s.id = suite_id
            WHERE project_id = $1 AND neighbour IS NOT NULL AND kinds & $2 <> 0 ORDER BY 1 DESC"#,
         project.0,
         change.map_or((1 << INHERITED) - 1, |change| 1 << kind(change, false))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use opwatch_model::base::ids::SetupId;
+use opwatch_model::base::ids::SuiteId;
 use opwatch_model::results::history::{CountedCell, CountedCells, as_counted};
 use opwatch_model::{CaseId, Cell, CellDiff, Commit};
 
@@ -20,10 +20,10 @@ pub struct Row {
     pub made_by: Option<Commit>,
 }
 
-async fn select(db: &mut Db, setup: SetupId, commit: Option<Commit>, only_recent: bool) -> Result<Vec<Row>> {
+async fn select(db: &mut Db, suite: SuiteId, commit: Option<Commit>, only_recent: bool) -> Result<Vec<Row>> {
     let query = sqlx::query!(
-        "SELECT * FROM flaky_cases WHERE setup_id = $1 AND ($2::int IS NULL OR seq = $2) AND (recent OR NOT $3) ORDER BY seq, case_id",
-        setup.0,
+        "SELECT * FROM flaky_cases WHERE suite_id = $1 AND ($2::int IS NULL OR seq = $2) AND (recent OR NOT $3) ORDER BY seq, case_id",
+        suite.0,
         commit.map(u32::cast_signed),
         only_recent
     );
@@ -42,25 +42,25 @@ async fn select(db: &mut Db, setup: SetupId, commit: Option<Commit>, only_recent
 }
 
 /// By commit, and then by case.
-pub async fn all(db: &mut Db, setup: SetupId) -> Result<Vec<Row>> {
-    select(db, setup, None, false).await
+pub async fn all(db: &mut Db, suite: SuiteId) -> Result<Vec<Row>> {
+    select(db, suite, None, false).await
 }
 
 /// The cases that are called flaky now, each with the commit that made it so where that is known.
-pub async fn recent(db: &mut Db, setup: SetupId) -> Result<BTreeMap<CaseId, Option<Commit>>> {
-    Ok(select(db, setup, None, true).await?.into_iter().map(|row| (row.case, row.made_by)).collect())
+pub async fn recent(db: &mut Db, suite: SuiteId) -> Result<BTreeMap<CaseId, Option<Commit>>> {
+    Ok(select(db, suite, None, true).await?.into_iter().map(|row| (row.case, row.made_by)).collect())
 }
 
-pub async fn counted_cells(db: &mut Db, setup: SetupId, commit: Option<Commit>) -> Result<CountedCells> {
-    let rows = if commit.is_some() { select(db, setup, commit, false).await? } else { Vec::new() };
+pub async fn counted_cells(db: &mut Db, suite: SuiteId, commit: Option<Commit>) -> Result<CountedCells> {
+    let rows = if commit.is_some() { select(db, suite, commit, false).await? } else { Vec::new() };
     Ok(rows.into_iter().map(|row| (row.case, row.counted_cell)).collect())
 }
 
 /// How many cases are set aside at a commit.
-pub async fn count_aside(db: &mut Db, setup: SetupId, commit: Commit) -> Result<u32> {
+pub async fn count_aside(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<u32> {
     let query = sqlx::query_scalar!(
-        r#"SELECT count(*) AS "count!" FROM flaky_cases WHERE setup_id = $1 AND seq = $2 AND aside"#,
-        setup.0,
+        r#"SELECT count(*) AS "count!" FROM flaky_cases WHERE suite_id = $1 AND seq = $2 AND aside"#,
+        suite.0,
         commit as i32
     );
     Ok(query.fetch_one(db).await? as u32)
@@ -69,22 +69,22 @@ pub async fn count_aside(db: &mut Db, setup: SetupId, commit: Commit) -> Result<
 /// A commit's diffs from its neighbour, as they count.
 pub async fn counted_diffs(
     db: &mut Db,
-    setup: SetupId,
+    suite: SuiteId,
     neighbour: Option<Commit>,
     commit: Commit,
 ) -> Result<Vec<CellDiff>> {
-    let ran = super::results::diffs(db, setup, &[commit]).await?.remove(&commit).unwrap_or_default();
-    Ok(as_counted(&ran, &counted_cells(db, setup, neighbour).await?, &counted_cells(db, setup, Some(commit)).await?))
+    let ran = super::results::diffs(db, suite, &[commit]).await?.remove(&commit).unwrap_or_default();
+    Ok(as_counted(&ran, &counted_cells(db, suite, neighbour).await?, &counted_cells(db, suite, Some(commit)).await?))
 }
 
-pub async fn replace(db: &mut Db, setup: SetupId, rows: &[Row]) -> Result<()> {
-    sqlx::query!("DELETE FROM flaky_cases WHERE setup_id = $1", setup.0).execute(&mut *db).await?;
+pub async fn replace(db: &mut Db, suite: SuiteId, rows: &[Row]) -> Result<()> {
+    sqlx::query!("DELETE FROM flaky_cases WHERE suite_id = $1", suite.0).execute(&mut *db).await?;
     sqlx::query!(
-        "INSERT INTO flaky_cases (setup_id, case_id, seq, made_by, ran, counts_as, aside, recent)
+        "INSERT INTO flaky_cases (suite_id, case_id, seq, made_by, ran, counts_as, aside, recent)
          SELECT $1, id, seq, nullif(made, -1), ran, counts_as, aside, recent
          FROM unnest($2::int[], $3::int[], $4::int[], $5::int[], $6::int[], $7::bool[], $8::bool[])
               AS new (id, seq, made, ran, counts_as, aside, recent)",
-        setup.0,
+        suite.0,
         &signed(rows.iter().map(|row| row.case)),
         &signed(rows.iter().map(|row| row.commit)),
         &rows.iter().map(|row| row.made_by.map_or(-1, u32::cast_signed)).collect::<Vec<_>>(),

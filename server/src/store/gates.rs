@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use opwatch_model::base::ids::{GateId, ProjectId, SuiteId};
+use opwatch_model::base::ids::{GateId, ProjectId, StateId, SuiteId};
 use opwatch_model::findings::gate::{GateState, Override, Verdict};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
@@ -21,6 +21,9 @@ pub struct Gate {
     pub commits: Commits,
     pub verdict: Verdict,
     pub broke: BySuite,
+    /// The states that hold the cells of `broke`.
+    pub broken_states: BTreeMap<SuiteId, StateId>,
+    /// Cases that were marked as intended with no record of their answers.
     pub accepted: BySuite,
     pub accepted_by: Option<String>,
     pub created_at: DateTime<Utc>,
@@ -38,6 +41,7 @@ pub struct Commits {
 async fn by_ids(db: &mut Db, project: ProjectId, ids: &[i64]) -> Result<Vec<Gate>> {
     let query = sqlx::query!(
         r#"SELECT id, topic, seq, tested, base, verdict AS "verdict: Json<Verdict>", broke AS "broke: Json<BySuite>",
+                  broken_states AS "broken_states: Json<BTreeMap<SuiteId, StateId>>",
                   accepted AS "accepted: Json<BySuite>", accepted_by, created_at, closed_at
            FROM gates WHERE project_id = $1 AND id = ANY($2) ORDER BY id"#,
         project.0,
@@ -49,6 +53,7 @@ async fn by_ids(db: &mut Db, project: ProjectId, ids: &[i64]) -> Result<Vec<Gate
         commits: Commits { asked: row.seq as Commit, tested: row.tested as Commit, base: row.base as Commit },
         verdict: row.verdict.0,
         broke: row.broke.0,
+        broken_states: row.broken_states.0,
         accepted: row.accepted.0,
         accepted_by: row.accepted_by,
         created_at: row.created_at,
@@ -110,23 +115,28 @@ pub async fn insert(
 /// Stores a gate's verdict and its broken cases.
 pub async fn save(db: &mut Db, gate: &Gate) -> Result<()> {
     sqlx::query!(
-        "UPDATE gates SET verdict = $2, broke = $3, due = $4,
+        "UPDATE gates SET verdict = $2, broke = $3, due = $4, broken_states = $5,
              closed_at = coalesce(closed_at, CASE WHEN topic IS NULL AND NOT $4 THEN now() END) WHERE id = $1",
         gate.id.0,
         serde_json::to_value(&gate.verdict)?,
         serde_json::to_value(&gate.broke)?,
-        gate.verdict.state == GateState::Pending
+        gate.verdict.state == GateState::Pending,
+        serde_json::to_value(&gate.broken_states)?
     )
     .execute(db)
     .await?;
     Ok(())
 }
 
-pub async fn accept(db: &mut Db, id: GateId, accepted: &BySuite, actor: &str) -> Result<()> {
-    let accepted = serde_json::to_value(accepted)?;
-    sqlx::query!("UPDATE gates SET accepted = $2, accepted_by = $3, due = true WHERE id = $1", id.0, accepted, actor)
-        .execute(db)
-        .await?;
+/// Notes who last accepted answers on a gate, if any acceptance stands, and has it judged again.
+pub async fn set_accepted_by(db: &mut Db, id: GateId, actor: Option<&str>) -> Result<()> {
+    sqlx::query!(
+        "UPDATE gates SET accepted_by = $2, due = topic IS NULL OR closed_at IS NULL WHERE id = $1",
+        id.0,
+        actor
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 
@@ -154,14 +164,11 @@ pub async fn earlier_override(db: &mut Db, project: ProjectId, commits: Commits)
     Ok(query.fetch_optional(db).await?.map(|decision| decision.0))
 }
 
-/// Has the open gates that fail judged again.
-pub async fn review_failing(db: &mut Db, project: ProjectId) -> Result<()> {
-    sqlx::query!(
-        "UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL AND verdict->>'state' = 'fail'",
-        project.0
-    )
-    .execute(db)
-    .await?;
+/// Has the open gates judged again.
+pub async fn review_open(db: &mut Db, project: ProjectId) -> Result<()> {
+    sqlx::query!("UPDATE gates SET due = true WHERE project_id = $1 AND closed_at IS NULL", project.0)
+        .execute(db)
+        .await?;
     Ok(())
 }
 

@@ -1,16 +1,15 @@
 //! Inquiries: instructions that a person typed, or that exploration found.
 
 use chrono::{DateTime, Utc};
-use opwatch_model::base::ids::{InquiryId, ProjectId, RegressionId, RunId, SetupId, StateId};
+use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::{InquiryId, ProjectId, RegressionId, RunId, StateId, SuiteId, TrackId};
 use opwatch_model::findings::inquiry::Question;
 use opwatch_model::{Commit, Kind};
 use sqlx::types::Json;
 
+use super::setups::Setup;
 use super::{Db, signed, unsigned};
 use crate::error::Result;
-
-/// Marks the names of the suites that inquiries run as. No configured suite can have it.
-pub const MARK: &str = "inquiry:";
 
 #[derive(Clone, Debug)]
 pub struct Inquiry {
@@ -23,8 +22,8 @@ pub struct Inquiry {
     pub questions: Vec<Question>,
     /// The commits whose cached builds are asked, oldest first.
     pub surveyed: Vec<Commit>,
-    /// The setup under which they are.
-    pub survey: Option<SetupId>,
+    /// One of them that is built if need be.
+    pub build_from: Option<Commit>,
     /// Every one of them has answered.
     pub answered: bool,
     /// The good and bad ends, once it is bisected.
@@ -36,7 +35,7 @@ pub struct Inquiry {
 impl Inquiry {
     /// One that has yet to be stored.
     pub fn new(suite: &str, kind: Kind, questions: Vec<Question>) -> Self {
-        let (id, actor, surveyed, survey, answered, range, closed, created_at) = Default::default();
+        let (id, actor, surveyed, build_from, answered, range, closed, created_at) = Default::default();
         Self {
             id,
             suite: suite.to_owned(),
@@ -44,7 +43,7 @@ impl Inquiry {
             kind,
             questions,
             surveyed,
-            survey,
+            build_from,
             answered,
             range,
             closed,
@@ -52,21 +51,25 @@ impl Inquiry {
         }
     }
 
-    /// The suite that it is bisected as.
-    pub fn own_suite(&self) -> String {
-        format!("{MARK}{}", self.id)
+    pub fn track(&self, suite: SuiteId) -> TrackId {
+        TrackId { suite, inquiry: Some(self.id) }
     }
-}
 
-/// The inquiry that is bisected as this suite.
-pub fn of_suite(suite: &str) -> Option<InquiryId> {
-    suite.strip_prefix(MARK)?.parse().ok()
+    /// Whether the change that it follows is a fix, which has no older answer to hold others to.
+    pub fn is_fix(&self) -> bool {
+        self.range.is_some() && self.questions.iter().all(|question| question.answer.is_none())
+    }
+
+    /// Whether a setup's tool can answer it.
+    pub fn suits(&self, setup: &Setup) -> bool {
+        setup.spec.suite.asking("", self.kind).is_some()
+    }
 }
 
 pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<InquiryId> {
     let (good, bad) = new.range.unzip();
     let query = sqlx::query_scalar!(
-        "INSERT INTO inquiries (project_id, suite, actor, kind, questions, surveyed, survey_id, answered, good, bad)
+        "INSERT INTO inquiries (project_id, suite, actor, kind, questions, surveyed, build_from, answered, good, bad)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id",
         project.0,
         new.suite,
@@ -74,7 +77,7 @@ pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<In
         new.kind.name(),
         serde_json::to_value(&new.questions)?,
         &signed(new.surveyed.iter().copied()),
-        new.survey.map(|id| id.0),
+        new.build_from.map(u32::cast_signed),
         new.answered,
         good.map(u32::cast_signed),
         bad.map(u32::cast_signed)
@@ -86,10 +89,9 @@ pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<In
 pub async fn update(db: &mut Db, inquiry: &Inquiry) -> Result<()> {
     let (good, bad) = inquiry.range.unzip();
     sqlx::query!(
-        "UPDATE inquiries SET questions = $2, survey_id = $3, answered = $4, good = $5, bad = $6, closed = $7, regressions = $8 WHERE id = $1",
+        "UPDATE inquiries SET questions = $2, answered = $3, good = $4, bad = $5, closed = $6, regressions = $7 WHERE id = $1",
         inquiry.id.0,
         serde_json::to_value(&inquiry.questions)?,
-        inquiry.survey.map(|id| id.0),
         inquiry.answered,
         good.map(u32::cast_signed),
         bad.map(u32::cast_signed),
@@ -119,7 +121,7 @@ pub async fn ids(db: &mut Db, project: ProjectId) -> Result<Vec<InquiryId>> {
 pub async fn list(db: &mut Db, project: ProjectId, which: Which<'_>) -> Result<Vec<Inquiry>> {
     let ids = if let Which::These(ids) = which { super::numbers::<i64>(ids) } else { Vec::new() };
     let query = sqlx::query!(
-        r#"SELECT id, suite, actor, kind, questions AS "questions: Json<Vec<Question>>", surveyed, survey_id, answered, good, bad, closed, created_at
+        r#"SELECT id, suite, actor, kind, questions AS "questions: Json<Vec<Question>>", surveyed, build_from, answered, good, bad, closed, created_at
            FROM inquiries WHERE project_id = $1 AND (id = ANY($2) OR $3 AND NOT closed AND (NOT answered OR good IS NOT NULL))
            ORDER BY id DESC"#,
         project.0,
@@ -135,7 +137,7 @@ pub async fn list(db: &mut Db, project: ProjectId, which: Which<'_>) -> Result<V
             kind: row.kind.parse()?,
             questions: row.questions.0,
             surveyed: unsigned(row.surveyed),
-            survey: row.survey_id.map(SetupId),
+            build_from: row.build_from.map(i32::cast_unsigned),
             answered: row.answered,
             range: row.good.map(i32::cast_unsigned).zip(row.bad.map(i32::cast_unsigned)),
             closed: row.closed,
@@ -170,49 +172,34 @@ pub async fn counts(db: &mut Db, project: ProjectId, actor: Option<&str>) -> Res
 pub async fn regressions(db: &mut Db, id: InquiryId) -> Result<Vec<RegressionId>> {
     let query = sqlx::query_scalar!(
         r#"SELECT unnest(regressions) AS "id!" FROM inquiries WHERE id = $1
-           UNION SELECT regression_id FROM inquiries i JOIN suites s ON s.project_id = i.project_id AND s.name = $2 || i.id
-           JOIN setups u ON u.suite_id = s.id JOIN regression_parts p ON p.setup_id = u.id WHERE i.id = $1 ORDER BY 1"#,
-        id.0,
-        MARK
+           UNION SELECT regression_id FROM regression_parts WHERE inquiry_id = $1 ORDER BY 1"#,
+        id.0
     );
     Ok(query.fetch_all(db).await?.into_iter().map(RegressionId).collect())
 }
 
-/// A commit's latest run under a survey's setup.
+/// A commit's latest run of an inquiry's cases.
 pub struct Reply {
     pub id: RunId,
-    pub seq: i32,
+    pub commit: Commit,
     pub reason: String,
-    pub state_id: Option<StateId>,
+    pub state: Option<StateId>,
 }
 
-pub async fn replies(db: &mut Db, survey: SetupId) -> Result<Vec<Reply>> {
+/// By commit.
+pub async fn replies(db: &mut Db, id: InquiryId) -> Result<Vec<Reply>> {
     let query = sqlx::query!(
-        "SELECT DISTINCT ON (seq) id, seq, reason, state_id FROM runs WHERE setup_id = $1 ORDER BY seq, id DESC",
-        survey.0
+        "SELECT DISTINCT ON (seq) id, seq, reason, state_id FROM runs WHERE inquiry_id = $1 AND task->>'do' LIKE '%run'
+         ORDER BY seq, state_id IS NULL, id DESC",
+        id.0
     );
     let rows = query.fetch_all(db).await?.into_iter();
     Ok(rows
-        .map(|row| Reply { id: RunId(row.id), seq: row.seq, reason: row.reason, state_id: row.state_id.map(StateId) })
+        .map(|row| Reply {
+            id: RunId(row.id),
+            commit: row.seq as Commit,
+            reason: row.reason,
+            state: row.state_id.map(StateId),
+        })
         .collect())
-}
-
-/// The commits that have a result under any of the setups.
-pub async fn tested(db: &mut Db, setups: &[SetupId]) -> Result<Vec<Commit>> {
-    let query = sqlx::query_scalar!(
-        "SELECT DISTINCT seq FROM results WHERE setup_id = ANY($1)",
-        &super::numbers::<i32>(setups)
-    );
-    Ok(unsigned(query.fetch_all(db).await?))
-}
-
-/// The state of the newest tested commit, under the first of the setups that has one.
-pub async fn latest_state(db: &mut Db, setups: &[SetupId]) -> Result<Option<StateId>> {
-    let query = sqlx::query_scalar!(
-        "SELECT state_id FROM unnest($1::int[]) WITH ORDINALITY AS s (id, place),
-                LATERAL (SELECT state_id FROM results WHERE setup_id = s.id ORDER BY seq DESC LIMIT 1) r
-         ORDER BY place LIMIT 1",
-        &super::numbers::<i32>(setups)
-    );
-    Ok(query.fetch_optional(db).await?.map(StateId))
 }

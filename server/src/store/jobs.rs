@@ -3,7 +3,7 @@
 
 use chrono::{DateTime, Utc};
 use opwatch_model::Commit;
-use opwatch_model::base::ids::{JobId, ProjectId, SetupId};
+use opwatch_model::base::ids::{InquiryId, JobId, ProjectId, SetupId, SuiteId, TrackId};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::{Purpose, Task, TaskKind};
 use opwatch_model::protocol::{Hello, LEASE_SECONDS};
@@ -17,6 +17,8 @@ use crate::error::Result;
 #[derive(Clone, Debug)]
 pub struct Wanted {
     pub setup: SetupId,
+    /// Whose cases are run, in place of the suite's.
+    pub inquiry: Option<InquiryId>,
     pub commit: Commit,
     pub task: Task,
     pub purpose: Purpose,
@@ -27,7 +29,9 @@ pub struct Wanted {
 impl Wanted {
     fn key(&self) -> String {
         let fresh = self.purpose == Purpose::Rerun;
-        opwatch_model::digest_hex([serde_json::json!([self.setup, self.commit, self.task, fresh]).to_string()])
+        opwatch_model::digest_hex([
+            serde_json::json!([self.setup, self.inquiry, self.commit, self.task, fresh]).to_string()
+        ])
     }
 }
 
@@ -35,14 +39,15 @@ impl Wanted {
 /// suite becomes a job for each shard that it still lacks.
 pub async fn add(db: &mut Db, project: ProjectId, wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO jobs (project_id, setup_id, seq, task, key, shard, shards, purpose, priority, manual)
-         SELECT DISTINCT ON (key, n) $1::int, setup, seq, task, key, n, parts, purpose, priority, purpose IN ('rerun', 'recheck')
-         FROM unnest($2::int[], $3::int[], $4::jsonb[], $5::text[], $6::text[], $7::int[]) AS new (setup, seq, task, key, purpose, priority),
-              coalesce((SELECT (spec->'suite'->>'shards')::int FROM setups WHERE id = setup AND task->>'do' LIKE '%run'), 1) AS parts,
+        "INSERT INTO jobs (project_id, setup_id, seq, task, key, shard, shards, purpose, priority, manual, inquiry_id)
+         SELECT DISTINCT ON (key, n) $1::int, setup, seq, task, key, n, parts, purpose, priority, purpose IN ('rerun', 'recheck'), nullif(inquiry, 0)
+         FROM unnest($2::int[], $3::int[], $4::jsonb[], $5::text[], $6::text[], $7::int[], $8::bigint[])
+                  AS new (setup, seq, task, key, purpose, priority, inquiry),
+              coalesce((SELECT (spec->'suite'->>'shards')::int FROM setups WHERE id = setup AND task->>'do' LIKE '%run' AND inquiry = 0), 1) AS parts,
               generate_series(0, parts - 1) AS n
          WHERE NOT EXISTS (SELECT FROM jobs j WHERE j.key = new.key AND j.shard = n AND j.lease IS NOT NULL)
            AND (parts = 1 OR purpose IN ('rerun', 'recheck') OR NOT EXISTS (
-               SELECT FROM runs r WHERE r.setup_id = setup AND r.seq = new.seq AND r.shard = n
+               SELECT FROM runs r WHERE r.setup_id = setup AND r.seq = new.seq AND r.shard = n AND r.inquiry_id IS NULL
                   AND r.ending <> 'could-not-run' AND (r.task = new.task OR r.clean AND r.task->>'do' = 'run' AND r.state_id IS NOT NULL)))
          ORDER BY key, n, priority
          ON CONFLICT (key, shard) DO UPDATE SET purpose = excluded.purpose, priority = excluded.priority
@@ -53,7 +58,8 @@ pub async fn add(db: &mut Db, project: ProjectId, wanted: &[Wanted]) -> Result<(
         &wanted.iter().map(|job| serde_json::json!(job.task)).collect::<Vec<_>>(),
         &wanted.iter().map(Wanted::key).collect::<Vec<_>>(),
         &wanted.iter().map(|job| job.purpose.name().to_owned()).collect::<Vec<_>>(),
-        &wanted.iter().map(|job| 1000 * job.purpose as i32 + i32::from(job.rank)).collect::<Vec<_>>()
+        &wanted.iter().map(|job| 1000 * job.purpose as i32 + i32::from(job.rank)).collect::<Vec<_>>(),
+        &wanted.iter().map(|job| job.inquiry.unwrap_or_default().0).collect::<Vec<_>>()
     )
     .execute(db)
     .await?;
@@ -65,9 +71,10 @@ pub async fn add(db: &mut Db, project: ProjectId, wanted: &[Wanted]) -> Result<(
 pub async fn replace(db: &mut Db, project: ProjectId, digested: &[JobId], wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
         "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR (lease IS NULL OR purpose = 'gate') AND NOT done AND key <> ALL($3)
-             AND NOT (manual AND (SELECT is_current FROM setups WHERE id = setup_id)))",
+             AND NOT (manual AND setup_id IN (
+                 SELECT u.id FROM setups u JOIN setups c ON c.suite_id = u.suite_id AND c.is_current WHERE u.is_current OR purpose = 'rerun')))",
         project.0,
-&super::numbers::<i64>(digested),
+        &super::numbers::<i64>(digested),
         &wanted.iter().map(Wanted::key).collect::<Vec<_>>()
     )
     .execute(&mut *db)
@@ -81,7 +88,9 @@ pub struct Queued {
     pub id: JobId,
     pub suite: String,
     #[serde(skip)]
-    pub setup_id: SetupId,
+    pub suite_id: SuiteId,
+    /// The inquiry whose cases it runs, in place of the suite's.
+    pub inquiry: Option<InquiryId>,
     #[serde(skip)]
     pub seq: i32,
     pub commit: String,
@@ -101,6 +110,10 @@ pub struct Queued {
 }
 
 impl Queued {
+    pub fn track(&self) -> TrackId {
+        TrackId { suite: self.suite_id, inquiry: self.inquiry }
+    }
+
     pub fn running(&self) -> bool {
         self.worker.is_some() && !self.done
     }
@@ -109,11 +122,12 @@ impl Queued {
 /// Running jobs first, then the rest in the order in which they will run.
 pub async fn list(db: &mut Db, project: ProjectId) -> Result<Vec<Queued>> {
     let query = sqlx::query!(
-        r#"SELECT j.id, s.name AS suite, setup_id, j.seq, c.sha AS commit, task->>'do' AS "task!", purpose, environment, attempts,
+        r#"SELECT j.id, s.name AS suite, u.suite_id, inquiry_id, j.seq, c.sha AS commit, task->>'do' AS "task!", purpose, u.environment, attempts,
                   CASE WHEN shards > 1 THEN (shard + 1) || '/' || shards END AS shard,
                   ARRAY(SELECT jsonb_array_elements_text(u.spec->'suite'->'labels')) AS "labels!",
                   last_error, not_before, worker, started_at, done
-           FROM jobs j JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
+           FROM jobs j JOIN setups own ON own.id = setup_id JOIN suites s ON s.id = own.suite_id
+           JOIN LATERAL (SELECT * FROM setups WHERE suite_id = s.id AND (is_current OR id = own.id) ORDER BY is_current DESC LIMIT 1) u ON true
            JOIN commits c ON c.project_id = j.project_id AND c.seq = j.seq
            WHERE j.project_id = $1 ORDER BY lease IS NULL, priority, j.seq DESC, j.id"#,
         project.0
@@ -123,7 +137,8 @@ pub async fn list(db: &mut Db, project: ProjectId) -> Result<Vec<Queued>> {
         Ok(Queued {
             id: row.id.into(),
             suite: row.suite,
-            setup_id: row.setup_id.into(),
+            suite_id: row.suite_id.into(),
+            inquiry: row.inquiry_id.map(InquiryId),
             seq: row.seq,
             commit: row.commit,
             task: row.task.parse()?,
@@ -147,6 +162,7 @@ pub struct Leased {
     pub id: JobId,
     pub project_id: ProjectId,
     pub setup_id: SetupId,
+    pub inquiry: Option<InquiryId>,
     pub seq: i32,
     pub task: Json<Task>,
     pub shard: i16,
@@ -165,6 +181,7 @@ macro_rules! leased {
                 id: row.id.into(),
                 project_id: row.project_id.into(),
                 setup_id: row.setup_id.into(),
+                inquiry: row.inquiry_id.map(InquiryId),
                 seq: row.seq,
                 task: row.task,
                 shard: row.shard,
@@ -193,11 +210,12 @@ impl Leased {
 pub async fn lease(db: &mut Db, projects: &[ProjectId], hello: &Hello, lease: &str) -> Result<Option<Leased>> {
     let query = sqlx::query!(
         r#"WITH open AS MATERIALIZED (
-               SELECT u.id, t.served_at, u.spec->'recipe'->>'build' IS NOT NULL AS builds,
+               SELECT u.id, u.suite_id, t.served_at, u.spec->'recipe'->>'build' IS NOT NULL AS builds,
                       (SELECT count(lease) FROM jobs o WHERE o.project_id = s.project_id) AS running
                FROM setups u JOIN suites s ON s.id = u.suite_id LEFT JOIN last_leases t ON t.project_id = s.project_id
-               WHERE s.project_id = ANY($5) AND u.environment = $6 AND u.id IN (SELECT setup_id FROM jobs)
-                 AND to_jsonb($7::text[]) @> coalesce(u.spec->'suite'->'labels', '[]')
+               JOIN setups today ON today.suite_id = s.id AND today.is_current
+               WHERE s.project_id = ANY($5) AND today.environment = $6 AND u.id IN (SELECT setup_id FROM jobs)
+                 AND to_jsonb($7::text[]) @> coalesce(today.spec->'suite'->'labels', '[]')
                  AND NOT EXISTS (SELECT FROM jobs d WHERE d.project_id = s.project_id AND d.done AND d.worker = $2))
            UPDATE jobs SET lease = $1, worker = $2, instance = $3, started_at = now(), leased_until = now() + make_interval(secs => $4)
            WHERE id = (
@@ -206,13 +224,12 @@ pub async fn lease(db: &mut Db, projects: &[ProjectId], hello: &Hello, lease: &s
                  AND (j.created_at < now() - interval '60 s' OR NOT u.builds OR j.shards > 1 OR coalesce((
                      SELECT bool_or(b.worker = $2) FROM (
                          SELECT worker FROM jobs o WHERE o.project_id = j.project_id AND o.seq = j.seq
-                         UNION ALL SELECT worker FROM runs r WHERE r.setup_id = j.setup_id AND r.seq = j.seq
-                         UNION ALL SELECT worker FROM runs r JOIN setups p ON p.id = r.setup_id JOIN suites s ON s.id = p.suite_id
-                         WHERE j.purpose = 'inquiry' AND p.is_current AND s.project_id = j.project_id AND r.seq = j.seq) b
+                         UNION ALL SELECT worker FROM runs r JOIN setups p ON p.id = r.setup_id
+                         WHERE p.suite_id = u.suite_id AND r.seq = j.seq) b
                      JOIN workers w ON w.name = b.worker AND w.seen_at > now() - interval '15 s'), true))
                ORDER BY greatest(j.priority / 1000, $8), u.running, u.served_at NULLS FIRST, j.priority, j.seq DESC, j.id
                LIMIT 1 FOR UPDATE OF j SKIP LOCKED)
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, inquiry_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         lease,
         hello.name,
         hello.instance,
@@ -240,7 +257,7 @@ pub async fn mark_served(db: &mut Db, project: ProjectId) -> Result<()> {
 pub async fn renew(db: &mut Db, lease: &str) -> Result<Option<Leased>> {
     let query = sqlx::query!(
         r#"UPDATE jobs SET leased_until = now() + make_interval(secs => $2) WHERE lease = $1 AND NOT done
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, inquiry_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         lease,
         LEASE_SECONDS as f64
     );
@@ -251,7 +268,7 @@ pub async fn renew(db: &mut Db, lease: &str) -> Result<Option<Leased>> {
 pub async fn finish(db: &mut Db, project: ProjectId, job: JobId) -> Result<Option<Leased>> {
     let query = sqlx::query!(
         r#"UPDATE jobs SET done = true WHERE project_id = $1 AND id = $2 AND NOT done
-           RETURNING id, project_id, setup_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
+           RETURNING id, project_id, setup_id, inquiry_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
         project.0,
         job.0
     );

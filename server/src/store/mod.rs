@@ -1,5 +1,6 @@
 //! All SQL: named functions that take a connection and return domain types.
 
+pub mod acceptances;
 pub mod analyses;
 pub mod cases;
 pub mod causes;
@@ -15,6 +16,7 @@ pub mod gates;
 pub mod inquiries;
 pub mod jobs;
 pub mod metrics;
+pub mod old_inquiries;
 pub mod outcomes;
 pub mod projects;
 pub mod pushes;

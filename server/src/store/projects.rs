@@ -11,8 +11,15 @@ pub struct Status {
     pub environment: String,
     pub version: i64,
     pub planned: i64,
+    pub plans: i64,
     pub fetched_at: Option<DateTime<Utc>>,
     pub error: Option<String>,
+}
+
+impl Status {
+    pub fn is_planned(&self) -> bool {
+        self.planned == self.version
+    }
 }
 
 /// The project's id. It is planned afresh, since its config may have changed.
@@ -27,7 +34,7 @@ pub async fn register(db: &mut Db, name: &str) -> Result<ProjectId> {
 pub async fn status(db: &mut Db, project: ProjectId) -> Result<Status> {
     let query = sqlx::query_as!(
         Status,
-        "SELECT environment, version, planned, fetched_at, error FROM projects WHERE id = $1",
+        "SELECT environment, version, planned, plans, fetched_at, error FROM projects WHERE id = $1",
         project.0
     );
     Ok(query.fetch_one(db).await?)
@@ -39,9 +46,14 @@ pub async fn touch(db: &mut Db, project: ProjectId) -> Result<()> {
     Ok(())
 }
 
-pub async fn mark_planned(db: &mut Db, project: ProjectId, version: i64) -> Result<()> {
-    sqlx::query!("UPDATE projects SET planned = $2 WHERE id = $1", project.0, version).execute(db).await?;
-    Ok(())
+/// Returns how many plans the project has had.
+pub async fn mark_planned(db: &mut Db, project: ProjectId, version: i64) -> Result<i64> {
+    let query = sqlx::query_scalar!(
+        "UPDATE projects SET planned = $2, plans = plans + 1 WHERE id = $1 RETURNING plans",
+        project.0,
+        version
+    );
+    Ok(query.fetch_one(db).await?)
 }
 
 pub async fn mark_fetched(db: &mut Db, project: ProjectId, error: Option<&str>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Regressions, as the last plan found them.
 
 use chrono::{DateTime, Utc};
-use opwatch_model::base::ids::{ProjectId, RegressionId, SetupId};
+use opwatch_model::base::ids::{InquiryId, ProjectId, RegressionId, SetupId, StateId, SuiteId, TrackId};
 use opwatch_model::findings::regression::{State, Triage};
 use opwatch_model::findings::relation::Relation;
 use opwatch_model::plan::Stage;
@@ -66,11 +66,15 @@ pub struct Regression {
     pub updated_at: DateTime<Utc>,
 }
 
-/// A regression's cases in one suite.
+/// A regression's cases in one track.
 #[derive(Clone, Debug)]
 pub struct Part {
     pub regression: RegressionId,
+    pub track: TrackId,
+    /// The last under which it was found.
     pub setup: SetupId,
+    /// It holds the cases as they were at the bad end.
+    pub state: Option<StateId>,
     pub good: Commit,
     pub bad: Commit,
     pub cases: CaseSet,
@@ -142,12 +146,12 @@ pub async fn parts_marked(db: &mut Db, project: ProjectId, triage: Triage) -> Re
     select_parts(db, project, None, Some(triage)).await
 }
 
-/// The cases of a setup's open regressions that no commit has been proven to break.
-pub async fn unproven(db: &mut Db, setup: SetupId) -> Result<CaseSet> {
+/// The cases of a suite's open regressions that no commit has been proven to break.
+pub async fn unproven(db: &mut Db, suite: SuiteId) -> Result<CaseSet> {
     let query = sqlx::query_scalar!(
-        "SELECT p.cases FROM regression_parts p JOIN regressions r ON r.id = regression_id
-         WHERE setup_id = $1 AND state = 'open' AND stage NOT IN ('found', 'hidden')",
-        setup.0
+        "SELECT p.cases FROM regression_parts p JOIN regressions r ON r.id = regression_id JOIN setups u ON u.id = setup_id
+         WHERE suite_id = $1 AND inquiry_id IS NULL AND state = 'open' AND stage NOT IN ('found', 'hidden')",
+        suite.0
     );
     query
         .fetch_all(db)
@@ -163,8 +167,8 @@ async fn select_parts(
     triage: Option<Triage>,
 ) -> Result<Vec<Part>> {
     let query = sqlx::query!(
-        "SELECT p.* FROM regression_parts p JOIN regressions r ON r.id = regression_id
-         WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) AND triage = coalesce($3, triage) ORDER BY r.id, setup_id",
+        "SELECT p.*, suite_id FROM regression_parts p JOIN regressions r ON r.id = regression_id JOIN setups u ON u.id = setup_id
+         WHERE project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) AND triage = coalesce($3, triage) ORDER BY r.id, suite_id, inquiry_id NULLS FIRST",
         project.0,
         id.map(|id| id.0),
         triage.map(Triage::name)
@@ -175,7 +179,9 @@ async fn select_parts(
             (CaseSet::deserialize_from(&row.cases[..])?, CaseSet::deserialize_from(&row.still_failing[..])?);
         Ok(Part {
             regression: RegressionId(row.regression_id),
+            track: TrackId { suite: row.suite_id.into(), inquiry: row.inquiry_id.map(InquiryId) },
             setup: SetupId(row.setup_id),
+            state: row.state_id.map(StateId),
             good: row.good as Commit,
             bad: row.bad as Commit,
             cases,
@@ -220,17 +226,23 @@ pub async fn update(db: &mut Db, id: RegressionId, found: &Found, parts: &[Part]
     )
     .execute(&mut *db)
     .await?;
+    replace_parts(db, id, parts).await
+}
+
+pub async fn replace_parts(db: &mut Db, id: RegressionId, parts: &[Part]) -> Result<()> {
     sqlx::query!("DELETE FROM regression_parts WHERE regression_id = $1", id.0).execute(&mut *db).await?;
     for part in parts {
         let (cases, failing) = (pack_set(&part.cases)?, pack_set(&part.still_failing)?);
         sqlx::query!(
-            "INSERT INTO regression_parts VALUES ($1, $2, $3, $4, $5, $6)",
+            "INSERT INTO regression_parts VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
             id.0,
             part.setup.0,
             part.good as i32,
             part.bad as i32,
             cases,
-            failing
+            failing,
+            part.state.map(|id| id.0),
+            part.track.inquiry.map(|id| id.0)
         )
         .execute(&mut *db)
         .await?;
@@ -238,11 +250,11 @@ pub async fn update(db: &mut Db, id: RegressionId, found: &Found, parts: &[Part]
     Ok(())
 }
 
-/// Withdraws a regression, or merges it into another.
-pub async fn close(db: &mut Db, id: RegressionId, merged_into: Option<RegressionId>) -> Result<()> {
-    let state = if merged_into.is_some() { State::Merged } else { State::Withdrawn };
+/// Ends a regression that no commit has ended.
+pub async fn close(db: &mut Db, id: RegressionId, state: State, merged_into: Option<RegressionId>) -> Result<()> {
     let query = sqlx::query!(
-        "UPDATE regressions SET state = $2, merged_into = $3, open_on = '{}', basis = '', updated_at = now() WHERE id = $1",
+        "UPDATE regressions SET state = $2, merged_into = $3, open_on = '{}', basis = '',
+             fix_candidates = CASE WHEN $2 = 'deleted' THEN '{}' ELSE fix_candidates END, updated_at = now() WHERE id = $1",
         id.0,
         state.name(),
         merged_into.map(|id| id.0)

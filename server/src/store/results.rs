@@ -58,25 +58,31 @@ impl std::ops::AddAssign for Totals {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Derived {
+    /// That of the runs which count.
+    pub setup: SetupId,
     pub state: StateId,
-    pub sources: Vec<StateId>,
+    /// A digest of all that the state was worked out from.
+    pub sources: Vec<i64>,
     pub neighbour: Option<Commit>,
     pub basis: String,
 }
 
-pub async fn of_setup(db: &mut Db, setup: SetupId) -> Result<BTreeMap<Commit, Derived>> {
-    let rows =
-        sqlx::query!("SELECT seq, state_id, sources, neighbour, basis FROM results WHERE setup_id = $1", setup.0)
-            .fetch_all(db)
-            .await?;
+pub async fn of_suite(db: &mut Db, suite: SuiteId) -> Result<BTreeMap<Commit, Derived>> {
+    let rows = sqlx::query!(
+        "SELECT seq, setup_id, state_id, sources, neighbour, basis FROM results WHERE suite_id = $1",
+        suite.0
+    )
+    .fetch_all(db)
+    .await?;
     Ok(rows
         .into_iter()
         .map(|row| {
             (
                 row.seq as Commit,
                 Derived {
+                    setup: SetupId(row.setup_id),
                     state: StateId(row.state_id),
-                    sources: row.sources.into_iter().map(StateId).collect(),
+                    sources: row.sources,
                     neighbour: row.neighbour.map(i32::cast_unsigned),
                     basis: row.basis,
                 },
@@ -104,7 +110,7 @@ fn unpack(packed: &[u8]) -> Result<Vec<CellDiff>> {
 
 pub async fn save(
     db: &mut Db,
-    setup: SetupId,
+    suite: SuiteId,
     commit: Commit,
     derived: &Derived,
     diffs: &[CellDiff],
@@ -112,57 +118,74 @@ pub async fn save(
     counts: &super::changes::Counts<'_>,
 ) -> Result<()> {
     sqlx::query!(
-        "INSERT INTO results VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT (setup_id, seq) DO UPDATE
-         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, diffs = $7, passing = $8, failing = $9, other = $10, kinds = $11",
-        setup.0,
+        "INSERT INTO results (suite_id, seq, state_id, sources, neighbour, basis, diffs, passing, failing, other, kinds, setup_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT (suite_id, seq) DO UPDATE
+         SET state_id = $3, sources = $4, neighbour = $5, basis = $6, diffs = $7, passing = $8, failing = $9, other = $10, kinds = $11, setup_id = $12",
+        suite.0,
         commit as i32,
         derived.state.0,
-        &super::numbers::<i64>(&derived.sources),
+        &derived.sources,
         derived.neighbour.map(u32::cast_signed),
         derived.basis,
         pack(diffs)?,
         totals.passing as i32,
         totals.failing as i32,
         totals.other as i32,
-        super::changes::kinds(counts)
+        super::changes::kinds(counts),
+        derived.setup.0
     )
     .execute(&mut *db)
     .await?;
-    super::changes::replace(db, setup, commit, counts).await
+    super::changes::replace(db, suite, commit, counts).await
 }
 
-pub async fn totals(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Totals> {
+/// For a result whose state and changes stay as they are.
+pub async fn set_sources(db: &mut Db, suite: SuiteId, commit: Commit, derived: &Derived) -> Result<()> {
+    let (commit, setup) = (commit as i32, derived.setup.0);
+    sqlx::query!(
+        "UPDATE results SET sources = $3, setup_id = $4 WHERE suite_id = $1 AND seq = $2",
+        suite.0,
+        commit,
+        &derived.sources,
+        setup
+    )
+    .execute(db)
+    .await?;
+    Ok(())
+}
+
+pub async fn totals(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<Totals> {
     let query = sqlx::query!(
-        "SELECT passing, failing, other FROM results WHERE setup_id = $1 AND seq = $2",
-        setup.0,
+        "SELECT passing, failing, other FROM results WHERE suite_id = $1 AND seq = $2",
+        suite.0,
         commit as i32
     );
     let row = query.fetch_one(db).await?;
     Ok(Totals { passing: row.passing as u32, failing: row.failing as u32, other: row.other as u32 })
 }
 
-pub async fn delete(db: &mut Db, setup: SetupId, commit: Commit) -> Result<()> {
-    sqlx::query!("DELETE FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32)
+pub async fn delete(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<()> {
+    sqlx::query!("DELETE FROM results WHERE suite_id = $1 AND seq = $2", suite.0, commit as i32)
         .execute(&mut *db)
         .await?;
-    super::changes::replace(db, setup, commit, &BTreeMap::new()).await
+    super::changes::replace(db, suite, commit, &BTreeMap::new()).await
 }
 
-pub async fn diffs(db: &mut Db, setup: SetupId, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<CellDiff>>> {
+pub async fn diffs(db: &mut Db, suite: SuiteId, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<CellDiff>>> {
     let query = sqlx::query!(
-        "SELECT seq, diffs FROM results WHERE setup_id = $1 AND seq = ANY($2)",
-        setup.0,
+        "SELECT seq, diffs FROM results WHERE suite_id = $1 AND seq = ANY($2)",
+        suite.0,
         &signed(commits.iter().copied())
     );
     query.fetch_all(db).await?.into_iter().map(|row| Ok((row.seq as Commit, unpack(&row.diffs)?))).collect()
 }
 
-/// A suite's result at a commit, under the newest setup that has one.
+/// A suite's result at a commit.
 #[derive(Clone, Debug)]
 pub struct Shown {
     pub suite: SuiteId,
+    /// That of the runs which count.
     pub setup: SetupId,
-    pub is_current: bool,
     pub commit: Commit,
     pub state: StateId,
     pub neighbour: Option<Commit>,
@@ -175,9 +198,8 @@ pub struct Shown {
 pub async fn shown(db: &mut Db, project: ProjectId, commits: Option<&[Commit]>) -> Result<Vec<Shown>> {
     let commits = commits.map(|commits| signed(commits.iter().copied()));
     let query = sqlx::query!(
-        r#"SELECT suite_id AS "suite!", setup_id AS "setup!", is_current AS "is_current!", seq AS "seq!", state_id AS "state!", neighbour,
-                  passing AS "passing!", failing AS "failing!", other AS "other!", kinds <> 0 AS "changed!"
-           FROM shown_results WHERE ($2::int[] IS NULL OR seq = ANY($2))
+        r#"SELECT suite_id AS suite, setup_id AS setup, seq, state_id AS state, neighbour, passing, failing, other, kinds <> 0 AS "changed!"
+           FROM results WHERE ($2::int[] IS NULL OR seq = ANY($2))
              AND suite_id IN (SELECT suite_id FROM setups JOIN suites s ON s.id = suite_id WHERE project_id = $1 AND is_current)
            ORDER BY seq DESC, suite_id"#,
         project.0,
@@ -188,7 +210,6 @@ pub async fn shown(db: &mut Db, project: ProjectId, commits: Option<&[Commit]>) 
         .map(|row| Shown {
             suite: SuiteId(row.suite),
             setup: SetupId(row.setup),
-            is_current: row.is_current,
             commit: row.seq as Commit,
             state: StateId(row.state),
             neighbour: row.neighbour.map(i32::cast_unsigned),
@@ -198,16 +219,9 @@ pub async fn shown(db: &mut Db, project: ProjectId, commits: Option<&[Commit]>) 
         .collect())
 }
 
-/// A commit's neighbour under one setup, or `None` if the commit has no result.
-pub async fn neighbour(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Option<Option<Commit>>> {
-    let query =
-        sqlx::query_scalar!("SELECT neighbour FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32);
-    Ok(query.fetch_optional(db).await?.map(|neighbour| neighbour.map(i32::cast_unsigned)))
-}
-
-/// The state at a commit under one setup.
-pub async fn state(db: &mut Db, setup: SetupId, commit: Commit) -> Result<Option<StateId>> {
-    Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE setup_id = $1 AND seq = $2", setup.0, commit as i32)
+/// A suite's state at a commit.
+pub async fn state(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<Option<StateId>> {
+    Ok(sqlx::query_scalar!("SELECT state_id FROM results WHERE suite_id = $1 AND seq = $2", suite.0, commit as i32)
         .fetch_optional(db)
         .await?
         .map(StateId))

@@ -34,7 +34,7 @@ pub async fn delete_requests(db: &mut Db, kept: Duration) -> Result<u64> {
     Ok(query.execute(db).await?.rows_affected())
 }
 
-/// Closed gates. A request's go only after it, since they hold what was accepted for it.
+/// Closed gates. A request's go only after it.
 pub async fn delete_gates(db: &mut Db, kept: Duration) -> Result<u64> {
     let query = sqlx::query!(
         "DELETE FROM gates g WHERE extract(epoch FROM now() - closed_at) > $1::float8

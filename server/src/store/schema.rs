@@ -47,10 +47,10 @@ pub async fn pending_migrations(db: &mut Db) -> Result<Option<usize>> {
     Ok(all_known.then(|| MIGRATIONS.iter().count() - applied.len()))
 }
 
-/// Gives every setup a new name, so that workers forget the runs that they know. A restored database
+/// Gives every suite a new name, so that workers forget the runs that they know. A restored database
 /// gives the numbers of runs that came after its backup to other runs.
-pub async fn rename_setups(db: &mut Db) -> Result<()> {
-    sqlx::query!("UPDATE setups SET public_id = DEFAULT").execute(db).await?;
+pub async fn rename_suites(db: &mut Db) -> Result<()> {
+    sqlx::query!("UPDATE suites SET public_id = DEFAULT").execute(db).await?;
     Ok(())
 }
 

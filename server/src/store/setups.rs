@@ -1,8 +1,11 @@
 //! Suites, their setups, and snapshots of outside corpora.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
+use opwatch_corpus::SuiteExt;
 use opwatch_model::Commit;
-use opwatch_model::base::ids::{ProjectId, SetupId, SuiteId};
+use opwatch_model::base::ids::{ProjectId, SetupId, StateId, SuiteId};
 use opwatch_model::config::{Recipe, Suite};
 use opwatch_model::protocol::Corpus;
 use serde::{Deserialize, Serialize};
@@ -23,34 +26,109 @@ pub fn config_digest(recipe: &Recipe, suite: &Suite) -> String {
     opwatch_model::digest_hex([serde_json::json!([recipe, suite]).to_string()])
 }
 
+/// How a suite was configured when some runs were made.
 #[derive(Clone, Debug)]
 pub struct Setup {
     pub id: SetupId,
     pub suite_id: SuiteId,
+    /// The suite's name today.
     pub suite: String,
     pub public_id: String,
     pub config_digest: String,
     pub corpus_digest: String,
     pub environment: String,
-    pub spec: Json<Spec>,
+    pub spec: Spec,
+    /// The keys of its build and its invocation. Uploaded results have neither.
+    pub tool: Option<[String; 2]>,
+    /// A cell for each case of an outside corpus, with the answer that it expects.
+    pub listing: Option<StateId>,
     pub is_current: bool,
     pub activated_at: DateTime<Utc>,
 }
 
-/// Every setup of a project, by suite, newest first.
-pub async fn all(db: &mut Db, project: ProjectId) -> Result<Vec<Setup>> {
-    let query = sqlx::query_as!(
-        Setup,
+impl Setup {
+    pub fn is_imported(&self) -> bool {
+        self.tool.is_none()
+    }
+
+    /// Whether its cases are the same at every commit.
+    pub fn has_outside_corpus(&self) -> bool {
+        !matches!(self.spec.corpus, Corpus::Checkout { .. }) && !self.spec.suite.is_report()
+    }
+
+    /// Whether a commit gives the same answers under both.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        self.id == other.id || self.tool == other.tool && (self.is_imported() || self.environment == other.environment)
+    }
+
+    /// Whether both are sure to have the same cases and expectations.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        let invocation = |setup: &Self| setup.tool.as_ref().map(|[_, invocation]| invocation.clone());
+        self.corpus_digest == other.corpus_digest && invocation(self) == invocation(other)
+    }
+}
+
+/// Every setup of a project, by suite. A suite's current one comes first, and then the newest.
+#[derive(Clone, Default)]
+pub struct Setups {
+    all: Vec<Setup>,
+    places: HashMap<SetupId, usize>,
+}
+
+impl Setups {
+    pub fn get(&self, id: SetupId) -> Option<&Setup> {
+        self.places.get(&id).map(|&place| &self.all[place])
+    }
+
+    /// A suite's current setup, or its last if it has left the config.
+    pub fn of_suite(&self, suite: SuiteId) -> Option<&Setup> {
+        self.all.iter().find(|setup| setup.suite_id == suite)
+    }
+}
+
+impl std::ops::Deref for Setups {
+    type Target = [Setup];
+
+    fn deref(&self) -> &[Setup] {
+        &self.all
+    }
+}
+
+impl std::ops::Index<SetupId> for Setups {
+    type Output = Setup;
+
+    fn index(&self, id: SetupId) -> &Setup {
+        &self.all[self.places[&id]]
+    }
+}
+
+pub async fn all(db: &mut Db, project: ProjectId) -> Result<Setups> {
+    let query = sqlx::query!(
         r#"SELECT u.id, suite_id, s.name AS suite, public_id, config_digest, corpus_digest, environment,
-                  spec AS "spec: Json<Spec>", is_current, activated_at
-           FROM setups u JOIN suites s ON s.id = suite_id WHERE project_id = $1 ORDER BY suite_id, activated_at DESC"#,
+                  spec AS "spec: Json<Spec>", listing, is_current, activated_at
+           FROM setups u JOIN suites s ON s.id = suite_id WHERE project_id = $1 ORDER BY suite_id, is_current DESC, activated_at DESC"#,
         project.0
     );
-    Ok(query.fetch_all(db).await?)
+    let all = query.fetch_all(db).await?.into_iter().map(|row| Setup {
+        id: row.id.into(),
+        suite_id: row.suite_id.into(),
+        suite: row.suite,
+        public_id: row.public_id,
+        config_digest: row.config_digest,
+        corpus_digest: row.corpus_digest,
+        environment: row.environment,
+        tool: (!row.spec.suite.is_imported()).then(|| [row.spec.recipe.key(), row.spec.suite.key()]),
+        spec: row.spec.0,
+        listing: row.listing.map(StateId),
+        is_current: row.is_current,
+        activated_at: row.activated_at,
+    });
+    let all: Vec<Setup> = all.collect();
+    Ok(Setups { places: all.iter().map(|setup| setup.id).zip(0..).collect(), all })
 }
 
 pub async fn current(db: &mut Db, project: ProjectId) -> Result<Vec<Setup>> {
-    Ok(all(db, project).await?.into_iter().filter(|setup| setup.is_current).collect())
+    Ok(all(db, project).await?.all.into_iter().filter(|setup| setup.is_current).collect())
 }
 
 /// Makes this the suite's current setup, and returns its id.
@@ -93,16 +171,8 @@ pub async fn rename_suite(db: &mut Db, suite: SuiteId, name: &str) -> Result<()>
     Ok(())
 }
 
-/// For a change that affects no result. It does nothing if another setup already has that spec.
-pub async fn replace_spec(db: &mut Db, setup: SetupId, spec: &Spec) -> Result<()> {
-    let query = sqlx::query!(
-        "UPDATE setups u SET spec = $2, config_digest = $3 WHERE id = $1 AND NOT EXISTS (
-             SELECT FROM setups WHERE (suite_id, config_digest, corpus_digest, environment) = (u.suite_id, $3, u.corpus_digest, u.environment))",
-        setup.0,
-        serde_json::to_value(spec)?,
-        config_digest(&spec.recipe, &spec.suite)
-    );
-    query.execute(db).await?;
+pub async fn set_listing(db: &mut Db, setup: SetupId, listing: StateId) -> Result<()> {
+    sqlx::query!("UPDATE setups SET listing = $2 WHERE id = $1", setup.0, listing.0).execute(db).await?;
     Ok(())
 }
 

@@ -155,6 +155,14 @@ pub fn set(cells: &mut Vec<Cell>, case: u32, cell: Cell) {
     cells[case as usize] = cell;
 }
 
+/// Combines each cell of `more` that is not absent with the cell that its case has.
+pub fn merge(cells: &mut Vec<Cell>, more: &[Cell], combine: impl Fn(Cell, Cell) -> Cell) {
+    cells.resize(cells.len().max(more.len()), Cell::ABSENT);
+    for (cell, &other) in cells.iter_mut().zip(more).filter(|(_, other)| **other != Cell::ABSENT) {
+        *cell = combine(*cell, other);
+    }
+}
+
 pub fn get(cells: &[Cell], case: u32) -> Cell {
     cells.get(case as usize).copied().unwrap_or(Cell::ABSENT)
 }

@@ -74,6 +74,7 @@ pub async fn take(db: &mut Db, project: ProjectId, id: Option<UploadId>) -> Resu
             id: Default::default(),
             project_id: project,
             setup_id: SetupId(row.setup_id),
+            inquiry: None,
             seq: row.seq,
             task: Json(Task::Run),
             shard: row.shard,

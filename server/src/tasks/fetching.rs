@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use opwatch_model::base::text;
 use opwatch_model::config::globs;
+use sqlx::{Postgres, Transaction};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
@@ -93,6 +94,21 @@ fn watched<'a>(project: &Project, fetched: &'a Fetched) -> Result<Vec<(&'a str, 
     Ok(chosen)
 }
 
+/// Stores where the watched refs are now, and each move of a branch as a push.
+pub async fn move_refs(mut transaction: Transaction<'_, Postgres>, project: &Project, refs: &[Ref]) -> Result<()> {
+    let before = store::projects::refs(&mut transaction, project.id).await?;
+    if refs == before {
+        return Ok(());
+    }
+    for old in before.iter().filter(|old| !old.is_tag) {
+        if let Some(new) = refs.iter().find(|new| !new.is_tag && new.name == old.name && new.commit != old.commit) {
+            store::pushes::add(&mut transaction, project.id, old.commit, new.commit).await?;
+        }
+    }
+    store::projects::replace_refs(&mut transaction, project.id, refs).await?;
+    project.commit(transaction).await
+}
+
 async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
     let fetched = mirror::fetch(app, project).await?;
     let chosen = watched(project, &fetched)?;
@@ -104,16 +120,7 @@ async fn refresh_refs(app: &App, project: &Project) -> Result<()> {
         .iter()
         .filter_map(|&(name, is_tag, sha)| Some(Ref { name: name.to_owned(), is_tag, commit: *numbers.get(sha)? }))
         .collect();
-    let before = store::projects::refs(&mut transaction, project.id).await?;
-    if refs != before {
-        for old in before.iter().filter(|old| !old.is_tag) {
-            if let Some(new) = refs.iter().find(|new| !new.is_tag && new.name == old.name && new.commit != old.commit) {
-                store::pushes::add(&mut transaction, project.id, old.commit, new.commit).await?;
-            }
-        }
-        store::projects::replace_refs(&mut transaction, project.id, &refs).await?;
-        project.commit(transaction).await?;
-    }
+    move_refs(transaction, project, &refs).await?;
     if refs.is_empty() && !fetched.refs.is_empty() {
         let names: Vec<String> =
             fetched.refs.iter().filter_map(|(name, _)| Some(name.strip_prefix("refs/heads/")?.to_owned())).collect();

@@ -122,6 +122,10 @@ impl Links {
         self.to(&format!("/inquiries/{id}"))
     }
 
+    pub fn acceptance(&self, id: impl std::fmt::Display) -> String {
+        self.to(&format!("/acceptances/{id}"))
+    }
+
     pub fn run(&self, id: impl std::fmt::Display) -> String {
         self.to(&format!("/runs/{id}"))
     }
@@ -132,7 +136,7 @@ impl Links {
 
     /// `at` is a commit, or empty for the newest.
     pub fn case(&self, row: &crate::store::cases::CaseRow, at: &str) -> String {
-        if let Some(id) = crate::store::inquiries::of_suite(&row.suite) {
+        if let Some(id) = row.inquiry {
             return self.inquiry(id);
         }
         let at = if at.is_empty() { String::new() } else { format!("?at={}", escape(at)) };

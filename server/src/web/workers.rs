@@ -25,7 +25,7 @@ use crate::queue::describe::context;
 use crate::queue::leases;
 use crate::repo::{mirror, other_servers};
 use crate::store::jobs::Leased;
-use crate::store::setups::Setup;
+use crate::store::setups::Setups;
 use crate::store::{self, Db};
 
 pub fn routes() -> Router<Arc<App>> {
@@ -102,13 +102,13 @@ async fn renew_lease<'a>(
     db: &mut Db,
     caller: &Caller,
     lease: &str,
-) -> Result<(Leased, &'a Project, Setup)> {
+) -> Result<(Leased, &'a Project, Setups)> {
     let job = store::jobs::renew(db, lease)
         .await?
         .ok_or_else(|| Error::new(StatusCode::GONE, "the lease ran out, or the job was cancelled"))?;
-    let (project, setup) = context(app, db, &job).await?;
+    let (project, setups) = context(app, db, &job).await?;
     caller.require(Scope::Worker, project)?;
-    Ok((job, project, setup))
+    Ok((job, project, setups))
 }
 
 async fn renew(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<()> {
@@ -149,12 +149,19 @@ async fn submodules(
         .map_err(|error| Error::new(status, format!("{error:#}")))
 }
 
-async fn corpus(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<Vec<u8>> {
+async fn corpus(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(lease): Path<String>,
+    Json(wanted): Json<String>,
+) -> Result<Vec<u8>> {
     let mut db = app.db().await?;
-    match renew_lease(&app, &mut db, &caller, &lease).await?.2.spec.0.corpus {
-        Corpus::Archive { digest, .. } => Ok(store::setups::corpus(&mut db, &digest).await?),
-        _ => Err(Error::new(StatusCode::NOT_FOUND, "the job's corpus is in the repository")),
+    let (job, _, setups) = renew_lease(&app, &mut db, &caller, &lease).await?;
+    let mut own = setups.iter().filter(|setup| setup.suite_id == setups[job.setup_id].suite_id);
+    if !own.any(|setup| matches!(&setup.spec.corpus, Corpus::Archive { digest, .. } if *digest == wanted)) {
+        return Err(Error::new(StatusCode::NOT_FOUND, "the job's suite has no such corpus"));
     }
+    Ok(store::setups::corpus(&mut db, &wanted).await?)
 }
 
 /// Holds a body in a temporary file unless it is small, since many workers may upload at once.
@@ -188,9 +195,9 @@ async fn store_result(
     if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {
         return Ok(Json(Receipt { run }));
     }
-    let (job, project, setup) = holding?;
+    let (job, project, setups) = holding?;
     let stored = async {
-        let run = runs::ingest(&app, &mut transaction, &job, setup.suite_id, body).await?;
+        let run = runs::ingest(&app, &mut transaction, &job, setups[job.setup_id].suite_id, body).await?;
         store::jobs::finish(&mut transaction, project.id, job.id).await?;
         project.commit(transaction).await.map(|()| run)
     };

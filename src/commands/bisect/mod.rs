@@ -7,12 +7,10 @@ mod session;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use opwatch_corpus::formats;
-use opwatch_model::config::{Config, CorpusSource, Project, Source, Suite};
+use anyhow::Result;
+use opwatch_model::config::{Config, Project, Source, Suite};
 use opwatch_model::{Difference, digest_hex};
 use opwatch_server::RangeRequest;
-use opwatch_server::queries::bisection;
 use opwatch_worker::Stop;
 
 use self::session::Session;
@@ -100,15 +98,6 @@ pub async fn run(args: Args, stop: &Stop) -> Result<u8> {
         project.regressions.get_or_insert_with(|| Difference::ALL.to_vec()).push(Difference::EquivalentText);
     }
 
-    // A table that reads only once its answers are optional gets them from the good end.
-    let mut unanswered = false;
-    let may_lack =
-        |suite: &Suite| formats::of(suite).is_ok_and(|own| own.rows().is_some_and(|rows| rows.optional_answers));
-    for suite in project.suites.iter_mut().filter(|suite| may_lack(suite) && suite.answers.is_none()) {
-        if matches!(&suite.corpus, CorpusSource::Dir(dir) if opwatch_corpus::validate(suite, dir).is_err()) {
-            (suite.answers, unanswered) = (Some(Default::default()), true);
-        }
-    }
     let worker = Flags { environment: environment(&args, project, &data), ..args.worker.clone() };
     let mut session = Session { args: &args, worker, source, data, index, stop, builds: 0, progress: Progress::new() };
     let request = RangeRequest {
@@ -117,22 +106,10 @@ pub async fn run(args: Args, stop: &Stop) -> Result<u8> {
         opcodes: args.opcodes.clone(),
         max_builds: args.max_builds,
     };
-    let mut refusals = Vec::new();
-    if unanswered {
-        let answers = session.run(config.clone(), &request, true, bisection::answers).await?;
-        for bisection::Answer { suite, key, answer, refusal } in answers {
-            refusals.extend(refusal);
-            let suite = config.projects[index]
-                .suites
-                .iter_mut()
-                .find(|known| known.name == suite)
-                .context("a suite is missing")?;
-            suite.answers.get_or_insert_default().insert(key, answer);
-        }
-        one::write_answers(&session.source, &config.projects[index], args.one.repo()?.is_some())?;
+    let findings = session.run(config, &request).await?;
+    if let Some(case) = findings.regressions.first().and_then(|found| found.smallest.as_ref()?.outcome.as_ref()) {
+        args.one.write_answer(&session.source.file, case)?;
     }
-    let mut findings = session.run(config, &request, false, bisection::gather).await?;
-    findings.note_refusals(refusals);
     let builds = session.builds;
     drop(session);
     report::print(&findings, builds, args.json)

@@ -1,13 +1,13 @@
-//! Bisecting one instruction with no config, and taking missing answers from the good end.
+//! Bisecting one instruction with no config.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use opwatch_corpus::drivers;
-use opwatch_model::Kind;
-use opwatch_model::config::{Project, Sandbox, Source, is_url};
+use opwatch_model::config::{Sandbox, is_url};
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::{Difference, Kind, Outcome};
 
 use crate::support::print::one_of;
 
@@ -83,10 +83,7 @@ impl Flags {
             &opwatch_model::digest_hex([format!("{:?}", (&self.asm, &self.bytes, &self.variant, self.kind))])[..8],
         );
         std::fs::create_dir_all(&dir).with_context(|| format!("can't create {}", dir.display()))?;
-        let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(dir.join(TABLE))?;
-        rows.write_record(["asm", "bytes"])?;
-        rows.write_record([&self.asm, &self.bytes].map(|field| field.as_deref().unwrap_or_default()))?;
-        rows.flush()?;
+        write_table(&dir.join(TABLE), [self.asm.as_ref(), self.bytes.as_ref()])?;
 
         let kind = self.kind.unwrap_or(if self.asm.is_some() { Kind::Encode } else { Kind::Decode });
         let suite = table(serde_json::json!({
@@ -101,15 +98,25 @@ impl Flags {
         std::fs::write(dir.join("opwatch.toml"), table(serde_json::json!({ "project": [project] }))?.to_string())?;
         Ok(dir.join("opwatch.toml"))
     }
+
+    /// Writes the answer that was expected into the table beside a config that [`Self::write_config`] made.
+    pub fn write_answer(&self, config: &Path, outcome: &Outcome) -> Result<()> {
+        let answer = Some(&outcome.expected).filter(|_| outcome.difference != Some(Difference::Accepted));
+        match (&self.asm, &self.bytes, self.kind) {
+            (Some(asm), None, None | Some(Kind::Encode)) => {
+                write_table(&config.with_file_name(TABLE), [Some(asm), answer])
+            }
+            (None, Some(bytes), None | Some(Kind::Decode)) => {
+                write_table(&config.with_file_name(TABLE), [answer, Some(bytes)])
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
-/// Adds the answers to a config that [`Flags::write_config`] made. A user's own is left alone.
-pub fn write_answers(source: &Source, project: &Project, generated: bool) -> Result<()> {
-    if let Some(answers) = project.suites[0].answers.as_ref().filter(|_| generated) {
-        std::fs::write(
-            &source.file,
-            format!("{}\n[project.suite.answers]\n{}", source.text, toml::to_string(answers)?),
-        )?;
-    }
-    Ok(())
+fn write_table(path: &Path, row: [Option<&String>; 2]) -> Result<()> {
+    let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(path)?;
+    rows.write_record(["asm", "bytes"])?;
+    rows.write_record(row.map(|field| field.map_or("", String::as_str)))?;
+    Ok(rows.flush()?)
 }

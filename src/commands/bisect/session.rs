@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use opwatch_model::config::{Config, Source};
 use opwatch_server::queries::{Reader, bisection};
-use opwatch_server::{Options, Range, RangeRequest, Server};
+use opwatch_server::{Options, RangeRequest, Server};
 use opwatch_worker::Stop;
 
 use super::Args;
@@ -28,14 +28,8 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Bisects the range, or only tests its good end, then reads what was found.
-    pub async fn run<T>(
-        &mut self,
-        config: Config,
-        request: &RangeRequest,
-        good_only: bool,
-        read: impl AsyncFnOnce(&mut Reader, &Range) -> opwatch_server::Result<T>,
-    ) -> Result<T> {
+    /// Bisects the range, then reads what was found.
+    pub async fn run(&mut self, config: Config, request: &RangeRequest) -> Result<bisection::Findings> {
         let database_url = self.args.database_url.clone().filter(|url| !url.is_empty());
         let listen = ([127, 0, 0, 1], 0).into();
         self.progress.tick("starting".into());
@@ -53,12 +47,12 @@ impl Session<'_> {
         let mut worker = None;
         let work = async {
             self.progress.tick("fetching".into());
-            let range = server.bisect(&project, request, good_only, &self.worker.environment).await?;
+            let range = server.bisect(&project, request, &self.worker.environment).await?;
             let worker =
                 worker.insert(LocalWorker::start(&server, &self.data, &self.worker, Some(project.name().to_owned()))?);
             let mut reader = Reader::open(&server.app, &project).await?;
             self.wait(&mut reader, worker).await?;
-            Ok(read(&mut reader, &range).await?)
+            Ok(bisection::gather(&mut reader, &range).await?)
         };
         let result =
             unless_stopped(stop, work).await.context("interrupted; the same command goes on from here").flatten();

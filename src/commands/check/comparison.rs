@@ -11,6 +11,7 @@ use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::{Rules, Task};
 use opwatch_model::protocol::Selection;
 use opwatch_model::results::history::{Evidence, History, RerunResult, Tested};
+use opwatch_model::results::verdict::Expectations;
 use opwatch_model::{
     Case, CaseId, CaseKey, CaseResult, CaseSet, Cell, CellDiff, Commit, Kind, Location, Outcome, Status, digest,
 };
@@ -72,12 +73,21 @@ impl Comparison {
                     comparison.cells.iter_mut().for_each(|cells| cells.push(Cell::ABSENT));
                 }
                 comparison.cases[number as usize].place = locations.into_iter().next().unwrap_or_default();
+                let outcome = comparison.verdict(number, outcome);
                 comparison.cells[side][number as usize] = comparison.cell(number, outcome)?;
             }
         }
         let pass = Cell::new(Status::Pass, None, false, 0, 0);
         comparison.cells.iter_mut().for_each(|cells| cells.extend(std::iter::repeat_n(pass, unchanged)));
         Ok(comparison)
+    }
+
+    /// A case with no expected answer is held to the one that it gave at the base.
+    fn verdict(&self, case: CaseId, ran: Outcome) -> Outcome {
+        let (kind, before) = (self.cases[case as usize].case.kind, self.outcome(case, self.cells[0][case as usize]));
+        let expectations =
+            Expectations { kind, written: None, whole_answers: true, accepted: &[], at_good_end: None, before };
+        expectations.judge(&ran).unwrap_or(ran)
     }
 
     /// The base's build is not at hand to say whether a new answer is equivalent, so none is.
@@ -165,8 +175,12 @@ impl Comparison {
             let request =
                 Request { only: Some(only), run_alone: run_alone.take(200).collect(), ..rerun.request.clone() };
             let mut passes = HashMap::new();
-            let mut note =
-                |again: CaseResult| *passes.entry(id(&again)).or_insert(true) &= again.outcome.status == Status::Pass;
+            let mut note = |mut again: CaseResult| {
+                if let Some(&case) = self.numbers.get(&again.case.key()) {
+                    again.outcome = self.verdict(case, again.outcome);
+                }
+                *passes.entry(id(&again)).or_insert(true) &= again.outcome.status == Status::Pass;
+            };
             (rerun.run)(&request, &mut |case_results| case_results.into_iter().for_each(&mut note))
                 .context("the cases that broke could not be run again")?;
             mixed.extend(failing.extract_if(|id, _| passes.get(id) == Some(&true)).map(|(_, (case, _))| (case, 1)));
@@ -212,6 +226,7 @@ impl Comparison {
             let file =
                 path.strip_prefix(rerun.checkout).map_or(place.file.clone(), |path| path.to_string_lossy().into());
             Some(Described {
+                id: None,
                 case: case.clone(),
                 place: Location { file, line: place.line },
                 before: self.outcome(diff.case, diff.before).cloned(),

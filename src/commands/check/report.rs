@@ -9,7 +9,7 @@ use opwatch_corpus::formats::report::Line;
 use opwatch_model::base::text::{count, indented, printable, thousands};
 use opwatch_model::isa::encoding::{Encoding, wrong_bits};
 use opwatch_model::isa::instruction::identity;
-use opwatch_model::{CaseResult, Difference, Location, Status};
+use opwatch_model::{CaseResult, Difference, Location, Outcome, Status};
 
 use super::baseline::Baseline;
 use crate::support::exit::{CASE_FAILED, COULD_NOT_RUN, SUCCESS};
@@ -60,6 +60,8 @@ pub struct Report {
     /// The suite in hand. Only a config's suites have a name.
     pub suite: String,
     statuses: BTreeMap<Status, u64>,
+    /// How many of its cases gave an answer where none is expected.
+    unjudged: u64,
     notable: Vec<CaseResult>,
     unwritten: Option<std::io::Error>,
     /// All suites.
@@ -79,6 +81,7 @@ impl Report {
             input: input.map(identity),
             suite: String::new(),
             statuses,
+            unjudged: 0,
             notable,
             unwritten,
             cases: 0,
@@ -97,6 +100,7 @@ impl Report {
             let status = case_result.outcome.status;
             *self.statuses.entry(status).or_default() += 1;
             self.cases += 1;
+            self.unjudged += u64::from(status == Status::Pass && case_result.outcome.expected == Outcome::NOT_GIVEN);
             self.failed |= status.failing() || status == Status::Xpass;
             if let Some(baseline) = &mut self.baseline {
                 baseline.add(case_result);
@@ -134,6 +138,12 @@ impl Report {
         lines.extend(notes);
         if problems.is_empty() && statuses.keys().eq([&Status::Unsupported]) && self.input.is_none() {
             problems.push(format!("no case of {name} ran: all are unsupported"));
+        }
+        let unjudged = std::mem::take(&mut self.unjudged);
+        if unjudged > 0 && self.baseline.is_none() {
+            let advice = "compare them with `--baseline`, or write today's answers down with `opwatch accept`";
+            let said = format!("{name} has no expected answer for {}; {advice}", count(unjudged, "case"));
+            if statuses.values().sum::<u64>() == unjudged { &mut problems } else { &mut lines }.push(said);
         }
         // A verdict counts those of them that the base ran.
         if unresolved > 0 && self.baseline.is_none() {

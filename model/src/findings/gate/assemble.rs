@@ -6,10 +6,11 @@ use super::{AnswerChange, BrokenCase, Classified, GateCounts, GateState, LISTED_
 use crate::isa::encoding::wrong_bits;
 use crate::isa::instruction::identity;
 use crate::results::case::{Case, Location, Outcome};
-use crate::results::cell::CellDiff;
+use crate::results::cell::{CaseId, CellDiff};
 
 /// What a verdict says of one diff.
 pub struct Described {
+    pub id: Option<CaseId>,
     pub case: Case,
     pub place: Location,
     pub before: Option<Outcome>,
@@ -53,11 +54,12 @@ impl Assembly {
             self.missing.take().or(classified.unknown.as_ref().map(|why| format!("in suite {suite}, {why}")));
         let opcodes: BTreeSet<&str> = classified.broke.iter().map(|&diff| opcode(diff)).collect();
         self.opcodes.extend(opcodes.into_iter().map(str::to_owned));
-        for Described { case, place, after, .. } in
+        for Described { id, case, place, after, .. } in
             classified.broke.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
         {
             self.broken.push(BrokenCase {
                 suite: suite.into(),
+                id,
                 file: place.file.to_string(),
                 line: place.line,
                 kind: case.kind,

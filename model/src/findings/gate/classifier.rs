@@ -172,7 +172,9 @@ impl Classifier<'_> {
             self.broken(diff);
         } else if worked && after.status() == Some(Status::Xfail) && rules.counts(after) {
             self.fail(diff);
-        } else if edited {
+        } else if edited && (self.sides.intended)(diff) {
+            self.fail(diff);
+        } else if edited && !before.expects_nothing() {
             self.edited(diff);
         } else {
             let passes = |cell: Cell| matches!(cell.status(), Some(Status::Pass | Status::Xpass));

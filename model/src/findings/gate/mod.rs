@@ -30,6 +30,9 @@ named! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct BrokenCase {
     pub suite: String,
+    /// Its number in the suite, where a server gave the verdict.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
     /// In the repository where the corpus is, and otherwise in the corpus.
     pub file: String,
     pub line: u32,

@@ -174,6 +174,7 @@ mod tests {
         let [suite, file, variant, opcode, input, expected, observed] = [text; 7].map(String::from);
         let (kind, status, difference, wrong_bits) = (Kind::Encode, Status::Fail, None, None);
         let case = BrokenCase {
+            id: None,
             suite,
             file,
             line: 7,

@@ -1,10 +1,9 @@
-//! What a good build said of answers that a later build took for equivalent to the right ones.
+//! What a good build said of answers that may be equivalent to the right ones.
 
 use std::collections::BTreeMap;
 
 use super::{Evidence, History};
 use crate::base::graph::Commit;
-use crate::results::case::Difference;
 use crate::results::cell::{CaseId, Cell, CellDiff};
 
 /// How many tested commits back a build is looked for at which a case passed.
@@ -28,9 +27,11 @@ impl Evidence {
 }
 
 impl History {
-    /// The commit whose build has yet to say whether the newer side of a diff is really equivalent.
+    /// The commit whose build has yet to say whether the newer side of a diff is equivalent.
     pub fn judge_for(&self, old: Commit, new: Commit, diff: CellDiff) -> Option<Commit> {
-        diff.after.difference().filter(|difference| Difference::equivalent(*difference) && diff.after.failing())?;
+        diff.after
+            .difference()
+            .filter(|own| (own.equivalent() || diff.after.is_unexplained()) && diff.after.failing())?;
         let judged = |cell| self.evidence.explanation(new, diff.case, cell);
         let mut asked = self.evidence.explanations.range((diff.case, Cell(0))..=(diff.case, Cell(u32::MAX)));
         // The cell may be a good build's own word, which differs from the first only in its note.

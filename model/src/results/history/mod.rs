@@ -1,4 +1,4 @@
-//! Everything that the runs of one suite, under one setup, have shown.
+//! Everything that the runs of one suite have shown.
 
 mod explanations;
 mod flaky;
@@ -43,6 +43,17 @@ pub struct Evidence {
     pub borrowed: BTreeMap<Commit, CaseSet>,
     /// Commits that only a request holds. What they show says nothing of any branch.
     pub proposals: roaring::RoaringBitmap,
+    /// The commits that were built or asked in another way than the config now says, with a number for each way.
+    pub earlier_tools: BTreeMap<Commit, usize>,
+    /// Those of them that have yet to be tried in today's way.
+    pub outdated: BTreeSet<Commit>,
+}
+
+impl Evidence {
+    /// Whether two commits were built and asked alike.
+    pub fn same_tool(&self, old: Commit, new: Commit) -> bool {
+        self.earlier_tools.get(&old) == self.earlier_tools.get(&new)
+    }
 }
 
 /// Each tested commit's neighbour.

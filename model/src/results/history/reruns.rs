@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::History;
 use crate::base::graph::Commit;
 use crate::base::ids::JobId;
-use crate::results::cell::{CaseId, CaseSet};
+use crate::results::case::Location;
+use crate::results::cell::{CaseId, CaseSet, Cell};
 
 /// Some cases, run again and again on one build.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -34,12 +35,33 @@ pub struct RerunResult {
     /// The cases that timed out at first.
     #[serde(default)]
     pub hung: CaseSet,
+    /// For a gate: where the first cases are written at the commit.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub places: BTreeMap<CaseId, Location>,
     /// The whole suite has been run on the commit again since.
     #[serde(skip)]
     pub superseded: bool,
     /// Its worker has not run the whole suite on the commit.
     #[serde(skip)]
     pub elsewhere: bool,
+}
+
+impl RerunResult {
+    /// Counts a case's failures again, since its first run, which gave the cell `ran`, is now judged as `now`.
+    pub fn recount(&mut self, case: CaseId, ran: Cell, now: Cell) {
+        if now.status().is_none() {
+            self.cases.remove(case);
+            self.failed.remove(case);
+            self.mixed.remove(&case);
+        } else if self.unsteady.contains(case)
+            && (ran.expects_nothing() && !ran.failing() || ran.failing() != now.failing())
+        {
+            self.failed.remove(case);
+            self.mixed.entry(case).or_insert(1);
+        } else if self.failed.contains(case) == ran.failing() && ran.failing() != now.failing() {
+            self.failed ^= CaseSet::from([case]);
+        }
+    }
 }
 
 /// How often a case ran on one commit, and how often it failed.

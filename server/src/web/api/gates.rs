@@ -15,11 +15,7 @@ use crate::web::error::Result;
 use crate::web::request::InProject;
 
 pub fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(open_gate))
-        .routes(routes!(get_gate))
-        .routes(routes!(accept_gate))
-        .routes(routes!(override_gate))
+    Routes::default().routes(routes!(open_gate)).routes(routes!(get_gate)).routes(routes!(override_gate))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -52,15 +48,6 @@ async fn open_gate(at: InProject, request: Sent<GateRequest>) -> Result<(StatusC
 #[utoipa::path(get, path = "/projects/{project}/gates/{gate}", responses((status = OK, body = GateView)))]
 async fn get_gate(at: InProject) -> Result<Json<GateView>> {
     Ok(Json(view(&mut at.reader().await?, at.number("gate")?).await?))
-}
-
-/// Marks the cases that fail a gate as broken on purpose, so that it is judged again without them.
-///
-/// Needs the scope `triage`.
-#[utoipa::path(post, path = "/projects/{project}/gates/{gate}/accept", responses((status = NO_CONTENT)))]
-async fn accept_gate(at: InProject) -> Result<StatusCode> {
-    gates::accept(&at.app, &at.project, at.actor()?, at.number("gate")?).await?;
-    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Lets a gate's commit pass whatever its runs show, and records who did so and why.

@@ -4,6 +4,7 @@
 //! [`document`] adds the rest: the path's parameters, errors, ETags and tokens. After changing a
 //! route or a type that one returns, run `UPDATE_EXPECT=1 scripts/test --quick`.
 
+mod acceptances;
 mod browser;
 mod commits;
 mod coverage;
@@ -46,6 +47,7 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Inquiries", inquiries::routes()),
         ("Commits", commits::routes()),
         ("Gates", gates::routes()),
+        ("Accepted answers", acceptances::routes()),
         ("Results files", uploads::routes()),
         ("Requests and deliveries", requests::routes()),
         ("Runs and jobs", queue::routes()),

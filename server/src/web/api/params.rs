@@ -77,7 +77,7 @@ parameters! {
     OfChange = [choice("change", "Only this kind of change.", changes())];
     OfState = [choice(
         "state",
-        "Only regressions in this state. The default is those that are `open`, `fixed` or `deleted`.",
+        "Only regressions in this state. The default is those that are `open`, `fixed`, `deleted` or `accepted`.",
         State::ALL.iter().map(|state| state.name()).chain(["all"]),
     )];
     OpenOrClosed = [choice("state", "Only the open or the closed ones.", ["open", "closed"])];

@@ -42,11 +42,6 @@ pub async fn rerun(at: InProject) -> Result<Redirect> {
     Ok(Redirect::to(&at.links.to("/queue")))
 }
 
-pub async fn accept(at: InProject) -> Result<Redirect> {
-    gates::accept(&at.app, &at.project, at.actor()?, at.number("gate")?).await?;
-    Ok(Redirect::to(&at.links.gate(at.param("gate"))))
-}
-
 pub async fn override_verdict(at: InProject, Form(request): Form<OverrideRequest>) -> Result<Redirect> {
     gates::override_verdict(&at.app, &at.project, at.actor()?, at.number("gate")?, &request).await?;
     Ok(Redirect::to(&at.links.gate(at.param("gate"))))

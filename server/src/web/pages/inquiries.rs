@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use askama::Template;
 use axum::Form;
 use axum::response::{Redirect, Response};
+use opwatch_corpus::SuiteExt;
+use opwatch_model::Kind;
 
 use super::show_or_export;
 use crate::commands::inquiries;
@@ -22,6 +24,7 @@ struct InquiriesPage<'a> {
     links: &'a Links,
     suites: Vec<&'a str>,
     variants: Vec<&'a str>,
+    simulates: bool,
     page: &'a Page<InquiryRow>,
 }
 
@@ -31,10 +34,11 @@ pub async fn page(at: InProject) -> Result<Response> {
         (queries::inquiry::offered(&mut reader).await?, queries::inquiry::list(&mut reader, at.window(50)).await?);
     let suites = offered.iter().map(|(suite, _)| suite.name.as_str()).collect();
     let variants: BTreeSet<&str> = offered.iter().flat_map(|(_, variants)| variants).map(String::as_str).collect();
+    let simulates = offered.iter().any(|(suite, _)| suite.kind() == Kind::Execute);
     show_or_export(
         &at,
         &page,
-        InquiriesPage { links: &at.links, suites, variants: variants.into_iter().collect(), page: &page },
+        InquiriesPage { links: &at.links, suites, variants: variants.into_iter().collect(), simulates, page: &page },
     )
 }
 

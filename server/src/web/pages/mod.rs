@@ -1,5 +1,6 @@
 //! The pages. Each reads a view and hands it to a template, or exports its list.
 
+pub mod acceptances;
 pub mod case;
 pub mod commit;
 pub mod commits;
@@ -72,7 +73,10 @@ pub fn routes() -> Router<Arc<App>> {
         ("/deliveries/{delivery}/retry", post(deliveries::retry)),
         ("/regressions/{regression}/triage", post(forms::triage)),
         ("/commits/{commit}/rerun", post(forms::rerun)),
-        ("/gates/{gate}/accept", post(forms::accept)),
+        ("/gates/{gate}/accept", post(acceptances::on_gate)),
+        ("/regressions/{regression}/accept", post(acceptances::on_regression)),
+        ("/acceptances", get(acceptances::page)),
+        ("/acceptances/{acceptance}/undo", post(acceptances::undo)),
         ("/gates/{gate}/override", post(forms::override_verdict)),
         ("/runs/{run}/withdraw", post(forms::withdraw)),
         ("/bisections", post(forms::bisect)),

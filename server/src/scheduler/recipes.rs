@@ -1,0 +1,97 @@
+//! Which setup a commit is run under. Old commits keep the one that built their neighbours.
+
+use opwatch_model::Commit;
+use opwatch_model::base::ids::SetupId;
+use opwatch_model::plan::Task;
+use opwatch_model::protocol::Ending;
+use opwatch_model::results::history::Evidence;
+
+use super::PlanContext;
+use super::derive::Ledger;
+use crate::store::setups::Setup;
+
+/// How many later tested commits are looked at for one that descends from a commit.
+const NEAR: usize = 16;
+
+pub struct Recipes<'a> {
+    context: &'a PlanContext<'a>,
+    today: &'a Setup,
+    ledger: &'a Ledger,
+}
+
+impl<'a> Recipes<'a> {
+    pub fn new(context: &'a PlanContext<'a>, today: &'a Setup, ledger: &'a Ledger) -> Self {
+        Self { context, today, ledger }
+    }
+
+    /// The setup of a tested commit's runs.
+    pub fn own(&self, commit: Commit) -> Option<&'a Setup> {
+        Some(&self.context.setups[self.ledger.sources.get(&commit)?.setup?])
+    }
+
+    /// The setups to try on an untested commit, in order. A head or a request shows whether today's
+    /// config works, and a request must not get rights that the config has since taken away.
+    fn candidates(&self, commit: Commit) -> Vec<&'a Setup> {
+        let (context, graph) = (self.context, &self.context.graph);
+        if context.heads.contains(&commit) || context.proposals.contains(commit) || !context.has_earlier(self.today) {
+            return vec![self.today];
+        }
+        let later = self.ledger.judged.range(commit..).map(|(&later, _)| later);
+        let mut later = later.filter(|&later| !context.proposals.contains(later)).take(NEAR);
+        let later = later.find(|&later| graph.is_ancestor(commit, later)).and_then(|later| self.own(later));
+        let earlier = graph.first_parents(commit).find_map(|earlier| self.own(earlier));
+        later.into_iter().chain([self.today]).chain(earlier).collect()
+    }
+
+    /// Whether the commit is known not to run under a setup. Today's gets another try after an edit that may help.
+    pub fn has_failed(&self, commit: Commit, setup: &Setup) -> bool {
+        let stands = |&(under, ending): &(SetupId, Ending)| {
+            let under = &self.context.setups[under];
+            let same_limits = || under.spec.recipe == setup.spec.recipe && under.environment == setup.environment;
+            let same_suite =
+                || under.config_digest == setup.config_digest && under.corpus_digest == setup.corpus_digest;
+            under.tool == setup.tool
+                && match ending {
+                    _ if setup.id != self.today.id => true,
+                    Ending::Cancelled | Ending::Withdrawn => true,
+                    Ending::BuildFailed => same_limits(),
+                    _ => same_limits() && same_suite(),
+                }
+        };
+        self.ledger.sources.get(&commit).is_some_and(|sources| sources.failures.iter().any(stands))
+    }
+
+    /// A run of a tested commit brings it up to date. Any other work on it uses the build that it has.
+    pub fn choose(&self, commit: Commit, task: &Task) -> SetupId {
+        let setup = match (self.own(commit), task) {
+            (Some(own), Task::CleanRun) => own,
+            (Some(own), _) if *task != Task::Run && own.tool != self.today.tool => own,
+            (Some(_), _) => self.today,
+            (None, _) => {
+                self.candidates(commit).into_iter().find(|own| !self.has_failed(commit, own)).unwrap_or(self.today)
+            }
+        };
+        setup.id
+    }
+
+    /// Notes the commits that no setup can run, and those that ran under an earlier tool.
+    pub fn sort_commits(&self, evidence: &mut Evidence) {
+        let mut tools: Vec<&Setup> = Vec::new();
+        for (&commit, sources) in &self.ledger.sources {
+            match self.own(commit) {
+                Some(own) if own.runs_like(self.today) => {}
+                Some(own) => {
+                    let number = tools.iter().position(|tool| tool.runs_like(own)).unwrap_or(tools.len());
+                    tools.extend((number == tools.len()).then_some(own));
+                    evidence.earlier_tools.insert(commit, number);
+                    evidence.outdated.extend((!self.has_failed(commit, self.today)).then_some(commit));
+                }
+                None if sources.failures.is_empty() => {}
+                None => {
+                    let hopeless = self.candidates(commit).iter().all(|setup| self.has_failed(commit, setup));
+                    evidence.not_run.extend(hopeless.then_some(commit));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Choosing which of a commit's runs count.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use opwatch_model::base::ids::{SetupId, StateId};
+use opwatch_model::plan::Task;
+use opwatch_model::protocol::Ending;
+use opwatch_model::results::history::RerunResult;
+use opwatch_model::results::shard::Shard;
+use opwatch_model::{CaseId, CaseSet, Cell};
+
+use crate::store::runs::Run;
+use crate::store::setups::Setups;
+
+/// A run's cells, and the setup under which it gave them.
+pub type Source = (StateId, SetupId);
+
+/// What the runs of one commit come to, before any answer is judged.
+#[derive(Default)]
+pub struct Sources {
+    /// That of the runs which count. `None` if the commit is untested.
+    pub setup: Option<SetupId>,
+    /// Each shard's.
+    pub whole: BTreeMap<Shard, BTreeSet<Source>>,
+    /// The cases that were run alone: from the commit's own corpus, and from another's.
+    pub added: BTreeSet<Source>,
+    pub borrowed: BTreeSet<Source>,
+    pub asked: CaseSet,
+    /// Each with its first sample.
+    pub reruns: Vec<(RerunResult, Option<Source>)>,
+    /// A cell of a later commit, and what this one's build made of it.
+    pub explanations: Vec<((CaseId, Cell), Cell)>,
+    /// The runs of the whole suite that did not happen.
+    pub failures: Vec<(SetupId, Ending)>,
+    pub clean: bool,
+    pub not_repeatable: bool,
+}
+
+/// Whether every shard of a run in `of` parts is among these.
+pub fn covered<'a>(shards: impl Iterator<Item = &'a Shard>, of: u16) -> bool {
+    shards.filter(|shard| shard.of == of).collect::<BTreeSet<_>>().len() == usize::from(of)
+}
+
+impl Sources {
+    /// The runs of one tool count: today's if it has run the commit, and otherwise the last that has.
+    pub fn of(runs: &[Run], setups: &Setups, today: SetupId) -> Self {
+        let mut tools: Vec<SetupId> = vec![today];
+        for run in runs.iter().rev().filter(|run| run.task.is_whole()) {
+            if !tools.iter().any(|&tool| setups[tool].runs_like(&setups[run.setup])) {
+                tools.push(run.setup);
+            }
+        }
+        let mut sources = Self::default();
+        for tool in tools {
+            let own = |run: &&Run| run.task.is_whole() && setups[tool].runs_like(&setups[run.setup]);
+            sources.take_whole(&runs.iter().filter(own).collect::<Vec<_>>(), setups, today);
+            if sources.setup.is_some() {
+                break;
+            }
+        }
+        sources.take_others(runs, setups);
+        sources
+    }
+
+    /// A clean build overrules incremental ones, even by failing. A commit that lacks some shard is untested.
+    fn take_whole(&mut self, runs: &[&Run], setups: &Setups, today: SetupId) {
+        let overrules = |run: &&&Run| run.clean && (run.task == Task::CleanRun || run.state.is_some());
+        let cleaned: BTreeSet<Shard> = runs.iter().filter(overrules).map(|run| run.shard).collect();
+        self.clean = cleaned.iter().any(|shard| covered(cleaned.iter(), shard.of));
+        let mut counted: Vec<&Run> = runs.to_vec();
+        counted.retain(|run| run.state.is_some() && (run.clean || !cleaned.contains(&run.shard)));
+        let done: BTreeSet<Shard> = counted.iter().map(|run| run.shard).collect();
+        counted.retain(|run| covered(done.iter(), run.shard.of));
+        for run in &counted {
+            self.whole.entry(run.shard).or_default().extend(run.state.map(|state| (state, run.setup)));
+        }
+        let of_today = |run: &&&Run| setups[run.setup].corpus_digest == setups[today].corpus_digest;
+        let is_whole = |run: &&&Run| covered(counted.iter().filter(of_today).map(|own| &own.shard), run.shard.of);
+        let older = counted.iter().rfind(|run| !of_today(run));
+        self.setup = counted.iter().filter(of_today).rfind(is_whole).or(older).map(|run| run.setup);
+        let made_good = |run: &Run| counted.iter().any(|own| (own.setup, own.shard) == (run.setup, run.shard));
+        let failed = runs.iter().filter(|run| run.state.is_none() && !made_good(run));
+        let failed = failed.filter(|run| !counted.is_empty() || !done.contains(&run.shard));
+        self.failures.extend(failed.map(|run| (run.setup, run.ending)));
+    }
+
+    fn take_others(&mut self, runs: &[Run], setups: &Setups) {
+        let setup = self.setup;
+        let same_tool = |run: &Run| setup.is_none_or(|own| setups[own].tool == setups[run.setup].tool);
+        let whole = runs.iter().filter(|run| run.task.is_whole() && run.state.is_some());
+        let workers: BTreeSet<&str> = whole.map(|run| &*run.worker).collect();
+        for run in runs {
+            let (counts, source) = (run.clean || !self.clean, run.state.map(|state| (state, run.setup)));
+            match &run.task {
+                Task::Explain { cells } => {
+                    let asked = cells.iter().map(|&(case, cell)| (case, Cell(cell)));
+                    self.explanations.extend(asked.zip(run.explanations.iter().flatten().copied()));
+                }
+                Task::Repeat { .. } => {
+                    if let Some(own) = run.rerun_result.clone().filter(|_| counts) {
+                        // The older commit of a pair is run with the newer one's tool on purpose.
+                        let (elsewhere, superseded) = (!workers.contains(&*run.worker), !own.older && !same_tool(run));
+                        self.reruns.push((RerunResult { elsewhere, superseded, ..own }, source));
+                    }
+                    self.not_repeatable |= run.ending != Ending::Done && same_tool(run);
+                }
+                _ if !same_tool(run) => {}
+                // A person's rerun gives the commit another chance.
+                Task::Run if run.state.is_some() => {
+                    self.not_repeatable = false;
+                    self.reruns.iter_mut().for_each(|(own, _)| own.superseded = true);
+                }
+                Task::CleanRun => self.not_repeatable |= run.ending == Ending::Cancelled,
+                Task::Borrow { cases, from } if counts || run.ending != Ending::Done => {
+                    if *from == run.commit { &mut self.added } else { &mut self.borrowed }.extend(source);
+                    self.asked |= cases;
+                }
+                Task::Run | Task::Borrow { .. } | Task::Analysis { .. } => {}
+            }
+        }
+    }
+
+    /// The states that make up the commit's.
+    pub fn states(&self) -> impl Iterator<Item = StateId> {
+        self.whole.values().flatten().chain(&self.added).chain(&self.borrowed).map(|(state, _)| *state)
+    }
+
+    /// Whether some cases may have run twice.
+    pub fn may_disagree(&self) -> bool {
+        let ways: BTreeSet<u16> = self.whole.keys().map(|shard| shard.of).collect();
+        self.whole.values().chain([&self.borrowed]).any(|states| states.len() > 1) || ways.len() > 1
+    }
+}
