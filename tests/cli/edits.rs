@@ -158,6 +158,18 @@ fn a_table_of_inputs_is_watched_against_the_commit_before() {
 }
 
 #[test]
+fn a_plain_list_is_a_listing_of_inputs() {
+    let toy = Toy::new("");
+    toy.configure("", &SUITE.replace("table", "listing"));
+    std::fs::remove_file(toy.path("corpus/cases.tsv")).unwrap();
+    toy.write("corpus/basic.S", "\u{feff}# Arithmetic\r\nadd r1, r2\r\n\r\n  mul r1, r2\r\n");
+    let culprit = toy.set("mul", "13");
+    assert_eq!(blame(&toy.bisect(&[]).json()["regressions"]), [pair("mul", &culprit)]);
+    toy.write("corpus/notes.txt", "add these later\n");
+    toy.bisect(&[]).refused("notes.txt:1: no line is an instruction");
+}
+
+#[test]
 fn links_lead_to_where_a_moved_test_is_now() {
     let toy = Toy::new("");
     toy.configure(POLL, &SUITE.replace("dir = \"corpus\"", "tree = \"tests\""));

@@ -47,6 +47,9 @@ pub type TakeRow<'a> = &'a mut dyn FnMut(Row) -> Result<(), LineError>;
 /// Reads a file's text, for a suite whose cases are of a kind.
 pub type Scan = fn(&str, &Suite, Kind, TakeRow) -> Result<(), LineError>;
 
+/// The rows of a file, given its path and its text, if it is a plain list of inputs.
+pub type Inputs = fn(&Path, &str, Kind) -> Option<Vec<Row>>;
+
 pub struct Rows {
     pub scan: Scan,
     pub kinds: &'static [Kind],
@@ -56,12 +59,21 @@ pub struct Rows {
     pub keeps_variants: bool,
     /// A row may hold several instructions, and so be over the limit for one.
     pub long_rows: bool,
+    /// Reads a file that gives inputs alone, in place of `scan`.
+    pub inputs: Inputs,
 }
 
 impl Rows {
     /// Rows that each give an instruction's text and bytes.
     pub const fn new(scan: Scan) -> Self {
-        Self { scan, kinds: ASSEMBLING, usual_kind: None, keeps_variants: false, long_rows: false }
+        Self {
+            scan,
+            kinds: ASSEMBLING,
+            usual_kind: None,
+            keeps_variants: false,
+            long_rows: false,
+            inputs: |_, _, _| None,
+        }
     }
 }
 

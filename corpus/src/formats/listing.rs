@@ -1,7 +1,9 @@
-//! Format `listing`: a disassembly as `cuobjdump -sass` or `objdump -d` prints it.
+//! Format `listing`: a disassembly as `cuobjdump -sass` or `objdump -d` prints it, or a plain list of inputs.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
+use opwatch_model::Kind;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::normalise;
 use regex::Regex;
@@ -18,13 +20,16 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
         !["md", "csv", "tsv", "toml"].contains(&file.extension) && !["readme", "license"].contains(&file.stem)
     },
     options: &[],
-    method: Method::Rows(Rows::new(|text, _, _, take| read(text)?.into_iter().try_for_each(take))),
+    method: Method::Rows(Rows { inputs, ..Rows::new(|text, _, _, take| read(text)?.into_iter().try_for_each(take)) }),
 };
 
 const TARGET_BYTES: usize = 100;
 
 static SASS_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*/\*([0-9a-fA-F]+)\*/(.*)$"));
 static SASS_WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"^(.*?)/\* 0[xX]([0-9a-fA-F]{16}|[0-9a-fA-F]{8}) \*/\s*$"));
+/// How a line of either disassembler starts.
+static ADDRESSED: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(/\*[0-9a-fA-F]+\*/|[0-9a-f]+:\s+[0-9a-f]{2,}\s)"));
+
 pub fn read(text: &str) -> Result<Vec<Row>, LineError> {
     row::check_lines(text)?;
     let rows = if text.lines().any(|line| SASS_START.is_match(line)) { read_sass(text)? } else { read_objdump(text)? };
@@ -35,6 +40,24 @@ pub fn read(text: &str) -> Result<Vec<Row>, LineError> {
         ));
     }
     Ok(rows)
+}
+
+/// An instruction or an encoding on each line. Any text could pass for instructions, so those need a source
+/// file's name.
+fn inputs(path: &Path, text: &str, kind: Kind) -> Option<Vec<Row>> {
+    let is_source = path.extension().is_some_and(|own| ["s", "asm"].iter().any(|name| own.eq_ignore_ascii_case(name)));
+    let is_comment = |line: &str| line.is_empty() || ["#", ";", "//"].iter().any(|start| line.starts_with(start));
+    let lines = text.lines().map(str::trim).zip(1..).filter(|(text, _)| !is_comment(text));
+    match kind {
+        Kind::Decode => lines
+            .map(|(text, line)| Some(Row { line, bytes: Some(Encoding::parse(text)?), ..Row::default() }))
+            .collect(),
+        Kind::Encode if is_source && !text.lines().any(|line| ADDRESSED.is_match(line)) => {
+            Some(lines.map(|(text, line)| Row { line, asm: normalise(text), ..Row::default() }).collect())
+        }
+        _ => None,
+    }
+    .filter(|rows: &Vec<Row>| !rows.is_empty())
 }
 
 /// Up to sm_62 a word alone on its line schedules the instructions after it. From sm_70 it is the

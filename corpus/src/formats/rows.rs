@@ -94,7 +94,11 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
         take(Location { file: file.name.clone(), line: row.line }, row);
         Ok(())
     };
-    let scanned = (format.scan)(&file.text()?, suite, suite.kind(), &mut each);
+    let text = file.text()?;
+    let scanned = match (format.inputs)(&file.path, &text, suite.kind()) {
+        Some(rows) => rows.into_iter().try_for_each(each),
+        None => (format.scan)(&text, suite, suite.kind(), &mut each),
+    };
     scanned.map_err(|LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
 }
 

@@ -133,7 +133,7 @@ pub enum Work {
 pub struct Beside {
     pub commit: String,
     pub corpus: Corpus,
-    /// How it was built and asked before, for use if it does not run in the job's way.
+    /// How it was built before and where that put the tool, for use if it does not run in the job's way.
     pub own_way: Option<Box<(Recipe, Suite)>>,
 }
 

@@ -18,6 +18,7 @@ use crate::store::jobs::Leased;
 use crate::store::runs::RunOutput;
 use crate::store::setups::Setup;
 use crate::store::{self, Db, Lock, states};
+use crate::sync::locked;
 
 /// The largest upload as sent, and once unpacked.
 pub const UPLOAD_BYTES: usize = 256 << 20;
@@ -151,6 +152,8 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
             }
             if job.shard() == Shard::WHOLE && cells.iter().all(|cell| *cell == Cell::ABSENT) {
                 (report.ending, report.reason) = (Ending::SuiteFailed, "the suite has no cases".into());
+            } else if let Some(reason) = mistyped(app, db, job, suite, &cells).await? {
+                (report.ending, report.reason) = (Ending::SuiteFailed, reason);
             } else {
                 // The run that the worker named may be far off in history. The nearest commits' are not.
                 let chosen = matches!(task, Task::Borrow { .. });
@@ -160,6 +163,30 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
         }
     }
     store::runs::insert(db, job, &report, output).await
+}
+
+/// Why a run is no evidence, if it is the first under an edited config and no case passes any more.
+async fn mistyped(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, cells: &[Cell]) -> Result<Option<String>> {
+    let is_whole = job.task.is_whole() && job.inquiry.is_none() && job.shard() == Shard::WHOLE;
+    let is_watched = app.projects.iter().any(|own| own.id == job.project_id && locked(&own.only_range).is_none());
+    if !is_whole || !is_watched || cells.iter().any(|cell| cell.passing()) {
+        return Ok(None);
+    }
+    let (setups, earlier) = (
+        store::setups::all(db, job.project_id).await?,
+        store::results::last_working(db, suite, job.seq as Commit).await?,
+    );
+    let (own, earlier) = (&setups[job.setup_id], earlier.and_then(|earlier| setups.get(earlier)));
+    if earlier.is_none_or(|earlier| earlier.tool == own.tool) {
+        return Ok(None);
+    }
+    let case = cells.iter().position(|cell| cell.status().is_some()).unwrap_or_default() as CaseId;
+    let (input, outcomes) =
+        (store::cases::get(db, suite, &[case]).await?.pop(), store::outcomes::load(db, suite, &[case]).await?);
+    let example = input.zip(outcomes.of(case, cells[case as usize]));
+    Ok(example.map(|(case, outcome)| {
+        format!("no case passes since the config was edited: `{}` gives: {}", case.input, outcome.observed)
+    }))
 }
 
 /// Stores the cases of an outside corpus, each as it is when it passes, as the listing of a setup.

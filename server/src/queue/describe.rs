@@ -78,6 +78,8 @@ impl<'a> Describer<'a> {
     async fn beside(&self, db: &mut Db, commit: Commit, from: Option<Commit>) -> Result<Beside> {
         let earlier = self.setup_at(db, commit).await?;
         let Spec { recipe, suite, corpus } = self.chosen(db, earlier, commit, from).await?;
+        // Both are asked alike, or else the command could be what makes them differ.
+        let suite = Suite { tools: suite.tools, ..self.chosen(db, self.own, commit, from).await?.suite };
         let own_way = (earlier.tool != self.own.tool).then(|| Box::new((recipe, suite)));
         Ok(Beside { commit: self.sha(db, commit).await?, corpus, own_way })
     }

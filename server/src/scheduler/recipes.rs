@@ -48,8 +48,9 @@ impl<'a> Recipes<'a> {
         let stands = |&(under, ending): &(SetupId, Ending)| {
             let under = &self.context.setups[under];
             let same_limits = || under.spec.recipe == setup.spec.recipe && under.environment == setup.environment;
-            let same_suite =
-                || under.config_digest == setup.config_digest && under.corpus_digest == setup.corpus_digest;
+            let limits =
+                |own: &'a Setup| (own.spec.suite.timeout, own.spec.suite.suite_timeout, &own.spec.suite.labels);
+            let same_suite = || limits(under) == limits(self.today) && under.corpus_digest == setup.corpus_digest;
             under.tool == setup.tool
                 && match ending {
                     _ if setup.id != self.today.id => true,

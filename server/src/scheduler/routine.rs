@@ -63,11 +63,10 @@ fn step_back(graph: &Graph, history: &History, from: Commit) -> Option<Commit> {
     STEPS_BACK.iter().map_while(|&steps| untested.get(steps).copied()).find(|&commit| history.is_untried(commit))
 }
 
-/// Whether an earlier tool's result disagrees with that of today's tool one commit on, in a case that it did not
-/// pass. The earlier config may have been mistyped, and would then hide every break.
+/// Whether today's tool passes a case that an earlier tool did not, one commit before. The earlier config may have been mistyped, and would then hide every break.
 fn may_hide(history: &History, older: Commit, newer: Commit) -> bool {
     let evidence = &history.evidence;
-    let doubtful = |diff: &CellDiff| diff.before.status().is_some() && !diff.before.passing();
+    let doubtful = |diff: &CellDiff| diff.before.status().is_some() && !diff.before.passing() && diff.after.passing();
     evidence.outdated.contains(&older)
         && !evidence.earlier_tools.contains_key(&newer)
         && history.between(older, newer).iter().any(doubtful)
@@ -93,7 +92,9 @@ pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Res
     let mut lines: Vec<Vec<Commit>> = match context.project.config.backfill {
         Backfill::All => vec![context.watched.iter().rev().collect()],
         Backfill::Last(count) => {
-            let origins = store::setups::note_origins(db, context.project.id, setup.id).await?;
+            let alike = context.setups.iter().filter(|own| own.suite_id == setup.suite_id && own.runs_like(setup));
+            let first = alike.map(|own| own.id).min().unwrap_or(setup.id);
+            let origins = store::setups::note_origins(db, context.project.id, first).await?;
             let line = |origin| {
                 graph
                     .first_parents(origin)

@@ -7,7 +7,7 @@ use opwatch_model::protocol::Work;
 
 use super::Life;
 use super::steps::Step;
-use super::world::{BRANCHES, CorpusKind, MISTYPED, bytes};
+use super::world::{BRANCHES, CorpusKind, MISTYPED, Typo, bytes};
 use crate::queries::standing;
 use crate::store;
 use crate::store::regressions::Regression;
@@ -61,7 +61,8 @@ impl Life<'_> {
             let (name, broken, runs) =
                 (BRANCHES[branch], self.broken(branch), self.world.runs_today(self.world.heads[branch]));
             let is_green = standing.words() == "no regressions";
-            ensure!(!is_green || runs || self.ever_accepted.len() > 2, "{name} is green, and its head does not run");
+            let is_meant = self.world.config.typo == Some(Typo::Flag) && !self.accepted.is_empty();
+            ensure!(!is_green || runs || is_meant, "{name} is green, and its head does not run");
             ensure!(!is_green || broken.is_empty(), "{name} is green, and {broken:?} are broken");
             ensure!(standing.words() != "testing", "{name} is being tested for ever");
         }

@@ -7,7 +7,7 @@ use opwatch_model::findings::gate::GateState;
 use opwatch_model::findings::regression::{State, Triage};
 
 use super::Life;
-use super::world::{CorpusKind, MISTYPED, Mishap, OPCODES, Typo};
+use super::world::{CorpusKind, MISTYPED, Mishap, OPCODES, START, Typo};
 use crate::commands::acceptances::{self, AcceptRequest};
 use crate::commands::gates;
 use crate::commands::triage::{TriageRequest, triage};
@@ -91,7 +91,7 @@ impl Step {
             33 => Self::EditLabels,
             34 => Self::EditBuild,
             35 => Self::ChangeEnvironment,
-            36 => Self::Mistype(if rng.bool() { Typo::Build } else { Typo::Command }),
+            36 => Self::Mistype([Typo::Build, Typo::Command, Typo::Flag][rng.usize(..3)]),
             37..43 => Self::CorrectConfig,
             43 => Self::MoveToCmake,
             44..48 => Self::Request(opcode, rng.bool(), landing),
@@ -138,7 +138,8 @@ impl Life<'_> {
     }
 
     fn force_push(&mut self, length: usize, drops_first: bool) {
-        let line: Vec<usize> = self.world.line(self.world.heads[0]).take(length + 1).collect();
+        let line: Vec<usize> =
+            self.world.line(self.world.heads[0]).filter(|&at| at >= START).take(length + 1).collect();
         let mut head = line[line.len() - 1];
         for (at, pair) in line.windows(2).rev().enumerate() {
             let moves = self.world.tree(pair[0]).uses_cmake != self.world.tree(pair[1]).uses_cmake;
@@ -168,7 +169,7 @@ impl Life<'_> {
     }
 
     async fn request(&mut self, opcode: usize, accepts: bool, landing: Landing) -> Result<()> {
-        let base = self.world.heads[0];
+        let (base, may_not_run) = (self.world.heads[0], self.world.mishap == Some(Mishap::CouldNotRun));
         let head = self.commit_all(base, &[Edit::Break(opcode)]);
         self.rig.fetch(&self.world).await?;
         let gate = gates::open_at(&self.rig.app, self.rig.project(), [head as u32, base as u32], None, "ci").await?;
@@ -176,7 +177,11 @@ impl Life<'_> {
         let is_tested = self.world.rows_at(base).get(&opcode).is_some_and(|expected| *expected != Some(MISTYPED));
         let breaks = is_tested && self.world.tree(base).answers[opcode] == 0 && self.is_plain(opcode);
         let runs = self.world.runs_today(head) && self.world.runs_today(base);
-        ensure!(!breaks || !runs || state == GateState::Fail, "a gate over a break of op{opcode} says {state}");
+        let is_unknown = may_not_run && state == GateState::NoVerdict;
+        ensure!(
+            !breaks || !runs || state == GateState::Fail || is_unknown,
+            "a gate over a break of op{opcode} says {state}"
+        );
         ensure!(self.world.config.typo != Some(Typo::Build) || state != GateState::Pass, "a gate passes with no build");
         let accepts = accepts && state == GateState::Fail;
         if accepts {

@@ -6,7 +6,7 @@ use opwatch_model::config::{Recipe, Suite};
 use opwatch_model::protocol::{Corpus, Ending, Entry, Job, OlderRun, Report, Selection, Work};
 use opwatch_model::{Case, CaseResult, Difference, Kind, Outcome, Status};
 
-use super::world::{Mishap, Rows, World, bytes};
+use super::world::{FROM_FLAG, Mishap, Rows, World, bytes};
 
 /// The outside corpora that there have been, by digest.
 pub type Archives = HashMap<String, Rows>;
@@ -39,6 +39,8 @@ impl Run<'_> {
         };
         let case_result = |(&opcode, &expected): (&usize, &Option<_>)| {
             let (name, answer) = (format!("op{opcode}"), self.world.observed(commit, opcode, self.mishap));
+            let answer =
+                if opcode > 1 && suite.command.as_ref().unwrap().ends_with("--wrong") { FROM_FLAG } else { answer };
             let written = expected.map_or(Outcome::NOT_GIVEN.into(), |expected| bytes(opcode, expected));
             let outcome = match () {
                 () if self.mishap == Some(Mishap::Stall) => Outcome::failed(Difference::Timeout, written, "timed out"),

@@ -9,6 +9,7 @@ pub const OPCODES: usize = 8;
 pub type Answer = u16;
 const FROM_MACHINE: Answer = 0xfff0;
 const FROM_FLAKE: Answer = 0xfff1;
+pub const FROM_FLAG: Answer = 0xfff3;
 pub const MISTYPED: Answer = 0xfff2;
 
 pub fn bytes(opcode: usize, answer: Answer) -> String {
@@ -44,6 +45,8 @@ pub enum Typo {
     Build,
     /// The tool starts, and rejects everything.
     Command,
+    /// The tool gives the wrong bytes for every opcode but the first two.
+    Flag,
 }
 
 /// The numbers count edits that change no answer.
@@ -83,6 +86,9 @@ pub struct World {
     breaks: Answer,
 }
 
+/// The head when a life begins. No force-push goes further back.
+pub const START: usize = 1;
+
 pub const BRANCHES: [&str; 2] = ["main", "dev"];
 
 impl World {
@@ -90,11 +96,12 @@ impl World {
         let expected = Some(0).filter(|_| kind != CorpusKind::InputsAlone);
         let rows: Rows = (0..OPCODES - 2).map(|opcode| (opcode, expected)).collect();
         let tree = Tree { answers: [0; OPCODES], compiles: true, uses_cmake: false, rows: rows.clone() };
-        let nodes = vec![Node { parents: Vec::new(), tree }];
+        let node = |at: usize| Node { parents: Vec::from_iter(at.checked_sub(1)), tree: tree.clone() };
+        let nodes = (0..=START).map(node).collect();
         Self {
             kind,
             nodes,
-            heads: vec![0],
+            heads: vec![START],
             rows,
             config: Config::default(),
             miscompiled: None,
@@ -158,8 +165,9 @@ impl World {
         format!(
             "[[project]]\nname = '{project}'\nrepo = 'repo'\nbuild = '{build}'\nbackfill = 4\n[[project.suite]]\n\
              name = 'suite{name}'\nkind = 'encode'\nformat = 'table'\ncorpus.{corpus} = 'corpus'\ndriver = 'lines'\n\
-             command = './asm{}'\ntimeout = '{}s'\nlabels = {:?}\n",
+             command = './asm{}{}'\ntimeout = '{}s'\nlabels = {:?}\n",
             spelt(Typo::Command),
+            if typo == Some(Typo::Flag) { " --wrong" } else { "" },
             timeout + 1,
             Vec::from_iter(label.then_some("big"))
         )
