@@ -22,6 +22,7 @@ NAMES = (
     "pages",
     "scale",
     "worker",
+    "push",
     "commits",
     "parsers",
 )

@@ -105,6 +105,11 @@ class Site:
         while sha not in self.send(f"{API}/refs")[0].decode():
             time.sleep(0.05)
 
+    def plan_seconds(self) -> float:
+        """How long all plans so far have taken, by the server's own clock."""
+        metrics = self.send("/metrics")[0].decode()
+        return float(metrics.partition("opwatch_plan_seconds_sum ")[2].split()[0])
+
     def waiting(self) -> int:
         """How many jobs there are, once the plan has seen all that is stored."""
         query = (

@@ -222,11 +222,11 @@ def _ingest(bench: Bench, fleet: Fleet, shas: list[str], baseline: float) -> Non
     for sha in shas[len(fleet.runs) :]:
         fleet.site.push(sha)
         fleet.site.waiting()
+        planned = fleet.site.plan_seconds()
         if job := fleet.lease(0):
             fleet.finish(job, whole=sha == shas[-1])
-        uploaded = time.perf_counter()
         fleet.site.waiting()
-        planning.append(time.perf_counter() - uploaded)
+        planning.append(fleet.site.plan_seconds() - planned)
         fleet.drain(DAY)
     runs = [upload for upload in fleet.uploads[start:] if upload.task == "all"]
     median = statistics.median(run.seconds for run in runs if run.entries <= CHANGES)
@@ -234,7 +234,8 @@ def _ingest(bench: Bench, fleet: Fleet, shas: list[str], baseline: float) -> Non
         median <= baseline / 30,
         f"ingest: {1000 * median:.0f} ms, 1/{baseline / median:.0f} of the baseline",
     )
-    bench.report.note(f"the plan that follows: {statistics.median(planning):.2f} s")
+    plan = 1000 * statistics.median(planning)
+    bench.report.expect(plan <= 22.5, f"the plan that follows: {plan:.1f} ms")
     bench.report.note(f"a full upload: {runs[-1].seconds:.1f} s")
 
 

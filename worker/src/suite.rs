@@ -76,12 +76,13 @@ fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, bool, u6
 
 fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {
     let mut tallies: HashMap<CaseKey, (u32, bool, CaseResult)> = HashMap::new();
-    run_once(request, machine, |first| {
+    let mut request = request.clone();
+    opwatch_corpus::formats::rows::read_chosen(&mut request)?;
+    run_once(&request, machine, |first| {
         tallies.insert(first.case.key(), (first.outcome.status.failing().into(), false, first));
         Ok(())
     })?;
     machine.verbose = false;
-    let mut request = request.clone();
     let with_status = |wanted| tallies.iter().filter(move |(_, own)| own.2.outcome.status == wanted).map(|own| *own.0);
     request.run_alone.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.

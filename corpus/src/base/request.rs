@@ -7,8 +7,10 @@ use anyhow::Result;
 use opwatch_model::config::Suite;
 use opwatch_model::protocol::Selection;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseKey, CaseResult};
+use opwatch_model::{CaseKey, CaseResult, Location};
 use serde::{Deserialize, Serialize};
+
+use super::row::Row;
 
 /// A suite to run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +26,9 @@ pub struct Request {
     pub for_history: bool,
     /// The tool under test was just built, and must be found under this folder.
     pub built_in: Option<PathBuf>,
+    /// The rows of `only`, once they have been read.
+    #[serde(skip)]
+    pub chosen_rows: Option<Vec<(Location, Row)>>,
 }
 
 impl Request {
@@ -36,6 +41,7 @@ impl Request {
             run_alone: HashSet::new(),
             for_history: false,
             built_in: None,
+            chosen_rows: None,
         }
     }
 

@@ -67,6 +67,11 @@ fn kind_of(row: &Row, usual: Kind) -> Kind {
     if row.reject { Kind::Reject } else { usual }
 }
 
+pub(crate) fn is_chosen(selector: &Selector, kind: Kind, row: &Row) -> bool {
+    let (case, expected) = case_of(kind_of(row, kind), row);
+    selector.wants(&case, &expected)
+}
+
 /// A row's case, as it is when it gives what it expects.
 pub fn passing(kind: Kind, location: Location, row: &Row) -> CaseResult {
     let (case, expected) = case_of(kind_of(row, kind), row);

@@ -16,7 +16,7 @@ use crate::base::host::Host;
 use crate::base::request::{Request, Sink, Summary};
 use crate::base::row::{LineError, Row};
 use crate::drivers;
-use crate::evaluate::judge::{input_of, judge, passing};
+use crate::evaluate::judge::{input_of, is_chosen, judge, passing};
 use crate::evaluate::selection::Selector;
 use crate::evaluate::spool::Spool;
 use crate::evaluate::tool::Tool;
@@ -102,9 +102,24 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
     scanned.map_err(|LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
 }
 
+/// Reads the rows of a request's chosen cases, so that running it again and again reads no file.
+pub fn read_chosen(request: &mut Request) -> Result<()> {
+    let Some(selector) = request.only.as_ref().filter(|_| request.suite.has_rows()).map(Selector::new) else {
+        return Ok(());
+    };
+    let (mut rows, kind) = (Vec::new(), request.suite.kind());
+    scan_rows(&request.suite, &request.root, |location, row| {
+        if is_chosen(&selector, kind, &row) {
+            rows.push((location, row));
+        }
+    })?;
+    request.chosen_rows = Some(rows);
+    Ok(())
+}
+
 pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (suite, kind) = (&request.suite, request.suite.kind());
-    let mut rows = read_rows(suite, &request.root)?;
+    let mut rows = request.chosen_rows.clone().map_or_else(|| read_rows(suite, &request.root), Ok)?;
     if request.shard != Shard::WHOLE {
         // Rows with one input stay together, so that they are told apart as in a whole run.
         rows.retain(|(_, row)| request.shard.holds(&identity(&input_of(kind, row))));

@@ -3,7 +3,6 @@
 use super::rules::Aspect;
 use super::{Break, Planner, SCREEN_RUNS, Span, Stage, group};
 use crate::base::graph::Commit;
-use crate::results::case::Difference;
 use crate::results::cell::CaseSet;
 
 /// What became of a break's cases on the way to one head.
@@ -18,14 +17,12 @@ struct Fate {
 impl Planner<'_> {
     /// Finds what became of a break on every watched head that holds it.
     pub(super) fn fate(&mut self, span: Span) -> Break {
-        let differences = span.cases.iter().filter_map(|case| self.history.cell(span.bad, case).difference());
-        let worst = differences.min().unwrap_or(Difference::Other);
         let (mut open, mut first) = (Vec::new(), None);
         for &head in self.inputs.heads {
-            if let Some(path) = self.graph.path(span.bad, head) {
-                let fate = self.fate_along(&span, &path);
-                if span.stage == Stage::Environment {
-                    self.look_again(span.good, &path, &fate.failing);
+            if let Some((steps, last)) = self.steps(&span, head) {
+                let fate = self.fate_along(&span, &steps);
+                if span.stage == Stage::Environment && last != span.bad {
+                    self.look_again(span.good, last, &fate.failing);
                 }
                 open.push((head, fate.failing.clone()));
                 first.get_or_insert(fate);
@@ -34,14 +31,40 @@ impl Planner<'_> {
         let Fate { fixes, deletions, alterations, .. } = first.unwrap_or_default();
         let mut fixes = group(fixes);
         fixes.sort_by_key(|fix| fix.bad);
-        Break { span, worst, open, fixes, deletions, alterations }
+        Break {
+            worst: span.worst(self.history),
+            span,
+            open,
+            fixes,
+            deletions: group(deletions),
+            alterations: group(alterations),
+        }
+    }
+
+    /// On the way from a break to a head: the pairs of tested commits between which its cases may change, and
+    /// the last tested commit. `None` if the head does not hold the break.
+    fn steps(&self, span: &Span, head: Commit) -> Option<(Vec<(Commit, Commit)>, Commit)> {
+        let (history, eventful) = (self.history, self.history.shifting(&span.cases));
+        let newest = self
+            .graph
+            .first_parents(head)
+            .take_while(|&commit| commit >= span.bad)
+            .find(|&commit| history.is_tested(commit));
+        if let Some(last) = newest.filter(|&last| history.follows(last, span.bad)) {
+            let on_the_way = eventful.iter().filter(|&commit| commit > span.bad && history.follows(last, commit));
+            return Some((on_the_way.filter_map(|commit| Some((history.neighbour(commit)?, commit))).collect(), last));
+        }
+        let mut tested = vec![span.bad];
+        tested.extend(self.graph.path(span.bad, head)?.into_iter().filter(|&commit| history.is_tested(commit)));
+        let steps = tested.windows(2).map(|pair| (pair[0], pair[1]));
+        let steps = steps.filter(|&(old, new)| history.neighbour(new) != Some(old) || eventful.contains(new));
+        Some((steps.collect(), tested[tested.len() - 1]))
     }
 
     /// The machine may have been put right since it broke some cases, and a commit may have broken
     /// them meanwhile. So each new head that still fails them is run beside the last that passed.
-    fn look_again(&mut self, good: Commit, path: &[Commit], failing: &CaseSet) {
+    fn look_again(&mut self, good: Commit, last: Commit, failing: &CaseSet) {
         let history = self.history;
-        let Some(&last) = path.iter().rfind(|&&commit| history.is_tested(commit)) else { return };
         let unseen = |&case: &u32| {
             history.cell(last, case).failing() && history.pair(good, last, case, SCREEN_RUNS - 1).is_none()
         };
@@ -49,16 +72,12 @@ impl Planner<'_> {
         self.repeat(Some(good), last, &failing.iter().filter(unseen).collect(), SCREEN_RUNS - 1);
     }
 
-    fn fate_along(&mut self, span: &Span, path: &[Commit]) -> Fate {
+    fn fate_along(&mut self, span: &Span, steps: &[(Commit, Commit)]) -> Fate {
         let (history, rules) = (self.history, self.inputs.rules);
         let mut fate = Fate { failing: span.cases.clone(), ..Fate::default() };
         // A deleted case is still followed, since a revert may bring it back failing.
-        let (mut absent, mut previous, eventful) = (CaseSet::new(), span.bad, history.shifting(&span.cases));
-        for &commit in path.iter().filter(|&&commit| history.is_tested(commit)) {
-            if history.neighbour(commit) == Some(previous) && !eventful.contains(commit) {
-                previous = commit;
-                continue;
-            }
+        let mut absent = CaseSet::new();
+        for &(previous, commit) in steps {
             let [mut healed, mut deleted, mut altered] = Default::default();
             for &diff in history.between(previous, commit).iter() {
                 if diff.after.listed() && absent.remove(diff.case) && !rules.is_good(diff.after) {
@@ -81,7 +100,6 @@ impl Planner<'_> {
             fate.fixes.extend(self.locate(previous, commit, healed, Aspect::Heal));
             fate.deletions.extend(self.locate(previous, commit, deleted, Aspect::Exact));
             fate.alterations.extend(self.locate_alterations(previous, commit, altered));
-            previous = commit;
             if fate.failing.is_empty() && absent.is_empty() {
                 break;
             }

@@ -6,6 +6,7 @@
 mod analysis;
 mod fixes;
 mod follow;
+mod incremental;
 mod jobs;
 mod new_cases;
 mod probe;
@@ -13,10 +14,12 @@ mod repeat;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::analysis::Analysis;
+pub use self::incremental::Replanner;
 pub use self::jobs::{Purpose, TaskKind};
 pub use self::repeat::{FLAKY_FAILURES, FLAKY_RUNS, SCREEN_RUNS};
 use self::rules::Aspect;
@@ -28,7 +31,7 @@ use crate::results::cell::{CaseId, CaseSet, Cell, CellDiff};
 use crate::results::history::History;
 
 /// A range that someone asked to have bisected.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Range {
     pub good: Commit,
     pub bad: Commit,
@@ -54,6 +57,8 @@ pub struct Inputs<'a> {
     pub running: &'a BTreeSet<Commit>,
     /// How many jobs could run at once without delaying other work.
     pub slots: usize,
+    /// Plan for these cases alone.
+    pub only: Option<&'a CaseSet>,
 }
 
 /// A piece of work on one commit.
@@ -144,6 +149,15 @@ pub struct Span {
 }
 
 impl Span {
+    /// The worst way in which its cases fail at its bad end.
+    fn worst(&self, history: &History) -> Difference {
+        self.cases
+            .iter()
+            .filter_map(|case| history.cell(self.bad, case).difference())
+            .min()
+            .unwrap_or(Difference::Other)
+    }
+
     /// Spans with one key are one regression.
     pub(crate) fn key(&self) -> (Vec<Commit>, bool) {
         (self.candidates.clone(), self.stage == Stage::Environment)
@@ -189,6 +203,8 @@ pub struct Plan {
     pub made_flaky: BTreeMap<CaseId, Commit>,
     /// The commits among which probes were chosen.
     pub considered: BTreeSet<Commit>,
+    /// The new cases that any older commit may yet be asked about.
+    new_cases: CaseSet,
 }
 
 /// A [`Range`], with its commits worked out.
@@ -205,6 +221,8 @@ struct Planner<'a> {
     graph: &'a Graph,
     history: &'a History,
     scopes: Vec<Scope<'a>>,
+    /// The commits at which the cases that are planned for may differ from the neighbour.
+    shifting: roaring::RoaringBitmap,
     /// Whether the change being followed may ask for work.
     active: bool,
     rank: u8,
@@ -230,11 +248,12 @@ pub fn plan(inputs: &Inputs) -> Plan {
         graph,
         history,
         scopes: inputs.ranges.iter().map(scope).collect(),
+        shifting: inputs.only.map_or_else(|| history.evidence.tested.keys().collect(), |cases| history.shifting(cases)),
         active: true,
         rank: 0,
         wants: Vec::new(),
         segments: Vec::new(),
-        screened: repeat::Screened::new(history),
+        screened: repeat::Screened::new(history, inputs.only),
         floors: HashMap::new(),
         busy: HashMap::new(),
         new_cases: HashMap::new(),
@@ -257,7 +276,7 @@ pub fn plan(inputs: &Inputs) -> Plan {
     let made_flaky = planner.made_flaky();
     let considered = planner.choose_probes();
     planner.wants.sort_by_key(|want| (want.rank, want.task == Task::Run, want.commit));
-    Plan { wants: planner.wants, breaks, made_flaky, considered }
+    Plan { wants: planner.wants, breaks, made_flaky, considered, new_cases: planner.new_cases.into_keys().collect() }
 }
 
 impl<'a> Scope<'a> {
@@ -288,10 +307,18 @@ impl Planner<'_> {
             let pairs = tested.windows(2).rev().map(|pair| (pair[0], pair[1]));
             links.extend(pairs.filter(|&(old, new)| self.history.neighbour(new) != Some(old)));
         }
-        let evidence = &self.history.evidence;
-        let tested = evidence.tested.iter().rev().filter(|(commit, _)| !evidence.proposals.contains(**commit));
-        links.extend(tested.filter_map(|(&commit, tested)| Some((tested.neighbour?, commit))));
+        let commits = &self.shifting - &self.history.evidence.proposals;
+        links.extend(commits.iter().rev().filter_map(|commit| Some((self.history.neighbour(commit)?, commit))));
         links
+    }
+
+    /// How the cases that are planned for differ between two tested commits.
+    fn diffs(&self, old: Commit, new: Commit) -> Arc<[CellDiff]> {
+        let all = self.history.between(old, new);
+        match self.inputs.only {
+            Some(only) => all.iter().copied().filter(|diff| only.contains(diff.case)).collect(),
+            None => all,
+        }
     }
 
     /// Where an end of a range doesn't build, steps inwards until a commit does.
@@ -324,7 +351,7 @@ impl Planner<'_> {
     /// Follows the changes of one aspect between two tested commits.
     fn follow_link(&mut self, good: Commit, bad: Commit, aspect: Aspect) -> Vec<Span> {
         let rules = self.inputs.rules;
-        let diffs = self.history.between(good, bad);
+        let diffs = self.diffs(good, bad);
         let history = self.history;
         let waits = |diff: CellDiff| diff.after.is_unexplained() && history.judge_for(good, bad, diff).is_some();
         let followed = || diffs.iter().filter(|diff| rules.follows(aspect, **diff) && !waits(**diff));
@@ -349,7 +376,7 @@ impl Planner<'_> {
     /// answer is equivalent.
     fn ask_explanations(&mut self, old: Commit, new: Commit) {
         let mut by_judge: BTreeMap<Commit, Vec<(CaseId, Cell)>> = BTreeMap::new();
-        for &diff in self.history.between(old, new).iter() {
+        for &diff in self.diffs(old, new).iter() {
             if let Some(judge) = self.history.judge_for(old, new, diff) {
                 by_judge.entry(judge).or_default().push((diff.case, diff.after));
             }
@@ -365,7 +392,7 @@ impl Planner<'_> {
             return;
         }
         let history = self.history;
-        for diff in history.between(old, new).iter() {
+        for diff in self.diffs(old, new).iter() {
             if self.new_cases.get(&diff.case).is_some_and(|&arrival| new < arrival) {
                 continue;
             }

@@ -82,8 +82,9 @@ impl Planner<'_> {
             false => rules.can_borrow,
             true => !rules.corpus_in_tree && diff.after.suspect() && rules.worked(diff.before, diff.after),
         };
-        for (&commit, tested) in self.history.evidence.tested.iter().filter(|(_, tested)| tested.neighbour.is_some()) {
-            let mut arrived = tested.diffs.iter().filter(arrives).map(|diff| diff.case).peekable();
+        for commit in self.shifting.clone() {
+            let diffs = self.history.neighbour(commit).map(|old| self.diffs(old, commit)).unwrap_or_default();
+            let mut arrived = diffs.iter().filter(arrives).map(|diff| diff.case).peekable();
             if arrived.peek().is_none() {
                 continue;
             }
@@ -147,7 +148,7 @@ impl Planner<'_> {
         let rules = &Rules { follow: Vec::new(), corpus_in_tree: false, can_borrow: false, ..inputs.rules.clone() };
         let watched = &self.scopes.iter().fold(inputs.watched.clone(), |commits, scope| commits | &scope.commits);
         let own = &self.own_history(from, cases, &later);
-        let mut planned = plan(&Inputs { history: own, rules, watched, ranges: &[], slots: 1, ..*inputs });
+        let mut planned = plan(&Inputs { history: own, rules, watched, ranges: &[], slots: 1, only: None, ..*inputs });
 
         let (scope, mut spent) = (self.scope_of(from), false);
         let lacks_them = |commit| inputs.rules.can_borrow && !later.contains(commit);
@@ -204,6 +205,7 @@ impl Planner<'_> {
             borrowed: real.borrowed.clone(),
             proposals: real.proposals.clone(),
             earlier_tools: real.earlier_tools.clone(),
+            joined: real.joined.clone(),
             ..Evidence::default()
         };
         let mut known = BTreeSet::new();
@@ -217,12 +219,9 @@ impl Planner<'_> {
         }
         for (commit, neighbour) in neighbours(self.graph, &known) {
             let touched = match neighbour.filter(|&neighbour| history.neighbour(commit) == Some(neighbour)) {
-                Some(_) => real.tested[&commit]
-                    .diffs
-                    .iter()
-                    .map(|diff| diff.case)
-                    .filter(|&case| cases.contains(case))
-                    .collect(),
+                Some(_) => {
+                    history.diffs(commit).iter().map(|diff| diff.case).filter(|&case| cases.contains(case)).collect()
+                }
                 None => cases.clone(),
             };
             let diff = |case| {
@@ -265,8 +264,8 @@ pub(super) fn join(breaks: Vec<Break>, more: Vec<Break>) -> Vec<Break> {
         same.open.iter_mut().zip(found.open).for_each(|((_, failing), (_, more))| *failing |= more);
         same.fixes = super::group(same.fixes.drain(..).chain(found.fixes).collect());
         same.fixes.sort_by_key(|fix| fix.bad);
-        same.deletions.extend(found.deletions);
-        same.alterations.extend(found.alterations);
+        same.deletions = super::group(same.deletions.drain(..).chain(found.deletions).collect());
+        same.alterations = super::group(same.alterations.drain(..).chain(found.alterations).collect());
     }
     joined.into_values().collect()
 }

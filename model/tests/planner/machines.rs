@@ -76,6 +76,7 @@ impl<'a> Branch<'a> {
                 irrelevant: none,
                 running: none,
                 slots: 1,
+                only: None,
             });
             let Some(want) = plan.wants.first().cloned() else { return plan };
             self.perform(want.commit, want.task);

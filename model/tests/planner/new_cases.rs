@@ -59,6 +59,7 @@ fn track(world: &World, rng: &mut Rng, tests: &[Test], tested: &[Commit], follow
             irrelevant: none,
             running: none,
             slots: 1,
+            only: None,
         });
         let now: CaseSet = plan.breaks.iter().flat_map(|found| &found.span.cases).collect();
         flapped |= !broken.is_subset(&now);

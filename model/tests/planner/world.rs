@@ -105,6 +105,7 @@ impl World {
                 irrelevant: &self.irrelevant,
                 running,
                 slots,
+                only: None,
             });
             if plan.wants.is_empty() {
                 return Bisected { plan, builds: states.len() + evidence.not_run.len() };

@@ -13,6 +13,7 @@ pub type Labels = Vec<(&'static str, String)>;
 pub struct Metrics {
     pub requests: Family<Labels, Counter>,
     pub seconds: Family<Labels, Histogram>,
+    pub plan_seconds: Histogram,
     pub leases_lost: Counter,
     pub reload_failed: Gauge,
     pub supervisor: Supervisor,
@@ -22,6 +23,13 @@ impl Default for Metrics {
     fn default() -> Self {
         let buckets: fn() -> Histogram = || Histogram::new([0.005, 0.02, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
         let (requests, leases_lost, reload_failed, supervisor) = Default::default();
-        Self { requests, seconds: Family::new_with_constructor(buckets), leases_lost, reload_failed, supervisor }
+        Self {
+            requests,
+            seconds: Family::new_with_constructor(buckets),
+            plan_seconds: buckets(),
+            leases_lost,
+            reload_failed,
+            supervisor,
+        }
     }
 }

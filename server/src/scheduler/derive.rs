@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use opwatch_model::base::ids::{SetupId, StateId, TrackId};
 use opwatch_model::protocol::NOT_CACHED;
-use opwatch_model::results::history::{Evidence, History, RerunResult, Split, Tested, neighbours};
+use opwatch_model::results::history::{History, RerunResult, Split, Tested};
 use opwatch_model::{CaseSet, Cell, CellDiff, Commit};
 
 use super::fold::Folder;
@@ -45,10 +45,15 @@ pub struct Ledger {
     pub sources: BTreeMap<Commit, Sources>,
     pub judged: BTreeMap<Commit, Judged>,
     pub judge: Judge,
+    /// The untested commits at which some run has failed.
+    pub failed: BTreeSet<Commit>,
+    /// For each commit whose build has explained cells, how many of them it judged otherwise.
+    corrections: BTreeMap<Commit, usize>,
     /// The rows of `results`.
     stored: BTreeMap<Commit, Derived>,
-    /// With the proposals and the heads that it was made under.
-    history: Option<(Arc<History>, CaseSet, Vec<Commit>)>,
+    pub history: History,
+    /// The cases whose evidence has changed since the last plan. `None` stands for all.
+    pub touched: Option<CaseSet>,
     /// Some runs were of commits that the graph did not hold yet.
     unread: Vec<Commit>,
 }
@@ -64,48 +69,59 @@ pub struct Scope<'a> {
 }
 
 impl Ledger {
-    /// Takes in the runs that have changed, and returns what all of them show.
-    pub async fn update(&mut self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Arc<History>> {
-        let (setup, mut changed) = (scope.setup, false);
-        if self.history.is_none() && scope.id.inquiry.is_none() {
-            self.stored = store::results::of_suite(db, setup.suite_id).await?;
-        }
+    /// Takes in the runs that have changed.
+    pub async fn update(&mut self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<()> {
+        let (setup, mut changed) = (scope.setup, BTreeSet::new());
         if self.judge.basis.setup != setup.id {
-            self.sources.clear();
-            self.read(context, db, scope, None).await?;
+            *self = Self::default();
+            if scope.id.inquiry.is_none() {
+                self.stored = store::results::of_suite(db, setup.suite_id).await?;
+            }
+            changed = self.read(context, db, scope, None).await?;
         } else if !context.new_runs.is_empty() || !self.unread.is_empty() {
             let commits: Vec<Commit> = context.new_runs.iter().copied().chain(self.unread.drain(..)).collect();
             changed = self.read(context, db, scope, Some(&commits)).await?;
         }
-        let basis = self.basis(context, db, scope).await?;
+        let (basis, evidence) = (self.basis(context, db, scope).await?, &mut self.history.evidence);
+        let adopted = !evidence.explanations.is_empty() && !evidence.proposals.is_subset(&context.proposals);
+        evidence.proposals.clone_from(&context.proposals);
+        let is_explained = changed.iter().any(|commit| !self.sources[commit].explanations.is_empty());
+        let all = basis != self.judge.basis || is_explained || adopted;
         if basis != self.judge.basis {
-            (self.judge, changed) = (Judge::new(context.app, db, setup, basis).await?, true);
+            self.judge = Judge::new(context.app, db, setup, basis).await?;
             self.judged.values_mut().for_each(|judged| judged.reruns = None);
         }
-        if let Some((history, proposals, heads)) = &self.history
-            && !changed
-            && (proposals, heads) == (&context.proposals, &context.heads)
-        {
-            return Ok(history.clone());
+        if all {
+            self.gather_explanations();
         }
-        self.history = None;
-        let evidence = self.evidence(context, db, scope).await?;
-        let history = Arc::new(tokio::task::block_in_place(|| History::new(evidence)));
-        if scope.id.inquiry.is_none() {
-            self.store(context, db, setup, &history).await?;
+        recipes::sort_commits(context, setup, self, &changed);
+
+        let (mut first, mut touched) = (if all { Some(0) } else { changed.first().copied() }, CaseSet::new());
+        if let Some(from) = first {
+            let counted_before = self.history.counted_cells.clone();
+            self.judge_from(context, db, scope, from).await?;
+            touched = tokio::task::block_in_place(|| self.history.settle());
+            let counted = &self.history.counted_cells;
+            let recounted =
+                counted.keys().chain(counted_before.keys()).filter(|at| counted.get(at) != counted_before.get(at));
+            first = recounted.copied().chain([from]).min();
         }
-        self.history = Some((history.clone(), context.proposals.clone(), context.heads.clone()));
-        Ok(history)
+        recipes::find_hopeless(context, setup, self);
+        if let Some(from) = first.filter(|_| scope.id.inquiry.is_none()) {
+            self.store(context, db, setup, from).await?;
+        }
+        self.touched = Some(touched).filter(|_| !all);
+        Ok(())
     }
 
-    /// Reads the runs of some commits, or of all. Returns whether there were any.
+    /// Reads the runs of some commits, or of all. Returns the commits that have any.
     async fn read(
         &mut self,
         context: &PlanContext<'_>,
         db: &mut Db,
         scope: &Scope<'_>,
         commits: Option<&[Commit]>,
-    ) -> Result<bool> {
+    ) -> Result<BTreeSet<Commit>> {
         let mut runs = store::runs::of_track(db, scope.id, commits).await?;
         runs.retain(|run| run.commit >= scope.since && run.reason != NOT_CACHED);
         // `opwatch bisect` answers for the config that it was given, and for no earlier one.
@@ -115,7 +131,7 @@ impl Ledger {
             self.sources.insert(own[0].commit, Sources::of(own, &context.setups, scope.setup.id));
             self.judged.get_mut(&own[0].commit).into_iter().for_each(|judged| judged.reruns = None);
         }
-        Ok(!runs.is_empty())
+        Ok(runs.iter().map(|run| run.commit).collect())
     }
 
     async fn basis(&self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Basis> {
@@ -167,37 +183,56 @@ impl Ledger {
         Ok(Some((state, today.corpus_digest.clone())))
     }
 
-    async fn evidence(&mut self, context: &PlanContext<'_>, db: &mut Db, scope: &Scope<'_>) -> Result<Evidence> {
-        let mut evidence = Evidence { proposals: context.proposals.clone(), ..Evidence::default() };
-        let mut corrections: BTreeMap<Commit, usize> = BTreeMap::new();
+    fn gather_explanations(&mut self) {
+        let explanations = &mut self.history.evidence.explanations;
+        explanations.clear();
+        self.corrections.clear();
         for (&commit, sources) in &self.sources {
             for &(asked, judged) in &sources.explanations {
-                evidence.explanations.entry(asked).or_default().push((commit, judged));
-                *corrections.entry(commit).or_default() += usize::from(judged != asked.1);
+                explanations.entry(asked).or_default().push((commit, judged));
+                *self.corrections.entry(commit).or_default() += usize::from(judged != asked.1);
             }
-            evidence.borrowed.extend((!sources.asked.is_empty()).then(|| (commit, sources.asked.clone())));
         }
-        let tested: BTreeSet<Commit> =
-            self.sources.iter().filter(|(_, own)| own.setup.is_some()).map(|own| *own.0).collect();
-        self.judged.retain(|commit, _| tested.contains(commit));
+    }
+
+    /// Brings the history up to date, from a commit on.
+    async fn judge_from(
+        &mut self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        scope: &Scope<'_>,
+        from: Commit,
+    ) -> Result<()> {
         let Basis { listing, acceptances, good_end, .. } = &self.judge.basis;
         let expectations = digest([(listing, acceptances, good_end)]);
-        for (commit, neighbour) in neighbours(&context.graph, &tested) {
-            let heard = corrections.iter().filter(|(judge, _)| evidence.hears(commit, **judge));
-            let besides = [expectations, heard.map(|(_, cells)| *cells as i64).sum()];
-            self.judge_commit(context, db, scope, (commit, neighbour), besides, &evidence).await?;
-            let (sources, judged) = (&self.sources[&commit], &self.judged[&commit]);
-            evidence.tested.insert(commit, Tested { neighbour, diffs: judged.diffs.clone(), clean: sources.clean });
-            evidence.split.extend((!judged.split.is_empty()).then(|| (commit, judged.split.clone())));
-            evidence.rerun_results.extend(judged.reruns.iter().flatten().cloned());
-            let repeats = !sources.not_repeatable && !scope.setup.is_imported();
-            evidence.not_repeatable.extend((!repeats).then_some(commit));
+        for commit in self.sources.range(from..).map(|(&commit, _)| commit).collect::<Vec<_>>() {
+            let (sources, evidence) = (&self.sources[&commit], &mut self.history.evidence);
+            evidence.borrowed.remove(&commit);
+            evidence.borrowed.extend((!sources.asked.is_empty()).then(|| (commit, sources.asked.clone())));
+            evidence.not_repeatable.remove(&commit);
+            if sources.setup.is_none() {
+                if self.judged.remove(&commit).is_some() {
+                    self.history.set_tested(commit, None);
+                    self.history.set_reruns(commit, &[], Arc::default());
+                }
+                continue;
+            }
+            evidence.not_repeatable.extend((sources.not_repeatable || scope.setup.is_imported()).then_some(commit));
+            let heard = self.corrections.iter().filter(|(judge, _)| evidence.hears(commit, **judge));
+            let (besides, clean) = ([expectations, heard.map(|(_, cells)| *cells as i64).sum()], sources.clean);
+            let neighbour = context.graph.first_parents(commit).skip(1).find(|&older| self.history.is_tested(older));
+            let is_new = self.judge_commit(context, db, scope, (commit, neighbour), besides).await?;
+            if is_new || neighbour != self.history.neighbour(commit) {
+                let Judged { diffs, split, reruns, .. } = &self.judged[&commit];
+                self.history.set_tested(commit, Some(Tested { neighbour, diffs: diffs.clone(), clean }));
+                self.history.set_reruns(commit, reruns.as_deref().unwrap_or_default(), split.clone());
+            }
         }
-        recipes::Recipes::new(context, scope.setup, self).sort_commits(&mut evidence);
-        Ok(evidence)
+        Ok(())
     }
 
     /// Brings a commit's verdicts up to date. They depend on its runs, its neighbour's verdicts, and `besides`.
+    /// Returns whether they may have changed.
     async fn judge_commit(
         &mut self,
         context: &PlanContext<'_>,
@@ -205,13 +240,12 @@ impl Ledger {
         scope: &Scope<'_>,
         (commit, neighbour): (Commit, Option<Commit>),
         besides: [i64; 2],
-        evidence: &Evidence,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (app, sources, known) = (context.app, &self.sources[&commit], self.judged.get(&commit));
         let from = neighbour.map(|neighbour| self.judged[&neighbour].state);
         let basis = digest(sources.states().chain(from).map(|state| state.0).chain(besides));
         if known.is_some_and(|known| known.basis == basis && known.reruns.is_some()) {
-            return Ok(());
+            return Ok(false);
         }
         let stored = self.stored.get(&commit);
         let (mut split, state) = match known {
@@ -221,13 +255,12 @@ impl Ledger {
                 stored.filter(|own| own.sources == [basis] && !sources.may_disagree()).map(|own| own.state),
             ),
         };
-        let before =
-            if state.is_none() { self.carried_over(context, db, neighbour, evidence).await? } else { State::default() };
+        let before = if state.is_none() { self.carried_over(context, db, neighbour).await? } else { State::default() };
         let mut folder = Folder { app, setups: &context.setups, today: scope.setup.id, judge: &mut self.judge };
         let state = if let Some(state) = state {
             state
         } else {
-            let explained = |case, cell| evidence.explanation(commit, case, cell);
+            let explained = |case, cell| self.history.evidence.explanation(commit, case, cell);
             let (cells, disagreeing) = folder.fold(db, sources, &before, explained).await?;
             let earlier = known.map(|own| own.state).or(stored.map(|own| own.state));
             let bases: Vec<StateId> = earlier.into_iter().chain(sources.states().take(1)).chain(from).collect();
@@ -255,21 +288,15 @@ impl Ledger {
             }
         };
         self.judged.insert(commit, Judged { state, basis, from, diffs, split, reruns: Some(reruns) });
-        Ok(())
+        Ok(true)
     }
 
     /// The verdicts whose expectations a commit inherits: its neighbour's, or older ones where those disagree.
-    async fn carried_over(
-        &self,
-        context: &PlanContext<'_>,
-        db: &mut Db,
-        neighbour: Option<Commit>,
-        evidence: &Evidence,
-    ) -> Result<State> {
+    async fn carried_over(&self, context: &PlanContext<'_>, db: &mut Db, neighbour: Option<Commit>) -> Result<State> {
         let Some(neighbour) = neighbour else { return Ok(State::default()) };
         let mut cells = context.app.states.load(db, self.judged[&neighbour].state).await?;
         let mut open: Vec<_> = self.judged[&neighbour].split.keys().copied().collect();
-        let older = std::iter::successors(Some(neighbour), |commit| evidence.tested[commit].neighbour);
+        let older = std::iter::successors(Some(neighbour), |&commit| self.history.neighbour(commit));
         for commit in older.skip(1).take(PAST_FLAKY).collect::<Vec<_>>() {
             if open.is_empty() {
                 break;
@@ -282,19 +309,21 @@ impl Ledger {
         Ok(cells)
     }
 
-    /// Writes the rows of `results` and `change_lists` that differ.
-    async fn store(&mut self, context: &PlanContext<'_>, db: &mut Db, setup: &Setup, history: &History) -> Result<()> {
-        let suite = setup.suite_id;
-        for (commit, _) in self.stored.extract_if(.., |commit, _| !self.judged.contains_key(commit)).collect::<Vec<_>>()
+    /// Writes the rows of `results` and `change_lists` that differ, from a commit on.
+    async fn store(&mut self, context: &PlanContext<'_>, db: &mut Db, setup: &Setup, from: Commit) -> Result<()> {
+        let (suite, history) = (setup.suite_id, &self.history);
+        for (commit, _) in
+            self.stored.extract_if(from.., |commit, _| !self.judged.contains_key(commit)).collect::<Vec<_>>()
         {
             store::results::delete(db, suite, commit).await?;
         }
         let catalog = context.app.catalogs.get(db, suite).await?;
-        for (&commit, tested) in &history.evidence.tested {
+        for (&commit, tested) in history.evidence.tested.range(from..) {
+            let diffs = history.diffs(commit);
             let Judged { state, basis, diffs: ran, .. } = &self.judged[&commit];
             let others = tested.neighbour.iter().chain(context.graph.parents(commit).iter().skip(1));
             let others = others.map(|other| self.judged.get(other).map_or(0, |own| own.state.0));
-            let counted = tested.diffs.iter().filter(|_| !Arc::ptr_eq(ran, &tested.diffs));
+            let counted = diffs.iter().filter(|_| !Arc::ptr_eq(ran, &diffs));
             let counted = counted.flat_map(|diff| [diff.case, diff.before.0, diff.after.0]).map(i64::from);
             let derived = Derived {
                 setup: self.sources[&commit].setup.unwrap_or_default(),
@@ -310,7 +339,7 @@ impl Ledger {
                 Some(old) if same_changes(old) => store::results::set_sources(db, suite, commit, &derived).await?,
                 _ => {
                     let mut counts = changes::Counts::new();
-                    for (diff, change) in tested.diffs.iter().filter_map(|diff| Some((*diff, diff.change()?))) {
+                    for (diff, change) in diffs.iter().filter_map(|diff| Some((*diff, diff.change()?))) {
                         let inherited = history.inherited(&context.graph, commit, diff);
                         *counts.entry((catalog.opcode(diff.case), change, inherited)).or_default() += 1;
                     }

@@ -164,7 +164,7 @@ impl GateEvaluation<'_> {
     }
 
     async fn hear(&mut self, db: &mut Db, gate: &Gate, track: &Track<'_>) -> Result<()> {
-        let (setup, rules, history) = (track.setup, &track.rules, &*track.history);
+        let (setup, rules, history) = (track.setup, &track.rules, track.history);
         let (base, commit) = (self.choose_base(db, gate, track).await?, gate.commits.tested);
         let ready = [self.has_result(db, track, base, true).await?, self.has_result(db, track, commit, false).await?];
         if ready.contains(&false) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use opwatch_model::plan::{Follow, Plan, Purpose, Range, Rules, Task};
+use opwatch_model::plan::{Break, Follow, Plan, Purpose, Range, Rules, Task};
 use opwatch_model::{Commit, Difference};
 
 use super::PlanContext;
@@ -51,8 +51,13 @@ pub async fn survey(db: &mut Db, suite: &Track<'_>, inquiry: &mut Inquiry) -> Re
 }
 
 /// The jobs that try each head until the inquiry's regressions are fixed. With nothing left to do, it closes.
-pub async fn follow(db: &mut Db, track: &Track<'_>, plan: &Plan, inquiry: &mut Inquiry) -> Result<Vec<Wanted>> {
-    let failing_on = plan.breaks.iter().flat_map(|found| &found.open).filter(|(_, failing)| !failing.is_empty());
+pub async fn follow(
+    db: &mut Db,
+    track: &Track<'_>,
+    (plan, breaks): (&Plan, &[Break]),
+    inquiry: &mut Inquiry,
+) -> Result<Vec<Wanted>> {
+    let failing_on = breaks.iter().flat_map(|found| &found.open).filter(|(_, failing)| !failing.is_empty());
     let (heads, mut wanted) = (failing_on.map(|(head, _)| *head).collect::<BTreeSet<Commit>>(), Vec::new());
     inquiry.closed = plan.wants.is_empty() && heads.is_empty();
     for head in heads {

@@ -25,7 +25,7 @@ use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::{JobId, RegressionId, TrackId};
 use opwatch_model::findings::regression::Finding;
 use opwatch_model::isa::instruction;
-use opwatch_model::plan::{self, Purpose, Task};
+use opwatch_model::plan::{self, Purpose, Replanner, Task};
 use opwatch_model::{CaseSet, Commit, Graph};
 
 use self::derive::{Ledger, Scope};
@@ -48,6 +48,9 @@ pub struct PlanCache {
     /// How many plans the project had had after the last one here. Another server may have made more.
     plans: i64,
     ledgers: HashMap<TrackId, Ledger>,
+    replanners: HashMap<TrackId, Replanner>,
+    /// Unless a break has changed since, what the regressions were last written under.
+    recorded: Option<(record::Progress, Vec<String>)>,
     git: GitFacts,
     /// The regressions that have changed since their relations were looked for.
     unlinked: BTreeSet<RegressionId>,
@@ -77,12 +80,14 @@ struct PlanContext<'a> {
 pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result<()> {
     while !store::projects::status(&mut *app.db().await?, project.id).await?.is_planned() {
         uploads::catch_up(app, project).await?;
+        let started = std::time::Instant::now();
         let mut transaction = app.pool.begin().await?;
         let db: &mut Db = &mut transaction;
         store::lock(db, Lock::Plan(project.id)).await?;
         let status = store::projects::status(db, project.id).await?;
         if status.plans != cache.plans {
             cache.ledgers.clear();
+            cache.recorded = None;
         }
         let context = PlanContext::begin(app, project, db).await?;
         // Until the setups have followed an edited config, a renamed suite would look as if it had no breaks.
@@ -93,6 +98,7 @@ pub async fn pass(app: &App, project: &Project, cache: &mut PlanCache) -> Result
         let planned = if cache.git.is_lacking() { status.planned } else { status.version };
         cache.plans = store::projects::mark_planned(db, project.id, planned).await?;
         transaction.commit().await?;
+        app.metrics.plan_seconds.observe(started.elapsed().as_secs_f64());
         app.work.notify_waiters();
         if !cache.git.is_lacking() {
             break;
@@ -115,16 +121,16 @@ async fn tracks<'a>(
         |own: &Inquiry| inquiries::scope(context, own, context.current().find(|setup| setup.suite == own.suite)?);
     let scopes: Vec<Scope> = of_suites.chain(live.iter().filter_map(of_inquiry)).collect();
     ledgers.retain(|id, _| scopes.iter().any(|scope| scope.id == *id));
-    let mut histories = Vec::new();
     for scope in &scopes {
-        histories.push(ledgers.entry(scope.id).or_default().update(context, db, scope).await?);
+        ledgers.entry(scope.id).or_default().update(context, db, scope).await?;
     }
     let mut tracks = Vec::new();
-    for (Scope { id, setup, .. }, history) in scopes.into_iter().zip(histories) {
+    for Scope { id, setup, .. } in scopes {
         let suite = context.project.config.suites.iter().find(|suite| suite.name == setup.suite);
         let (rules, ledger) = (suite.unwrap_or(&setup.spec.suite).rules(&context.project.config), &ledgers[&id]);
         let ranges = context.ranges_of(db, setup).await?;
-        let track = Track { context, id, setup, rules, ranges, purpose: Purpose::Bisect, history, ledger };
+        let track =
+            Track { context, id, setup, rules, ranges, purpose: Purpose::Bisect, history: &ledger.history, ledger };
         tracks.push(match live.iter().find(|inquiry| Some(inquiry.id) == id.inquiry) {
             Some(inquiry) => inquiries::adapt(track, inquiry),
             None => track,
@@ -134,7 +140,7 @@ async fn tracks<'a>(
 }
 
 async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cache: &mut PlanCache) -> Result<()> {
-    let (project, PlanCache { ledgers, git, unlinked, .. }) = (context.project, cache);
+    let (project, PlanCache { ledgers, replanners, recorded, git, unlinked, .. }) = (context.project, cache);
     let mut live = store::inquiries::list(db, project.id, Which::Live).await?;
     live.retain(|_| context.is_watching);
     let tracks = tracks(context, db, &live, ledgers).await?;
@@ -147,7 +153,14 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
     let workers = store::workers::list(db, project.name()).await?;
     let workers = workers.iter().filter(|worker| worker.live && worker.environment == status.environment);
     let idle = (workers.map(|worker| worker.slots).sum::<i32>() as usize).saturating_sub(wanted.len());
-    let plans: Vec<_> = tracks.iter().map(|track| track.plan(idle / tracks.len(), git)).collect();
+    let mut changed = replanners.extract_if(|id, _| tracks.iter().all(|track| track.id != *id)).count() > 0;
+    let mut plans = Vec::new();
+    for track in &tracks {
+        let (plan, own) = track.plan(replanners.entry(track.id).or_default(), idle / tracks.len(), git);
+        plans.push(plan);
+        changed |= own;
+    }
+    recorded.take_if(|_| changed);
     if git.is_lacking() {
         return Ok(());
     }
@@ -162,16 +175,14 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
         }
         let own = tracks.iter().zip(&plans).find(|(track, _)| track.id.inquiry == Some(inquiry.id));
         if let Some((track, plan)) = own.filter(|_| !inquiry.closed) {
-            wanted.extend(inquiries::follow(db, track, plan, inquiry).await?);
+            wanted.extend(inquiries::follow(db, track, (plan, &replanners[&track.id].breaks), inquiry).await?);
         }
         if before != (inquiry.answered, inquiry.closed) {
             store::inquiries::update(db, inquiry).await?;
         }
     }
-    let mut breaks = Vec::new();
     for (track, plan) in tracks.iter().zip(plans) {
         wanted.extend(track.jobs(plan.wants));
-        breaks.extend(plan.breaks.into_iter().map(|found| (track.id, found)));
         if track.id.inquiry.is_none() {
             track.store_flaky(db, &plan.made_flaky).await?;
             let idle = wanted.iter().all(|job| context.setups[job.setup].suite_id != track.id.suite);
@@ -186,8 +197,14 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
         settled: context.is_watching && !wanted.iter().any(urgent),
         rerunning: wanted.iter().any(deciding),
     };
-    let by_id = tracks.iter().map(|track| (track.id, track)).collect();
-    unlinked.extend(record::write_regressions(context, db, &by_id, Finding::group(breaks), progress).await?);
+    let under = (progress, context.refs.iter().map(|watched| watched.name.clone()).collect());
+    if recorded.as_ref() != Some(&under) {
+        let breaks = replanners.iter().flat_map(|(&id, own)| own.breaks.iter().map(move |found| (id, found.clone())));
+        let (findings, by_id) = (Finding::group(breaks), tracks.iter().map(|track| (track.id, track)).collect());
+        let (changed, is_held) = record::write_regressions(context, db, &by_id, findings, progress).await?;
+        unlinked.extend(changed);
+        *recorded = Some(under).filter(|_| !is_held);
+    }
     related::link(context, db, git, unlinked).await?;
     let digested: Vec<JobId> = context.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;

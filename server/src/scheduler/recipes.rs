@@ -1,10 +1,11 @@
 //! Which setup a commit is run under. Old commits keep the one that built their neighbours.
 
+use std::collections::BTreeSet;
+
 use opwatch_model::Commit;
 use opwatch_model::base::ids::SetupId;
 use opwatch_model::plan::Task;
 use opwatch_model::protocol::Ending;
-use opwatch_model::results::history::Evidence;
 
 use super::PlanContext;
 use super::derive::Ledger;
@@ -74,25 +75,38 @@ impl<'a> Recipes<'a> {
         };
         setup.id
     }
+}
 
-    /// Notes the commits that no setup can run, and those that ran under an earlier tool.
-    pub fn sort_commits(&self, evidence: &mut Evidence) {
-        let mut tools: Vec<&Setup> = Vec::new();
-        for (&commit, sources) in &self.ledger.sources {
-            match self.own(commit) {
-                Some(own) if own.runs_like(self.today) => {}
-                Some(own) => {
-                    let number = tools.iter().position(|tool| tool.runs_like(own)).unwrap_or(tools.len());
-                    tools.extend((number == tools.len()).then_some(own));
-                    evidence.earlier_tools.insert(commit, number);
-                    evidence.outdated.extend((!self.has_failed(commit, self.today)).then_some(commit));
-                }
-                None if sources.failures.is_empty() => {}
-                None => {
-                    let hopeless = self.candidates(commit).iter().all(|setup| self.has_failed(commit, setup));
-                    evidence.not_run.extend(hopeless.then_some(commit));
-                }
-            }
+/// Notes which of some commits failed, and which ran under an earlier tool.
+pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, commits: &BTreeSet<Commit>) {
+    for &commit in commits {
+        let recipes = Recipes::new(context, today, ledger);
+        let earlier = recipes.own(commit).filter(|own| !own.runs_like(today));
+        let number = earlier
+            .and_then(|own| context.setups.iter().filter(|other| other.runs_like(own)).map(|other| other.id).min());
+        let is_outdated = earlier.is_some() && !recipes.has_failed(commit, today);
+        let (sources, evidence) = (&ledger.sources[&commit], &mut ledger.history.evidence);
+        evidence.earlier_tools.remove(&commit);
+        evidence.earlier_tools.extend(number.map(|setup| (commit, setup.0 as usize)));
+        let has_failed = sources.setup.is_none() && !sources.failures.is_empty();
+        for (set, holds) in [
+            (&mut evidence.outdated, is_outdated),
+            (&mut evidence.joined, sources.joined),
+            (&mut ledger.failed, has_failed),
+        ] {
+            if holds {
+                set.insert(commit)
+            } else {
+                set.remove(&commit)
+            };
         }
     }
+}
+
+/// Notes the commits that no setup can run.
+pub fn find_hopeless(context: &PlanContext, today: &Setup, ledger: &mut Ledger) {
+    let recipes = Recipes::new(context, today, ledger);
+    let is_hopeless =
+        |&commit: &Commit| recipes.candidates(commit).iter().all(|setup| recipes.has_failed(commit, setup));
+    ledger.history.evidence.not_run = ledger.failed.iter().copied().filter(is_hopeless).collect();
 }

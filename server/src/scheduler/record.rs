@@ -21,6 +21,7 @@ use crate::store::{self, Db, states};
 pub type Tracks<'a> = BTreeMap<TrackId, &'a Track<'a>>;
 
 /// How far the work has come that might show a regression again.
+#[derive(Clone, Copy, PartialEq)]
 pub struct Progress {
     /// No work is left that an edit of the config or the corpus has caused.
     pub settled: bool,
@@ -28,14 +29,14 @@ pub struct Progress {
     pub rerunning: bool,
 }
 
-/// Returns the regressions that changed.
+/// Returns the regressions that changed, and whether any is open with no finding to speak for it.
 pub async fn write_regressions(
     context: &PlanContext<'_>,
     db: &mut Db,
     tracks: &Tracks<'_>,
     findings: Vec<Finding>,
     progress: Progress,
-) -> Result<BTreeSet<RegressionId>> {
+) -> Result<(BTreeSet<RegressionId>, bool)> {
     let project = context.project.id;
     let mut stored = store::regressions::list(db, project, None).await?;
     stored.sort_by_key(|regression| (!regression.found.stands(), regression.id));
@@ -108,7 +109,9 @@ pub async fn write_regressions(
             changed.insert(id);
         }
     }
-    Ok(changed)
+    let recorded: BTreeSet<&RegressionId> = ids.values().chain(&changed).collect();
+    let is_held = stored.iter().any(|(id, found)| found.state == State::Open && !recorded.contains(id));
+    Ok((changed, is_held))
 }
 
 /// What becomes of a regression that no finding resembles, and why. `None` leaves it as it is.

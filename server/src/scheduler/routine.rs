@@ -73,7 +73,7 @@ fn may_hide(history: &History, older: Commit, newer: Commit) -> bool {
 }
 
 pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Result<Vec<Wanted>> {
-    let (context, setup, history) = (track.context, track.setup, &*track.history);
+    let (context, setup, history) = (track.context, track.setup, track.history);
     if context.watched.is_empty() || setup.is_imported() {
         return Ok(Vec::new());
     }
@@ -90,7 +90,14 @@ pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Res
     }
 
     let mut lines: Vec<Vec<Commit>> = match context.project.config.backfill {
-        Backfill::All => vec![context.watched.iter().rev().collect()],
+        Backfill::All => vec![
+            context
+                .watched
+                .iter()
+                .rev()
+                .filter(|&commit| !history.is_tested(commit) || !history.evidence.outdated.is_empty())
+                .collect(),
+        ],
         Backfill::Last(count) => {
             let alike = context.setups.iter().filter(|own| own.suite_id == setup.suite_id && own.runs_like(setup));
             let first = alike.map(|own| own.id).min().unwrap_or(setup.id);

@@ -34,6 +34,8 @@ pub struct Sources {
     pub failures: Vec<(SetupId, Ending)>,
     pub clean: bool,
     pub not_repeatable: bool,
+    /// Another tool gave the same answers here.
+    pub joined: bool,
 }
 
 /// Whether every shard of a run in `of` parts is among these.
@@ -89,6 +91,11 @@ impl Sources {
         let same_tool = |run: &Run| setup.is_none_or(|own| setups[own].tool == setups[run.setup].tool);
         let whole = runs.iter().filter(|run| run.task.is_whole() && run.state.is_some());
         let workers: BTreeSet<&str> = whole.map(|run| &*run.worker).collect();
+        let agrees =
+            |run: &Run| self.whole.get(&run.shard).is_some_and(|own| own.iter().any(|own| Some(own.0) == run.state));
+        let is_other =
+            |run: &&Run| run.task.is_whole() && setup.is_some_and(|own| !setups[own].runs_like(&setups[run.setup]));
+        self.joined = runs.iter().filter(is_other).any(agrees);
         for run in runs {
             let (counts, source) = (run.clean || !self.clean, run.state.map(|state| (state, run.setup)));
             match &run.task {

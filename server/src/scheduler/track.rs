@@ -1,10 +1,9 @@
 //! One history as a plan sees it: a suite's, or that of an inquiry's cases.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use opwatch_model::base::ids::{StateId, TrackId};
-use opwatch_model::plan::{self, Inputs, Plan, Purpose, Range, Rules, Task, TaskKind, Want};
+use opwatch_model::plan::{Inputs, Plan, Purpose, Range, Replanner, Rules, Task, TaskKind, Want};
 use opwatch_model::results::history::History;
 use opwatch_model::{CaseId, CaseSet, Cell, Commit};
 
@@ -31,7 +30,7 @@ pub struct Track<'a> {
     pub ranges: Vec<Range>,
     /// What its probes and reruns are for.
     pub purpose: Purpose,
-    pub history: Arc<History>,
+    pub history: &'a History,
     pub ledger: &'a Ledger,
 }
 
@@ -104,7 +103,8 @@ impl Track<'_> {
         })
     }
 
-    pub fn plan(&self, slots: usize, git: &mut GitFacts) -> Plan {
+    /// Also returns whether any of the breaks, which `replanner` holds, may have changed.
+    pub fn plan(&self, replanner: &mut Replanner, slots: usize, git: &mut GitFacts) -> (Plan, bool) {
         let context = self.context;
         let runs_now =
             context.jobs.iter().filter(|job| job.track() == self.id && job.running() && job.task == TaskKind::Run);
@@ -112,12 +112,12 @@ impl Track<'_> {
         // No worker runs an imported suite, so nothing in it is worth any work.
         let nothing = CaseSet::new();
         let watched = if self.setup.is_imported() { &nothing } else { &context.watched };
-        let (graph, history, rules, heads) = (&*context.graph, &*self.history, &self.rules, &context.heads[..]);
+        let (graph, history, rules, heads) = (&*context.graph, self.history, &self.rules, &context.heads[..]);
         let (ranges, irrelevant) = (&self.ranges[..], git.irrelevant());
-        let inputs = Inputs { graph, history, rules, heads, watched, ranges, irrelevant, running, slots };
-        let plan = tokio::task::block_in_place(|| plan::plan(&inputs));
+        let inputs = Inputs { graph, history, rules, heads, watched, ranges, irrelevant, running, slots, only: None };
+        let (plan, changed) = tokio::task::block_in_place(|| replanner.plan(&inputs, self.ledger.touched.clone()));
         git.want_relevance(context.project, plan.considered.iter().copied());
-        plan
+        (plan, changed)
     }
 
     pub fn jobs(&self, wants: Vec<Want>) -> impl Iterator<Item = Wanted> {

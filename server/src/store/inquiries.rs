@@ -178,7 +178,7 @@ pub async fn regressions(db: &mut Db, id: InquiryId) -> Result<Vec<RegressionId>
     Ok(query.fetch_all(db).await?.into_iter().map(RegressionId).collect())
 }
 
-/// A commit's latest run of an inquiry's cases.
+/// A commit's first run of an inquiry's cases that has outcomes, or else its first.
 pub struct Reply {
     pub id: RunId,
     pub commit: Commit,
@@ -190,7 +190,7 @@ pub struct Reply {
 pub async fn replies(db: &mut Db, id: InquiryId) -> Result<Vec<Reply>> {
     let query = sqlx::query!(
         "SELECT DISTINCT ON (seq) id, seq, reason, state_id FROM runs WHERE inquiry_id = $1 AND task->>'do' LIKE '%run'
-         ORDER BY seq, state_id IS NULL, id DESC",
+         ORDER BY seq, state_id IS NULL, id",
         id.0
     );
     let rows = query.fetch_all(db).await?.into_iter();

@@ -73,6 +73,7 @@ pub async fn scrape(State(app): State<Arc<App>>, request: Request) -> Result<Res
     let own = &app.metrics;
     registry.register("database_up", "1 when the database answered this scrape", ConstGauge::new(i64::from(up)));
     registry.register("reload_failed", "1 when the last reload of the config was refused", own.reload_failed.clone());
+    registry.register("plan_seconds", "The time that plans take", own.plan_seconds.clone());
     registry.register("leases_lost", "Jobs whose worker vanished", own.leases_lost.clone());
     registry.register("task_restarts", "Background tasks that died or stalled", own.supervisor.restarts.clone());
     registry.register(

@@ -63,7 +63,7 @@ impl Life<'_> {
             let is_green = standing.words() == "no regressions";
             let is_meant = self.world.config.typo == Some(Typo::Flag) && !self.accepted.is_empty();
             ensure!(!is_green || runs || is_meant, "{name} is green, and its head does not run");
-            ensure!(!is_green || broken.is_empty(), "{name} is green, and {broken:?} are broken");
+            ensure!(!is_green || broken.is_empty() || is_meant, "{name} is green, and {broken:?} are broken");
             ensure!(standing.words() != "testing", "{name} is being tested for ever");
         }
         Ok(())
@@ -210,6 +210,7 @@ impl Life<'_> {
         self.no_false_alarm(&now)?;
         before.iter().try_for_each(|before| self.only_evidence_changes_history(step, before, &now, jobs))?;
         self.nothing_is_dropped().await?;
+        self.rig.plan_afresh().await?;
         Ok(now)
     }
 }

@@ -124,4 +124,31 @@ impl<'a> Rig<'a> {
         ensure!(left.is_empty(), "no worker can take {left:?}");
         Ok(())
     }
+
+    /// What the plans have written.
+    async fn derived(&self) -> Result<String> {
+        let sql = "SELECT concat(
+            (SELECT string_agg(concat_ws(' ', seq, state_id, neighbour, passing, failing, kinds), ',' ORDER BY seq)
+             FROM results JOIN suites s ON s.id = suite_id WHERE project_id = $1),
+            (SELECT string_agg(concat_ws(' ', id, state, basis), ',' ORDER BY id) FROM regressions WHERE project_id = $1),
+            (SELECT string_agg(concat_ws(' ', seq, task), ',') FROM jobs WHERE project_id = $1))";
+        Ok(sqlx::query_scalar(sql).bind(self.project().id.0).fetch_one(&self.app.pool).await?)
+    }
+
+    /// Checks that a plan from the runs alone is the one that was reached a step at a time.
+    pub async fn plan_afresh(&self) -> Result<()> {
+        let (before, project) = (self.derived().await?, self.project());
+        project.commit(self.app.pool.begin().await?).await?;
+        let plans = store::projects::status(&mut *self.app.db().await?, project.id).await?.plans;
+        pass(&self.app, project, &mut PlanCache::default()).await?;
+        // What the rig has in memory stays in use.
+        sqlx::query("UPDATE projects SET plans = $2 WHERE id = $1")
+            .bind(project.id.0)
+            .bind(plans)
+            .execute(&self.app.pool)
+            .await?;
+        let after = self.derived().await?;
+        ensure!(before == after, "a fresh plan differs:\n{before}\n{after}");
+        Ok(())
+    }
 }

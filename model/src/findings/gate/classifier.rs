@@ -87,7 +87,7 @@ fn ran(cell: Cell) -> bool {
 pub fn classify(sides: &Sides) -> Classified {
     let &Sides { history, base, commit, .. } = sides;
     let (flaky, aside) = (history.flaky_at(base) | history.flaky_at(commit), history.aside(commit));
-    let at_base = &history.evidence.tested[&base].diffs;
+    let at_base = history.diffs(base);
     let begun = at_base.iter().filter(|diff| diff.before.passing() && diff.after.failing()).map(|diff| diff.case);
     let single = begun.chain(&flaky).filter(|&case| history.reruns(base, case) == 0);
     let doubted = if sides.reported { CaseSet::new() } else { single.collect::<CaseSet>() | sides.doubted };

@@ -52,18 +52,23 @@ pub fn as_counted(diffs: &[CellDiff], before: &CountedCells, after: &CountedCell
 }
 
 impl History {
-    /// The counted cells at every commit. It is called while the cells are still those that ran.
-    pub(super) fn rule(&self) -> BTreeMap<Commit, CountedCells> {
+    /// The counted cells of some cases, at every commit. It is called while the cells are still those that ran.
+    pub(super) fn rule(&self, cases: &CaseSet) -> BTreeMap<Commit, CountedCells> {
         let evidence = &self.evidence;
         let mut contested: BTreeMap<Commit, CaseSet> =
             evidence.split.iter().map(|(&commit, split)| (commit, split.keys().collect())).collect();
         let mut jobs: HashMap<JobId, BTreeSet<Commit>> = HashMap::new();
-        for rerun_result in evidence.rerun_results.iter().filter(|rerun_result| self.is_tested(rerun_result.commit)) {
+        for rerun_result in
+            evidence.rerun_results.iter().filter(|own| self.is_tested(own.commit) && !own.cases.is_disjoint(cases))
+        {
             let disagrees = |&case: &CaseId| {
                 rerun_result.mixed.contains_key(&case)
                     || rerun_result.failed.contains(case) != self.cell(rerun_result.commit, case).failing()
             };
-            contested.entry(rerun_result.commit).or_default().extend(rerun_result.cases.iter().filter(disagrees));
+            contested
+                .entry(rerun_result.commit)
+                .or_default()
+                .extend((&rerun_result.cases & cases).iter().filter(disagrees));
             jobs.entry(rerun_result.job)
                 .or_default()
                 .extend((rerun_result.job != JobId::default()).then_some(rerun_result.commit));

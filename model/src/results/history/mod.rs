@@ -2,6 +2,7 @@
 
 mod explanations;
 mod flaky;
+mod index;
 mod reruns;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use self::explanations::Explanations;
 pub use self::flaky::{CountedCell, CountedCells, STEADY_COMMITS, as_counted};
+use self::index::Index;
 pub use self::reruns::{CONFIRM_RUNS, Pair, Proof, RerunResult, Tally};
 use super::cell::{CaseId, CaseSet, Cell, CellDiff};
 use crate::base::graph::{Commit, Graph};
@@ -18,7 +20,7 @@ use crate::base::graph::{Commit, Graph};
 pub struct Tested {
     /// The nearest tested first-parent ancestor.
     pub neighbour: Option<Commit>,
-    /// The cells that differ from the neighbour's, by case. Without a neighbour, all of them.
+    /// The cells of its runs that differ from the neighbour's, by case. Without a neighbour, all of them.
     pub diffs: Arc<[CellDiff]>,
     /// Built from a fresh checkout, not incrementally.
     pub clean: bool,
@@ -47,12 +49,14 @@ pub struct Evidence {
     pub earlier_tools: BTreeMap<Commit, usize>,
     /// Those of them that have yet to be tried in today's way.
     pub outdated: BTreeSet<Commit>,
+    /// The commits that gave the same answers in two such ways, which joins the histories there.
+    pub joined: BTreeSet<Commit>,
 }
 
 impl Evidence {
-    /// Whether two commits were built and asked alike.
+    /// Whether two commits were built and asked alike, or as good as that.
     pub fn same_tool(&self, old: Commit, new: Commit) -> bool {
-        self.earlier_tools.get(&old) == self.earlier_tools.get(&new)
+        self.earlier_tools.get(&old) == self.earlier_tools.get(&new) || self.joined.contains(&new)
     }
 }
 
@@ -63,115 +67,133 @@ pub fn neighbours(graph: &Graph, tested: &BTreeSet<Commit>) -> BTreeMap<Commit, 
 }
 
 /// Where a tested commit sits in the forest that neighbours form.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Place {
-    commit: Commit,
     neighbour: Option<Commit>,
     root: Commit,
-    /// Its descendants follow it in a depth-first walk, and take the numbers up to this.
+    /// Its number in a depth-first walk. Its descendants take those that follow, up to `end`.
+    number: u32,
     end: u32,
 }
 
-const UNTESTED: u32 = u32::MAX;
-
 /// [`Evidence`], indexed so that any case's cell at any tested commit is quick to find.
+///
+/// It can be changed a commit at a time, and is right again after [`Self::settle`].
+#[derive(Default)]
 pub struct History {
     pub evidence: Evidence,
-    /// The tested commits in the order of a depth-first walk, and each commit's number in it.
-    places: Vec<Place>,
-    numbers: Vec<u32>,
-    /// The diffs outside the roots, as a commit's number and its cell, by case and then by number.
-    diffs: Vec<(u32, Cell)>,
-    /// Where each case's diffs start. They end where the next case's do.
-    starts: Vec<u32>,
+    /// By commit.
+    places: Vec<Option<Place>>,
+    /// The diffs outside the roots.
+    index: Index,
     rerun_results: HashMap<Commit, Vec<usize>>,
-    /// The cells and diffs are those that count under these.
+    /// The cells and diffs that it gives are those that count under these.
     pub counted_cells: BTreeMap<Commit, CountedCells>,
-}
-
-fn walk(tested: &BTreeMap<Commit, Tested>) -> (Vec<Place>, Vec<u32>) {
-    let mut children: HashMap<Option<Commit>, Vec<Commit>> = HashMap::new();
-    tested.iter().for_each(|(&commit, tested)| children.entry(tested.neighbour).or_default().push(commit));
-    let mut numbers = vec![UNTESTED; tested.last_key_value().map_or(0, |(&last, _)| last as usize + 1)];
-    let (mut places, mut stack) = (Vec::<Place>::new(), children.remove(&None).unwrap_or_default());
-    while let Some(commit) = stack.pop() {
-        let neighbour = tested[&commit].neighbour;
-        let root = neighbour.map_or(commit, |neighbour| places[numbers[neighbour as usize] as usize].root);
-        numbers[commit as usize] = places.len() as u32;
-        places.push(Place { commit, neighbour, root, end: places.len() as u32 + 1 });
-        stack.extend(children.remove(&Some(commit)).unwrap_or_default());
-    }
-    for at in (0..places.len()).rev() {
-        if let Some(above) = places[at].neighbour.map(|neighbour| numbers[neighbour as usize] as usize) {
-            places[above].end = places[above].end.max(places[at].end);
-        }
-    }
-    (places, numbers)
-}
-
-/// A counting sort of the diffs outside the roots, by case.
-fn index(tested: &BTreeMap<Commit, Tested>, places: &[Place]) -> (Vec<(u32, Cell)>, Vec<u32>) {
-    let inner = places.iter().zip(0..places.len() as u32).filter(|(place, _)| place.neighbour.is_some());
-    let lists: Vec<(u32, &[CellDiff])> = inner.map(|(place, number)| (number, &*tested[&place.commit].diffs)).collect();
-    let cases = lists.iter().filter_map(|(_, diffs)| Some(diffs.last()?.case + 1)).max().unwrap_or(0);
-    let mut starts = vec![0; cases as usize + 1];
-    lists.iter().flat_map(|(_, diffs)| *diffs).for_each(|diff| starts[diff.case as usize] += 1);
-    for case in 1..starts.len() {
-        starts[case] += starts[case - 1];
-    }
-    let mut sorted = vec![(0, Cell::ABSENT); starts[cases as usize] as usize];
-    for (number, diffs) in lists.into_iter().rev() {
-        for diff in diffs {
-            starts[diff.case as usize] -= 1;
-            sorted[starts[diff.case as usize] as usize] = (number, diff.after);
-        }
-    }
-    (sorted, starts)
+    /// The cases whose evidence has changed since it was last settled.
+    touched: CaseSet,
 }
 
 impl History {
-    pub fn new(evidence: Evidence) -> Self {
-        let (places, numbers) = walk(&evidence.tested);
-        let (diffs, starts) = index(&evidence.tested, &places);
-        let mut rerun_results: HashMap<Commit, Vec<usize>> = HashMap::new();
-        for (index, rerun_result) in evidence.rerun_results.iter().enumerate() {
-            rerun_results.entry(rerun_result.commit).or_default().push(index);
-        }
-        let mut history =
-            Self { evidence, places, numbers, diffs, starts, rerun_results, counted_cells: BTreeMap::new() };
-        history.counted_cells = history.rule();
-        if !history.counted_cells.is_empty() {
-            let none = CountedCells::new();
-            let at =
-                |commit: Option<Commit>| commit.and_then(|commit| history.counted_cells.get(&commit)).unwrap_or(&none);
-            for (&commit, tested) in &mut history.evidence.tested {
-                let (before, after) = (at(tested.neighbour), at(Some(commit)));
-                if !before.is_empty() || !after.is_empty() {
-                    tested.diffs = as_counted(&tested.diffs, before, after).into();
-                }
-            }
-            (history.diffs, history.starts) = index(&history.evidence.tested, &history.places);
-        }
+    pub fn new(mut evidence: Evidence) -> Self {
+        let tested = std::mem::take(&mut evidence.tested);
+        let touched = evidence.rerun_results.iter().fold(CaseSet::new(), |cases, own| cases | &own.cases);
+        let mut history = Self { evidence, touched, ..Self::default() };
+        tested.into_iter().for_each(|(commit, tested)| history.set_tested(commit, Some(tested)));
+        history.settle();
         history
     }
 
-    fn number(&self, commit: Commit) -> Option<u32> {
-        self.numbers.get(commit as usize).copied().filter(|&number| number != UNTESTED)
+    /// Gives a commit its outcomes, or takes them away.
+    pub fn set_tested(&mut self, commit: Commit, tested: Option<Tested>) {
+        self.places.resize(self.places.len().max(commit as usize + 1), None);
+        self.places[commit as usize] =
+            tested.as_ref().map(|own| Place { neighbour: own.neighbour, ..Place::default() });
+        let old = self.evidence.tested.remove(&commit);
+        let is_same = |(old, new): (&Tested, &Tested)| {
+            old.neighbour.is_some() == new.neighbour.is_some() && Arc::ptr_eq(&old.diffs, &new.diffs)
+        };
+        if !old.as_ref().zip(tested.as_ref()).is_some_and(is_same) {
+            old.iter().filter(|old| old.neighbour.is_some()).for_each(|old| self.index.remove(commit, &old.diffs));
+            tested.iter().filter(|new| new.neighbour.is_some()).for_each(|new| self.index.add(commit, &new.diffs));
+        }
+        for own in old.iter().chain(&tested) {
+            self.touched.extend(own.diffs.iter().map(|diff| diff.case));
+        }
+        self.evidence.tested.extend(tested.map(|own| (commit, own)));
     }
 
-    fn diffs_of(&self, case: CaseId) -> &[(u32, Cell)] {
-        let bounds = self.starts.get(case as usize..case as usize + 2);
-        bounds.map_or(&[], |bounds| &self.diffs[bounds[0] as usize..bounds[1] as usize])
+    /// Replaces what a commit's reruns, and its runs that disagree, have shown.
+    pub fn set_reruns(&mut self, commit: Commit, reruns: &[RerunResult], split: Arc<Split>) {
+        let (all, had_any) = (&mut self.evidence.rerun_results, self.rerun_results.contains_key(&commit));
+        let old: Vec<RerunResult> =
+            if had_any { all.extract_if(.., |own| own.commit == commit).collect() } else { Vec::new() };
+        old.iter().chain(reruns).for_each(|own| self.touched |= &own.cases);
+        all.extend_from_slice(reruns);
+        self.touched.extend(split.keys());
+        self.evidence.split.remove(&commit);
+        self.evidence.split.extend((!split.is_empty()).then_some((commit, split)));
     }
 
-    /// The commits at which any of the cases differs from the neighbour.
+    /// Takes in the changes, and returns the cases that they bear on.
+    pub fn settle(&mut self) -> CaseSet {
+        self.number_places();
+        self.rerun_results.clear();
+        for (index, rerun_result) in self.evidence.rerun_results.iter().enumerate() {
+            self.rerun_results.entry(rerun_result.commit).or_default().push(index);
+        }
+        let mut touched = std::mem::take(&mut self.touched);
+        touched.extend(self.counted_cells.values().flat_map(CountedCells::keys));
+        touched.extend(self.evidence.split.values().flat_map(|split| split.keys()));
+        self.counted_cells.clear();
+        self.counted_cells = self.rule(&touched);
+        touched
+    }
+
+    /// A neighbour comes before the commits that follow it, so two passes number the whole forest.
+    fn number_places(&mut self) {
+        let mut sizes = vec![1; self.places.len()];
+        for (commit, place) in self.places.iter().enumerate().rev() {
+            if let Some(neighbour) = place.and_then(|place| place.neighbour) {
+                sizes[neighbour as usize] += sizes[commit];
+            }
+        }
+        // From here on, `sizes` holds the next number that is free below each commit that has been passed.
+        let mut next_root = 0;
+        for commit in 0..self.places.len() {
+            let Some(Place { neighbour, .. }) = self.places[commit] else { continue };
+            let (size, above) = (sizes[commit], neighbour.and_then(|neighbour| self.place(neighbour)));
+            let free = neighbour.map_or(&mut next_root, |neighbour| &mut sizes[neighbour as usize]);
+            let number = std::mem::replace(free, *free + size);
+            let root = above.map_or(commit as Commit, |above| above.root);
+            (self.places[commit], sizes[commit]) =
+                (Some(Place { neighbour, root, number, end: number + size }), number + 1);
+        }
+    }
+
+    fn place(&self, commit: Commit) -> Option<Place> {
+        *self.places.get(commit as usize)?
+    }
+
+    /// Whether a tested commit is another, or follows it from neighbour to neighbour.
+    pub fn follows(&self, new: Commit, old: Commit) -> bool {
+        self.place(new).zip(self.place(old)).is_some_and(|(new, old)| (old.number..old.end).contains(&new.number))
+    }
+
+    /// The commits at which any of the cases may differ from the neighbour.
     pub fn shifting(&self, cases: &CaseSet) -> roaring::RoaringBitmap {
-        let diffs = cases.iter().flat_map(|case| self.diffs_of(case));
-        diffs.map(|(number, _)| self.places[*number as usize].commit).collect()
+        let mut commits: CaseSet =
+            cases.iter().flat_map(|case| self.index.of(case)).map(|(commit, _)| commit).collect();
+        let counted = self.counted_cells.iter().filter(|(_, cells)| cells.keys().any(|&case| cases.contains(case)));
+        let counted: CaseSet = counted.map(|(&commit, _)| commit).collect();
+        let later = counted.min().into_iter().flat_map(|first| first..self.places.len() as Commit);
+        commits.extend(
+            later.filter(|&commit| self.neighbour(commit).is_some_and(|neighbour| counted.contains(neighbour))),
+        );
+        commits | counted
     }
 
     pub fn is_tested(&self, commit: Commit) -> bool {
-        self.number(commit).is_some()
+        self.place(commit).is_some()
     }
 
     /// Whether no run of the commit has ended yet, either way.
@@ -180,19 +202,31 @@ impl History {
     }
 
     pub fn neighbour(&self, commit: Commit) -> Option<Commit> {
-        self.places[self.number(commit)? as usize].neighbour
+        self.place(commit)?.neighbour
     }
 
     /// A case's cell at a tested commit.
     pub fn cell(&self, commit: Commit, case: CaseId) -> Cell {
-        let Some(number) = self.number(commit) else { return Cell::ABSENT };
-        let list = self.diffs_of(case);
-        let earlier = &list[..list.partition_point(|(other, _)| *other <= number)];
-        if let Some((_, cell)) = earlier.iter().rev().find(|(other, _)| number < self.places[*other as usize].end) {
-            return *cell;
+        let Some(place) = self.place(commit) else { return Cell::ABSENT };
+        if let Some(counted) = self.counted_cells.get(&commit).and_then(|cells| cells.get(&case)) {
+            return counted.counts_as;
         }
-        let root = &self.evidence.tested[&self.places[number as usize].root].diffs;
+        if let Some((_, cell)) = self.index.of(case).find(|&(other, _)| other <= commit && self.follows(commit, other))
+        {
+            return cell;
+        }
+        let root = &self.evidence.tested[&place.root].diffs;
         root.binary_search_by_key(&case, |diff| diff.case).map_or(Cell::ABSENT, |at| root[at].after)
+    }
+
+    /// The cells that differ from the neighbour's, by case. An untested commit has none.
+    pub fn diffs(&self, commit: Commit) -> Arc<[CellDiff]> {
+        let Some(tested) = self.evidence.tested.get(&commit) else { return Arc::default() };
+        let none = CountedCells::new();
+        match [tested.neighbour, Some(commit)].map(|commit| self.counted_cells.get(&commit?)) {
+            [None, None] => tested.diffs.clone(),
+            [before, after] => as_counted(&tested.diffs, before.unwrap_or(&none), after.unwrap_or(&none)).into(),
+        }
     }
 
     /// The nearest commit, from this one back, whose own corpus has the case.
@@ -205,15 +239,15 @@ impl History {
     /// The cells that differ between any two tested commits, by case.
     pub fn between(&self, old: Commit, new: Commit) -> Arc<[CellDiff]> {
         let tested = &self.evidence.tested;
-        if tested[&new].neighbour == Some(old) {
-            return tested[&new].diffs.clone();
+        if self.neighbour(new) == Some(old) {
+            return self.diffs(new);
         }
         let mut touched = CaseSet::new();
         let mut front = BTreeSet::from([old]);
         let toggle = |front: &mut BTreeSet<Commit>, commit| front.insert(commit) || front.remove(&commit);
         toggle(&mut front, new);
         while let Some(commit) = front.pop_last() {
-            touched.extend(tested[&commit].diffs.iter().map(|diff| diff.case));
+            touched.extend(self.diffs(commit).iter().map(|diff| diff.case));
             tested[&commit].neighbour.map(|neighbour| toggle(&mut front, neighbour));
         }
         let diff = |case| CellDiff { case, before: self.cell(old, case), after: self.cell(new, case) };
