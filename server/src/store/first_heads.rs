@@ -22,12 +22,12 @@ pub async fn note(db: &mut Db, project: ProjectId, refs: &[Ref]) -> Result<()> {
     Ok(())
 }
 
-/// Those of the regression's suites, for the branches that still have it.
+/// Those of the regression's suites, for the branches that still have it. An inquiry looks into the past, and adds none.
 pub async fn of_regression(db: &mut Db, regression: RegressionId) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         "SELECT DISTINCT f.seq FROM regressions r JOIN regression_parts p ON p.regression_id = r.id
          JOIN setups u ON u.id = p.setup_id JOIN first_heads f ON f.suite_id = u.suite_id AND f.branch = ANY(r.open_on)
-         WHERE r.id = $1",
+         WHERE r.id = $1 AND p.inquiry_id IS NULL",
         regression.0
     );
     Ok(unsigned(query.fetch_all(db).await?))
