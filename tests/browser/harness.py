@@ -167,6 +167,7 @@ PAGES = {
     "coverage": "/projects/toy/coverage",
     "gaps": "/projects/toy/coverage?variant=wide",
     "inquiries": "/projects/toy/inquiries",
+    "acceptances": "/projects/toy/acceptances",
     "commits": "/projects/toy/commits",
     "commit": "/projects/toy/commits/{history.broke_say}",
     "unbuilt-commit": "/projects/toy/commits/{history.unbuildable}",

@@ -102,8 +102,13 @@ fn accepted_answers_keep_main_green_after_a_squash_and_cover_no_other() {
     post(&up, &token, "/gates", json!({ "commit": toy.set("mul", "13") }));
     await_field(&up, "/gates/1", "state", json!("fail"));
     assert_eq!(post(&up, &token, "/gates/1/accept", json!({ "opcodes": ["sub"] })).0, 422);
-    for _ in 0..2 {
-        assert_eq!(post(&up, &token, "/gates/1/accept", json!({ "opcodes": ["ADD"], "reason": "<b>New</b>" })).0, 204);
+    // The second comes too late, or repeats the first.
+    for statuses in [&[204][..], &[204, 422]] {
+        assert!(
+            statuses.contains(
+                &post(&up, &token, "/gates/1/accept", json!({ "opcodes": ["ADD"], "reason": "<b>New</b>" })).0
+            )
+        );
     }
     await_field(&up, "/gates/1", "opcodes", json!(["mul"]));
     let case = json!({ "suite": "encoder", "id": up.api("/gates/1")["broken"][0]["id"] });
@@ -130,6 +135,12 @@ fn accepted_answers_keep_main_green_after_a_squash_and_cover_no_other() {
     assert!(cli(&["accept", "1", "Meant"]).ends_with("opwatch triage undo 3\n"));
     await_field(&up, "/regressions/1", "state", json!("accepted"));
     cli(&["undo", "3"]);
+    let form = |body: &'static str| {
+        let request = up.post("/projects/toy/regressions/1/accept").bearer_auth(&token).body(body);
+        request.header("content-type", "application/x-www-form-urlencoded").send().unwrap().status()
+    };
+    assert_eq!([form("which=opcode:sub&reason=x"), form("which=case:encoder/0&reason=x")], [422, 200]);
+    cli(&["undo", "4"]);
     cli(&["undo", "2"]);
     await_badge(&up, "2 regressions");
     up.await_culprits(&[pair("add", &other), pair("mul", &squashed)]);
@@ -190,4 +201,64 @@ fn links_lead_to_where_a_moved_test_is_now() {
     await_field(&up, "/gates/1", "state", json!("fail"));
     assert_eq!(text(&up.api("/gates/1")["broken"][0]["file"]), "tests/c.tsv");
     assert_eq!(up.api("/suites/encoder/cases/0")["path"], "tests/alu/b.tsv");
+}
+
+#[test]
+fn a_file_that_a_pinned_corpus_begins_to_include_is_run_and_one_that_it_excludes_is_dropped() {
+    let toy = Toy::new("");
+    toy.write("repo/tests/a.tsv", "asm\tbytes\nadd r1\t01\n");
+    toy.write("repo/tests/b.tsv", "asm\tbytes\nmul r1\t03\n");
+    let (pin, culprit) = (toy.commit("Add tests"), toy.set("mul", "13"));
+    let start = |include: &str| {
+        let corpus = format!("{{ tree = 'tests', pin = '{pin}' }}\ninclude = ['{include}']");
+        toy.configure(POLL, &SUITE.replace("{ dir = \"corpus\" }", &corpus));
+        Service::start(&toy, "up", &[])
+    };
+    await_badge(&start("a.tsv"), "no regressions");
+    start("*.tsv").await_culprits(&[pair("mul", &culprit)]);
+    await_field(&start("a.tsv"), "/regressions/1", "state", json!("deleted"));
+}
+
+#[test]
+fn a_request_is_held_to_the_answers_of_its_base_and_not_of_its_earlier_head() {
+    let toy = Toy::new("");
+    toy.configure(POLL, &SUITE.replace("dir = \"corpus\"", "tree = \"tests\""));
+    toy.write("repo/tests/a.tsv", "asm\nadd r1\n");
+    let (token, start) = (toy.token(&["--scope", "ci"]), toy.commit("Add inputs"));
+    let up = Service::start(&toy, "up", &[]);
+    up.settle(&start);
+    toy.git(&["checkout", "--quiet", "-b", "request"]);
+    post(&up, &token, "/gates", json!({ "commit": toy.set("mul", "13") }));
+    await_field(&up, "/gates/1", "state", json!("pass"));
+
+    toy.git(&["checkout", "--quiet", "main"]);
+    toy.write("repo/tests/b.tsv", "asm\nmul r1\n");
+    up.settle(&toy.commit("Add an input"));
+    toy.git(&["checkout", "--quiet", "request"]);
+    toy.git(&["merge", "--quiet", "--no-edit", "main"]);
+    post(&up, &token, "/gates", json!({ "commit": "request" }));
+    await_field(&up, "/gates/2", "opcodes", json!(["mul"]));
+}
+
+#[test]
+fn an_edited_lit_test_outside_the_repository_keeps_its_regression() {
+    let toy = Toy::new("");
+    let write = |name: &str, check: &str| {
+        toy.write(&format!("lit/{name}.s"), &format!("# RUN: show {name} | FileCheck %s\n# CHECK: {check}\n"));
+    };
+    toy.write_program("repo/bin/show", r#"cat "$(dirname "$0")/../ops/$1""#);
+    toy.configure(POLL, "[[project.suite]]\nname = 'lit'\nformat = 'lit'\ncorpus.dir = 'lit'\ntools = 'bin'");
+    write("add", "add 01");
+    write("mul", "mul 03");
+    toy.commit("Show answers");
+    let (culprit, up) = (toy.set("mul", "13"), Service::start(&toy, "up", &[]));
+    await_field(&up, "/regressions/1", "culprit", json!(culprit));
+    for (check, cases) in [("mul 0{{3}}", 3), ("mistyped", 4)] {
+        write("mul", check);
+        write(&format!("sub{cases}"), "never");
+        eventually("the new corpus has run", || (up.api("")["failing"] == cases - 1).then_some(()));
+        up.settle(&culprit);
+        let found = up.api("/regressions/1");
+        assert_eq!([&found["state"], &found["culprit"]], ["open", &*culprit], "{check}");
+    }
 }

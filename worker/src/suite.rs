@@ -82,7 +82,7 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
         tallies.insert(first.case.key(), (first.outcome.status.failing().into(), false, first));
         Ok(())
     })?;
-    machine.verbose = false;
+    (machine.verbose, request.explains) = (false, false);
     let with_status = |wanted| tallies.iter().filter(move |(_, own)| own.2.outcome.status == wanted).map(|own| *own.0);
     request.run_alone.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.

@@ -26,6 +26,8 @@ pub struct Request {
     pub for_history: bool,
     /// The tool under test was just built, and must be found under this folder.
     pub built_in: Option<PathBuf>,
+    /// Whether the inverse tool is asked what a wrong answer means.
+    pub explains: bool,
     /// The rows of `only`, once they have been read.
     #[serde(skip)]
     pub chosen_rows: Option<Vec<(Location, Row)>>,
@@ -41,6 +43,7 @@ impl Request {
             run_alone: HashSet::new(),
             for_history: false,
             built_in: None,
+            explains: true,
             chosen_rows: None,
         }
     }

@@ -108,6 +108,9 @@ pub fn judge(
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
         require_program(request, tool, direction(kind, group[0]))?;
         let mut judged = judge_group(tool, kind, &group, &expected, run_alone)?;
+        if request.explains && kind != Kind::Roundtrip {
+            explain(tool, group.iter().map(|row| bytes_of(row)).zip(&mut judged));
+        }
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
             let passing = group
                 .iter()
@@ -151,9 +154,7 @@ fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alo
         }
         (_, answer) => compare(row, expected, &answer),
     };
-    let mut outcomes: Vec<Outcome> = rows.iter().zip(expected).zip(answers).map(grade).collect();
-    explain(tool, rows.iter().map(|row| bytes_of(row)).zip(&mut outcomes));
-    Ok(outcomes)
+    Ok(rows.iter().zip(expected).zip(answers).map(grade).collect())
 }
 
 fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {

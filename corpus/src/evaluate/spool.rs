@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek, Write};
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 
 use anyhow::Result;
 use opwatch_model::protocol::Selection;
@@ -22,7 +22,10 @@ impl Spool {
 
     pub fn add(&mut self, case_results: &[CaseResult]) -> Result<()> {
         self.keys.extend(case_results.iter().map(|case_result| case_result.case.key()));
-        Ok(case_results.iter().try_for_each(|case_result| serde_json::to_writer(&mut self.file, case_result))?)
+        Ok(case_results.iter().try_for_each(|case_result| {
+            serde_json::to_writer(&mut self.file, case_result)?;
+            self.file.write_all(b"\n")
+        })?)
     }
 
     /// Gives what [`fold`] would. Only the cases that occur more than once are held.
@@ -35,7 +38,8 @@ impl Spool {
         self.file.flush()?;
         self.file.get_mut().rewind()?;
         let mut held = Vec::new();
-        let case_results = serde_json::Deserializer::from_reader(BufReader::new(self.file.get_ref())).into_iter();
+        let case_results =
+            BufReader::new(self.file.get_ref()).lines().map(|line| anyhow::Ok(serde_json::from_str(&line?)?));
         for (case_result, key) in case_results.zip(&self.keys) {
             if repeated.contains(key) || chosen.as_ref().is_some_and(|chosen| !chosen.contains(key)) {
                 held.push(case_result?);

@@ -22,7 +22,7 @@ impl Suite {
         let Self { driver, command, inverse, args, answer, tools, env, substitutions, features, results, .. } = self;
         let invocation = json!([driver, command, inverse, args, answer, tools, env, substitutions, features, results]);
         let reading = json!([self.format, self.kind, self.variant, self.answers, self.round_trips]);
-        // The files of a corpus outside the commit have a digest of their own.
+        // The files of a corpus outside the commit have a key of their own, with `include` and `exclude`.
         let files = match &self.corpus {
             CorpusSource::Tree { path, pin: None } => json!([path, self.include, self.exclude]),
             _ => json!(null),

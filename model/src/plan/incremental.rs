@@ -80,11 +80,17 @@ impl Replanner {
             self.breaks.clear();
         }
 
-        let is_busy = !planned.wants.is_empty() || !planned.considered.is_empty();
-        self.unsettled = only.clone().filter(|_| is_busy).unwrap_or_default() | &planned.new_cases;
+        self.unsettled = std::mem::take(&mut planned.unsettled);
+        // A head that holds a break only through a merge may prove to lack it, and differ from its neighbour in nothing.
+        let is_untested_merge = |found: &Break, head| {
+            let tested = inputs.graph.first_parents(head).find(|&commit| inputs.history.is_tested(commit));
+            !tested.is_some_and(|tested| tested == head || inputs.history.follows(tested, found.span.bad))
+        };
         for found in &new {
             let mut spans = [&found.span].into_iter().chain(&found.fixes).chain(&found.deletions);
-            if spans.any(|span| span.stage != Stage::Found) {
+            if spans.any(|span| span.stage != Stage::Found)
+                || found.open.iter().any(|(head, _)| is_untested_merge(found, *head))
+            {
                 self.unsettled |= &found.span.cases;
             }
         }
@@ -92,14 +98,7 @@ impl Replanner {
         self.breaks.sort_by(|a, b| a.span.candidates.cmp(&b.span.candidates));
         let (heads, watched, evidence) = (inputs.heads.to_vec(), inputs.watched.clone(), &inputs.history.evidence);
         let (proposals, not_run) = (evidence.proposals.clone(), evidence.not_run.clone());
-        // After a plan for all the cases that wants work, it is not known which of them that is for.
-        self.seen = (only.is_some() || !is_busy).then(|| Seen {
-            heads,
-            watched,
-            proposals,
-            ranges: inputs.ranges.to_vec(),
-            not_run,
-        });
+        self.seen = Some(Seen { heads, watched, proposals, ranges: inputs.ranges.to_vec(), not_run });
         (planned, changed)
     }
 }

@@ -203,8 +203,8 @@ pub struct Plan {
     pub made_flaky: BTreeMap<CaseId, Commit>,
     /// The commits among which probes were chosen.
     pub considered: BTreeSet<Commit>,
-    /// The new cases that any older commit may yet be asked about.
-    new_cases: CaseSet,
+    /// The cases that work is wanted for, and the new ones that any older commit may yet be asked about.
+    unsettled: CaseSet,
 }
 
 /// A [`Range`], with its commits worked out.
@@ -227,6 +227,9 @@ struct Planner<'a> {
     active: bool,
     rank: u8,
     wants: Vec<Want>,
+    /// How often work has been asked for, and for which cases.
+    asks: usize,
+    unsettled: CaseSet,
     segments: Vec<probe::Segment>,
     screened: repeat::Screened,
     /// For a commit on a merged branch, a commit whose ancestors are unlikely to be at fault.
@@ -252,6 +255,8 @@ pub fn plan(inputs: &Inputs) -> Plan {
         active: true,
         rank: 0,
         wants: Vec::new(),
+        asks: 0,
+        unsettled: CaseSet::new(),
         segments: Vec::new(),
         screened: repeat::Screened::new(history, inputs.only),
         floors: HashMap::new(),
@@ -266,7 +271,10 @@ pub fn plan(inputs: &Inputs) -> Plan {
         planner.ask_explanations(good, bad);
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
     }
-    let breaks = group(spans).into_iter().map(|span| planner.fate(span)).collect();
+    let breaks = group(spans)
+        .into_iter()
+        .map(|span| planner.on_behalf_of(span.cases.clone(), |planner| planner.fate(span)))
+        .collect();
     let breaks = new_cases::join(breaks, older_breaks);
     for &(good, bad) in &links {
         planner.follow_link(good, bad, Aspect::Fix);
@@ -275,8 +283,9 @@ pub fn plan(inputs: &Inputs) -> Plan {
     }
     let made_flaky = planner.made_flaky();
     let considered = planner.choose_probes();
+    let unsettled = planner.unsettled | planner.new_cases.into_keys().collect::<CaseSet>();
     planner.wants.sort_by_key(|want| (want.rank, want.task == Task::Run, want.commit));
-    Plan { wants: planner.wants, breaks, made_flaky, considered, new_cases: planner.new_cases.into_keys().collect() }
+    Plan { wants: planner.wants, breaks, made_flaky, considered, unsettled }
 }
 
 impl<'a> Scope<'a> {
@@ -357,7 +366,16 @@ impl Planner<'_> {
         let followed = || diffs.iter().filter(|diff| rules.follows(aspect, **diff) && !waits(**diff));
         let cases: CaseSet = followed().map(|diff| diff.case).collect();
         let worst = followed().filter_map(|diff| diff.after.difference()).min();
-        self.follow_limited(good, bad, cases, aspect, aspect.rank(worst))
+        self.on_behalf_of(cases.clone(), |planner| planner.follow_limited(good, bad, cases, aspect, aspect.rank(worst)))
+    }
+
+    /// Notes the cases as unsettled if following them asks for any work.
+    fn on_behalf_of<T>(&mut self, cases: CaseSet, follow: impl FnOnce(&mut Self) -> T) -> T {
+        let (before, found) = (self.asks, follow(self));
+        if self.asks > before {
+            self.unsettled |= cases;
+        }
+        found
     }
 
     /// [`Self::narrow`], asking for work only for the cases that the range's limits allow.
@@ -378,6 +396,7 @@ impl Planner<'_> {
         let mut by_judge: BTreeMap<Commit, Vec<(CaseId, Cell)>> = BTreeMap::new();
         for &diff in self.diffs(old, new).iter() {
             if let Some(judge) = self.history.judge_for(old, new, diff) {
+                self.unsettled.insert(diff.case);
                 by_judge.entry(judge).or_default().push((diff.case, diff.after));
             }
         }
@@ -406,6 +425,7 @@ impl Planner<'_> {
             let Some(from) = history.owner(old, diff.case) else { continue };
             if !history.evidence.borrowed.get(&commit).is_some_and(|asked| asked.contains(diff.case)) {
                 self.focus(new, Aspect::Exact.rank(None));
+                self.unsettled.insert(diff.case);
                 self.want(commit, Task::Borrow { cases: CaseSet::from([diff.case]), from });
             }
         }
@@ -422,6 +442,7 @@ impl Planner<'_> {
         if !self.active {
             return;
         }
+        self.asks += 1;
         for want in self.wants.iter_mut().rev().filter(|want| want.commit == commit) {
             match (&mut want.task, &task) {
                 (

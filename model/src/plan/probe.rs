@@ -47,6 +47,7 @@ impl Planner<'_> {
         if !self.active {
             return;
         }
+        self.asks += 1;
         if let Some(same) = self.segments.iter_mut().find(|segment| segment.commits == path) {
             same.rank = same.rank.min(self.rank);
             return;

@@ -14,8 +14,8 @@ pub enum Answer {
     Given(String),
     /// A test that judges itself passed.
     Passed,
-    /// A rejection, a crash, a hang or a test's own failure. Its wording doesn't count.
-    Failed(Difference),
+    /// A rejection, a crash or a hang, whose wording doesn't count. Or a test's own failure, with its words.
+    Failed(Difference, String),
     Skipped,
 }
 
@@ -24,8 +24,10 @@ impl Answer {
         use Difference::{Crash, Other, Rejected, Timeout};
         match outcome.difference {
             _ if outcome.status == Status::Unsupported => Self::Skipped,
-            Some(difference @ (Rejected | Crash | Timeout | Other)) => Self::Failed(difference),
-            difference if kind == Kind::Test && outcome.status.failing() => Self::Failed(difference.unwrap_or(Other)),
+            Some(difference @ (Rejected | Crash | Timeout)) => Self::Failed(difference, String::new()),
+            difference if difference == Some(Other) || kind == Kind::Test && outcome.status.failing() => {
+                Self::Failed(difference.unwrap_or(Other), identity(&outcome.observed))
+            }
             None if matches!(kind, Kind::Test | Kind::Reject) => Self::Passed,
             _ => Self::written(kind, &outcome.observed),
         }
@@ -34,6 +36,10 @@ impl Answer {
     fn written(kind: Kind, text: &str) -> Self {
         let bytes = Encoding::parse(text).filter(|_| matches!(kind, Kind::Encode | Kind::Roundtrip));
         Self::Given(bytes.map_or_else(|| identity(text), |bytes| bytes.hex()))
+    }
+
+    fn is_rejection(&self) -> bool {
+        matches!(self, Self::Failed(Difference::Rejected, _))
     }
 
     pub fn is_given(&self) -> bool {
@@ -94,7 +100,7 @@ impl<'a> Expectations<'a> {
 
     /// What a case with no expected answer is held to.
     fn first_answer(&self, ran: &'a Outcome) -> Option<Precedent<'a>> {
-        let usable = |own: &Precedent| own.answer.is_given() || own.answer == Answer::Failed(Difference::Rejected);
+        let usable = |own: &Precedent| own.answer.is_given() || own.answer.is_rejection();
         let inherited = self.before.filter(|before| before.expected != Outcome::NOT_GIVEN).map(|before| {
             let shown = if before.status == Status::Pass { &before.observed } else { &before.expected };
             Precedent { shown, answer: Answer::written(self.kind, shown) }
@@ -120,8 +126,8 @@ impl<'a> Expectations<'a> {
         let difference = match Answer::of(self.kind, ran) {
             answer if answer == *right => return Outcome::new(Status::Pass, *shown, *shown),
             Answer::Skipped => return Outcome { expected: (*shown).into(), ..ran.clone() },
-            Answer::Failed(difference) => difference,
-            _ if *right == Answer::Failed(Difference::Rejected) => Difference::Accepted,
+            Answer::Failed(difference, _) => difference,
+            _ if right.is_rejection() => Difference::Accepted,
             _ => match self.kind {
                 Kind::Encode | Kind::Roundtrip => Difference::OtherBytes,
                 Kind::Decode => Difference::OtherText,
@@ -256,6 +262,14 @@ mod tests {
         let removed = Expectations { accepted: &[ran("01", "error")], ..NONE };
         assert_eq!(verdicts(removed, "01", "01 error crash error 01"), "ok ok error ok ok");
         assert_eq!(verdicts(removed, Outcome::NOT_GIVEN, "01 error error"), "ok ok ok");
+    }
+
+    #[test]
+    fn an_accepted_failure_of_a_test_covers_no_other() {
+        let failed = |words: &str| Outcome::failed(Difference::Other, "pass", words);
+        let expectations = Expectations { kind: Kind::Test, accepted: &[failed("3 != 4")], ..NONE };
+        let status = |words| expectations.judge(&failed(words)).unwrap().status;
+        assert_eq!([status("3 != 4"), status("no such file")], [Status::Pass, Status::Fail]);
     }
 
     #[test]

@@ -136,8 +136,8 @@ pub async fn accept(
     }
     let id = store::acceptances::insert(db, project.id, subject, [actor, &reason], &opcodes, &failures).await?;
     if let Subject::Regression(regression) = subject {
-        let action = format!("accepted {}", count(cases, "answer"));
-        store::triage::log(db, regression, actor, &action, &reason).await?;
+        let detail = format!("{}: {reason}", count(cases, "answer"));
+        store::triage::log(db, regression, actor, "accepted", detail.trim_end_matches([':', ' '])).await?;
     }
     review(db, project, Some(subject)).await?;
     project.commit(transaction).await?;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::SetupId;
 use opwatch_model::base::text::{count, indented, short};
+use opwatch_model::findings::regression::State;
 use opwatch_model::isa::instruction::family;
 use opwatch_model::plan::TaskKind;
 use opwatch_model::protocol::Ending;
@@ -121,6 +122,7 @@ pub async fn gather(reader: &mut Reader<'_>, range: &Range) -> Result<Findings> 
             (&regression.found, |part: &store::regressions::Part| current.iter().any(|setup| setup.id == part.setup));
         let chosen = found.opcodes.iter().any(|opcode| is_chosen(range, opcode));
         found.stands()
+            && found.state != State::Accepted
             && chosen
             && found.candidates.iter().any(in_range)
             && parts.iter().any(|part| part.regression == regression.id && is_current(part))

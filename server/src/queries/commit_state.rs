@@ -69,7 +69,7 @@ pub(super) fn holds_today(setups: &Setups, result: &Shown, runs: &[runs::Listed]
     let failed = |run: &runs::Listed| {
         run.setup_id == today.id && run.inquiry.is_none() && run.task == TaskKind::Run && run.ending != Ending::Done
     };
-    own.runs_like(today) && (own.corpus_digest == today.corpus_digest || !runs.iter().any(failed))
+    own.runs_like(today) && (own.files == today.files || !runs.iter().any(failed))
 }
 
 /// Where each suite stands at a commit, and the commit's runs.

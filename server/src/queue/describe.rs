@@ -120,6 +120,8 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
         Task::Run if job.purpose == Purpose::Inquiry => BuildMode::Cached,
         // The tree that incremental builds share is a cache too.
         _ if isolated => BuildMode::Clean,
+        // Beside a run on a clean build, one on another would not count.
+        Task::Run if clean => BuildMode::Clean,
         Task::Run | Task::Analysis { .. } => BuildMode::Any,
         Task::CleanRun => BuildMode::Clean,
         _ if clean => BuildMode::Clean,

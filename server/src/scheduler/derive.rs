@@ -22,8 +22,8 @@ use crate::store::setups::Setup;
 use crate::store::states::{self, State};
 use crate::store::{self, Db, changes};
 
-/// How far back the expectation of a case is looked for, past commits at which its runs disagree.
-const PAST_FLAKY: usize = 64;
+/// How far back the expectation of a case is looked for, past commits that have no verdict on it.
+const PAST_GAPS: usize = 64;
 
 /// What is known of one tested commit.
 #[derive(Clone)]
@@ -84,6 +84,9 @@ impl Ledger {
         }
         let (basis, evidence) = (self.basis(context, db, scope).await?, &mut self.history.evidence);
         let adopted = !evidence.explanations.is_empty() && !evidence.proposals.is_subset(&context.proposals);
+        changed.extend(
+            (&evidence.proposals ^ &context.proposals).into_iter().filter(|commit| self.sources.contains_key(commit)),
+        );
         evidence.proposals.clone_from(&context.proposals);
         let is_explained = changed.iter().any(|commit| !self.sources[commit].explanations.is_empty());
         let all = basis != self.judge.basis || is_explained || adopted;
@@ -156,11 +159,11 @@ impl Ledger {
         today: &Setup,
     ) -> Result<Option<(StateId, String)>> {
         let setups = || context.setups.iter().filter(|setup| setup.suite_id == today.suite_id);
-        let listing = |setup: &Setup| Some((setup.listing?, setup.corpus_digest.clone()));
+        let listing = |setup: &Setup| Some((setup.listing?, setup.files.clone()));
         if today.listing.is_some() || !today.has_outside_corpus() {
             return Ok(listing(today));
         }
-        if setups().all(|setup| setup.corpus_digest == today.corpus_digest) {
+        if setups().all(|setup| setup.files == today.files) {
             return Ok(None);
         }
         let is_today = |setup: SetupId| context.setups[setup].reads_like(today);
@@ -180,7 +183,7 @@ impl Ledger {
         let bases: Vec<StateId> = first.states().collect();
         let state = context.app.states.save(db, today.suite_id, &bases, cells).await?;
         store::setups::set_listing(db, today.id, state).await?;
-        Ok(Some((state, today.corpus_digest.clone())))
+        Ok(Some((state, today.files.clone())))
     }
 
     fn gather_explanations(&mut self) {
@@ -243,7 +246,9 @@ impl Ledger {
     ) -> Result<bool> {
         let (app, sources, known) = (context.app, &self.sources[&commit], self.judged.get(&commit));
         let from = neighbour.map(|neighbour| self.judged[&neighbour].state);
-        let basis = digest(sources.states().chain(from).map(|state| state.0).chain(besides));
+        let elder = self.elder(context, commit, neighbour);
+        let inherited = elder.map(|elder| self.judged[&elder].state);
+        let basis = digest(sources.states().chain(from).chain(inherited).map(|state| state.0).chain(besides));
         if known.is_some_and(|known| known.basis == basis && known.reruns.is_some()) {
             return Ok(false);
         }
@@ -255,7 +260,8 @@ impl Ledger {
                 stored.filter(|own| own.sources == [basis] && !sources.may_disagree()).map(|own| own.state),
             ),
         };
-        let before = if state.is_none() { self.carried_over(context, db, neighbour).await? } else { State::default() };
+        let before =
+            if state.is_none() { self.carried_over(context, db, scope.setup, elder).await? } else { State::default() };
         let mut folder = Folder { app, setups: &context.setups, today: scope.setup.id, judge: &mut self.judge };
         let state = if let Some(state) = state {
             state
@@ -291,19 +297,39 @@ impl Ledger {
         Ok(true)
     }
 
-    /// The verdicts whose expectations a commit inherits: its neighbour's, or older ones where those disagree.
-    async fn carried_over(&self, context: &PlanContext<'_>, db: &mut Db, neighbour: Option<Commit>) -> Result<State> {
-        let Some(neighbour) = neighbour else { return Ok(State::default()) };
-        let mut cells = context.app.states.load(db, self.judged[&neighbour].state).await?;
-        let mut open: Vec<_> = self.judged[&neighbour].split.keys().copied().collect();
-        let older = std::iter::successors(Some(neighbour), |&commit| self.history.neighbour(commit));
-        for commit in older.skip(1).take(PAST_FLAKY).collect::<Vec<_>>() {
-            if open.is_empty() {
-                break;
+    /// The commit from which another inherits expectations. For a request's, that is the newest tested commit of
+    /// a watched branch that it holds, and not an earlier head of the request.
+    fn elder(&self, context: &PlanContext<'_>, commit: Commit, neighbour: Option<Commit>) -> Option<Commit> {
+        if !context.proposals.contains(commit) {
+            return neighbour;
+        }
+        let mut front = BTreeSet::from([commit]);
+        while let Some(newest) = front.pop_last() {
+            if !context.proposals.contains(newest) {
+                return context.graph.first_parents(newest).find(|older| self.judged.contains_key(older)).or(neighbour);
             }
-            let earlier = context.app.states.load(db, self.judged[&commit].state).await?;
-            for case in open.extract_if(.., |case| states::get(&earlier, *case) != Cell::FLAKY) {
-                State::make_mut(&mut cells)[case as usize] = states::get(&earlier, case);
+            front.extend(context.graph.parents(newest));
+        }
+        neighbour
+    }
+
+    /// A commit's verdicts, with older ones where its runs disagree or it was not asked.
+    async fn carried_over(
+        &self,
+        context: &PlanContext<'_>,
+        db: &mut Db,
+        setup: &Setup,
+        elder: Option<Commit>,
+    ) -> Result<State> {
+        let Some(elder) = elder else { return Ok(State::default()) };
+        let mut cells = context.app.states.load(db, self.judged[&elder].state).await?;
+        let may_lack = setup.has_outside_corpus() && self.judge.listing.is_some();
+        let is_gap = |cell: Cell| cell == Cell::FLAKY || cell == Cell::ABSENT && may_lack;
+        let line = std::iter::successors(Some(elder), |&commit| self.history.neighbour(commit));
+        let judged = line.take(PAST_GAPS).map(|commit| &self.judged[&commit]).filter(|own| own.from.is_some());
+        for diff in judged.filter(|own| may_lack || !own.split.is_empty()).flat_map(|own| own.diffs.iter()) {
+            if is_gap(diff.after) && !is_gap(diff.before) && is_gap(states::get(&cells, diff.case)) {
+                states::set(State::make_mut(&mut cells), diff.case, diff.before);
             }
         }
         Ok(cells)

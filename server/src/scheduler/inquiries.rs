@@ -58,7 +58,14 @@ pub async fn follow(
     inquiry: &mut Inquiry,
 ) -> Result<Vec<Wanted>> {
     let failing_on = breaks.iter().flat_map(|found| &found.open).filter(|(_, failing)| !failing.is_empty());
-    let (heads, mut wanted) = (failing_on.map(|(head, _)| *head).collect::<BTreeSet<Commit>>(), Vec::new());
+    let (mut heads, mut wanted) = (failing_on.map(|(head, _)| *head).collect::<BTreeSet<Commit>>(), Vec::new());
+    // An accepted answer stays watched, and its acceptance may be undone.
+    let (bad, context) = (inquiry.range.map(|(_, bad)| bad), track.context);
+    let is_accepted =
+        |bad| track.ledger.judge.accepted.keys().any(|&case| track.history.cell(bad, case).status().is_some());
+    if let Some(bad) = bad.filter(|&bad| is_accepted(bad)) {
+        heads.extend(context.heads.iter().filter(|&&head| context.graph.is_ancestor(bad, head)));
+    }
     inquiry.closed = plan.wants.is_empty() && heads.is_empty();
     for head in heads {
         let needed: Option<Task> = track.catch_up(db, head).await?;

@@ -74,7 +74,7 @@ impl Judge {
         before: &[Cell],
     ) -> Result<State> {
         // What a script's cases are depends on the run, so only another corpus is overruled.
-        let overrules = |(_, digest): &(_, String)| today.spec.suite.has_rows() || *digest != under.corpus_digest;
+        let overrules = |(_, digest): &(_, String)| today.spec.suite.has_rows() || *digest != under.files;
         let listing = self.listing.clone().filter(|_| self.basis.listing.as_ref().is_some_and(overrules));
         let (mut verdicts, mut open) = (Vec::new(), Vec::new());
         for (&ran, case) in cells.iter().zip(0..).filter(|(cell, _)| cell.status().is_some()) {

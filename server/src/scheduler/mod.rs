@@ -191,8 +191,10 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
     }
 
     let urgent = |job: &Wanted| !matches!(job.purpose, Purpose::Backfill | Purpose::Gate | Purpose::Explore);
-    let deciding =
-        |job: &Wanted| job.purpose != Purpose::Gate && matches!(job.task, Task::Repeat { .. } | Task::Explain { .. });
+    let deciding = |job: &Wanted| {
+        job.purpose != Purpose::Gate
+            && matches!(job.task, Task::Repeat { .. } | Task::Explain { .. } | Task::Borrow { .. })
+    };
     let progress = record::Progress {
         settled: context.is_watching && !wanted.iter().any(urgent),
         rerunning: wanted.iter().any(deciding),

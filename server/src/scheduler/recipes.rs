@@ -51,7 +51,7 @@ impl<'a> Recipes<'a> {
             let same_limits = || under.spec.recipe == setup.spec.recipe && under.environment == setup.environment;
             let limits =
                 |own: &'a Setup| (own.spec.suite.timeout, own.spec.suite.suite_timeout, &own.spec.suite.labels);
-            let same_suite = || limits(under) == limits(self.today) && under.corpus_digest == setup.corpus_digest;
+            let same_suite = || limits(under) == limits(self.today) && under.files == setup.files;
             under.tool == setup.tool
                 && match ending {
                     _ if setup.id != self.today.id => true,

@@ -25,7 +25,7 @@ pub type Tracks<'a> = BTreeMap<TrackId, &'a Track<'a>>;
 pub struct Progress {
     /// No work is left that an edit of the config or the corpus has caused.
     pub settled: bool,
-    /// Some cases wait for reruns or explanations, and are in no finding meanwhile.
+    /// Some cases wait for reruns, explanations or older builds, and are in no finding meanwhile.
     pub rerunning: bool,
 }
 
@@ -105,7 +105,7 @@ pub async fn write_regressions(
         if let Some((state, why)) = ending(context, db, tracks, stored[&id], parts_of(id), &findings, &progress).await?
         {
             store::regressions::close(db, id, state, None).await?;
-            log(db, id, BISECTOR, state.name(), why).await?;
+            log(db, id, BISECTOR, if state == State::Withdrawn { "withdrawn" } else { "ended it," }, why).await?;
             changed.insert(id);
         }
     }
@@ -144,20 +144,20 @@ async fn ending(
     let is_today = |part: &Part| tracks.get(&part.track).is_some_and(|track| track.setup.id == part.setup);
     let is_closed = |part: &Part| part.track.inquiry.is_some() && !tracks.contains_key(&part.track);
     Ok(match state {
-        _ if others == 0 && accepted > 0 => Some((State::Accepted, "its answers are now the expected ones")),
-        State::Open if others == 0 && dropped > 0 => Some((State::Deleted, "its cases have left the corpus")),
+        _ if others == 0 && accepted > 0 => Some((State::Accepted, "since its answers are now the expected ones")),
+        State::Open if others == 0 && dropped > 0 => Some((State::Deleted, "since its cases have left the corpus")),
         _ if progress.rerunning || state == State::Accepted => None,
-        _ if parts.iter().all(is_today) => {
-            Some((State::Withdrawn, "its cases are flaky, or later runs did not show the break"))
-        }
-        State::Open if context.is_watching && parts.iter().all(is_closed) => {
-            Some((State::Withdrawn, "its inquiry was closed"))
-        }
         State::Open
             if old.stage == Stage::Found
                 && parts.iter().any(|part| still_fails(context, tracks, old, part, findings)) =>
         {
             None
+        }
+        _ if parts.iter().all(is_today) => {
+            Some((State::Withdrawn, "its cases are flaky, or later runs did not show the break"))
+        }
+        State::Open if context.is_watching && parts.iter().all(is_closed) => {
+            Some((State::Withdrawn, "its inquiry was closed"))
         }
         State::Open if progress.settled => {
             Some((State::Withdrawn, "its cases do not break there under today's config and corpus"))

@@ -73,13 +73,17 @@ impl Sources {
         counted.retain(|run| run.state.is_some() && (run.clean || !cleaned.contains(&run.shard)));
         let done: BTreeSet<Shard> = counted.iter().map(|run| run.shard).collect();
         counted.retain(|run| covered(done.iter(), run.shard.of));
+        // Where an edited corpus gives another result, that is no second sample of the same test.
+        let of_today = |run: &&Run| setups[run.setup].files == setups[today].files;
+        let shards: Vec<Shard> = counted.iter().copied().filter(of_today).map(|run| run.shard).collect();
+        let is_whole = |run: &&Run| of_today(run) && covered(shards.iter(), run.shard.of);
+        if counted.iter().any(is_whole) {
+            counted.retain(is_whole);
+        }
         for run in &counted {
             self.whole.entry(run.shard).or_default().extend(run.state.map(|state| (state, run.setup)));
         }
-        let of_today = |run: &&&Run| setups[run.setup].corpus_digest == setups[today].corpus_digest;
-        let is_whole = |run: &&&Run| covered(counted.iter().filter(of_today).map(|own| &own.shard), run.shard.of);
-        let older = counted.iter().rfind(|run| !of_today(run));
-        self.setup = counted.iter().filter(of_today).rfind(is_whole).or(older).map(|run| run.setup);
+        self.setup = counted.iter().rfind(|run| !of_today(run)).or(counted.last()).map(|run| run.setup);
         let made_good = |run: &Run| counted.iter().any(|own| (own.setup, own.shard) == (run.setup, run.shard));
         let failed = runs.iter().filter(|run| run.state.is_none() && !made_good(run));
         let failed = failed.filter(|run| !counted.is_empty() || !done.contains(&run.shard));

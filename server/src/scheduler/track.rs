@@ -78,7 +78,7 @@ impl Track<'_> {
         let run = if recipes.has_failed(commit, today) { Currency::Lacks } else { Currency::Needs(Task::Run) };
         if !own.runs_like(today) {
             return Ok(run);
-        } else if own.corpus_digest == today.corpus_digest || self.id.inquiry.is_some() {
+        } else if own.files == today.files || self.id.inquiry.is_some() {
             return Ok(Currency::Holds);
         }
         let Some(listing) = self.ledger.judge.listing.as_ref().filter(|_| today.listing.is_some()) else {

@@ -36,6 +36,8 @@ pub struct Setup {
     pub public_id: String,
     pub config_digest: String,
     pub corpus_digest: String,
+    /// Names the files that are read of an outside corpus.
+    pub files: String,
     pub environment: String,
     pub spec: Spec,
     /// The keys of its build and its invocation. Uploaded results have neither.
@@ -64,7 +66,7 @@ impl Setup {
     /// Whether both are sure to have the same cases and expectations.
     pub fn reads_like(&self, other: &Self) -> bool {
         let invocation = |setup: &Self| setup.tool.as_ref().map(|[_, invocation]| invocation.clone());
-        self.corpus_digest == other.corpus_digest && invocation(self) == invocation(other)
+        self.files == other.files && invocation(self) == invocation(other)
     }
 }
 
@@ -115,6 +117,10 @@ pub async fn all(db: &mut Db, project: ProjectId) -> Result<Setups> {
         suite: row.suite,
         public_id: row.public_id,
         config_digest: row.config_digest,
+        files: match row.corpus_digest.as_str() {
+            "" => String::new(),
+            digest => serde_json::json!([digest, row.spec.suite.include, row.spec.suite.exclude]).to_string(),
+        },
         corpus_digest: row.corpus_digest,
         environment: row.environment,
         tool: (!row.spec.suite.is_imported()).then(|| [row.spec.recipe.key(), row.spec.suite.key()]),

@@ -39,6 +39,8 @@ pub enum Step {
     Push(usize, Vec<Edit>),
     /// Of a branch that forked so many commits back.
     Merge(usize, Vec<Edit>),
+    /// Of `dev` into `main`, which may keep its own answers.
+    MergeDev(bool),
     /// Rewrites so many commits of `main`, and may drop the first.
     ForcePush(usize, bool),
     /// Adds a case, or deletes it.
@@ -79,7 +81,8 @@ impl Step {
         let (opcode, nth) = (rng.usize(..OPCODES), rng.usize(..8));
         let landing = [Landing::Never, Landing::Merge, Landing::Squash, Landing::Rebase][rng.usize(..4)];
         match rng.u8(..60) {
-            0..14 => Self::Push(0, edits(rng, 3)),
+            0 => Self::MergeDev(rng.bool()),
+            1..14 => Self::Push(0, edits(rng, 3)),
             14..16 => Self::Push(0, edits(rng, 12)),
             16..19 => Self::Push(1, edits(rng, 3)),
             19..22 => Self::Merge(rng.usize(..4), edits(rng, 3)),
@@ -239,6 +242,12 @@ impl Life<'_> {
                 let fork = self.world.line(main).take(back + 1).last().unwrap();
                 let tip = self.commit_all(fork, edits);
                 self.world.heads[0] = self.apply(&[main, tip], fork, tip);
+            }
+            Step::MergeDev(keeps_own) => {
+                if let Some(&dev) = self.world.heads.get(1).filter(|&&dev| dev != main) {
+                    let answers = self.world.tree(if keeps_own { main } else { dev }).answers;
+                    self.world.heads[0] = self.world.commit(&[main, dev], |tree| tree.answers = answers);
+                }
             }
             Step::ForcePush(length, drops_first) => self.force_push(length, drops_first),
             Step::ToggleCase(_) | Step::ToggleExpectation(_) if self.world.kind == CorpusKind::InputsAlone => {}
