@@ -67,6 +67,7 @@ impl Cell {
     }
 
     /// The case has no expected answer.
+    #[inline]
     pub fn expects_nothing(self) -> bool {
         self.expectation() as usize == NOT_GIVEN
     }
@@ -142,6 +143,7 @@ impl Cell {
         Some(cell)
     }
 
+    #[inline]
     pub fn expectation(self) -> u32 {
         self.0 >> 9 & 0x7f
     }

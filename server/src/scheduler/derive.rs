@@ -265,6 +265,11 @@ impl Ledger {
         let mut folder = Folder { app, setups: &context.setups, today: scope.setup.id, judge: &mut self.judge };
         let state = if let Some(state) = state {
             state
+        } else if self.history.evidence.explanations.is_empty()
+            && let Some(state) = folder.as_it_ran(db, sources, &before).await?
+        {
+            split = Arc::default();
+            state
         } else {
             let explained = |case, cell| self.history.evidence.explanation(commit, case, cell);
             let (cells, disagreeing) = folder.fold(db, sources, &before, explained).await?;

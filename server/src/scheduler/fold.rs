@@ -1,6 +1,6 @@
 //! Making one state of the verdicts on all the runs of a commit: its shards, its reruns and its added cases.
 
-use opwatch_model::base::ids::SetupId;
+use opwatch_model::base::ids::{SetupId, StateId};
 use opwatch_model::results::history::{RerunResult, Split};
 use opwatch_model::{CaseId, Cell};
 
@@ -27,6 +27,15 @@ impl Folder<'_> {
     async fn load(&mut self, db: &mut Db, (state, under): Source, before: &[Cell]) -> Result<State> {
         let cells = self.app.states.load(db, state).await?;
         self.verdicts(db, cells, under, before).await
+    }
+
+    /// The state of a commit's only run, if its verdicts all stand. That is the usual case, and needs no copy.
+    pub async fn as_it_ran(&mut self, db: &mut Db, sources: &Sources, before: &[Cell]) -> Result<Option<StateId>> {
+        let (Some(&(state, under)), 1) = (sources.whole.values().flatten().next(), sources.states().count()) else {
+            return Ok(None);
+        };
+        let ran = self.app.states.load(db, state).await?;
+        Ok(State::ptr_eq(&self.verdicts(db, ran.clone(), under, before).await?, &ran).then_some(state))
     }
 
     /// The commit's cells, and the runs' own for the cases on which they disagree. `before` is the

@@ -76,6 +76,10 @@ impl Judge {
         // What a script's cases are depends on the run, so only another corpus is overruled.
         let overrules = |(_, digest): &(_, String)| today.spec.suite.has_rows() || *digest != under.files;
         let listing = self.listing.clone().filter(|_| self.basis.listing.as_ref().is_some_and(overrules));
+        let is_watched = |some: &[Cell]| some.iter().fold(false, |any, cell| any | cell.expects_nothing());
+        if listing.is_none() && self.accepted.is_empty() && !cells.chunks(4096).any(is_watched) {
+            return Ok(cells);
+        }
         let (mut verdicts, mut open) = (Vec::new(), Vec::new());
         for (&ran, case) in cells.iter().zip(0..).filter(|(cell, _)| cell.status().is_some()) {
             let listed = listing.as_ref().map_or(ran, |listing| states::get(listing, case));

@@ -58,7 +58,7 @@ pub fn follow(
             findings.iter().filter(|finding| on_them(finding) && finding.stage() != Stage::Narrowing).collect();
         let may_stand = orphan.parts.iter().any(|(track, found)| {
             let others: Vec<&Break> = explained.iter().filter_map(|finding| finding.parts.get(track)).collect();
-            heads.iter().any(|&head| may_stand(&context.graph, &tracks[track].history, found, head, &others))
+            heads.iter().any(|&head| may_stand(&context.graph, tracks[track].history, found, head, &others))
         });
         if may_stand {
             matched.identities[at] = Identity::Unrecorded;

@@ -170,9 +170,9 @@ impl Classifier<'_> {
             self.withdrawn(diff, worked);
         } else if rules.is_bad(after) && (worked || edited || doubtful) {
             self.broken(diff);
-        } else if worked && after.status() == Some(Status::Xfail) && rules.counts(after) {
-            self.fail(diff);
-        } else if edited && (self.sides.intended)(diff) {
+        } else if worked && after.status() == Some(Status::Xfail) && rules.counts(after)
+            || edited && (self.sides.intended)(diff)
+        {
             self.fail(diff);
         } else if edited && !before.expects_nothing() {
             self.edited(diff);
