@@ -72,12 +72,32 @@ impl Planner<'_> {
         self.repeat(Some(good), last, &failing.iter().filter(unseen).collect(), SCREEN_RUNS - 1);
     }
 
+    /// The cases that a commit fixed under an earlier config, and that fail there in another way under today's.
+    /// The fix stands, and the new failure is the config's.
+    pub(super) fn broken_by_edit(&self, good: Commit, bad: Commit) -> Option<Span> {
+        let history = self.history;
+        if history.evidence.same_tool(good, bad) {
+            return None;
+        }
+        let diffs = self.diffs(good, bad);
+        let failing = diffs.iter().filter(|diff| diff.before.failing() && diff.after.failing());
+        let cases: CaseSet = failing.map(|diff| diff.case).filter(|&case| history.once_passed(bad, case)).collect();
+        let stage = Stage::Environment;
+        (!cases.is_empty()).then(|| Span { good, bad, candidates: self.graph.range(good, bad), stage, cases })
+    }
+
     fn fate_along(&mut self, span: &Span, steps: &[(Commit, Commit)]) -> Fate {
         let (history, rules) = (self.history, self.inputs.rules);
         let mut fate = Fate { failing: span.cases.clone(), ..Fate::default() };
         // A deleted case is still followed, since a revert may bring it back failing.
         let mut absent = CaseSet::new();
         for &(previous, commit) in steps {
+            if let Some(span) = self.broken_by_edit(previous, commit) {
+                let stage = if span.candidates.len() == 1 { Stage::Found } else { Stage::Hidden };
+                let cases = &span.cases & &fate.failing;
+                fate.failing -= &cases;
+                fate.fixes.extend((!cases.is_empty()).then_some(Span { stage, cases, ..span }));
+            }
             let [mut healed, mut deleted, mut altered] = Default::default();
             for &diff in history.between(previous, commit).iter() {
                 if diff.after.listed() && absent.remove(diff.case) && !rules.is_good(diff.after) {

@@ -270,6 +270,7 @@ pub fn plan(inputs: &Inputs) -> Plan {
     for &(good, bad) in &links {
         planner.ask_explanations(good, bad);
         spans.extend(planner.follow_link(good, bad, Aspect::Break));
+        spans.extend(planner.broken_by_edit(good, bad));
     }
     let breaks = group(spans)
         .into_iter()

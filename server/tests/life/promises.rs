@@ -90,8 +90,12 @@ impl Life<'_> {
             for opcode in self.broken(branch).into_iter().filter(|&opcode| self.is_plain(opcode)) {
                 let open = self.open_on(branch, opcode).await?;
                 let searched = |own: &Regression| {
+                    // A merged branch may have forked from a commit that does not build.
+                    let is_hidden = |commit: usize| {
+                        world.nodes[commit].parents.iter().chain([&commit]).any(|&own| !world.runs_today(own))
+                    };
                     let is_known = own.found.stage == Stage::Found
-                        || own.found.candidates.iter().any(|&commit| !world.runs_today(commit as usize));
+                        || own.found.candidates.iter().any(|&commit| is_hidden(commit as usize));
                     is_known
                         && own.found.candidates.iter().any(|&commit| {
                             world.changes(commit as usize, opcode) || world.nodes[commit as usize].parents.len() > 1

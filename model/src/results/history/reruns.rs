@@ -145,6 +145,11 @@ impl History {
         self.samples(commit, case).iter().filter(|sample| !sample.superseded).map(|sample| sample.tally.runs).sum()
     }
 
+    /// Whether a case passed all of some job's reruns on a commit, before the whole suite was run there again.
+    pub fn once_passed(&self, commit: Commit, case: CaseId) -> bool {
+        self.samples(commit, case).iter().any(|sample| sample.superseded && sample.tally.failures == 0)
+    }
+
     /// The job that ran a case at least `times` times on both commits: the one that proved them
     /// to differ, or else the latest. One that found them alike no longer counts once the older
     /// commit does again as it did at first.
