@@ -1,7 +1,7 @@
 //! Uploading a run as its differences from the worker's last one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,16 +23,18 @@ const TRIES: usize = 25;
 /// The most places in one entry.
 const PLACES: usize = 5000;
 
-/// What this worker last uploaded for a suite.
+/// What this worker last uploaded for a suite. Its file is a line of JSON, and then each outcome's key and digest.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Baseline {
     run: Option<RunId>,
+    /// How many outcomes the file holds.
+    cases: usize,
     /// A digest of each case's outcome.
+    #[serde(skip)]
     outcomes: HashMap<CaseKey, u64>,
     /// The cases that crashed or hung.
     pub run_alone: HashSet<CaseKey>,
     /// For each file, a digest of its cases' places as they were last reported.
-    #[serde(default)]
     places: BTreeMap<Arc<str>, String>,
 }
 
@@ -42,20 +44,30 @@ fn digest_of(places: &BTreeMap<Arc<str>, String>) -> String {
 
 impl Baseline {
     fn path(worker: &Worker, job: &Job) -> PathBuf {
-        worker.options.dir.join("baselines").join(format!("{}-{}.json", job.suite_id, job.shard.index))
+        worker.options.dir.join("baselines").join(format!("{}-{}", job.suite_id, job.shard.index))
     }
 
+    /// Only a job that runs the whole suite needs the outcomes.
     pub fn load(worker: &Worker, job: &Job) -> Self {
-        std::fs::read(Self::path(worker, job))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
-            .unwrap_or_default()
+        let read = || -> Result<Self> {
+            let (mut file, mut line) = (BufReader::new(std::fs::File::open(Self::path(worker, job))?), String::new());
+            file.read_line(&mut line)?;
+            let (mut key, mut digest, mut baseline) = ([0; 16], [0; 8], serde_json::from_str::<Self>(&line)?);
+            while matches!(job.work, Work::All) && baseline.outcomes.len() < baseline.cases {
+                file.read_exact(&mut key).and_then(|()| file.read_exact(&mut digest))?;
+                baseline.outcomes.insert(CaseKey(key), u64::from_le_bytes(digest));
+            }
+            Ok(baseline)
+        };
+        read().unwrap_or_default()
     }
 
     fn save(&self, worker: &Worker, job: &Job) -> Result<()> {
         std::fs::create_dir_all(worker.options.dir.join("baselines"))?;
+        let mut bytes = format!("{}\n", serde_json::to_string(self)?).into_bytes();
+        self.outcomes.iter().for_each(|(key, digest)| bytes.extend(key.0.into_iter().chain(digest.to_le_bytes())));
         let mut file = tempfile::NamedTempFile::new_in(worker.options.dir.join("scratch"))?;
-        file.write_all(&serde_json::to_vec(self)?)?;
+        file.write_all(&bytes)?;
         file.persist(Self::path(worker, job))?;
         Ok(())
     }
@@ -160,7 +172,7 @@ impl Worker {
             sent => sent?,
         };
         if whole_suite {
-            Baseline { run: Some(receipt.run), ..next }.save(self, job)?;
+            Baseline { run: Some(receipt.run), cases: next.outcomes.len(), ..next }.save(self, job)?;
         }
         Ok(())
     }
