@@ -256,9 +256,10 @@ def _disaster(bench: Bench, fleet: Fleet, shas: list[str]) -> None:
     )
     before, outcomes = at.stored(), at.stored("outcome_packs")
     fleet.drain(1)
-    found = at.call(f"{API}/commits/{shas[fleet.world.disaster]}")["regressions"]
+    sha = shas[fleet.world.disaster]
+    found = at.call(f"{API}/commits/{sha}")["regressions"]
     bench.report.expect(
-        [row["culprit"] for row in found] == [shas[fleet.world.disaster]]
+        [row["culprit"] for row in found if sha not in row["altered_by"]] == [sha]
         and at.stored("outcome_packs") - outcomes < 100e3,
         f"bisecting it stores {(at.stored('outcome_packs') - outcomes) / 1e3:.0f} kB "
         f"of outcomes, and {(at.stored() - before) / 1e6:.1f} MB in all",

@@ -49,8 +49,8 @@ pub struct PlanCache {
     plans: i64,
     ledgers: HashMap<TrackId, Ledger>,
     replanners: HashMap<TrackId, Replanner>,
-    /// Unless a break has changed since, what the regressions were last written under.
-    recorded: Option<(record::Progress, Vec<String>)>,
+    /// Unless a break has changed since the regressions were written: whether cases were being rerun, and the refs' names.
+    recorded: Option<(bool, Vec<String>)>,
     git: GitFacts,
     /// The regressions that have changed since their relations were looked for.
     unlinked: BTreeSet<RegressionId>,
@@ -199,7 +199,7 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
         settled: context.is_watching && !wanted.iter().any(urgent),
         rerunning: wanted.iter().any(deciding),
     };
-    let under = (progress, context.refs.iter().map(|watched| watched.name.clone()).collect());
+    let under = (progress.rerunning, context.refs.iter().map(|watched| watched.name.clone()).collect());
     if recorded.as_ref() != Some(&under) {
         let breaks = replanners.iter().flat_map(|(&id, own)| own.breaks.iter().map(move |found| (id, found.clone())));
         let (findings, by_id) = (Finding::group(breaks), tracks.iter().map(|track| (track.id, track)).collect());

@@ -21,7 +21,6 @@ use crate::store::{self, Db, states};
 pub type Tracks<'a> = BTreeMap<TrackId, &'a Track<'a>>;
 
 /// How far the work has come that might show a regression again.
-#[derive(Clone, Copy, PartialEq)]
 pub struct Progress {
     /// No work is left that an edit of the config or the corpus has caused.
     pub settled: bool,
