@@ -55,9 +55,11 @@ fn polling_follows_force_pushes_deleted_branches_and_failed_builds() {
     assert_eq!(blame(&up.regressions()), [pair("add", &dropped), pair("and", &on_branch)]);
 
     toy.git(&["branch", "-D", "release/1"]);
-    toy.git(&["reset", "--quiet", "--hard", "good"]);
+    // The branch moves in one step, so that no poll sees it at `good`.
+    toy.git(&["checkout", "--quiet", "--detach", "good"]);
     toy.write("repo/BROKEN", "");
     let broken = toy.commit("Break the build");
+    toy.git(&["checkout", "--quiet", "-B", "main"]);
     up.settle(&broken);
     assert_eq!(blame(&up.regressions()), [pair("add", &dropped)], "nothing shows yet that the break has gone");
     toy.git(&["rm", "--quiet", "BROKEN"]);
