@@ -10,7 +10,7 @@ use opwatch_model::plan::{Purpose, Task};
 use opwatch_model::protocol::{Ending, Entry, Report};
 use opwatch_model::results::history::RerunResult;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseId, CaseKey, CaseResult, CaseSet, Cell, Commit, Location};
+use opwatch_model::{CaseId, CaseKey, CaseResult, CaseSet, Cell, Commit, Location, Status};
 
 use crate::context::app::App;
 use crate::error::{Result, UploadError};
@@ -166,10 +166,11 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
 }
 
 /// Why a run is no evidence, if it is the first under an edited config and no case passes any more.
+/// Timeouts are left to the reruns, since the machine may have stalled.
 async fn mistyped(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, cells: &[Cell]) -> Result<Option<String>> {
     let is_whole = job.task.is_whole() && job.inquiry.is_none() && job.shard() == Shard::WHOLE;
     let is_watched = app.projects.iter().any(|own| own.id == job.project_id && locked(&own.only_range).is_none());
-    if !is_whole || !is_watched || cells.iter().any(|cell| cell.passing()) {
+    if !is_whole || !is_watched || cells.iter().any(|cell| cell.passing() || cell.status() == Some(Status::Timeout)) {
         return Ok(None);
     }
     let (setups, earlier) = (

@@ -54,6 +54,8 @@ pub struct Ledger {
     pub history: History,
     /// The cases whose evidence has changed since the last plan. `None` stands for all.
     pub touched: Option<CaseSet>,
+    /// The oldest commit whose cells may have changed since then.
+    pub touched_from: Option<Commit>,
     /// Some runs were of commits that the graph did not hold yet.
     unread: Vec<Commit>,
 }
@@ -113,7 +115,7 @@ impl Ledger {
         if let Some(from) = first.filter(|_| scope.id.inquiry.is_none()) {
             self.store(context, db, setup, from).await?;
         }
-        self.touched = Some(touched).filter(|_| !all);
+        (self.touched, self.touched_from) = (Some(touched).filter(|_| !all), first);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use opwatch_model::results::shard::Shard;
 use opwatch_model::{CaseId, CaseSet, Cell};
 
 use crate::store::runs::Run;
-use crate::store::setups::Setups;
+use crate::store::setups::{Setup, Setups};
 
 /// A run's cells, and the setup under which it gave them.
 pub type Source = (StateId, SetupId);
@@ -44,12 +44,17 @@ pub fn covered<'a>(shards: impl Iterator<Item = &'a Shard>, of: u16) -> bool {
 }
 
 impl Sources {
-    /// The runs of one tool count: today's if it has run the commit, and otherwise the last that has.
+    /// The runs of one tool count: today's if it has run the commit. Otherwise one that is asked as today's is
+    /// goes first, and then the one that the config named last, so that a corrected typo never counts again.
     pub fn of(runs: &[Run], setups: &Setups, today: SetupId) -> Self {
+        let has_run = |tool: &Setup| runs.iter().any(|run| run.task.is_whole() && tool.runs_like(&setups[run.setup]));
+        let earlier = setups.iter().filter(|own| own.suite_id == setups[today].suite_id && has_run(own));
+        let mut earlier: Vec<&Setup> = earlier.collect();
+        earlier.sort_by_key(|own| !own.asks_like(&setups[today]));
         let mut tools: Vec<SetupId> = vec![today];
-        for run in runs.iter().rev().filter(|run| run.task.is_whole()) {
-            if !tools.iter().any(|&tool| setups[tool].runs_like(&setups[run.setup])) {
-                tools.push(run.setup);
+        for own in earlier {
+            if !tools.iter().any(|&tool| setups[tool].runs_like(own)) {
+                tools.push(own.id);
             }
         }
         let mut sources = Self::default();

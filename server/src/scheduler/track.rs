@@ -117,7 +117,8 @@ impl Track<'_> {
         let inputs = Inputs { graph, history, rules, heads, watched, ranges, irrelevant, running, slots, only: None };
         let (plan, changed) = tokio::task::block_in_place(|| replanner.plan(&inputs, self.ledger.touched.clone()));
         git.want_relevance(context.project, plan.considered.iter().copied());
-        (plan, changed)
+        let judged_again = |from| replanner.breaks.iter().any(|found| found.span.bad >= from);
+        (plan, changed || self.ledger.touched_from.is_some_and(judged_again))
     }
 
     pub fn jobs(&self, wants: Vec<Want>) -> impl Iterator<Item = Wanted> {

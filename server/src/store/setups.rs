@@ -63,10 +63,14 @@ impl Setup {
         self.id == other.id || self.tool == other.tool && (self.is_imported() || self.environment == other.environment)
     }
 
+    /// Whether both ask a build in the same way.
+    pub fn asks_like(&self, other: &Self) -> bool {
+        self.tool.as_ref().map(|[_, invocation]| invocation) == other.tool.as_ref().map(|[_, invocation]| invocation)
+    }
+
     /// Whether both are sure to have the same cases and expectations.
     pub fn reads_like(&self, other: &Self) -> bool {
-        let invocation = |setup: &Self| setup.tool.as_ref().map(|[_, invocation]| invocation.clone());
-        self.files == other.files && invocation(self) == invocation(other)
+        self.files == other.files && self.asks_like(other)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! `OPWATCH_LIVES=0..1000` chooses the seeds. A life that breaks a promise is printed with as few steps as still do.
 
+mod known;
 mod promises;
 mod rig;
 mod steps;
@@ -16,8 +17,8 @@ use fastrand::Rng;
 use opwatch_model::base::ids::{AcceptanceId, RegressionId};
 
 use self::rig::Rig;
-use self::steps::{Edit, Step};
-use self::world::{CorpusKind, Typo, World};
+use self::steps::Step;
+use self::world::{CorpusKind, World};
 use crate::Database;
 
 const STEPS: usize = 50;
@@ -149,24 +150,8 @@ async fn no_life_breaks_a_promise() {
             }
         }
         database.close().await;
+        eprintln!("lived {seeds:?}");
     }
     assert!(wrong.is_empty(), "the lives with these seeds broke a promise: {wrong:?}");
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_mistyped_config_takes_no_fix_back() {
-    let folder = tempfile::tempdir().unwrap();
-    let database = Database::own(&folder.path().join("data"), None).await.unwrap();
-    let steps = [
-        Step::Push(0, vec![Edit::Break(3), Edit::Fix(3)]),
-        Step::Mistype(Typo::Flag),
-        Step::Push(0, vec![Edit::Idle]),
-        Step::CorrectConfig,
-    ];
-    let turns = steps.map(|step| (step, None));
-    for kind in [CorpusKind::Outside, CorpusKind::InTree, CorpusKind::InputsAlone] {
-        let broken = broken_promise(&database, kind, &turns).await;
-        assert!(broken.is_none(), "{kind:?}: {broken:#?}");
-    }
-    database.close().await;
-}

@@ -1,0 +1,43 @@
+//! Short lives in which features meet, each lived with every kind of corpus.
+
+use super::steps::Edit::*;
+use super::steps::Step::*;
+use super::world::{CorpusKind, Mishap, Typo};
+use super::{Turn, broken_promise};
+use crate::Database;
+
+async fn keeps_the_promises(turns: &[Turn]) {
+    let folder = tempfile::tempdir().unwrap();
+    let database = Database::own(&folder.path().join("data"), None).await.unwrap();
+    for kind in [CorpusKind::Outside, CorpusKind::InTree, CorpusKind::InputsAlone] {
+        if let Some((error, account)) = broken_promise(&database, kind, turns).await {
+            panic!("{kind:?}: {error:#}\n{account}");
+        }
+    }
+    database.close().await;
+}
+
+/// A step that is followed by `=> N` has only so many jobs done after it.
+macro_rules! lives {
+    ($($name:ident: [$($step:expr $(=> $jobs:literal)?),* $(,)?];)*) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+        async fn $name() {
+            keeps_the_promises(&[$(($step, None$(.or(Some($jobs)))?)),*]).await;
+        }
+    )*};
+}
+
+lives! {
+    a_mistyped_config_takes_no_fix_back:
+        [Push(0, vec![Break(3), Fix(3)]), Mistype(Typo::Flag), Push(0, vec![Idle]), CorrectConfig];
+    a_merged_break_is_found_across_a_move_under_a_mistyped_config: [
+        Push(1, vec![Unbuildable, Idle, Fix(0)]), Mistype(Typo::Flag), MoveToCmake, CorrectConfig,
+        Push(1, vec![Break(2)]), MergeDev(false),
+    ];
+    a_regression_follows_the_cells_of_its_culprit: [
+        Push(1, vec![Break(5)]) => 3, Push(0, vec![Fix(1), Fix(6)]) => 0, Mistype(Typo::Flag), CorrectConfig,
+        ChangeEnvironment,
+    ];
+    a_stall_is_not_taken_for_a_mistyped_config:
+        [Mishap(Mishap::Stall), MoveToCmake => 3, Push(1, vec![Idle; 3])];
+}
