@@ -13,6 +13,7 @@ pub use self::analysis::record::record;
 pub use self::base::adapters::INSTALL_OFFLOAD;
 pub use self::base::files::{FILE_BYTES, File};
 pub use self::base::host::{Call, Exit, Finished, Host};
+pub use self::base::parallel::{parallel, until_error};
 pub use self::base::request::{Request, Sink, Summary};
 pub use self::evaluate::selection::fold;
 pub use self::evaluate::spool::Spool;

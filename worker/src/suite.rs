@@ -5,13 +5,13 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use opwatch_corpus::{Host, Request, RunError, Spool};
+use opwatch_corpus::{Host, Request, RunError, Sink, Spool, SuiteExt};
 use opwatch_model::protocol::Entry;
 use opwatch_model::{CaseKey, CaseResult, Status};
 
 use crate::Stop;
 use crate::machine::Machine;
-use crate::order::{Order, storable};
+use crate::order::Order;
 
 /// The name of the hidden command that calls [`perform`].
 pub const COMMAND: &str = "run-suite";
@@ -33,30 +33,32 @@ fn carry_out(order: &Order, stop: &Stop) -> Result<()> {
         return crate::analysis::perform(analysis, order, &machine);
     }
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
-    let mut write = |entry: Entry| {
-        serde_json::to_writer(&mut output, &entry)?;
-        Ok(output.write_all(b"\n")?)
-    };
     match (order.times, order.explain.clone()) {
-        (Some(times), _) => repeat(&order.request, &mut machine, times)?.try_for_each(write)?,
+        (Some(times), _) => repeat(&order.request, &mut machine, times)?.try_for_each(|own| own.write(&mut output))?,
         (None, Some(mut case_results)) => {
             opwatch_corpus::explain_again(&order.request, &machine, &mut case_results)?;
-            case_results.into_iter().map(storable).map(Entry::CaseResult).try_for_each(write)?
+            case_results.into_iter().try_for_each(|own| Entry::CaseResult(own.storable()).write(&mut output))?
         }
         (None, None) => {
-            run_once(&order.request, &machine, |case_result| write(Entry::CaseResult(storable(case_result))))?
+            let mut spool = Spool::new(machine.jobs)?;
+            run(&order.request, &machine, &mut |case_results| spool.add(&case_results))?;
+            spool.fold(order.request.only.as_ref(), &mut output)?
         }
     }
     Ok(output.flush()?)
 }
 
-fn run_once(request: &Request, machine: &Machine, each: impl FnMut(CaseResult) -> Result<()>) -> Result<()> {
-    let (mut spool, mut fault) = (Spool::new()?, None);
-    let summary = opwatch_corpus::run(request, machine, &mut |case_results| {
-        fault = fault.take().or_else(|| spool.add(&case_results).err());
-    })?;
+fn run(request: &Request, machine: &Machine, sink: Sink) -> Result<()> {
+    let summary = opwatch_corpus::run(request, machine, sink)?;
     summary.problems.iter().chain(&summary.notes).for_each(|line| machine.log(line));
-    fault.map_or_else(|| spool.fold(request.only.as_ref(), each), Err)
+    Ok(())
+}
+
+/// Runs the chosen cases once.
+fn sample(request: &Request, machine: &Machine) -> Result<Vec<CaseResult>> {
+    let mut all = Vec::new();
+    run(request, machine, &mut |case_results| all.extend(case_results))?;
+    Ok(opwatch_corpus::fold(all, request.only.as_ref()))
 }
 
 /// What two runs of a case are compared by.
@@ -64,40 +66,29 @@ fn answer(case_result: &CaseResult) -> u64 {
     u128::from_le_bytes(opwatch_model::digest([&case_result.outcome.observed])) as u64
 }
 
-/// Each case's key, whether it failed, and its answer.
-fn sample(request: &Request, machine: &Machine) -> Result<Vec<(CaseKey, bool, u64)>> {
-    let mut cases = Vec::new();
-    run_once(request, machine, |own| {
-        cases.push((own.case.key(), own.outcome.status.failing(), answer(&own)));
-        Ok(())
-    })?;
-    Ok(cases)
-}
-
 fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {
-    let mut tallies: HashMap<CaseKey, (u32, bool, CaseResult)> = HashMap::new();
     let mut request = request.clone();
     opwatch_corpus::formats::rows::read_chosen(&mut request)?;
-    run_once(&request, machine, |first| {
-        tallies.insert(first.case.key(), (first.outcome.status.failing().into(), false, first));
-        Ok(())
-    })?;
+    let tally = |first: CaseResult| (first.case.key(), (first.outcome.status.failing().into(), false, first));
+    let mut tallies: HashMap<CaseKey, (u32, bool, CaseResult)> =
+        sample(&request, machine)?.into_iter().map(tally).collect();
     (machine.verbose, request.explains) = (false, false);
     let with_status = |wanted| tallies.iter().filter(move |(_, own)| own.2.outcome.status == wanted).map(|own| *own.0);
     request.run_alone.extend(with_status(Status::Crash).chain(with_status(Status::Timeout)));
     // Waiting out a hang again and again would take minutes, so hangs are waited for together.
-    let at_once = if with_status(Status::Timeout).count() == tallies.len() { 10 } else { 1 };
+    let at_once = match with_status(Status::Timeout).count() {
+        hung if hung == tallies.len() => 10,
+        0 if request.suite.is_concurrent() => machine.jobs,
+        _ => 1,
+    };
 
-    for wave in (1..times).collect::<Vec<_>>().chunks(at_once) {
-        let runs: Vec<_> = std::thread::scope(|scope| {
-            let threads: Vec<_> = wave.iter().map(|_| scope.spawn(|| sample(&request, machine))).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
-        for run in runs {
-            for (key, failed, again) in run? {
+    let again = |_: &u32| {
+        let summary = |own: CaseResult| (own.case.key(), own.outcome.status.failing(), answer(&own));
+        anyhow::Ok(sample(&request, machine)?.into_iter().map(summary).collect::<Vec<_>>())
+    };
+    for wave in (1..times).collect::<Vec<_>>().chunks(2 * at_once) {
+        for run in opwatch_corpus::until_error(at_once, wave, again)? {
+            for (key, failed, again) in run {
                 if let Some((failures, unsteady, first)) = tallies.get_mut(&key) {
                     *failures += u32::from(failed);
                     *unsteady |= again != answer(first);
@@ -111,6 +102,6 @@ fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl I
         unsteady,
         answer: answer(&first),
         hung: first.outcome.status == Status::Timeout,
-        first: Some(storable(first)),
+        first: Some(first.storable()),
     }))
 }

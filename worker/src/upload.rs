@@ -1,6 +1,7 @@
 //! Uploading a run as its differences from the worker's last one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 use backon::{BlockingRetryable, ConstantBuilder};
 use opwatch_model::base::ids::RunId;
 use opwatch_model::protocol::{Corpus, Entry, Job, Report, Work};
-use opwatch_model::{CaseKey, Status};
+use opwatch_model::{CaseKey, CaseResult, Location, Status};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,9 @@ const TRIES: usize = 25;
 
 /// The most places in one entry.
 const PLACES: usize = 5000;
+
+/// So many entries are read by one thread at a time.
+const CHUNK: usize = 4096;
 
 /// What this worker last uploaded for a suite. Its file is a line of JSON, and then each outcome's key and digest.
 #[derive(Default, Serialize, Deserialize)]
@@ -36,6 +40,27 @@ pub struct Baseline {
     pub run_alone: HashSet<CaseKey>,
     /// For each file, a digest of its cases' places as they were last reported.
     places: BTreeMap<Arc<str>, String>,
+}
+
+/// What is kept of a case's result.
+struct Gist {
+    key: CaseKey,
+    digest: u64,
+    place: Option<Location>,
+    runs_alone: bool,
+}
+
+impl Gist {
+    /// `None` for a line with another kind of entry.
+    fn of(line: &str) -> Result<Option<Self>> {
+        let Entry::CaseResult(CaseResult { case, outcome, locations }) = serde_json::from_str(line)? else {
+            return Ok(None);
+        };
+        // If a later build hashes otherwise, one upload is whole.
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&outcome);
+        let runs_alone = matches!(outcome.status, Status::Crash | Status::Timeout);
+        Ok(Some(Self { key: case.key(), digest, place: locations.into_iter().next(), runs_alone }))
+    }
 }
 
 fn digest_of(places: &BTreeMap<Arc<str>, String>) -> String {
@@ -53,6 +78,7 @@ impl Baseline {
             let (mut file, mut line) = (BufReader::new(std::fs::File::open(Self::path(worker, job))?), String::new());
             file.read_line(&mut line)?;
             let (mut key, mut digest, mut baseline) = ([0; 16], [0; 8], serde_json::from_str::<Self>(&line)?);
+            baseline.outcomes.reserve(if matches!(job.work, Work::All) { baseline.cases } else { 0 });
             while matches!(job.work, Work::All) && baseline.outcomes.len() < baseline.cases {
                 file.read_exact(&mut key).and_then(|()| file.read_exact(&mut digest))?;
                 baseline.outcomes.insert(CaseKey(key), u64::from_le_bytes(digest));
@@ -81,26 +107,29 @@ impl Baseline {
             ensure!(path.is_file(), "the suite left no results");
             Ok(BufReader::new(std::fs::File::open(path)?))
         });
-        for line in file.transpose()?.into_iter().flat_map(BufRead::lines) {
-            let line = line?;
-            if let Entry::CaseResult(case_result) = serde_json::from_str(&line)? {
-                let digest = opwatch_model::digest([serde_json::to_vec(&case_result.outcome)?]);
-                let (key, digest) = (case_result.case.key(), u128::from_le_bytes(digest) as u64);
-                next.outcomes.insert(key, digest);
-                if let Some(place) = case_result.locations.first().filter(|_| job.places.is_some()) {
-                    files.entry(place.file.clone()).or_default().push((key, place.line));
+        let mut lines = file.transpose()?.into_iter().flat_map(BufRead::lines).peekable();
+        let cores = std::thread::available_parallelism()?.get();
+        next.outcomes.reserve(self.outcomes.len());
+        while lines.peek().is_some() {
+            let lines: Vec<String> = lines.by_ref().take(cores * 4 * CHUNK).collect::<Result<_, _>>()?;
+            let read = |chunk: &&[String]| chunk.iter().map(|line| Gist::of(line)).collect::<Result<Vec<_>>>();
+            let gists = opwatch_corpus::until_error(cores, &lines.chunks(CHUNK).collect::<Vec<_>>(), read)?;
+            for (line, gist) in lines.iter().zip(gists.into_iter().flatten()) {
+                if let Some(Gist { key, digest, place, runs_alone }) = gist {
+                    next.outcomes.insert(key, digest);
+                    if let Some(place) = place.filter(|_| job.places.is_some()) {
+                        files.entry(place.file).or_default().push((key, place.line));
+                    }
+                    next.run_alone.extend(runs_alone.then_some(key));
+                    if self.outcomes.get(&key) == Some(&digest) {
+                        continue;
+                    }
                 }
-                if matches!(case_result.outcome.status, Status::Crash | Status::Timeout) {
-                    next.run_alone.insert(key);
-                }
-                if self.outcomes.get(&key) == Some(&digest) {
-                    continue;
-                }
+                writeln!(body, "{line}")?;
             }
-            writeln!(body, "{line}")?;
         }
         for key in self.outcomes.keys().filter(|key| !next.outcomes.contains_key(key)) {
-            writeln!(body, "{}", serde_json::to_string(&Entry::Removed(*key))?)?;
+            Entry::Removed(*key).write(&mut body)?;
         }
         // After a fault that crashes most cases, running each alone would be the slow way.
         if next.run_alone.len() > 200 {
@@ -121,11 +150,7 @@ impl Baseline {
             for (file, lines) in
                 files.iter().flat_map(|(file, lines)| lines.chunks(PLACES).map(move |lines| (file, lines)))
             {
-                writeln!(
-                    body,
-                    "{}",
-                    serde_json::to_string(&Entry::Places { file: file.to_string(), lines: lines.to_vec() })?
-                )?;
+                Entry::Places { file: file.to_string(), lines: lines.to_vec() }.write(&mut body)?;
             }
             report.places = Some(now);
         }

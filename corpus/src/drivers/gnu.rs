@@ -170,6 +170,10 @@ impl Driver for Gnu {
         })
     }
 
+    fn is_concurrent(&self) -> bool {
+        true
+    }
+
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }

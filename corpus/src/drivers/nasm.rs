@@ -150,6 +150,10 @@ impl Driver for Nasm {
         self.0.get(direction).is_none().then(|| if direction == Direction::Encode { "nasm" } else { "ndisasm" }.into())
     }
 
+    fn is_concurrent(&self) -> bool {
+        true
+    }
+
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }

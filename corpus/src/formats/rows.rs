@@ -1,5 +1,6 @@
 //! Running the formats that give an instruction's text and bytes, and leave the rest to a driver.
 
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -61,13 +62,11 @@ pub fn scan_rows(suite: &Suite, root: &Path, mut take: impl FnMut(Location, Row)
     Ok(())
 }
 
-/// Gives each of a suite's cases as it is when it passes. No tool is run.
-pub fn list_cases(suite: &Suite, root: &Path, each: impl FnMut(CaseResult) -> Result<()>) -> Result<()> {
-    let (mut spool, mut fault, kind) = (Spool::new()?, None, suite.kind());
-    scan_rows(suite, root, |location, row| {
-        fault = fault.take().or_else(|| spool.add(&[passing(kind, location, &row)]).err())
-    })?;
-    fault.map_or_else(|| spool.fold(None, each), Err)
+/// Writes each of a suite's cases as an upload's entry, as it is when it passes. No tool is run.
+pub fn list_cases(suite: &Suite, root: &Path, out: &mut dyn Write) -> Result<()> {
+    let (mut spool, kind) = (Spool::new(1)?, suite.kind());
+    scan_rows(suite, root, |location, row| spool.add(&[passing(kind, location, &row)]))?;
+    spool.fold(None, out)
 }
 
 pub fn read_files(suite: &Suite, files: &[File]) -> Result<Vec<(Location, Row)>> {

@@ -22,6 +22,9 @@ pub trait SuiteExt {
     /// Whether its files list inputs and whole answers, so that they can be read with no tool.
     fn has_rows(&self) -> bool;
 
+    /// Whether several runs of it may overlap.
+    fn is_concurrent(&self) -> bool;
+
     /// What the planner needs to know.
     fn rules(&self, project: &Project) -> Rules;
 
@@ -46,6 +49,10 @@ impl SuiteExt for Suite {
 
     fn has_rows(&self) -> bool {
         super::of(self).is_ok_and(|format| format.rows().is_some())
+    }
+
+    fn is_concurrent(&self) -> bool {
+        self.has_rows() && drivers::of(self).and_then(|own| (own.open)(self, self.kind())).is_ok_and(|own| own.is_concurrent())
     }
 
     fn rules(&self, project: &Project) -> Rules {

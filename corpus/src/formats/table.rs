@@ -1,5 +1,6 @@
 //! Format `table`: CSV or TSV with a header.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -101,7 +102,7 @@ pub fn scan(
             continue;
         }
         let fault = |cause: String| LineError(number, cause);
-        let mut record = line.to_owned();
+        let mut record = Cow::from(line);
         let fields = loop {
             match splitter.split(&record) {
                 Some(fields) => break fields,
@@ -111,7 +112,7 @@ pub fn scan(
                 // Only a line with a quote in it can end the record.
                 None => {
                     for (line, _) in lines.by_ref() {
-                        record.extend(["\n", line]);
+                        record.to_mut().extend(["\n", line]);
                         if line.contains('"') || record.len() > 4096 {
                             break;
                         }
@@ -119,7 +120,8 @@ pub fn scan(
                 }
             }
         };
-        let repeats_header = fields.iter().map(|field| field.trim().to_lowercase()).eq(columns.iter().cloned());
+        let repeats_header = fields.len() == columns.len()
+            && fields.iter().zip(&columns).all(|(field, name)| field.trim().eq_ignore_ascii_case(name));
         if fields.iter().all(|field| field.trim().is_empty()) || repeats_header {
             continue;
         }
@@ -237,11 +239,11 @@ pub fn rewrite(table: &[u8], edits: &[Edit]) -> Result<Vec<u8>, LineError> {
 }
 
 /// Splits one record at a time.
-struct Splitter(csv_core::Reader);
+struct Splitter(csv_core::Reader, u8);
 
 impl Splitter {
     fn new(delimiter: u8) -> Self {
-        Self(csv_core::ReaderBuilder::new().delimiter(delimiter).build())
+        Self(csv_core::ReaderBuilder::new().delimiter(delimiter).build(), delimiter)
     }
 
     /// Where a field of the record at `start` is written, quotes included, and its text.
@@ -266,16 +268,16 @@ impl Splitter {
     }
 
     /// The record's fields, or `None` when it ends inside quotes.
-    fn split(&mut self, record: &str) -> Option<Vec<String>> {
-        if record.is_empty() {
-            return Some(Vec::new());
+    fn split<'a>(&mut self, record: &'a str) -> Option<Vec<Cow<'a, str>>> {
+        if !record.contains('"') {
+            return Some(record.split(char::from(self.1)).filter(|_| !record.is_empty()).map(Cow::from).collect());
         }
         self.0.reset();
         let (mut output, mut ends) = (vec![0; record.len() + 1], vec![0; record.len() + 2]);
         let (result, _, _, count) = self.0.read_record(format!("{record}\n").as_bytes(), &mut output, &mut ends);
         let starts = std::iter::once(0).chain(ends.iter().copied());
         let fields =
-            starts.zip(&ends[..count]).map(|(start, &end)| String::from_utf8_lossy(&output[start..end]).into_owned());
+            starts.zip(&ends[..count]).map(|(start, &end)| String::from_utf8_lossy(&output[start..end]).into_owned().into());
         (result == csv_core::ReadRecordResult::Record).then(|| fields.collect())
     }
 }

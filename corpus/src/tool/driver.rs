@@ -218,6 +218,16 @@ pub trait Driver: Send + Sync {
         host.find(program)
     }
 
+    /// The most rows that one run of the tool is given.
+    fn batch_rows(&self) -> usize {
+        5000
+    }
+
+    /// Whether several runs of the tool may overlap. A suite's own script may write to a file of a fixed name.
+    fn is_concurrent(&self) -> bool {
+        false
+    }
+
     /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure>;
 }

@@ -1,16 +1,14 @@
 //! Batch, then isolate: one bad instruction never fails its neighbours.
 
 use std::ops::Range;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::driver::{Answer, Batch, BatchFailure, CouldNotRun, Driver, NOT_FOUND};
 use crate::base::host::Exit;
-use crate::base::row::Row;
-
-/// The most rows given to one run of a tool.
-const BATCH_ROWS: usize = 5000;
+use crate::base::parallel::until_error;
 
 /// How many rows are tried alone before a tool that fails with no input is taken to fail on all.
 const SAMPLE_ROWS: usize = 5;
@@ -38,9 +36,22 @@ struct Isolation<'a> {
 pub fn ask_all(driver: &dyn Driver, whole: Batch, run_alone: usize, unusable: Unusable) -> Result<Vec<Answer>> {
     let count = whole.rows.len();
     let mut isolation = Isolation { driver, whole, answers: vec![None; count], slowest: None, answered: None };
-    let batches = (run_alone..count).step_by(BATCH_ROWS).map(|start| start..count.min(start + BATCH_ROWS));
+    let size = driver.batch_rows();
+    let batches: Vec<Range<usize>> = (run_alone..count).step_by(size).map(|at| at..count.min(at + size)).collect();
+    // Batches overlap until one fails. From then on the tool has the machine to itself, since time is measured.
+    if driver.is_concurrent() && batches.len() > 1 {
+        let isolation = Mutex::new(&mut isolation);
+        let _ = until_error(whole.host.jobs(), &batches, |range| {
+            let (started, rows) = (Instant::now(), &whole.rows[range.clone()]);
+            let answers = driver.ask(Batch { rows, ..whole }).map_err(drop)?;
+            isolation.lock().map_err(drop)?.keep(range.clone(), answers, started).map_err(drop)
+        });
+    }
     let mut tool_checked = false;
-    for range in batches.chain((0..run_alone).map(|at| at..at + 1)) {
+    for range in batches.into_iter().chain((0..run_alone).map(|at| at..at + 1)) {
+        if isolation.answers[range.start].is_some() {
+            continue;
+        }
         let Some((answer, hint, exit)) = isolation.attempt(range.clone(), whole.timeout)? else { continue };
         isolation.ensure_able(&answer, exit)?;
         if !std::mem::replace(&mut tool_checked, true) && isolation.slowest.is_none() && isolation.fails_always()? {
@@ -61,28 +72,24 @@ pub fn ask_all(driver: &dyn Driver, whole: Batch, run_alone: usize, unusable: Un
 impl Isolation<'_> {
     /// Runs some rows and keeps their answers, or says what went wrong.
     fn attempt(&mut self, range: Range<usize>, timeout: Duration) -> Result<Option<(Answer, Option<usize>, Exit)>> {
-        let rows: &[&Row] = &self.whole.rows[range.clone()];
-        let started = Instant::now();
+        let (started, rows) = (Instant::now(), &self.whole.rows[range.clone()]);
         match self.driver.ask(Batch { rows, timeout, ..self.whole }) {
             Err(BatchFailure::Unsupported(why)) => {
                 self.answers[range].fill(Some(Answer::Unsupported(why)));
                 Ok(None)
             }
-            Ok(answers) => {
-                anyhow::ensure!(
-                    answers.len() == rows.len(),
-                    "the driver gave {} answers to {} rows",
-                    answers.len(),
-                    rows.len()
-                );
-                self.slowest = self.slowest.max(Some(started.elapsed()));
-                self.answered = self.answered.or(range.clone().next());
-                self.answers.splice(range, answers.into_iter().map(Some));
-                Ok(None)
-            }
+            Ok(answers) => self.keep(range, answers, started).map(|()| None),
             Err(BatchFailure::Batch { answer, hint, exit }) => Ok(Some((answer, hint, exit))),
             Err(BatchFailure::Fatal(error)) => Err(error),
         }
+    }
+
+    fn keep(&mut self, range: Range<usize>, answers: Vec<Answer>, started: Instant) -> Result<()> {
+        ensure!(answers.len() == range.len(), "the driver gave {} answers to {} rows", answers.len(), range.len());
+        self.slowest = self.slowest.max(Some(started.elapsed()));
+        self.answered = self.answered.or(range.clone().next());
+        self.answers.splice(range, answers.into_iter().map(Some));
+        Ok(())
     }
 
     /// No input, and then a few rows alone.
@@ -150,6 +157,7 @@ mod tests {
 
     use super::*;
     use crate::base::host::{Call, Finished, Host};
+    use crate::base::row::Row;
     use crate::tool::driver::Direction;
 
     struct NoHost;
@@ -163,7 +171,7 @@ mod tests {
         }
         fn log(&self, _: &str) {}
         fn jobs(&self) -> usize {
-            1
+            2
         }
     }
 
@@ -175,6 +183,12 @@ mod tests {
 
     impl Driver for Fragile {
         fn can(&self, _: Direction) -> bool {
+            true
+        }
+        fn batch_rows(&self) -> usize {
+            16
+        }
+        fn is_concurrent(&self) -> bool {
             true
         }
         fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
@@ -229,7 +243,7 @@ mod tests {
 
     #[test]
     fn a_stall_at_any_moment_fails_no_case_and_costs_few_timeouts() {
-        let bad: Vec<bool> = (0..3 * BATCH_ROWS).map(|at| at == BATCH_ROWS + 7).collect();
+        let bad: Vec<bool> = (0..15_000).map(|at| at == 5007).collect();
         for sound in 0..20 {
             let driver = Stalling(sound, 0.into());
             let error = ask(&driver, &bad, 0).unwrap_err();

@@ -12,6 +12,8 @@ pub struct Graph {
     /// Every commit's parents in one list, and where each commit's end.
     parents: Vec<Commit>,
     ends: Vec<u32>,
+    /// For each commit, the oldest of the stretch up to it in which each is the only parent of the next.
+    starts: Vec<Commit>,
 }
 
 impl Graph {
@@ -20,6 +22,8 @@ impl Graph {
         let commit = self.len();
         assert!(parents.iter().all(|&parent| parent < commit), "parents come before their children");
         self.parents.extend(parents);
+        let goes_on = matches!(parents, [parent] if parent + 1 == commit);
+        self.starts.push(if goes_on { self.starts[commit as usize - 1] } else { commit });
         self.ends.push(self.parents.len() as u32);
         commit
     }
@@ -44,19 +48,20 @@ impl Graph {
 
     /// The commits and all their ancestors.
     pub fn reachable(&self, heads: impl IntoIterator<Item = Commit>) -> RoaringBitmap {
-        let mut seen = vec![false; self.ends.len()];
-        heads.into_iter().for_each(|head| seen[head as usize] = true);
-        for commit in (0..self.len()).rev() {
-            if seen[commit as usize] {
-                self.parents(commit).iter().for_each(|&parent| seen[parent as usize] = true);
+        let (mut seen, mut front): (RoaringBitmap, Vec<Commit>) = (RoaringBitmap::new(), heads.into_iter().collect());
+        while let Some(commit) = front.pop() {
+            let start = self.starts[commit as usize];
+            if !seen.contains(start) {
+                front.extend(self.parents(start));
             }
+            seen.insert_range(start..=commit);
         }
-        (0..self.len()).filter(|&commit| seen[commit as usize]).collect()
+        seen
     }
 
     /// Whether `old` is `new` or one of its ancestors.
     pub fn is_ancestor(&self, old: Commit, new: Commit) -> bool {
-        old <= new && self.descendants(old, new)[(new - old) as usize]
+        old <= new && (self.starts[new as usize] <= old || self.descendants(old, new)[(new - old) as usize])
     }
 
     /// For each commit from `old` to `new`, whether it is `old` or descends from it.
@@ -147,11 +152,13 @@ mod tests {
             graph.push(&[]);
             for n in 1..25 {
                 let parents: Vec<Commit> =
-                    (0..[0, 1, 1, 1, 1, 2, 2, 3][rng.usize(..8)]).map(|_| rng.u32(..n)).collect();
+                    (0..[0, 1, 1, 1, 1, 2, 2, 3][rng.usize(..8)]).map(|_| rng.u32(..2 * n).min(n - 1)).collect();
                 graph.push(&parents);
             }
             for (a, b) in (0..25).flat_map(|a| (0..25).map(move |b| (a, b))) {
                 let (of_a, of_b) = (graph.reachable([a]), graph.reachable([b]));
+                let of_parents = graph.reachable(graph.parents(b).iter().copied());
+                assert_eq!(of_b, of_parents | RoaringBitmap::from([b]));
                 assert_eq!(graph.is_ancestor(a, b), of_b.contains(a));
                 assert_eq!(graph.range(a, b), (&of_b - &of_a).iter().collect::<Vec<_>>());
                 assert_eq!(graph.merge_base(a, b), (&of_a & &of_b).max());

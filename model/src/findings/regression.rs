@@ -119,19 +119,21 @@ impl Finding {
             if old.candidates != self.candidates() {
                 continue;
             }
-            let select = |inside: bool| {
-                let part = |(&track, found): (&TrackId, &Break)| {
-                    let own = old.cases.get(&track.suite).map(|own| own & &found.span.cases).unwrap_or_default();
-                    let cases = if inside { own } else { &found.span.cases - own };
-                    (!cases.is_empty()).then(|| (track, found.only(&cases)))
-                };
-                Self { parts: self.parts.iter().filter_map(part).collect() }
-            };
-            let (own, rest) = (select(true), select(false));
-            apart.push(own);
-            self = rest;
+            apart.push(self.split_off(|track, _| old.cases.get(&track.suite).cloned().unwrap_or_default()));
         }
         apart.into_iter().chain([self]).filter(|finding| !finding.parts.is_empty()).collect()
+    }
+
+    /// Takes some cases of each part away. Either finding may be left with no parts.
+    pub fn split_off(&mut self, chosen: impl Fn(TrackId, &Break) -> CaseSet) -> Self {
+        let mut own = Self { parts: BTreeMap::new() };
+        for (track, found) in std::mem::take(&mut self.parts) {
+            let inside = chosen(track, &found) & &found.span.cases;
+            for (side, cases) in [(&mut *self, &found.span.cases - &inside), (&mut own, inside)] {
+                side.parts.extend((!cases.is_empty()).then(|| (track, found.only(&cases))));
+            }
+        }
+        own
     }
 
     pub fn extent(&self, open_on: BTreeSet<String>) -> Extent {

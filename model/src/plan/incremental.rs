@@ -83,7 +83,7 @@ impl Replanner {
         self.unsettled = std::mem::take(&mut planned.unsettled);
         // A head that holds a break only through a merge may prove to lack it, and differ from its neighbour in nothing.
         let is_untested_merge = |found: &Break, head| {
-            let tested = inputs.graph.first_parents(head).find(|&commit| inputs.history.is_tested(commit));
+            let tested = inputs.history.newest_tested(inputs.graph, head);
             !tested.is_some_and(|tested| tested == head || inputs.history.follows(tested, found.span.bad))
         };
         for found in &new {

@@ -251,7 +251,7 @@ pub fn plan(inputs: &Inputs) -> Plan {
         graph,
         history,
         scopes: inputs.ranges.iter().map(scope).collect(),
-        shifting: inputs.only.map_or_else(|| history.evidence.tested.keys().collect(), |cases| history.shifting(cases)),
+        shifting: inputs.only.map_or_else(|| history.tested().clone(), |cases| history.shifting(cases)),
         active: true,
         rank: 0,
         wants: Vec::new(),

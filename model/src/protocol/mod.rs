@@ -1,5 +1,8 @@
 //! What workers and the server say to each other. `docs/workers.md` describes the exchange.
 
+use std::io::Write;
+
+use crate::base::text::{clip, printable};
 use serde::{Deserialize, Serialize};
 
 use crate::base::ids::RunId;
@@ -284,5 +287,34 @@ named! {
 impl Scope {
     pub fn allows(self, needed: Self) -> bool {
         self == needed || self == Self::Admin || needed == Self::Read
+    }
+}
+
+impl Entry {
+    /// Writes it as one line.
+    pub fn write(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        serde_json::to_writer(&mut *out, self)?;
+        out.write_all(b"\n")
+    }
+}
+
+/// The most places that are reported for a case.
+const LOCATIONS: usize = 20;
+
+impl CaseResult {
+    /// Cuts its outcome's texts to the size that is stored.
+    pub fn storable(mut self) -> Self {
+        for text in [&mut self.outcome.expected, &mut self.outcome.observed, &mut self.outcome.note] {
+            *text = printable(&clip(text, TEXT_BYTES));
+        }
+        self.locations.truncate(LOCATIONS);
+        self
+    }
+
+    /// Whether [`Self::storable`] is sure to leave it as it is.
+    pub fn is_storable(&self) -> bool {
+        let fits = |text: &&String| text.len() <= TEXT_BYTES && !text.contains(char::is_control);
+        let texts = [&self.outcome.expected, &self.outcome.observed, &self.outcome.note];
+        texts.iter().all(fits) && self.locations.len() <= LOCATIONS
     }
 }

@@ -225,7 +225,8 @@ impl Ledger {
             evidence.not_repeatable.extend((sources.not_repeatable || scope.setup.is_imported()).then_some(commit));
             let heard = self.corrections.iter().filter(|(judge, _)| evidence.hears(commit, **judge));
             let (besides, clean) = ([expectations, heard.map(|(_, cells)| *cells as i64).sum()], sources.clean);
-            let neighbour = context.graph.first_parents(commit).skip(1).find(|&older| self.history.is_tested(older));
+            let neighbour = context.graph.parents(commit).first();
+            let neighbour = neighbour.and_then(|&parent| self.history.newest_tested(&context.graph, parent));
             let is_new = self.judge_commit(context, db, scope, (commit, neighbour), besides).await?;
             if is_new || neighbour != self.history.neighbour(commit) {
                 let Judged { diffs, split, reruns, .. } = &self.judged[&commit];

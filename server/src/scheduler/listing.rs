@@ -1,10 +1,10 @@
 //! Reading what an outside corpus expects, so that stored answers can be judged against an edit of it.
 
-use std::io::{BufWriter, Seek, Write};
+use std::io::{BufWriter, Seek};
 use std::path::Path;
 
 use opwatch_corpus::formats::rows::list_cases;
-use opwatch_model::protocol::{Corpus, Entry};
+use opwatch_model::protocol::Corpus;
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -32,10 +32,7 @@ pub async fn store(app: &App, db: &mut Db, project: &Project, setup: &Setup) -> 
         };
         let root = files.join(path).components().collect::<std::path::PathBuf>();
         anyhow::ensure!(stays_inside(&root, &files), "the corpus has a link that leads out of it");
-        list_cases(&suite, &root, |case_result| {
-            serde_json::to_writer(&mut entries, &Entry::CaseResult(case_result))?;
-            Ok(entries.write_all(b"\n")?)
-        })?;
+        list_cases(&suite, &root, &mut entries)?;
         let mut entries = entries.into_inner()?;
         entries.rewind()?;
         Ok(entries)

@@ -59,7 +59,8 @@ pub async fn write_regressions(
         )
     };
     let known: Vec<_> = stored.iter().map(extent).collect();
-    let findings: Vec<Finding> = findings.into_iter().flat_map(|finding| finding.keep_triage_apart(&known)).collect();
+    let mut findings: Vec<Finding> = findings.into_iter().flat_map(|finding| finding.keep_triage_apart(&known)).collect();
+    rewritten::keep_triage_apart(tracks, &known, &mut findings);
     let mut matched = reconcile(
         &known,
         &findings
@@ -126,7 +127,7 @@ async fn ending(
     let (state, mut dropped, mut accepted, mut others) = (old.state, 0, 0, 0);
     for part in parts {
         let Some((track, then)) = tracks.get(&part.track).zip(part.state) else { continue };
-        // An ended regression is looked at in every plan, and stays as it is after an edit.
+        // An ended regression stays as it is after an edit.
         if state != State::Open && part.setup != track.setup.id || state == State::Accepted {
             continue;
         }
@@ -174,7 +175,7 @@ fn still_fails(context: &PlanContext, tracks: &Tracks, old: &Found, part: &Part,
         let breaks = findings.iter().filter_map(|finding| finding.parts.get(&part.track));
         let explained = breaks.flat_map(|found| &found.open).filter(|(head, _)| *head == branch.commit);
         let cases = explained.fold(part.cases.clone(), |cases, (_, failing)| cases - failing);
-        let tested = context.graph.first_parents(branch.commit).find(|&commit| history.is_tested(commit));
+        let tested = history.newest_tested(&context.graph, branch.commit);
         let is_as_broken = |commit, case| {
             let cell = history.cell(commit, case);
             cell.failing() && cell.outcome() != history.cell(part.good, case).outcome()

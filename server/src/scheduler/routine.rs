@@ -90,14 +90,10 @@ pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Res
     }
 
     let mut lines: Vec<Vec<Commit>> = match context.project.config.backfill {
-        Backfill::All => vec![
-            context
-                .watched
-                .iter()
-                .rev()
-                .filter(|&commit| !history.is_tested(commit) || !history.evidence.outdated.is_empty())
-                .collect(),
-        ],
+        Backfill::All if history.evidence.outdated.is_empty() => {
+            vec![(&context.watched - history.tested()).iter().rev().collect()]
+        }
+        Backfill::All => vec![context.watched.iter().rev().collect()],
         Backfill::Last(count) => {
             let alike = context.setups.iter().filter(|own| own.suite_id == setup.suite_id && own.runs_like(setup));
             let first = alike.map(|own| own.id).min().unwrap_or(setup.id);
@@ -123,7 +119,7 @@ pub async fn schedule(track: &Track<'_>, db: &mut Db, git: &mut GitFacts) -> Res
     }
     for push in context.pushes.iter().filter(|push| context.watched.contains(push.base)) {
         // After a long force-push, there may be nothing to compare the push with.
-        if !graph.first_parents(push.base).any(|commit| history.is_tested(commit)) {
+        if history.newest_tested(graph, push.base).is_none() {
             chosen.extend(step_back(graph, history, push.base).map(|commit| (commit, Purpose::Recheck, 0)));
         }
         lines.push(push.line.iter().copied().filter(|&commit| context.watched.contains(commit)).collect());

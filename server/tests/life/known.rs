@@ -38,6 +38,9 @@ lives! {
         Push(1, vec![Break(5)]) => 3, Push(0, vec![Fix(1), Fix(6)]) => 0, Mistype(Typo::Flag), CorrectConfig,
         ChangeEnvironment,
     ];
+    a_squash_of_two_culprits_keeps_the_triage_of_each:
+        [Merge(0, vec![Break(1), Break(2)]), Triage(0), Triage(1), ForcePush(1, false), Push(0, vec![Idle])];
+    a_new_case_of_a_triaged_culprit_is_new: [Push(0, vec![BreakTwo(1)]), Triage(0), ToggleCase(7)];
     a_stall_is_not_taken_for_a_mistyped_config:
         [Mishap(Mishap::Stall), MoveToCmake => 3, Push(1, vec![Idle; 3])];
 }

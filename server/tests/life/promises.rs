@@ -181,7 +181,9 @@ impl Life<'_> {
             );
         }
         for own in now.iter().filter(|own| own.triage != Triage::New && own.found.culprit().is_some()) {
-            let seen = |opcode: &String| self.triaged.values().any(|opcodes| opcodes.contains(opcode));
+            // A regression that nobody triaged may have split from one that somebody did.
+            let given = || self.triaged.iter().filter(|(id, _)| **id == own.id || !self.triaged.contains_key(&own.id));
+            let seen = |opcode: &String| given().any(|(_, opcodes)| opcodes.contains(opcode));
             ensure!(
                 own.found.opcodes.iter().all(seen),
                 "#{} has triage that nobody gave to {:?}",
@@ -191,6 +193,30 @@ impl Life<'_> {
         }
         for id in self.triaged.keys() {
             ensure!(now.iter().any(|own| own.id == *id && own.triage != Triage::New), "#{id} has lost its triage");
+        }
+        Ok(())
+    }
+
+    /// A triaged break of `main` alone, whose wrong answers outlive a force-push, is still that regression.
+    fn a_rewritten_culprit_keeps_its_triage(&self, before: &[Regression], now: &[Regression]) -> Result<()> {
+        let (world, on_main) = (&self.world, [BRANCHES[0]]);
+        let head = world.heads[0];
+        for (old, new) in before.iter().zip(now).filter(|(old, _)| old.triage != Triage::New) {
+            let Some(culprit) = old.found.culprit().map(|commit| commit as usize) else { continue };
+            let outlives = |opcode: usize| {
+                let answer = world.tree(culprit).answers[opcode];
+                let is_as_broken = |commit: usize| world.tree(commit).answers[opcode] == answer;
+                let breaks = world.line(head).take_while(|&commit| is_as_broken(commit)).last();
+                let is_plain_break = |commit: usize| {
+                    let &[parent] = &world.nodes[commit].parents[..] else { return false };
+                    world.tree(parent).answers[opcode] == 0 && [commit, parent].map(|own| world.runs_today(own)) == [true; 2]
+                };
+                self.is_plain(opcode) && self.broken(0).contains(&opcode) && breaks.is_some_and(is_plain_break)
+            };
+            let is_held_by_dev = world.heads.get(1).is_some_and(|&dev| world.holds(dev, culprit));
+            let stands = old.found.open_on == on_main && !is_held_by_dev && opcodes(old).all(outlives);
+            let all_run = self.was_steady && world.runs_today(head);
+            ensure!(!stands || !all_run || new.found.open_on == on_main, "#{} did not follow its culprit", old.id);
         }
         Ok(())
     }
@@ -213,6 +239,9 @@ impl Life<'_> {
         self.blame_is_proven(&now).await?;
         self.no_false_alarm(&now)?;
         before.iter().try_for_each(|before| self.only_evidence_changes_history(step, before, &now, jobs))?;
+        if let (Step::ForcePush(..), Some(before)) = (step, before) {
+            self.a_rewritten_culprit_keeps_its_triage(before, &now)?;
+        }
         self.nothing_is_dropped().await?;
         self.rig.plan_afresh().await?;
         Ok(now)

@@ -18,6 +18,8 @@ use crate::store::acceptances::Subject;
 pub enum Edit {
     Idle,
     Break(usize),
+    /// Breaks an opcode, and the last one, which is in no corpus at first.
+    BreakTwo(usize),
     Fix(usize),
     /// Takes back the commit before.
     Revert,
@@ -70,7 +72,8 @@ impl Step {
     pub fn random(rng: &mut Rng) -> Self {
         let edits = |rng: &mut Rng, most: usize| {
             let edit = |rng: &mut Rng| match rng.u8(..20) {
-                0..4 => Edit::Break(rng.usize(..OPCODES)),
+                0..3 => Edit::Break(rng.usize(..OPCODES)),
+                3 => Edit::BreakTwo(rng.usize(..OPCODES)),
                 4..10 => Edit::Fix(rng.usize(..OPCODES)),
                 10 => Edit::Revert,
                 11 => Edit::Unbuildable,
@@ -87,7 +90,8 @@ impl Step {
             16..19 => Self::Push(1, edits(rng, 3)),
             19..22 => Self::Merge(rng.usize(..4), edits(rng, 3)),
             22..25 => Self::ForcePush(rng.usize(1..8), rng.bool()),
-            25..29 => Self::ToggleCase(opcode),
+            25..28 => Self::ToggleCase(opcode),
+            28 => Self::ToggleCase(OPCODES - 1),
             29..31 => Self::ToggleExpectation(opcode),
             31 => Self::Rename,
             32 => Self::EditTimeout,
@@ -119,6 +123,7 @@ impl Life<'_> {
                 tree.compiles = !matches!(edit, Edit::Unbuildable);
                 match edit {
                     Edit::Break(opcode) => tree.answers[opcode] = new,
+                    Edit::BreakTwo(opcode) => (tree.answers[opcode], tree.answers[OPCODES - 1]) = (new, new),
                     Edit::Fix(opcode) => tree.answers[opcode] = 0,
                     Edit::Revert => tree.answers = earlier,
                     Edit::Idle | Edit::Unbuildable => {}

@@ -132,6 +132,11 @@ impl World {
         std::iter::successors(Some(commit), |&commit| self.nodes[commit].parents.first().copied())
     }
 
+    /// Whether a commit is another, or descends from it.
+    pub fn holds(&self, head: usize, commit: usize) -> bool {
+        head == commit || head > commit && self.nodes[head].parents.iter().any(|&parent| self.holds(parent, commit))
+    }
+
     pub fn rows_at(&self, commit: usize) -> &Rows {
         if self.kind == CorpusKind::InTree { &self.tree(commit).rows } else { &self.rows }
     }

@@ -247,6 +247,15 @@ impl Driver for Llvm {
         Some(self.command.clone()).filter(|command| command == "llvm-mc")
     }
 
+    /// It takes as long to start as to answer several thousand rows.
+    fn batch_rows(&self) -> usize {
+        12_500
+    }
+
+    fn is_concurrent(&self) -> bool {
+        true
+    }
+
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
     }

@@ -84,6 +84,9 @@ pub struct History {
     pub evidence: Evidence,
     /// By commit.
     places: Vec<Option<Place>>,
+    tested: roaring::RoaringBitmap,
+    /// Whether the places must be numbered again.
+    moved: bool,
     /// The diffs outside the roots.
     index: Index,
     rerun_results: HashMap<Commit, Vec<usize>>,
@@ -106,8 +109,12 @@ impl History {
     /// Gives a commit its outcomes, or takes them away.
     pub fn set_tested(&mut self, commit: Commit, tested: Option<Tested>) {
         self.places.resize(self.places.len().max(commit as usize + 1), None);
-        self.places[commit as usize] =
-            tested.as_ref().map(|own| Place { neighbour: own.neighbour, ..Place::default() });
+        let neighbour = tested.as_ref().map(|own| own.neighbour);
+        if self.place(commit).map(|place| place.neighbour) != neighbour {
+            self.places[commit as usize] = neighbour.map(|neighbour| Place { neighbour, ..Place::default() });
+            self.moved = true;
+        }
+        if tested.is_some() { self.tested.insert(commit) } else { self.tested.remove(commit) };
         let old = self.evidence.tested.remove(&commit);
         let is_same = |(old, new): (&Tested, &Tested)| {
             old.neighbour.is_some() == new.neighbour.is_some() && Arc::ptr_eq(&old.diffs, &new.diffs)
@@ -136,7 +143,9 @@ impl History {
 
     /// Takes in the changes, and returns the cases that they bear on.
     pub fn settle(&mut self) -> CaseSet {
-        self.number_places();
+        if std::mem::take(&mut self.moved) {
+            self.number_places();
+        }
         self.rerun_results.clear();
         for (index, rerun_result) in self.evidence.rerun_results.iter().enumerate() {
             self.rerun_results.entry(rerun_result.commit).or_default().push(index);
@@ -192,8 +201,17 @@ impl History {
         commits | counted
     }
 
+    pub fn tested(&self) -> &roaring::RoaringBitmap {
+        &self.tested
+    }
+
     pub fn is_tested(&self, commit: Commit) -> bool {
         self.place(commit).is_some()
+    }
+
+    /// The commit if it is tested, or else the nearest of its first parents that is.
+    pub fn newest_tested(&self, graph: &Graph, commit: Commit) -> Option<Commit> {
+        graph.first_parents(commit).find(|&commit| self.is_tested(commit))
     }
 
     /// Whether no run of the commit has ended yet, either way.
