@@ -1,5 +1,6 @@
 //! Format `report`: the results files of other test harnesses, and of `opwatch check --json`.
 
+mod automake;
 mod command;
 mod dejagnu;
 mod junit;
@@ -206,12 +207,18 @@ type Reader = fn(&str, &mut Results) -> Result<(), LineError>;
 /// A file's format, by what it holds.
 fn recognise(text: &str) -> Option<(&'static str, Reader)> {
     let (tap, dejagnu): ((_, Reader), (_, Reader)) = (("TAP", tap::read), ("DejaGnu", dejagnu::read));
+    let automake: (_, Reader) = ("Automake", automake::read);
     let by_line = |line| tap::recognises(line).then_some(tap).or(dejagnu::recognises(line).then_some(dejagnu));
     match text.trim_start().chars().next()? {
         '<' => Some(("JUnit", junit::read)),
         '{' if line::recognises(text) => Some(("opwatch", line::read)),
         '{' => Some(("lit", lit::read)),
-        _ => text.lines().find_map(by_line).or(text.lines().any(dejagnu::is_result).then_some(dejagnu)),
+        _ if automake::recognises(text) => Some(automake),
+        _ => text
+            .lines()
+            .find_map(by_line)
+            .or_else(|| text.lines().any(automake::suggests).then_some(automake))
+            .or_else(|| text.lines().any(dejagnu::is_result).then_some(dejagnu)),
     }
 }
 
@@ -225,7 +232,8 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Results> {
     let text = COLOUR.replace_all(&text, "");
     ensure!(!text.trim_start().is_empty(), "{name} is empty");
     let (format, reader) = recognise(&text).ok_or_else(|| {
-        anyhow!("{name} is none of lit's JSON, JUnit XML, a DejaGnu .sum, TAP or the output of `opwatch check --json`")
+        let printed = "the output of Automake's `make check` or of `opwatch check --json`";
+        anyhow!("{name} is none of lit's JSON, JUnit XML, a DejaGnu .sum, TAP, or {printed}")
     })?;
     let (incomplete, notes, entries) = Default::default();
     let mut results = Results { format, incomplete, notes, file: name.into(), entries, unreported: 0 };
@@ -242,6 +250,18 @@ mod tests {
         let mut results = read(text.as_bytes(), "r").unwrap();
         let incomplete = results.incomplete.take().unwrap_or_default();
         (results.lines().map(|line| format!("{} {}", line.status, line.input)).collect(), incomplete)
+    }
+
+    pub fn observed(text: &str) -> Vec<String> {
+        read(text.as_bytes(), "r").unwrap().lines().map(|line| line.observed.into()).collect()
+    }
+
+    pub fn contexts(text: &str) -> Vec<String> {
+        read(text.as_bytes(), "r").unwrap().lines().map(|line| line.context.into()).collect()
+    }
+
+    pub fn notes(text: &str) -> Vec<String> {
+        read(text.as_bytes(), "r").unwrap().notes
     }
 
     pub fn refusal(text: &str) -> String {

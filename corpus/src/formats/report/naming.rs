@@ -5,7 +5,7 @@ use opwatch_model::isa::instruction;
 
 const EXTENSIONS: &[&str] = &[
     "asm", "bats", "c", "cc", "cl", "cpp", "cu", "cxx", "d", "exe", "exp", "f", "f90", "h", "hlsl", "js", "ll", "mir",
-    "pl", "ptx", "py", "rs", "s", "sh", "t", "test", "ts", "txt", "yaml",
+    "pl", "ptx", "py", "rs", "s", "sh", "t", "tap", "test", "ts", "txt", "yaml",
 ];
 
 /// A file's name without its folders and extension, if it looks like a test's file.
