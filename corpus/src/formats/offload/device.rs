@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use opwatch_model::Difference;
 use serde::Deserialize;
 
 use super::Test;
+use super::features::Features;
 use crate::base::adapters;
 use crate::base::host::{Call, Exit, Finished, Host};
+use crate::base::row::LineError;
 use crate::base::scrub::gist;
 use crate::base::yaml::plain_yaml;
 
@@ -38,7 +40,7 @@ pub struct Device<'a> {
     timeout: Duration,
     runner: Runner,
     pub name: String,
-    pub features: BTreeSet<String>,
+    pub features: Features,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,21 +74,30 @@ fn mismatches(stderr: &str) -> BTreeMap<String, Vec<u128>> {
     stderr.split("Test failed:").skip(1).map(result).collect()
 }
 
+/// `offloader`'s first Vulkan device, if there is an `api-query` to describe it.
+fn query(host: &dyn Host, timeout: Duration) -> Result<Option<serde_json::Value>> {
+    if host.find("api-query").is_none() {
+        host.log("there is no api-query on PATH, so the device's features are unknown unless `features` names them");
+        return Ok(None);
+    }
+    let finished = host.run(Call { argv: vec!["api-query".into()], timeout, ..Call::default() })?;
+    ensure!(finished.exit == Exit::Code(0), "api-query ended with {}: {}", finished.exit, gist(&finished.err()));
+    let listed = plain_yaml(&finished.out())
+        .map_err(|LineError(line, cause)| anyhow!("line {line} of api-query's answer can't be read: {cause}"))?;
+    let device = listed["Devices"].as_array().into_iter().flatten().find(|device| device["API"] == "Vulkan");
+    Ok(Some(device.context("api-query lists no Vulkan device")?.clone()))
+}
+
 impl<'a> Device<'a> {
     pub fn open(host: &'a dyn Host, timeout: Duration) -> Result<Self> {
         if host.find("offloader").is_some() {
             let compiler = ["clang-dxc", "dxc"].into_iter().find(|name| host.find(name).is_some());
             let compiler = compiler
                 .context("missing tool dxc or clang-dxc, which the offloader on PATH needs to compile shaders")?;
-            let mut device = Self {
-                host,
-                timeout,
-                runner: Runner::Offloader { compiler },
-                name: format!("offloader, with {compiler}"),
-                features: BTreeSet::new(),
-            };
-            device.features = device.query(compiler)?;
-            return Ok(device);
+            let features =
+                Features::of_offloader(if compiler == "dxc" { "DXC" } else { "Clang" }, query(host, timeout)?.as_ref());
+            let name = format!("offloader, with {compiler}");
+            return Ok(Self { host, timeout, runner: Runner::Offloader { compiler }, name, features });
         }
         let dir = adapters::unpack()?;
         let finished =
@@ -94,6 +105,7 @@ impl<'a> Device<'a> {
         let Ok(Reply { device, features, .. }) = serde_json::from_slice(&finished.stdout) else {
             bail!("there is no device to run shaders on ({}): {}", finished.exit, finished.err().trim());
         };
+        let features = Features::of_slang(features);
         Ok(Self { host, timeout, runner: Runner::Slang(dir), name: format!("Slang on {device}"), features })
     }
 
@@ -103,40 +115,6 @@ impl<'a> Device<'a> {
             timeout: self.timeout,
             ..Call::default()
         })
-    }
-
-    /// The features of `offloader`'s first Vulkan device, as its `api-query` gives them.
-    fn query(&self, compiler: &str) -> Result<BTreeSet<String>> {
-        let compiler = if compiler == "dxc" { ["DXC", "DXC-Vulkan"] } else { ["Clang", "Clang-Vulkan"] };
-        let mut features: BTreeSet<String> = compiler
-            .into_iter()
-            .chain(["Vulkan"])
-            .map(str::to_owned)
-            .chain((0..=9).map(|minor| format!("SM_6_{minor}")))
-            .collect();
-        if self.host.find("api-query").is_none() {
-            self.host.log(
-                "there is no api-query on PATH, so the device's types count as missing unless `features` names them",
-            );
-            return Ok(features);
-        }
-        let listed = plain_yaml(&self.call(["api-query"])?.out()).unwrap_or_default();
-        let device = listed["Devices"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .find(|device| device["API"] == "Vulkan")
-            .context("api-query lists no Vulkan device")?;
-        let names = [
-            ("shaderFloat16", "Half"),
-            ("shaderInt16", "Int16"),
-            ("shaderFloat64", "Double"),
-            ("shaderInt64", "Int64"),
-        ];
-        features.extend(
-            names.into_iter().filter(|(flag, _)| device["Features"][flag] == "true").map(|(_, name)| name.to_owned()),
-        );
-        Ok(features)
     }
 
     pub fn run(&self, test: &Test) -> Result<Ran> {
@@ -152,7 +130,9 @@ impl<'a> Device<'a> {
                     Ok(Reply { error: Some(said), .. }) => {
                         Ran::Failed(Difference::Rejected, format!("error: {}", gist(&said)))
                     }
-                    Ok(Reply { unsupported: Some(why), .. }) => Ran::Unsupported(why),
+                    Ok(Reply { unsupported: Some(why), .. }) => {
+                        Ran::Unsupported(format!("the Slang runner can't run this: {why}"))
+                    }
                     Ok(Reply { buffers, .. }) => Ran::Buffers(
                         buffers
                             .into_iter()

@@ -1,6 +1,8 @@
 //! Format `offload`: the files of llvm/offload-test-suite, unchanged, with one case for each result.
 
+mod conditions;
 mod device;
+mod features;
 mod pipeline;
 
 use std::collections::HashSet;
@@ -14,10 +16,8 @@ use regex::Regex;
 use self::device::{Device, Ran};
 use self::pipeline::{Pipeline, Wanted};
 use super::descriptor::{FormatDescriptor, Method, Scripts};
-use super::lit::conditions::matches_any;
 use super::lit::script::Standing;
-use super::lit::shell::{Expect, Stage};
-use super::lit::{script, shell};
+use super::lit::shell::{self, Expect, Stage};
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
@@ -156,9 +156,15 @@ fn tolerance(expectation: &Expectation) -> String {
     }
 }
 
-/// A file's results, and what is wrong with it if it can't be read.
-fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<CaseResult>, Option<String>)> {
-    let (text, stem) = (file.text()?, file.path.file_stem().unwrap_or_default().to_string_lossy());
+/// A file's results, and what is wrong with it if it can't be read or judged.
+fn run_file(
+    request: &Request,
+    device: &Device,
+    host: &dyn Host,
+    file: &File,
+    text: &str,
+) -> Result<(Vec<CaseResult>, Option<String>)> {
+    let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
     let intrinsic = stem.split('.').next().unwrap_or_default().trim_end_matches("_mat");
     let case_result = |kind, input, line, outcome| {
         let case = Case {
@@ -174,14 +180,11 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Case
     let unread = |line, why: &str| {
         vec![case_result(Kind::Test, stem.to_string(), line, Outcome::new(Status::Unsupported, "success", why))]
     };
-    let declared = |name: &str| {
-        request.suite.features.iter().find(|own| own.trim_start_matches('!') == name).map(|own| !own.starts_with('!'))
-    };
-    let parsed =
-        script::read(&text, &[], &|name| declared(name).unwrap_or_else(|| matches_any(name, &device.features)));
-    let (test, standing) = match parsed.and_then(|script| Ok((read(&text, &script.runs)?, script.standing))) {
-        Ok((Some(test), standing)) => (test, standing),
-        Ok((None, _)) => {
+    let parsed = conditions::read(text, &device.features)
+        .and_then(|(script, undecided)| Ok((read(text, &script.runs)?, script.standing, undecided)));
+    let (test, standing, undecided) = match parsed {
+        Ok((Some(test), standing, undecided)) => (test, standing, undecided),
+        Ok((None, ..)) => {
             return Ok((unread(1, "it is not one shader, run on one pipeline, with results to compare"), None));
         }
         Err(LineError(line, cause)) => {
@@ -207,25 +210,44 @@ fn run_file(request: &Request, device: &Device, file: &File) -> Result<(Vec<Case
             return Ok((Vec::new(), None));
         }
     }
-    let ran =
-        if let Standing::Unsupported(why) = &standing { Ran::Unsupported(why.clone()) } else { device.run(&test)? };
+    let (ran, problem) = match (conditions::barred_by_folder(&file.path, &device.features, host), undecided, &standing)
+    {
+        (Ok(Some(why)), ..) => (Ran::Unsupported(why), None),
+        (_, Some(LineError(line, cause)), _) => {
+            (Ran::Unsupported(cause.clone()), Some(format!("{}:{line}: {cause}", file.name)))
+        }
+        (_, _, Standing::Unsupported(why)) => (Ran::Unsupported(why.clone()), None),
+        (Err(problem), ..) => {
+            (Ran::Unsupported("lit.local.cfg asks for a feature that is undecided".into()), Some(problem))
+        }
+        _ => (device.run(&test)?, None),
+    };
     for (case_result, wanted) in case_results.iter_mut().zip(&test.pipeline.results) {
         case_result.outcome = grade(wanted, std::mem::take(&mut case_result.outcome.expected), &ran);
     }
     if standing == Standing::ExpectedToFail {
         xfail::expect_failure(&mut case_results);
     }
-    Ok((case_results, None))
+    Ok((case_results, problem))
 }
 
 pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
-    let (device, sink) = (Device::open(host, FORMAT.timeout(&request.suite))?, Mutex::new(sink));
+    let (mut device, sink) = (Device::open(host, FORMAT.timeout(&request.suite))?, Mutex::new(sink));
+    device.features.declare(&request.suite.features);
     let results = parallel(host.jobs(), &files, |file| {
-        let (case_results, problem) = run_file(request, &device, file)?;
+        let text = file.text()?;
+        let (case_results, problem) = run_file(request, &device, host, file, &text)?;
         sink.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(case_results);
-        anyhow::Ok(problem)
+        let note = conditions::lacking_colon(&text)
+            .map(|LineError(line, cause)| format!("warning: {}:{line}: {cause}", file.name));
+        anyhow::Ok((problem, note))
     });
-    let problems: Vec<String> = results.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    let (mut problems, mut notes) = (Vec::new(), vec![format!("Run by {}.", device.name)]);
+    for result in results {
+        let (problem, note) = result?;
+        problems.extend(problem);
+        notes.extend(note);
+    }
     ensure!(problems.len() < files.len(), "{}", problems.join("\n"));
-    Ok(Summary { notes: vec![format!("Run by {}.", device.name)], problems, unresolved: 0 })
+    Ok(Summary { notes, problems, unresolved: 0 })
 }
