@@ -68,8 +68,8 @@ def parse_request(message: Mapping[str, Any]) -> Request:
 def read_requests() -> list[Request]:
     """Read stdin to its end.
 
-    A malformed request gets an error reply here and is left out. A line without
-    an id cannot be answered, so it ends the adapter.
+    A malformed request gets the reply `invalid` here and is left out. A line
+    without an id cannot be answered, so it ends the adapter.
     """
     requests = []
     for number, line in enumerate(sys.stdin, start=1):
@@ -84,7 +84,7 @@ def read_requests() -> list[Request]:
         try:
             requests.append(parse_request(message))
         except (ValueError, KeyError, TypeError) as error:
-            reply_error(request_id, f"malformed request: {error!r}")
+            reply_invalid(request_id, f"malformed request: {error!r}")
     return requests
 
 
@@ -94,8 +94,13 @@ def reply_outputs(request_id: int, outputs: Mapping[str, bytes]) -> None:
 
 
 def reply_error(request_id: int, message: str) -> None:
-    """Report that one case failed to assemble or run."""
+    """Report that the simulator refused one case, or failed on it."""
     _reply(request_id, "error", message)
+
+
+def reply_invalid(request_id: int, mistake: str) -> None:
+    """Report what is wrong with one case as it is written, and the remedy."""
+    _reply(request_id, "invalid", mistake)
 
 
 def reply_unsupported(request_id: int, reason: str) -> None:

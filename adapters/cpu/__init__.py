@@ -1,1 +1,1 @@
-"""Adapters that run x86-64, AArch64 and RISC-V cases: `qemu` and `unicorn`."""
+"""Adapters that run x86, Arm and RISC-V cases: `qemu` and `unicorn`."""

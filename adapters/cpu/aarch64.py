@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from .machine import GENERIC_SYSCALLS, STATE, Machine, Register, words
+from .arm import condition_flags, with_literal_pool
+from .machine import GENERIC_SYSCALLS, STATE, Machine, words
+from .register import Register
 
-# The state block holds x0 to x30, sp, the system registers, then v0 to v31.
-_SP, _VECTOR = 248, 288
+# The state block holds x0 to x30, sp, the system registers, a zero, then v0 to v31.
+_SP, _ZERO, _VECTOR = 248, 280, 288
 _SYSTEM = {"nzcv": (256, 0x5A10), "fpcr": (264, 0x5A20), "fpsr": (272, 0x5A21)}
 _TPIDR_EL0 = 0x5E82
 
@@ -16,14 +18,22 @@ _XZR = 31
 
 
 def _registers() -> dict[str, Register]:
-    table = {name: Register.at(offset, 8) for name, (offset, _) in _SYSTEM.items()}
+    table = {}
     for n in range(31):
         table[f"x{n}"] = Register.at(8 * n, 8)
         table[f"w{n}"] = Register.at(8 * n, 4)
-    table.update(sp=Register.at(_SP, 8), fp=table["x29"], lr=table["x30"])
+    table.update(sp=Register.at(_SP, 8), wsp=Register.at(_SP, 4))
+    table.update(ip0=table["x16"], ip1=table["x17"], fp=table["x29"], lr=table["x30"])
+    table["xzr"] = table["wzr"] = Register.at(_ZERO, 8).control(0)
     for n in range(32):
         for view, size in {"v": 16, "q": 16, "d": 8, "s": 4, "h": 2, "b": 1}.items():
             table[f"{view}{n}"] = Register.at(_VECTOR + 16 * n, size)
+    for name, (offset, _) in _SYSTEM.items():
+        table[name] = Register.at(offset, 8).control(0xFFFFFFFF)
+    # Debuggers show the flags among other bits, which `msr nzcv` ignores.
+    status = table["pstate"] = table["cpsr"] = table["nzcv"]
+    table["nzcv"] = status.control(0xF0000000)
+    table.update(condition_flags(status), qc=table["fpsr"].field(27))
     return table
 
 
@@ -56,11 +66,17 @@ class AArch64(Machine):
     """AArch64 with Advanced SIMD."""
 
     name = "aarch64"
+    word_size = 8
     elf_machine = 183
     alignment = 4
     state_size = _VECTOR + 16 * 32
     registers = _registers()
     syscall_numbers = GENERIC_SYSCALLS
+    triple = "aarch64-linux-gnu"
+    assembler_options = ("-mattr=+v8.7a,+aes,+sha2,+sha3,+sm4,+fullfp16,+fp16fml,+all",)
+
+    def source(self, text: str) -> str:
+        return with_literal_pool(text)
 
     def load(self) -> bytes:
         code = [*_set(0, STATE), *_vectors(_LDR_Q), _CLREX, _msr(_TPIDR_EL0, _XZR)]

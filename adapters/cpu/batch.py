@@ -16,7 +16,8 @@ import protocol
 
 from .assemble import assemble
 from .case import Case, Snapshot, prepare
-from .machine import CaseError, Machine, Unsupported
+from .machine import CaseError, Invalid, Machine, Unsupported
+from .variants import find_machine
 
 CPU_SECONDS = 1  # For each case. SIGPROF ends the simulator after that.
 
@@ -41,9 +42,9 @@ class Device(Protocol):
 
 
 class DeviceOpener(Protocol):
-    """Finds the device for a variant."""
+    """Finds the device for an instruction set."""
 
-    def __call__(self, variant: str, /) -> Device:
+    def __call__(self, machine: type[Machine], /) -> Device:
         """Raises Unsupported if there is none."""
 
 
@@ -68,7 +69,7 @@ def serve(open_device: DeviceOpener) -> None:
         by_variant[request.variant].append(request)
     for variant, requests in by_variant.items():
         try:
-            device = open_device(variant)
+            device = open_device(find_machine(variant))
         except Unsupported as reason:
             for request in requests:
                 protocol.reply_unsupported(request.id, str(reason))
@@ -81,25 +82,23 @@ def _prepare_all(
 ) -> Iterator[Case]:
     """Yield the cases that can run, and reply to the others."""
     sources = [r.asm for r in requests if r.code is None and r.asm is not None]
-    assembled = assemble(machine.name, sources)
+    assembled = assemble(machine, sources)
     for request in requests:
         try:
             yield prepare(machine, request, _code_of(request, assembled))
-        except CaseError as error:
-            protocol.reply_error(request.id, str(error))
+        except Invalid as mistake:
+            protocol.reply_invalid(request.id, str(mistake))
         except Unsupported as reason:
             protocol.reply_unsupported(request.id, str(reason))
 
 
-def _code_of(
-    request: protocol.Request, assembled: dict[str, bytes | CaseError]
-) -> bytes:
+def _code_of(request: protocol.Request, assembled: dict[str, bytes | Invalid]) -> bytes:
     if request.code is not None:
         return request.code
     if request.asm is None:
-        raise CaseError("the case has neither asm nor bytes")
+        raise Invalid("the case has neither asm nor bytes; give it one")
     code = assembled[request.asm]
-    if isinstance(code, CaseError):
+    if isinstance(code, Invalid):
         raise code
     return code
 

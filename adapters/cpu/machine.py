@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+
+from .register import Register
 
 REGION_SIZE = 0x10000
 WINDOW = 0x1000_0000  # The case's data.
@@ -20,40 +21,40 @@ STORE = DRIVER + 0x100  # Leaves room for ELF headers.
 
 
 class CaseError(Exception):
-    """One case cannot run as written."""
+    """The simulator refused one case, or failed on it."""
+
+
+class Invalid(Exception):
+    """One case has a mistake in it. The message says what, and the remedy."""
 
 
 class Unsupported(Exception):
     """One case needs something that this device lacks."""
 
 
-@dataclass(frozen=True)
-class Register:
-    """Where each byte of a register lies in the state block, lowest first."""
-
-    offsets: tuple[int, ...]
-    extension: str | None = None
-
-    @classmethod
-    def at(cls, offset: int, size: int, extension: str | None = None) -> Register:
-        """A register whose bytes are contiguous."""
-        return cls(tuple(range(offset, offset + size)), extension)
-
-
 class Machine(ABC):
     """An instruction set's registers, and the machine code that moves them."""
 
     name: str
+    word_size: int  # Of an address, in bytes.
     elf_machine: int
     elf_flags = 0
     alignment: int
     state_size: int
     registers: Mapping[str, Register]
+    program_counters: tuple[str, ...] = ("pc",)  # Names that get an explanation.
     syscall_numbers: Mapping[str, int]
+    # For llvm-mc, which only warns about a feature that its release does not know.
+    triple: str
+    assembler_options: tuple[str, ...]
 
     def __init__(self, extensions: Collection[str] = ()) -> None:
         """`extensions` names the optional register files that the device has."""
         self.extensions = extensions
+
+    def source(self, text: str) -> str:
+        """What the assembler is given for a case's `text`."""
+        return text
 
     def initial_state(self) -> bytearray:
         """The state block of a case without inputs."""
@@ -66,9 +67,17 @@ class Machine(ABC):
         """Code that clears the Linux thread state that `load` does not reach."""
         return b""
 
+    def enter(self, address: int) -> bytes:
+        """Code, placed at `address`, that follows `load` and goes to CODE."""
+        return self.jump(address, CODE)
+
     def leave(self, address: int, outputs: Collection[Register]) -> bytes:
         """Code, placed at `address`, that goes to STORE with `outputs` intact."""
         return self.jump(address, STORE)
+
+    def exit(self) -> bytes:
+        """The code of a case that ends the program."""
+        return self.syscall("exit_group", 0)
 
     @abstractmethod
     def load(self) -> bytes:
@@ -96,6 +105,15 @@ GENERIC_SYSCALLS = {
     "setitimer": 103,
     "mmap": 222,
     "mprotect": 226,
+}
+# The numbers that 32-bit x86 and Arm share.
+LEGACY_SYSCALLS = {
+    "read": 3,
+    "setitimer": 104,
+    "mprotect": 125,
+    "readv": 145,
+    "writev": 146,
+    "mmap": 192,  # mmap2, which takes its arguments in registers.
 }
 
 

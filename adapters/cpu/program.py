@@ -16,41 +16,43 @@ from .batch import CPU_SECONDS
 from .case import Case, Snapshot
 from .machine import CODE, DRIVER, REGION_SIZE, STATE, STORE, WINDOW, Machine
 
-# A serial number, two iovecs to read, two to write, and an itimerval.
-_CONTROL = struct.Struct("<Q4Q4Q4Q")
-_SERIAL_SIZE, _READ_IOVECS, _WRITE_IOVECS, _TIMER = 8, 8, 40, 72
+_SERIAL_SIZE = 8
+_WORD = {4: "I", 8: "Q"}  # The struct format of a word, by its size.
 
 _PROT_READ_WRITE, _PROT_READ_EXEC = 3, 5
 _MAP_PRIVATE_FIXED_ANONYMOUS = 0x32
 _ITIMER_PROF = 2
 
-_ELF_HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
-_SEGMENT = struct.Struct("<IIQQQQQQ")
 _ET_EXEC, _PT_LOAD, _PT_GNU_STACK = 2, 1, 0x6474E551
 _PF_READ_EXEC, _PF_READ_WRITE = 5, 6
 
 
 def build(machine: Machine, frames_fd: int, reports_fd: int) -> bytes:
     """The ELF file. `frames_fd` must be a regular file, so no read is short."""
-    control = STATE + machine.state_size
+    read_iovecs, write_iovecs, timer, end = (
+        STATE + machine.state_size + _SERIAL_SIZE + 4 * machine.word_size * n
+        for n in range(4)
+    )
     call = machine.syscall
-    code = machine.store() + call("writev", reports_fd, control + _WRITE_IOVECS, 2)
+    code = machine.store() + call("writev", reports_fd, write_iovecs, 2)
     entry = STORE + len(code)
     for region in (CODE, WINDOW):
         flags = _MAP_PRIVATE_FIXED_ANONYMOUS
         code += call("mmap", region, REGION_SIZE, _PROT_READ_WRITE, flags, 0, 0)
-    code += call("read", frames_fd, STATE, machine.state_size + _CONTROL.size)
-    code += call("readv", frames_fd, control + _READ_IOVECS, 2)
+    code += call("read", frames_fd, STATE, end - STATE)
+    code += call("readv", frames_fd, read_iovecs, 2)
     code += call("mprotect", CODE, REGION_SIZE, _PROT_READ_EXEC)
-    code += call("setitimer", _ITIMER_PROF, control + _TIMER, 0)
+    code += call("setitimer", _ITIMER_PROF, timer, 0)
     code += machine.reset_thread() + machine.load()
-    code += machine.jump(STORE + len(code), CODE)
+    code += machine.enter(STORE + len(code))
     return _elf(machine, code, entry)
 
 
 def frame(machine: Machine, serial: int, case: Case) -> bytes:
     """What the program reads to run `case`."""
-    control = _CONTROL.pack(
+    # A serial number, two iovecs to read, two to write, and an itimerval.
+    control = struct.pack(
+        f"<Q12{_WORD[machine.word_size]}",
         serial,
         *(CODE, len(case.code), case.memory_address, len(case.memory)),
         *(STATE, machine.state_size + _SERIAL_SIZE),
@@ -70,10 +72,14 @@ def read_report(reports: IO[bytes], serial: int, case: Case) -> Snapshot | None:
 
 
 def _elf(machine: Machine, code: bytes, entry: int) -> bytes:
+    word = _WORD[machine.word_size]
+    elf_header = struct.Struct(f"<16sHHI3{word}I6H")
+
     def segment(kind: int, flags: int, address: int, stored: int, size: int) -> bytes:
-        return _SEGMENT.pack(
-            kind, flags, 0, address, address, stored, size, REGION_SIZE
-        )
+        layout = (0, address, address, stored, size)
+        if machine.word_size == 4:
+            return struct.pack("<8I", kind, *layout, flags, REGION_SIZE)
+        return struct.pack("<II6Q", kind, flags, *layout, REGION_SIZE)
 
     file_size = STORE - DRIVER + len(code)
     segments = [
@@ -81,11 +87,11 @@ def _elf(machine: Machine, code: bytes, entry: int) -> bytes:
         segment(_PT_LOAD, _PF_READ_WRITE, STATE, 0, REGION_SIZE),
         segment(_PT_GNU_STACK, _PF_READ_WRITE, 0, 0, 0),
     ]
-    header = _ELF_HEADER.pack(
-        b"\x7fELF\x02\x01\x01",  # 64-bit, little-endian, version 1
+    header = elf_header.pack(
+        b"\x7fELF%c\x01\x01" % (machine.word_size // 4),  # Little-endian, version 1
         *(_ET_EXEC, machine.elf_machine, 1, entry),
-        *(_ELF_HEADER.size, 0, machine.elf_flags),
-        *(_ELF_HEADER.size, _SEGMENT.size, len(segments)),
+        *(elf_header.size, 0, machine.elf_flags),
+        *(elf_header.size, len(segments[0]), len(segments)),
         *(0, 0, 0),  # No sections.
     )
     return b"".join([header, *segments]).ljust(STORE - DRIVER, b"\0") + code

@@ -1,4 +1,4 @@
-"""Run x86-64, AArch64 and RISC-V cases on QEMU user mode, or on the host CPU."""
+"""Run x86, Arm and RISC-V cases on QEMU user mode, or on the host CPU."""
 
 from __future__ import annotations
 
@@ -16,21 +16,23 @@ from pathlib import Path
 from protocol import exit_unavailable
 
 from . import program
-from .aarch64 import AArch64
 from .batch import describe_exit, empty_case, serve
 from .case import Case, Snapshot
 from .machine import CaseError, Machine, Unsupported
-from .riscv64 import RiscV
-from .x86_64 import X86
 
 _INSTALL = "Install QEMU user mode: apt install qemu-user"
-_MACHINES = {m.name: m for m in (X86({"AVX"}), AArch64(), RiscV({"V"}))}
-# The first model that this QEMU accepts is used. SVE and SME are off because the
-# driver does not reset their registers between cases.
-_CPU_MODELS = {
-    "x86_64": ["max"],
-    "aarch64": ["max,sve=off,sme=off", "max,sve=off"],
-    "riscv64": ["rv64,v=true,vlen=128,vext_spec=v1.0,Zfh=true", "max,vlen=128"],
+_RISCV_OPTIONS = "v=true,vlen=128,vext_spec=v1.0,Zfh=true"
+# For each variant: the program, the optional register files, and CPU models. The
+# first model that this QEMU accepts is used. SVE and SME are off because the driver
+# does not reset their registers between cases.
+_TARGETS: dict[str, tuple[str, list[str], list[str]]] = {
+    "x86_64": ("qemu-x86_64", ["AVX"], ["max"]),
+    "i386": ("qemu-i386", ["AVX"], ["max"]),
+    "aarch64": ("qemu-aarch64", [], ["max,sve=off,sme=off", "max,sve=off"]),
+    "arm": ("qemu-arm", [], ["max"]),
+    "thumb": ("qemu-arm", [], ["max"]),
+    "riscv64": ("qemu-riscv64", ["V"], [f"rv64,{_RISCV_OPTIONS}", "max,vlen=128"]),
+    "riscv32": ("qemu-riscv32", ["V"], [f"rv32,{_RISCV_OPTIONS}", "max,vlen=128"]),
 }
 
 
@@ -56,14 +58,14 @@ class ProgramDevice:
                 command = " ".join(self._commands.pop(0)) or "the host CPU"
                 failures.append(f"{command}: {failure}")
         name = self.machine.name
-        exit_unavailable("\n".join([f"Cannot run a {name} program.", *failures]))
+        exit_unavailable("\n".join([f"Cannot run a program for {name}.", *failures]))
 
     def _launch(
         self, command: list[str], cases: Sequence[Case]
     ) -> Iterator[Snapshot | CaseError]:
         # An empty case goes first, to tell a broken simulator from a fatal case.
         probe = empty_case(self.machine)
-        stop = empty_case(self.machine, self.machine.syscall("exit_group", 0))
+        stop = empty_case(self.machine, self.machine.exit())
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             log = stack.enter_context((folder / "log").open("wb"))
@@ -108,27 +110,29 @@ class ProgramDevice:
                     return
 
 
-def _find_qemu(variant: str) -> str | None:
-    return shutil.which(f"qemu-{variant}") or shutil.which(f"qemu-{variant}-static")
+def _find_qemu(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(f"{name}-static")
 
 
-def _open_qemu(variant: str) -> ProgramDevice:
-    if variant not in _MACHINES:
-        raise Unsupported(f"variant {variant!r} is none of {', '.join(_MACHINES)}")
-    qemu = _find_qemu(variant)
+def _open_qemu(machine: type[Machine]) -> ProgramDevice:
+    name, extensions, models = _TARGETS[machine.name]
+    qemu = _find_qemu(name)
     if qemu is None:
-        exit_unavailable(f"qemu-{variant} is not on PATH. {_INSTALL}")
+        exit_unavailable(f"{name} is not on PATH. {_INSTALL}")
     # The seed fixes pointer authentication keys and random number instructions.
-    commands = [[qemu, "-seed", "1", "-cpu", model] for model in _CPU_MODELS[variant]]
-    return ProgramDevice(_MACHINES[variant], commands)
+    commands = [[qemu, "-seed", "1", "-cpu", model] for model in models]
+    return ProgramDevice(machine(extensions), commands)
 
 
-def _open_host(variant: str) -> ProgramDevice:
+def _open_host(machine: type[Machine]) -> ProgramDevice:
     host = platform.machine()
-    if variant != host or host not in _MACHINES:
-        raise Unsupported(f"the host CPU, {host}, cannot run variant {variant!r}")
+    if machine.name != host and (host, machine.name) != ("x86_64", "i386"):
+        raise Unsupported(
+            f"the host CPU, {host}, cannot run variant {machine.name}; "
+            "use driver `qemu` or `unicorn`"
+        )
     # A RISC-V host may lack V, or have vectors of another length.
-    return ProgramDevice(RiscV() if host == "riscv64" else _MACHINES[host], [[]])
+    return ProgramDevice(machine(["AVX"] if host == "x86_64" else []), [[]])
 
 
 def main() -> None:
@@ -140,7 +144,7 @@ def main() -> None:
             exit_unavailable("--native needs a Linux host.")
         serve(_open_host)
     else:
-        if not any(map(_find_qemu, _MACHINES)):
+        if not any(_find_qemu(name) for name, _, _ in _TARGETS.values()):
             exit_unavailable(f"QEMU is not on PATH. {_INSTALL}")
         serve(_open_qemu)
 

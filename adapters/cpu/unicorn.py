@@ -1,4 +1,4 @@
-"""Run x86-64, AArch64 and RISC-V cases on the unicorn that Python imports.
+"""Run x86, Arm and RISC-V cases on the unicorn that Python imports.
 
 Each case gets a new engine. The engines live in a forked worker, because some
 instructions make unicorn abort.
@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 from protocol import exit_unavailable
 
 from .aarch64 import AArch64
+from .arm import Arm, Thumb
 from .batch import CPU_SECONDS, describe_exit, serve
 from .case import Case, Snapshot
 from .machine import (
@@ -33,12 +34,13 @@ from .machine import (
     Machine,
     Unsupported,
 )
-from .riscv64 import RiscV
-from .x86_64 import X86
+from .riscv import RiscV32, RiscV64
+from .x86 import I386, X86_64
 
-_LOAD = DRIVER + 0x800
+_LOAD, _END = DRIVER + 0x800, DRIVER + 0x1000
 _CR4_OSFXSR_OSXMMEXCPT = 0x600
 _CPACR_FPEN = 3 << 20
+_CPACR_CP10_CP11, _FPEXC_EN, _CPSR_USER = 0xF << 20, 1 << 30, 0x10
 _MSTATUS_FS = 3 << 13
 
 
@@ -66,15 +68,19 @@ class UnicornDevice:
 
     def __init__(self, unicorn: Any) -> None:
         if not hasattr(unicorn, f"UC_ARCH_{self.architecture}"):
-            raise Unsupported(f"this unicorn release has no {self.machine.name}")
+            raise Unsupported(
+                f"unicorn {unicorn.__version__} has no {self.machine.name}; "
+                "use a later release, or driver `qemu`"
+            )
         self.unicorn = unicorn
         self.constants = importlib.import_module(
             f"unicorn.{self.architecture.lower()}_const"
         )
         store, load = self.machine.store(), self.machine.load()
-        self._end = STORE + len(store)
+        # On Arm, release 1.0.3 updates the program counter only at a jump.
+        store += self.machine.jump(STORE + len(store), _END)
         self._driver = store.ljust(_LOAD - STORE, b"\0") + load
-        self._driver += self.machine.jump(_LOAD + len(load), CODE)
+        self._driver += self.machine.enter(_LOAD + len(load))
 
     def configure(self, engine: Any) -> None:
         """Choose the CPU model and turn on the floating-point unit."""
@@ -128,12 +134,12 @@ class UnicornDevice:
         engine.mem_write(STATE, case.state)
         engine.mem_write(case.memory_address, case.memory)
         try:
-            engine.emu_start(_LOAD, self._end)
+            engine.emu_start(_LOAD, _END)
         except uc.UcError as error:
             if error.errno == uc.UC_ERR_INSN_INVALID:
                 return CaseError("illegal instruction")
             return CaseError(str(error))
-        if engine.reg_read(getattr(self.constants, self.pc)) != self._end:
+        if engine.reg_read(getattr(self.constants, self.pc)) != _END:
             return CaseError("the CPU halted before the end of the case")
         span = case.result_span
         return Snapshot(
@@ -143,12 +149,17 @@ class UnicornDevice:
 
 
 class _X86Device(UnicornDevice):
-    machine = X86()
+    machine: Machine = X86_64()
     architecture, mode, pc = "X86", "UC_MODE_64", "UC_X86_REG_RIP"
 
     def configure(self, engine: Any) -> None:
         cr4 = self.constants.UC_X86_REG_CR4
         engine.reg_write(cr4, engine.reg_read(cr4) | _CR4_OSFXSR_OSXMMEXCPT)
+
+
+class _I386Device(_X86Device):
+    machine = I386()
+    mode, pc = "UC_MODE_32", "UC_X86_REG_EIP"
 
 
 class _AArch64Device(UnicornDevice):
@@ -161,8 +172,25 @@ class _AArch64Device(UnicornDevice):
         engine.reg_write(self.constants.UC_ARM64_REG_CPACR_EL1, _CPACR_FPEN)
 
 
-class _RiscVDevice(UnicornDevice):
-    machine = RiscV()
+class _ArmDevice(UnicornDevice):
+    machine: Machine = Arm()
+    architecture, mode, pc = "ARM", "UC_MODE_ARM", "UC_ARM_REG_PC"
+
+    def configure(self, engine: Any) -> None:
+        if hasattr(engine, "ctl_set_cpu_model"):
+            engine.ctl_set_cpu_model(self.constants.UC_CPU_ARM_MAX)
+        engine.reg_write(self.constants.UC_ARM_REG_C1_C0_2, _CPACR_CP10_CP11)
+        engine.reg_write(self.constants.UC_ARM_REG_FPEXC, _FPEXC_EN)
+        # `cpsr` shows the mode, so it must be the one that QEMU has.
+        engine.reg_write(self.constants.UC_ARM_REG_CPSR, _CPSR_USER)
+
+
+class _ThumbDevice(_ArmDevice):
+    machine = Thumb()
+
+
+class _RiscV64Device(UnicornDevice):
+    machine: Machine = RiscV64()
     architecture, mode, pc = "RISCV", "UC_MODE_RISCV64", "UC_RISCV_REG_PC"
 
     def configure(self, engine: Any) -> None:
@@ -170,18 +198,26 @@ class _RiscVDevice(UnicornDevice):
         engine.reg_write(mstatus, engine.reg_read(mstatus) | _MSTATUS_FS)
 
 
+class _RiscV32Device(_RiscV64Device):
+    machine = RiscV32()
+    mode = "UC_MODE_RISCV32"
+
+
+_DEVICES: dict[type[Machine], type[UnicornDevice]] = {
+    type(device.machine): device
+    for device in (
+        *(_X86Device, _I386Device),
+        *(_AArch64Device, _ArmDevice, _ThumbDevice),
+        *(_RiscV64Device, _RiscV32Device),
+    )
+}
+
+
 def main() -> None:
     """Check that unicorn imports, then answer the requests on stdin."""
     argparse.ArgumentParser(description=__doc__).parse_args()
     unicorn = _import_unicorn()
-    devices = {d.machine.name: d for d in (_X86Device, _AArch64Device, _RiscVDevice)}
-
-    def open_device(variant: str) -> UnicornDevice:
-        if variant not in devices:
-            raise Unsupported(f"variant {variant!r} is none of {', '.join(devices)}")
-        return devices[variant](unicorn)
-
-    serve(open_device)
+    serve(lambda machine: _DEVICES[machine](unicorn))
 
 
 if __name__ == "__main__":

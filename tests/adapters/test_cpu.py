@@ -1,38 +1,30 @@
-"""Drive the CPU adapters through the line protocol, on the real simulators.
+"""The CPU adapters run each case alone, from a fresh state, on every variant."""
 
-Needs an x86-64 Linux host, qemu-user and llvm-mc. The unicorn releases are taken
-from $OPWATCH_UNICORNS/unicorn-VERSION, or installed by pip into pytest's cache.
-"""
-
-import json
-import os
 import shutil
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-
-ADAPTERS = Path(__file__).resolve().parents[2] / "adapters"
-RELEASES = ["1.0.3", "2.0.1.post1", "2.1.4"]
-DEVICES = {
-    "x86_64": ["native", "qemu", *RELEASES],
-    "aarch64": ["qemu", *RELEASES],
-    "riscv64": ["qemu", *RELEASES[1:]],
-}
-WINDOW = 0x10000000
-ONES = 2**64 - 1
-
-every_target = pytest.mark.parametrize(
-    ("variant", "device"), [(v, d) for v, devices in DEVICES.items() for d in devices]
+from cpu_support import (
+    DEVICES,
+    ONES,
+    RELEASES,
+    WINDOW,
+    every_target,
+    lines,
+    number,
+    request,
 )
 
 ADD = {
     "x86_64": ("add rax, rbx", "4801d8", "rax", "rbx"),
     "aarch64": ("add x0, x0, x1", "0000018b", "x0", "x1"),
     "riscv64": ("add a0, a0, a1", "3305b500", "a0", "x11"),
+    "i386": ("add eax, ebx", "01d8", "eax", "ebx"),
+    "arm": ("add r0, r0, r1", "010080e0", "r0", "r1"),
+    "thumb": ("adds r0, r0, r1", "4018", "r0", "r1"),
+    "riscv32": ("add a0, a0, a1", "3305b500", "a0", "x11"),
 }
+ARM_REGISTERS = [*((f"r{n}", 4) for n in range(15)), *((f"d{n}", 8) for n in range(32))]
 REGISTERS = {
     "x86_64": [
         *((f"r{n}", 8) for n in ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp"]),
@@ -49,94 +41,28 @@ REGISTERS = {
         *((f"x{n}", 8) for n in range(1, 32)),
         *((f"f{n}", 8) for n in range(1, 32)),
     ],
+    "i386": [
+        *((f"e{n}", 4) for n in ["ax", "bx", "cx", "dx", "si", "di", "bp", "sp"]),
+        *((f"xmm{n}", 16) for n in range(8)),
+        *((f"mm{n}", 8) for n in range(8)),
+    ],
+    "arm": ARM_REGISTERS,
+    "thumb": ARM_REGISTERS,
+    "riscv32": [
+        *((f"x{n}", 4) for n in range(1, 32)),
+        *((f"f{n}", 8) for n in range(1, 32)),
+    ],
 }
 # Each control register's initial value, and another that it can hold.
 CONTROL = {
     "x86_64": {"rflags": (0x202, 0xED7), "mxcsr": (0x1F80, 0x7F80)},
     "aarch64": {"nzcv": (0, 0xF << 28), "fpcr": (0, 3 << 22), "fpsr": (0, 0x1F)},
     "riscv64": {"fcsr": (0, 0x7F)},
+    "i386": {"eflags": (0x202, 0xED7), "mxcsr": (0x1F80, 0x7F80)},
+    "arm": {"cpsr": (0x10, 0xF80F0010), "fpscr": (0, 0xF8C0001F)},
+    "thumb": {"cpsr": (0x10, 0xF80F0010), "fpscr": (0, 0xF8C0001F)},
+    "riscv32": {"fcsr": (0, 0x7F)},
 }
-
-
-class Adapters:
-    def __init__(self, unicorns):
-        self.unicorns = unicorns
-
-    def start(self, device, text, python_options=(), **environment):
-        command = [ADAPTERS, "cpu.qemu"]
-        if device == "native":
-            command.append("--native")
-        elif device != "qemu":
-            command = [ADAPTERS, "cpu.unicorn"]
-            environment.setdefault("PYTHONPATH", str(self.unicorn(device)))
-        return subprocess.run(
-            [sys.executable, *python_options, *command],
-            input=text,
-            text=True,
-            capture_output=True,
-            env={**os.environ, **environment},
-            timeout=120,
-            check=False,
-        )
-
-    def unicorn(self, release):
-        folder = self.unicorns / f"unicorn-{release}"
-        if not folder.is_dir():
-            pip = [sys.executable, "-m", "pip", "install", "--target", folder]
-            subprocess.run([*pip, f"unicorn=={release}", "setuptools<81"], check=True)
-        return folder
-
-    def run(self, device, *requests, **environment):
-        """The reply to each request, with outputs as integers."""
-        done = self.start(device, lines(*requests), **environment)
-        assert done.returncode == 0, done.stderr
-        replies = sorted(map(json.loads, done.stdout.splitlines()), key=by_id)
-        assert [reply.pop("id") for reply in replies] == list(range(len(requests)))
-        return [
-            {name: number(value) for name, value in reply["outputs"].items()}
-            if "outputs" in reply
-            else reply
-            for reply in replies
-        ]
-
-
-@pytest.fixture(scope="session")
-def adapters(pytestconfig):
-    folder = os.environ.get("OPWATCH_UNICORNS") or pytestconfig.cache.mkdir("unicorn")
-    return Adapters(Path(folder))
-
-
-def by_id(reply):
-    return reply["id"]
-
-
-def number(text):
-    return int.from_bytes(bytes.fromhex(text), "little")
-
-
-def lines(*requests):
-    return "".join(json.dumps({"id": n, **r}) + "\n" for n, r in enumerate(requests))
-
-
-def request(variant, asm, inputs=(), outputs=(), code=None):
-    """Inputs are bytes or u64 values. Outputs are names or (name, size) pairs."""
-    raw = {
-        name: value if isinstance(value, bytes) else value.to_bytes(8, "little")
-        for name, value in dict(inputs).items()
-    }
-    sized = [(item, 8) if isinstance(item, str) else item for item in outputs]
-    return {
-        "variant": variant,
-        "asm": asm,
-        "bytes": code,
-        "inputs": [
-            {"name": name, "type": f"u8x{len(value)}", "value": value.hex()}
-            for name, value in raw.items()
-        ],
-        "outputs": [
-            {"name": name, "type": f"u8x{size}", "size": size} for name, size in sized
-        ],
-    }
 
 
 def addition(variant, as_bytes=False):
@@ -180,6 +106,10 @@ def test_memory_is_loaded_stored_and_cleared(adapters, variant, device):
         "x86_64": ("mov rax, [rbx]; mov [rbx + 16], rax", "rbx"),
         "aarch64": ("ldr x0, [x1]; str x0, [x1, #16]", "x1"),
         "riscv64": ("ld a0, 0(a1); sd a0, 16(a1)", "a1"),
+        "i386": ("movq xmm0, [ebx]; movq [ebx + 16], xmm0", "ebx"),
+        "arm": ("ldrd r2, r3, [r1]; strd r2, r3, [r1, #16]", "r1"),
+        "thumb": ("ldrd r2, r3, [r1]; strd r2, r3, [r1, #16]", "r1"),
+        "riscv32": ("fld fa0, 0(a1); fsd fa0, 16(a1)", "a1"),
     }[variant]
     inputs = {base: WINDOW + 0xFF0, "[0x10000ff0]": ONES - 1}
     assert adapters.run(
@@ -195,6 +125,10 @@ def test_every_case_starts_at_the_same_address(adapters, variant, device):
         "x86_64": ("lea rax, [rip - 7]", "rax"),
         "aarch64": ("adr x0, #0", "x0"),
         "riscv64": ("auipc a0, 0", "a0"),
+        "i386": ("mov esp, 0x10000010; call 1f; 1: pop eax; sub eax, 10", "eax"),
+        "arm": ("sub r0, pc, #8", "r0"),
+        "thumb": ("mov r0, pc; subs r0, #4", "r0"),
+        "riscv32": ("auipc a0, 0", "a0"),
     }[variant]
     case = request(variant, asm, {}, [name])
     assert adapters.run(device, case, case) == [{name: 0x20000000}] * 2
@@ -206,28 +140,39 @@ def test_a_fault_fails_alone(adapters, variant, device):
         "x86_64": ["ud2", "mov rax, [rbx]", "div rbx", "hlt", "int3"],
         "aarch64": ["udf #0", "ldr x0, [x1]", "brk #0"],
         "riscv64": ["unimp", "ld a0, 0(a1)", "ebreak"],
+        "i386": ["ud2", "mov eax, [ebx]", "div ebx", "hlt", "int3"],
+        "arm": ["udf #0", "ldr r0, [r1]", "bkpt #0"],
+        "thumb": ["udf #0", "ldr r0, [r1]", "bkpt #0"],
+        "riscv32": ["unimp", "lw a0, 0(a1)", "ebreak"],
     }[variant]
     good, answer = addition(variant)
     cases = [case for asm in fatal for case in (request(variant, asm), good)]
     replies = adapters.run(device, *cases)
     assert [list(reply) for reply in replies[::2]] == [["error"]] * len(fatal)
-    assert not any("llvm-mc" in reply["error"] for reply in replies[::2])
     assert not any("still running" in reply["error"] for reply in replies[::2])
     assert replies[1::2] == [answer] * len(fatal)
 
 
 # Each of these takes a second. The generated program sets its timer in each variant's
-# own code, and the unicorn adapter sets one timer for all variants.
+# own code, which Thumb shares with Arm, and the unicorn adapter sets one timer for
+# all variants.
 @pytest.mark.parametrize(
     ("variant", "device"),
     [
         ("x86_64", "native"),
-        *((variant, "qemu") for variant in DEVICES),
+        *((variant, "qemu") for variant in DEVICES if variant != "thumb"),
         *zip(DEVICES, RELEASES),
     ],
 )
 def test_an_endless_loop_fails_alone(adapters, variant, device):
-    asm = {"x86_64": "x: jmp x", "aarch64": "b .", "riscv64": "j ."}[variant]
+    asm = {
+        "x86_64": "x: jmp x",
+        "i386": "x: jmp x",
+        "aarch64": "b .",
+        "arm": "b .",
+        "riscv64": "j .",
+        "riscv32": "j .",
+    }[variant]
     good, answer = addition(variant)
     stopped, after = adapters.run(device, request(variant, asm), good)
     assert "still running" in stopped["error"]
@@ -249,12 +194,13 @@ def test_unnamed_x86_state_does_not_leak(adapters, device):
     ]
 
 
-def test_riscv_vectors_run_and_do_not_leak(adapters):
+@pytest.mark.parametrize("variant", ["riscv64", "riscv32"])
+def test_riscv_vectors_run_and_do_not_leak(adapters, variant):
     asm = "vsetivli zero, 2, e64, m1, tu, mu; vadd.vv v31, v1, v1"
     assert adapters.run(
         "qemu",
-        request("riscv64", asm, {"v1": struct.pack("<2Q", 1, 2)}, [("v31", 16)]),
-        request("riscv64", "csrr a0, vl", {}, ["a0", ("v31", 16)]),
+        request(variant, asm, {"v1": struct.pack("<2Q", 1, 2)}, [("v31", 16)]),
+        request(variant, "csrr a0, vl", {}, ["a0", ("v31", 16)]),
     ) == [{"v31": 4 << 64 | 2}, {"a0": 0, "v31": 0}]
 
 
@@ -267,30 +213,32 @@ def test_a_case_that_exits_fails_alone(adapters):
     ]
 
 
-def test_short_values_and_partial_registers(adapters):
-    inputs = {"rax": b"\x01", "ah": b"\x02", "xmm1": b"\xff"}
-    case = request("x86_64", "nop", inputs, ["rax", ("ax", 1), ("xmm1", 16)])
-    assert adapters.run("qemu", case) == [{"rax": 0x201, "ax": 1, "xmm1": 0xFF}]
+@pytest.mark.parametrize("device", ["native", "qemu"])
+def test_i386_segments_do_not_leak(adapters, device):
+    assert adapters.run(
+        device,
+        request("i386", "mov ds, eax; mov es, eax; inc eax", {}, ["eax"]),
+        request(
+            "i386", "mov al, [ebx]; stosb", {"ebx": WINDOW, "edi": WINDOW}, ["edi"]
+        ),
+    ) == [{"eax": 1}, {"edi": WINDOW + 1}]
 
 
-def test_bad_requests_fail_alone(adapters):
-    good, answer = addition("x86_64")
-    bad = {
-        "unknown x86_64 register": request("x86_64", "nop", {"x0": 1}),
-        "holds 4 bytes": request("x86_64", "nop", {"eax": 1}),
-        "outside the data window": request("x86_64", "nop", {}, ["[0x1000fff9]"]),
-        "neither asm nor bytes": request("x86_64", None),
-        "malformed": request("x86_64", None, code="4g"),
-        "multiple of 4": request("aarch64", None, code="00"),
-        "longer than": request("x86_64", None, code="90" * 0x10000),
-        "invalid instruction mnemonic": request("x86_64", "frobnicate rax"),
-        "unknown name": request("x86_64", "mov rax, rbz"),
-        "llvm-mc": request("x86_64", "jmp 7f"),
-    }
-    *replies, last = adapters.run("qemu", *bad.values(), good)
-    for index, reason in enumerate(bad):
-        assert reason in replies[index]["error"]
-    assert last == answer
+@pytest.mark.parametrize("device", DEVICES["thumb"])
+def test_thumb_code_may_end_anywhere(adapters, device):
+    add, it_eq = "0130", "08bf"
+    codes = [add, add * 2, add + it_eq]
+    cases = [request("thumb", None, {"r0": 1}, ["r0"], code) for code in codes]
+    assert adapters.run(device, *cases) == [{"r0": 2}, {"r0": 3}, {"r0": 2}]
+
+
+def test_a_literal_pool_is_not_executed(adapters):
+    cases = [
+        request(variant, f"ldr {name}, =0xf7f0def0", {}, [name])
+        for variant, name in [("arm", "r0"), ("thumb", "r0"), ("aarch64", "w0")] * 2
+    ]
+    values = [list(reply.values()) for reply in adapters.run("qemu", *cases)]
+    assert values == [[0xF7F0DEF0]] * 6
 
 
 def test_assembler_state_does_not_leak(adapters):
@@ -313,23 +261,44 @@ def test_riscv_text_is_compressed_only_on_request(adapters):
 
 
 def test_a_large_batch_of_mixed_variants(adapters):
-    cases, answers = zip(*[addition(variant) for variant in DEVICES] * 2100)
+    variants = ["x86_64", "thumb", "riscv64"]
+    cases, answers = zip(*[addition(variant) for variant in variants] * 2100)
     assert adapters.run("qemu", *cases) == list(answers)
 
 
+@pytest.mark.parametrize("device", ["qemu", "2.1.4"])
+def test_variants_have_other_names(adapters, device):
+    aliases = {
+        "x86_64": ["X86_64", "x86-64", "amd64"],
+        "i386": ["x86", "i686"],
+        "aarch64": ["AArch64", "arm64"],
+        "arm": ["ARM", "armv7"],
+        "thumb": ["thumbv7"],
+        "riscv64": ["rv64"],
+        "riscv32": ["RV32"],
+    }
+    cases, answers = [], []
+    for variant, names in aliases.items():
+        case, answer = addition(variant, as_bytes=True)
+        cases += [{**case, "variant": name} for name in names]
+        answers += [answer] * len(names)
+    assert adapters.run(device, *cases) == answers
+
+
 @pytest.mark.parametrize(
-    ("device", "case"),
+    ("device", "case", "reason"),
     [
-        ("qemu", request("mips", "nop")),
-        ("2.1.4", request("mips", "nop")),
-        ("native", request("aarch64", "nop")),
-        ("1.0.3", request("riscv64", "nop")),
-        ("2.1.4", request("x86_64", "nop", {}, ["ymm0"])),
-        ("2.1.4", request("riscv64", "nop", {"v1": 1})),
+        ("qemu", request("mips", "nop"), "`mips`; the variants are x86_64, i386, "),
+        ("2.1.4", request("mips", "nop"), "`mips`; the variants are x86_64, i386, "),
+        ("qemu", request("", "nop"), "has no variant; the variants are"),
+        ("native", request("arm64", "nop"), "cannot run variant aarch64"),
+        ("1.0.3", request("riscv64", "nop"), "unicorn 1.0.3 has no riscv64"),
+        ("2.1.4", request("x86_64", "nop", {}, ["ymm0"]), "`ymm0` needs the AVX"),
+        ("2.1.4", request("riscv32", "nop", {"v1": 1}), "`v1` needs the V"),
     ],
 )
-def test_missing_features_are_unsupported(adapters, device, case):
-    assert list(adapters.run(device, case)[0]) == ["unsupported"]
+def test_unsupported_says_why(adapters, device, case, reason):
+    assert reason in adapters.run(device, case)[0]["unsupported"]
 
 
 @pytest.mark.parametrize(
@@ -376,7 +345,7 @@ def test_a_broken_qemu_is_not_blamed_on_a_case(adapters, tmp_path):
     code, _ = addition("x86_64", as_bytes=True)
     done = adapters.start("qemu", lines(code), PATH=str(tmp_path))
     assert (done.returncode, done.stdout) == (69, "")
-    assert "Cannot run a x86_64 program" in done.stderr
+    assert "Cannot run a program for x86_64" in done.stderr
 
 
 def test_only_text_needs_an_assembler(adapters, tmp_path):
