@@ -1,6 +1,7 @@
 //! What Automake's `make check` prints. The files that it writes don't name every test, and are refused.
 
 mod folders;
+mod stops;
 mod summary;
 
 use std::collections::HashMap;
@@ -11,6 +12,7 @@ use opwatch_model::base::text::count;
 use regex::Regex;
 
 use self::folders::Folders;
+use self::stops::Stops;
 use self::summary::{Summary, is_rule};
 use super::tap::diagnostics;
 use super::tap::point::{Point, leading_number};
@@ -80,6 +82,7 @@ fn refusal(line: u32, why: &str) -> LineError {
 #[derive(Default)]
 struct Reader<'a> {
     folders: Folders<'a>,
+    stops: Stops,
     /// The tests since the latest summary, each with the comments that the TAP driver passed on.
     tests: Vec<(Test, Vec<&'a str>)>,
     /// Where each script's latest test is among them. Under `make -j`, the lines of scripts are mixed.
@@ -163,6 +166,7 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
         let unread = reader.tests.is_empty() && results.entries.is_empty();
         if let Some(summary) = ruled.then(|| summary::read(line, lines.clone().map(|(line, _)| line))).flatten() {
             reader.check(summary, number)?;
+            reader.stops.summary();
             reader.end_tests(results)?;
             (in_log, ended) = (false, true);
         } else if in_log {
@@ -188,6 +192,7 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
             ended &= !line.ends_with(" check-TESTS");
             reader.comment(line);
             reader.folders.follow(line);
+            reader.stops.follow(line, number);
         }
         ruled = is_rule(line);
     }
@@ -198,6 +203,7 @@ pub fn read(text: &str, results: &mut Results) -> Result<(), LineError> {
         results.notes.push(format!("the ERROR at line {} follows the last summary, and is left out", test.line));
     }
     results.incomplete = reader.incomplete;
+    reader.stops.settle(results);
     Ok(())
 }
 
@@ -291,6 +297,17 @@ mod tests {
             assert!(outline(&text).1.starts_with(incomplete), "{text}");
         }
         assert_eq!(outline("PASS: a\nSKIP: b\n").0, ["pass a", "unsupported b"]);
+    }
+
+    #[test]
+    fn makes_errors_show_the_folders_that_were_not_tested() {
+        let error = |target: &str| format!("make: *** [Makefile:9: {target}] Error 2\n");
+        let failed = format!("Making check in a\nFAIL: a\n{}{}", summary(1), error("check-am"));
+        let stopped = failed.clone() + &error("check-recursive");
+        assert!(outline(&stopped).1.is_empty() && notes(&stopped)[0].starts_with("make stopped at line 11"));
+        assert!(notes(&(stopped + "make: Target 'check' not remade because of errors.\n")).is_empty());
+        let unbuilt = format!("{failed}Making check in b\n{}", error("check-am"));
+        assert_eq!(outline(&unbuilt).1, "make failed at line 12, before a folder's tests ran");
     }
 
     #[test]
