@@ -12,6 +12,7 @@ import sys
 MODULES = (
     "cpu.qemu",
     "cpu.unicorn",
+    "decoders.capstone",
     "offload.runner",
     "ptx.cuda",
     "ptx.gpgpu_sim",

@@ -24,7 +24,7 @@ const UPLOAD_TIME: Duration = Duration::from_secs(15 * 60);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// lit's JSON, JUnit XML, a DejaGnu .sum, TAP or the output of `check --json`; - is standard input
+    /// lit's JSON, JUnit XML, a DejaGnu .sum, TAP, or the output of Automake's `make check` or of `check --json`; - is standard input
     file: PathBuf,
     /// Print the file's cases, and upload nothing
     #[arg(long)]

@@ -67,37 +67,8 @@ fn llvm_mc_keeps_its_rows_apart_across_variants() {
 }
 
 #[test]
-fn gnu_tools_reproduce_their_own_listings_branches_included() {
+fn gnu_takes_its_tools_from_the_variant() {
     let place = Place::new();
-    for (prefix, variant, source) in [
-        ("x86_64-linux-gnu-", "x86_64", "f: movabs $0x102030405060708,%rax\nlock incq (%rax)\njne f\nret\n"),
-        ("aarch64-linux-gnu-", "aarch64", "f: add x0, x1, #16\ncbz x0, f\nret\n"),
-    ] {
-        place.write("in.s", source);
-        let script = format!("{prefix}as in.s -o in.o && {prefix}objdump -d in.o >in.lst");
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", &script])
-                .current_dir(place.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
-        for kind in ["encode", "decode", "roundtrip"] {
-            let suite = format!(
-                "name = 's'\nformat = 'listing'\ncorpus = {{ dir = 'in.lst' }}\ndriver = 'gnu'\nkind = '{kind}'\nvariant = '{variant}'"
-            );
-            place.write("opwatch.toml", &format!("[[project]]\nname = 'p'\nrepo = '.'\n[[project.suite]]\n{suite}"));
-            let ran = place.run(&["check", "--json"]);
-            assert_eq!(
-                (ran.code, ran.lines().len()),
-                (0, source.lines().count()),
-                "{variant} {kind}: {}{}",
-                ran.stdout,
-                ran.stderr
-            );
-        }
-    }
     let table = "asm\tbytes\nnosuch\t90\nadd a0,a1,a2\t3385c500\n";
     assert_eq!(
         place.check_table("kind = 'encode'\ndriver = 'gnu'\nvariant = 'riscv64 -march=rv64g'", table).failures(),

@@ -20,6 +20,23 @@ fn qemu_runs_a_batch_in_which_a_trap_or_an_endless_loop_fails_alone() {
 }
 
 #[test]
+fn narrow_registers_take_plain_values_and_a_mistake_stops_the_run() {
+    let place = Place::new();
+    for variant in ["i386", "arm", "thumb", "riscv32"] {
+        let table =
+            std::fs::read_to_string(format!("{}/examples/simulators/{variant}.tsv", env!("CARGO_MANIFEST_DIR")));
+        let ran =
+            place.check_table(&format!("driver = 'qemu'\ntimeout = '60s'\nvariant = '{variant}'"), &table.unwrap());
+        assert!(ran.code == 0 && ran.failures().is_empty(), "{variant}: {}{}", ran.stdout, ran.stderr);
+    }
+    let check = |row: &str| place.check_table("driver = 'qemu'\ntimeout = '60s'", &format!("{HEADER}{row}"));
+    check("\t90\ti386\t\teax=0x100000000").refused("cases.tsv:2: the expected value of `eax` doesn't fit");
+    check("\t90\ti386\tezx=1\teax=0").refused("cases.tsv:2: ");
+    check("\t90\tvax\t\tr0=0").refused("all are unsupported");
+    assert!(place.run(&["check"]).stdout.contains("cases.tsv:2: unsupported (1 case): "));
+}
+
+#[test]
 fn any_simulator_can_speak_the_protocol() {
     let place = Place::new();
     place.write_program("sim", r#"while read -r line; do id=${line#*:}; id=${id%%,*}

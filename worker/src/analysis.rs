@@ -49,7 +49,9 @@ pub fn perform(analysis: &Analysis, order: &Order, machine: &Machine) -> Result<
         (Analysis::Explore { .. }, Some(file)) => {
             let exploration: Exploration = serde_json::from_reader(BufReader::new(File::open(file)?))?;
             exploration.notes.iter().for_each(|note| machine.log(note));
-            let findings = explore::compare(&exploration, &order.request, machine)?.into_iter().map(opwatch_model::CaseResult::storable);
+            let findings = explore::compare(&exploration, &order.request, machine)?
+                .into_iter()
+                .map(opwatch_model::CaseResult::storable);
             let inventory = Entry::Inventory(inventory::of_exploration(&exploration));
             findings.map(Entry::CaseResult).chain([inventory]).chain(learned(exploration)).collect()
         }

@@ -57,7 +57,7 @@ impl Gist {
             return Ok(None);
         };
         // If a later build hashes otherwise, one upload is whole.
-        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&outcome);
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one((&outcome, &case.opcode));
         let runs_alone = matches!(outcome.status, Status::Crash | Status::Timeout);
         Ok(Some(Self { key: case.key(), digest, place: locations.into_iter().next(), runs_alone }))
     }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use opwatch_model::config::Suite;
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction;
+use opwatch_model::isa::instruction::{self, split_extras};
+use opwatch_model::isa::target::Isa;
 use opwatch_model::isa::value::Assignment;
 use opwatch_model::{CaseResult, Difference, Kind, Location, Outcome, Status};
 
@@ -139,7 +140,7 @@ impl Acceptance {
                     edits.push(Edit {
                         line,
                         column,
-                        change: Box::new(|old| respell(case.kind, old, &outcome.observed)),
+                        change: Box::new(|old| respell(case.kind, &case.variant, old, &outcome.observed)),
                     });
                 }
                 failures.push(Failure { line, input: case.input.clone(), outcome: outcome.clone(), refusal });
@@ -173,7 +174,7 @@ fn refusal(reading: &Reading, all: &[Reading]) -> Option<&'static str> {
     use Difference::{Accepted, Crash, Other, Rejected, Timeout};
     let CaseResult { case, outcome, .. } = &reading.case_result;
     let well_formed = match case.kind {
-        Kind::Encode => Encoding::parse(&outcome.observed).is_some(),
+        Kind::Encode => Encoding::parse(split_extras(&outcome.observed).0).is_some(),
         Kind::Execute => Assignment::parse_all(&outcome.observed).is_ok(),
         _ => !outcome.observed.trim().is_empty() && !outcome.observed.contains('\n'),
     };
@@ -197,9 +198,11 @@ fn refusal(reading: &Reading, all: &[Reading]) -> Option<&'static str> {
 }
 
 /// The observed answer, written as the old field was.
-fn respell(kind: Kind, old: &str, observed: &str) -> String {
+fn respell(kind: Kind, variant: &str, old: &str, observed: &str) -> String {
+    let bytes = split_extras(observed).0;
     let respelled = match kind {
-        Kind::Encode => Encoding::parse(observed).map(|new| new.written_like(old)),
+        Kind::Encode => Encoding::parse(bytes)
+            .map(|new| new.written_like(split_extras(old).0, Isa::of(variant)) + &observed[bytes.len()..]),
         Kind::Execute => outputs_like(old, observed),
         _ => None,
     };
@@ -229,6 +232,6 @@ mod tests {
     fn only_the_outputs_that_fail_are_respelled() {
         let old = "Z:f32=1.0~ulp:2  RAX=5 flags:u8=0x01~mask:0x0f";
         let observed = "flags:u8=0x02~mask:0xf rax=0x5 z:f32=1.0000001~ulp:2";
-        assert_eq!(respell(Kind::Execute, old, observed), "Z:f32=1.0~ulp:2  RAX=5 flags:u8=2~mask:0x0f");
+        assert_eq!(respell(Kind::Execute, "", old, observed), "Z:f32=1.0~ulp:2  RAX=5 flags:u8=2~mask:0x0f");
     }
 }

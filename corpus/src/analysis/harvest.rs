@@ -10,8 +10,8 @@ use opwatch_model::Kind;
 use opwatch_model::isa::instruction::{form, parts};
 use regex::Regex;
 
+use crate::base::branches::is_relative;
 use crate::base::host::{Call, Exit, Host};
-use crate::base::objdump;
 use crate::base::parallel::parallel;
 use crate::base::pattern::regex;
 use crate::base::request::Request;
@@ -98,13 +98,9 @@ fn form_of(row: &Row) -> Form {
     (row.variant.clone(), parts.opcode.to_owned(), shape, bytes_of(row).len())
 }
 
-fn is_instruction(row: &Row) -> bool {
-    !row.asm.starts_with(['.', '<']) && !row.asm.contains("(bad)")
-}
-
 /// Whether the text of an instruction may change with its address, while its bytes stay.
 fn depends_on_position(row: &Row) -> bool {
-    row.asm.contains(".+0x") || row.asm.contains(".-0x") || SASS_BRANCHES.contains(&parts(&row.asm).opcode)
+    row.placed || is_relative(&row.asm) || SASS_BRANCHES.contains(&parts(&row.asm).opcode)
 }
 
 impl Harvest {
@@ -135,9 +131,9 @@ impl Harvest {
             host.run(Call { argv: argv.map(str::to_owned).collect(), env, timeout: TIMEOUT, ..Call::default() })?;
         ensure!(finished.exit == Exit::Code(0), "{}: {}: {}", self.disassembler, finished.exit, gist(&finished.err()));
         let text = finished.out();
-        let read = if self.driver().is_some() { objdump::read_objdump(&text) } else { listing::read(&text) };
+        let read = listing::read(&text, "", Kind::Decode);
         let mut rows = read.map_err(|LineError(line, cause)| anyhow!("line {line} of its disassembly: {cause}"))?;
-        rows.retain(is_instruction);
+        rows.retain(|row| row.unsupported.is_none());
         ensure!(!rows.is_empty(), "{} found no instruction in it", self.disassembler);
         if self.driver().is_some() || self.variant.is_some() {
             let variant = self.variant_of(&text)?;
@@ -219,7 +215,7 @@ impl Harvest {
             let hex: Vec<String> = kept.iter().map(|row| hex::encode(bytes_of(row))).collect();
             (table::FORMAT.name, table::write(kept.iter().zip(&hex).map(|(row, hex)| [&**hex, &row.asm, &row.variant])))
         } else {
-            (listing::FORMAT.name, listing::write_sass(&kept))
+            (listing::FORMAT.name, listing::sass::write(&kept))
         };
         let lost_forms = pool.values().filter(|rows| rows.is_empty()).count();
         Ok(Harvested {

@@ -12,6 +12,7 @@ use crate::base::host::Host;
 use crate::base::row::{LineError, Row};
 use crate::drivers;
 use crate::evaluate::tool;
+use crate::formats::descriptor::Source;
 use crate::formats::table::{self, Edit};
 use crate::tool::driver::{Answer, Batch, Direction};
 use crate::tool::isolate::{Unusable, ask_all};
@@ -22,7 +23,11 @@ pub fn record(suite: &Suite, file: &File, host: &dyn Host, all: bool) -> Result<
     let (text, driver) = (file.text()?, (drivers::of(suite)?.open)(suite, Kind::Execute)?);
     let located = |LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display());
     let is_open = |output: &Assignment| all || output.value.elements.is_empty();
-    let rows = table::read(&text, Kind::Execute, true).map_err(located)?;
+    let rows = table::read(
+        Source { variant: suite.variant.as_deref().unwrap_or_default(), ..Source::new(&text, Kind::Execute) },
+        true,
+    )
+    .map_err(located)?;
     let mut by_variant: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
     for row in rows.iter().filter(|row| row.outputs.iter().any(is_open)) {
         by_variant

@@ -1,7 +1,10 @@
 //! One instruction of a corpus, and what can be wrong with its line.
 
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::agrees;
 use opwatch_model::isa::value::Assignment;
+
+use super::numbers;
 
 /// One instruction of a corpus.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -10,8 +13,24 @@ pub struct Row {
     pub asm: String,
     pub bytes: Option<Encoding>,
     pub variant: String,
-    /// Where the instruction stood, in a listing.
+    /// The opcode, if the corpus names it.
+    pub opcode: String,
+    /// The relocations that go with the bytes, if the corpus gives them.
+    pub relocations: String,
+    /// Where the instruction stands.
     pub address: u64,
+    /// The address is part of the case. Any other row is asked as if it stood at 0.
+    pub placed: bool,
+    /// Its text was printed in a listing, and not written for an assembler.
+    pub listed: bool,
+    /// Its text is compared as Capstone's tests do, with numbers of this many bits.
+    pub numbers: Option<u32>,
+    /// Its text may name registers by their role or by their number.
+    pub any_register_names: bool,
+    /// Why the row can't be put to any tool.
+    pub unsupported: Option<&'static str>,
+    /// Its bytes hold NVIDIA's scheduling bits, which its text doesn't show.
+    pub scheduled: bool,
     /// Maxwell's operand reuse bits, which stand in a control word apart from the instruction.
     pub reuse: u8,
     /// Text that a rejection must hold.
@@ -20,6 +39,29 @@ pub struct Row {
     pub reject: bool,
     pub inputs: Vec<Assignment>,
     pub outputs: Vec<Assignment>,
+}
+
+/// The scheduling bits of a 128-bit NVIDIA instruction: the stall count, the yield flag and the barriers.
+const SCHEDULING: u128 = ((1 << 17) - 1) << 105;
+
+impl Row {
+    /// The address at which a tool is to take the row.
+    pub fn origin(&self) -> u64 {
+        if self.placed { self.address } else { 0 }
+    }
+
+    /// Whether a decoder's answer is the row's text.
+    pub fn is_text(&self, answer: &str) -> bool {
+        agrees(&self.asm, answer) || self.numbers.is_some_and(|bits| numbers::agree(&self.asm, answer, bits))
+    }
+
+    /// Some bytes with the row's own value in the bits that its text doesn't show.
+    pub fn with_unshown_bits(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let [own, other] =
+            [&self.bytes.as_ref().filter(|_| self.scheduled)?.bytes[..], bytes].map(<[u8; 16]>::try_from);
+        let [own, other] = [own.ok()?, other.ok()?].map(u128::from_be_bytes);
+        Some((own & SCHEDULING | other & !SCHEDULING).to_be_bytes().to_vec())
+    }
 }
 
 /// What is wrong with a file, and on which line.

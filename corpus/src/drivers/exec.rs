@@ -1,7 +1,9 @@
 //! Driver `exec`: a command for each case, for tools with no batch mode.
 
+use opwatch_model::isa::target::Isa;
 use regex::Regex;
 
+use super::cstool;
 use crate::base::host::{Exit, Finished};
 use crate::base::parallel::until_error;
 use crate::base::row::Row;
@@ -17,42 +19,44 @@ pub const DRIVER: DriverDescriptor = DriverDescriptor {
     needs_command: true,
     process_per_row: true,
     ..DriverDescriptor::new("exec", |suite, kind| {
-        Ok(Box::new(Exec::new(Commands::new(suite, kind), Commands::own_direction(kind), suite.answer.as_deref())?))
+        let commands = Commands::of_any_tool(suite, kind);
+        let pattern = |pattern| regex::RegexBuilder::new(pattern).multi_line(true).build();
+        let answer = suite.answer.as_deref().map(pattern).transpose()?;
+        Ok(Box::new(Exec { commands, answer: answer.zip(suite.command.clone()) }))
     })
 };
 
-/// A line of Capstone's `cstool`: an address, bytes, then the instruction.
-const CSTOOL: &str = r"(?m)^ *[0-9a-f]+  (?:[0-9a-f]{2} )+ +(\S.*)$";
-
-pub struct Exec {
+struct Exec {
     commands: Commands,
-    /// Finds the answer in the output of the suite's own direction.
-    answer: Option<(Direction, Regex)>,
+    /// Finds the answer in the output of the suite's `command`, which goes with it.
+    answer: Option<(Regex, String)>,
 }
 
 impl Exec {
-    pub fn new(commands: Commands, direction: Direction, answer: Option<&str>) -> anyhow::Result<Self> {
-        let usual = commands.get(direction).filter(|command| command.contains("cstool")).map(|_| CSTOOL);
-        let answer =
-            answer.or(usual).map(|pattern| regex::RegexBuilder::new(pattern).multi_line(true).build()).transpose()?;
-        Ok(Self { commands, answer: answer.map(|regex| (direction, regex)) })
+    fn command(&self, direction: Direction) -> &str {
+        self.commands.get(direction).unwrap_or_default()
     }
 
-    fn run(&self, batch: Batch, row: &Row) -> Result<Finished, BatchFailure> {
-        let values = [("asm", row.asm.clone()), ("bytes", hex::encode(bytes_of(row)))];
-        batch.run_with(self.commands.get(batch.direction).unwrap_or_default(), &[], String::new(), &values)
+    fn run(&self, batch: Batch, row: &Row, flags: &[&str]) -> Result<Finished, BatchFailure> {
+        let (command, values) =
+            (self.command(batch.direction), [("asm", row.asm.clone()), ("bytes", hex::encode(bytes_of(row)))]);
+        // cstool takes its flags before the variant, and the address after the bytes.
+        let command = &command.replacen("{variant}", &[flags, &["{variant}"]].concat().join(" "), 1);
+        let takes_address = row.placed && command.contains("cstool") && command.trim_end().ends_with("{bytes}");
+        let address = takes_address.then(|| format!("{:#x}", row.address));
+        batch.run_with(command, address.as_deref().as_slice(), String::new(), &values)
     }
 
-    fn ask_one(&self, batch: Batch, row: &Row) -> Result<Answer, BatchFailure> {
-        let finished = self.run(batch, row)?;
-        if finished.exit == Exit::TimedOut && self.run(batch, &Row::default())?.exit == Exit::TimedOut {
+    fn ask_one(&self, batch: Batch, row: &Row, flags: &[&str]) -> Result<Answer, BatchFailure> {
+        let finished = self.run(batch, row, flags)?;
+        if finished.exit == Exit::TimedOut && self.run(batch, &Row::default(), &[])?.exit == Exit::TimedOut {
             return Err(CouldNotRun::Hangs.into());
         }
         // A tool may say much the same of a file that the instruction names.
         if let Some(said) = missing_program(&finished)
             && (matches!(finished.exit, Exit::Code(126 | 127))
                 || finished.stdout.trim_ascii().is_empty()
-                    && missing_program(&self.run(batch, &Row::default())?).is_some())
+                    && missing_program(&self.run(batch, &Row::default(), &[])?).is_some())
         {
             return Err(CouldNotRun::Missing(said).into());
         }
@@ -62,8 +66,11 @@ impl Exec {
             return Ok(answer);
         }
         let output = finished.out();
-        let found: Vec<&str> = match self.answer.as_ref().filter(|(direction, _)| *direction == batch.direction) {
-            Some((_, regex)) => regex
+        let command = self.command(batch.direction);
+        let printed = Some(&output).filter(|_| command.contains("cstool")).map(|output| cstool::read(output));
+        let found: Vec<&str> = match self.answer.as_ref().filter(|(_, own)| own == command) {
+            None if let Some(printed) = &printed => printed.as_deref().into_iter().collect(),
+            Some((regex, _)) => regex
                 .captures_iter(&output)
                 .filter_map(|found| found.get(1).or(found.get(0)))
                 .map(|found| found.as_str().trim())
@@ -82,7 +89,11 @@ impl Exec {
                 format!("error: no answer {said}").trim_end().to_owned()
             }));
         }
-        Ok(read_answer(batch.direction, &found.join(if batch.direction == Direction::Encode { " " } else { "; " })))
+        Ok(read_answer(
+            batch.direction,
+            Isa::of(batch.variant),
+            &found.join(if batch.direction == Direction::Encode { " " } else { "; " }),
+        ))
     }
 }
 
@@ -92,8 +103,19 @@ impl Driver for Exec {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
+        let command = self.command(batch.direction);
+        // Given no bytes, cstool lists the names that it knows.
+        let usage = (command.contains("cstool") && command.contains("{variant}"))
+            .then(|| self.run(batch, &Row::default(), &[]));
+        let usage = usage.transpose()?.map(|finished| finished.out().into_owned()).unwrap_or_default();
+        let words = cstool::words(batch.variant, &usage).map_err(BatchFailure::Unsupported)?;
         until_error(batch.host.jobs(), batch.rows, |row| {
-            self.ask_one(Batch { rows: std::slice::from_ref(row), ..batch }, row)
+            let answer = self.ask_one(
+                Batch { rows: std::slice::from_ref(row), variant: &words.name, ..batch },
+                row,
+                &words.flags,
+            )?;
+            Ok(if usage.is_empty() { answer } else { cstool::settle(row, answer) })
         })
     }
 }

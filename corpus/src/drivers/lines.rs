@@ -2,9 +2,11 @@
 
 use opwatch_model::Kind;
 use opwatch_model::isa::instruction::identity;
+use opwatch_model::isa::target::Isa;
 
-use crate::base::host::Exit;
+use crate::base::host::{Exit, Finished};
 use crate::base::row::Row;
+use crate::tool::apart::{apart, leaves_state};
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, read_answer};
@@ -20,7 +22,7 @@ pub const DRIVER: DriverDescriptor = DriverDescriptor {
     describe: |suite| format!("`{}`", suite.command.as_deref().unwrap_or_default()),
     ..DriverDescriptor::new("lines", |suite, kind| match kind {
         Kind::Execute => Ok(Box::new(Simulator::new(suite))),
-        _ => Ok(Box::new(Lines(Commands::new(suite, kind)))),
+        _ => Ok(Box::new(Lines(Commands::of_any_tool(suite, kind)))),
     })
 };
 
@@ -32,13 +34,48 @@ impl Driver for Lines {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
+        let is_told_address = self.0.get(batch.direction).is_some_and(|command| command.contains("{address}"));
+        let stands_alone =
+            |row: &Row| row.placed && is_told_address || batch.direction == Direction::Encode && leaves_state(&row.asm);
+        apart(batch, 1, stands_alone, &|batch| self.ask_together(batch), &|batch| self.ask_alone(batch))
+    }
+}
+
+impl Lines {
+    fn run(&self, batch: Batch) -> Result<(Vec<Answer>, Finished), BatchFailure> {
         let line = |row: &&Row| match batch.direction {
             Direction::Encode => format!("{}\n", row.asm),
             _ => format!("{}\n", hex::encode(bytes_of(row))),
         };
-        let command = self.0.get(batch.direction).unwrap_or_default();
+        let (command, isa) = (self.0.get(batch.direction).unwrap_or_default(), Isa::of(batch.variant));
         let finished = batch.run(command, &[], batch.rows.iter().map(line).collect())?;
-        let answers: Vec<Answer> = finished.out().lines().map(|line| read_answer(batch.direction, line)).collect();
+        let answers = finished.out().lines().map(|line| read_answer(batch.direction, isa, line)).collect();
+        Ok((answers, finished))
+    }
+
+    /// All the bytes that a row's lines give are its answer. A label or a directive may give none.
+    fn ask_alone(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
+        if !batch.rows[0].asm.contains('\n') || batch.direction != Direction::Encode {
+            return self.ask_together(batch);
+        }
+        let ((answers, finished), mut all, mut relocations) = (self.run(batch)?, Vec::new(), Vec::new());
+        for answer in answers.into_iter().filter(|_| ended(&finished)) {
+            match answer {
+                Answer::Bytes(bytes) => all.extend(bytes),
+                Answer::Relocated(bytes, own) => {
+                    all.extend(bytes);
+                    relocations.push(own);
+                }
+                Answer::Nonsense(said) if said.is_empty() => {}
+                other => return Ok(vec![other]),
+            }
+        }
+        let answer = Answer::encoded(all, &relocations.join(", "));
+        if finished.exit == Exit::Code(0) { Ok(vec![answer]) } else { Err(BatchFailure::of(&finished, None)) }
+    }
+
+    fn ask_together(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
+        let (answers, finished) = self.run(batch)?;
         // A tool may report rejections in its exit status too. Any other failure may have cut an answer short.
         let explained =
             finished.exit == Exit::Code(0) || answers.iter().any(|answer| matches!(answer, Answer::Rejected(_)));

@@ -9,10 +9,10 @@ use opwatch_model::isa::instruction::identity;
 
 use crate::base::row::Row;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, ended};
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
-    kinds: &[Kind::Encode],
+    kinds: &[Kind::Encode, Kind::Reject],
     interpreter: Some("perl"),
     ..DriverDescriptor::new("maxas", |suite, _| Ok(Box::new(Maxas::new(suite))))
 };
@@ -30,8 +30,9 @@ impl Maxas {
     }
 }
 
+/// A row with no bytes gets a word that is not 0, which is what maxas makes of text that it doesn't know.
 fn word(row: &Row) -> u64 {
-    bytes_of(row).iter().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    row.bytes.as_ref().map_or(1, |own| own.bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
 }
 
 /// A control word before every three instructions, and no blank before `;`.
@@ -122,10 +123,11 @@ mod tests {
             asm: "NOP".into(),
             bytes: opwatch_model::isa::encoding::Encoding::parse("0x0000000000000001"),
             reuse,
+            address: 8,
             ..Row::default()
         };
         let rows = [row(1), row(0), row(15), row(6)];
-        let read = crate::formats::listing::read(&listing(&rows.each_ref())).unwrap();
+        let read = crate::formats::listing::read(&listing(&rows.each_ref()), "", Kind::Encode).unwrap();
         assert_eq!(read.iter().map(|row| row.reuse).collect::<Vec<_>>(), [1, 0, 15, 6]);
     }
 }

@@ -1,5 +1,7 @@
 //! The drivers, each of which knows how to ask one kind of tool. CONTRIBUTING.md shows how to add one.
 
+mod capstone;
+mod cstool;
 mod exec;
 pub mod gnu;
 mod lines;
@@ -21,6 +23,7 @@ const DRIVERS: &[&DriverDescriptor] = &[
     &nasm::DRIVER,
     &gnu::DRIVER,
     &exec::DRIVER,
+    &capstone::DRIVER,
     &simulators::UNICORN,
     &simulators::QEMU,
     &simulators::NATIVE,

@@ -1,24 +1,71 @@
 //! Driver `nasm`: `nasm` and `ndisasm`.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use opwatch_model::isa::instruction::{is_prefix, normalise};
+use opwatch_model::isa::target::Family;
+use regex::Regex;
 
+use crate::base::branches::is_relative;
 use crate::base::host::{Exit, Host};
+use crate::base::pattern::regex;
 use crate::base::row::Row;
 use crate::base::scrub;
+use crate::tool::apart::{apart, leaves_state};
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver;
-use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, until_accepted};
-use crate::tool::positions::{SHIFT, lay_out, rebase};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, rejected_by, until_accepted};
+use crate::tool::object;
+use crate::tool::positions::{Position, SHIFT};
+use crate::tool::program::Program;
 
 pub const DRIVER: DriverDescriptor =
     DriverDescriptor::new("nasm", |suite, kind| Ok(Box::new(Nasm(Commands::new(suite, kind)))));
 
 pub struct Nasm(pub Commands);
+
+/// What other assemblers call the current address. NASM calls it `$`.
+static HERE: LazyLock<Regex> = LazyLock::new(|| regex(r" \.([+-]0x)"));
+
+/// Text that needs an object file, since it leaves something to the linker.
+static LINKED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(extern|common|wrt)\b"));
+
+/// Whether the first word is a label with no colon, as in `again jmp again`.
+fn names_itself(asm: &str) -> bool {
+    asm.split_once(' ').is_some_and(|(first, rest)| rest.rsplit([' ', ',']).next() == Some(first))
+}
+
+/// Rows laid out with padding between them, and where each starts. After a row that doesn't decode,
+/// the padding brings ndisasm back into step.
+fn lay_out(rows: &[&Row]) -> (Vec<u8>, Vec<u64>) {
+    let (mut image, mut starts) = (Vec::new(), Vec::new());
+    for row in rows {
+        starts.push(image.len() as u64);
+        image.extend(bytes_of(row));
+        image.resize((image.len() + 16).next_multiple_of(16), 0xcc);
+    }
+    (image, starts)
+}
+
+/// Each row stands in a section of its own, and their lengths come last. Behind a label, an unknown mnemonic
+/// is an error, and not another label.
+fn in_sections(program: &mut Program, rows: &[&Row]) {
+    for (at, row) in rows.iter().enumerate() {
+        let (origin, asm) = (row.origin(), HERE.replace(&row.asm, " $$$1"));
+        program
+            .add_row(&format!("section s{at} vstart={origin} align=1\nopwatch_start{at}: {asm}\nopwatch_end{at}:\n"));
+    }
+    program.push("section lengths align=1\n");
+    (0..rows.len()).for_each(|at| program.push(&format!("dd opwatch_end{at} - opwatch_start{at}\n")));
+}
+
+/// The answers in what [`in_sections`] assembles to.
+fn split_sections(bytes: &[u8], rows: usize) -> Option<Vec<Answer>> {
+    let (mut code, lengths) = bytes.split_at(bytes.len().checked_sub(4 * rows)?);
+    let cut = |&length| Some(Answer::Bytes(code.split_off(..u32::from_le_bytes(length) as usize)?.to_vec()));
+    lengths.as_chunks().0.iter().map(cut).collect::<Option<_>>().filter(|_| code.is_empty())
+}
 
 /// The mode that a variant names, and its other words, which are flags for `nasm`.
 fn mode(variant: &str) -> anyhow::Result<(&'static str, Vec<&str>)> {
@@ -41,47 +88,51 @@ impl Nasm {
         own.or(name).or(self.0.get(batch.direction).map(str::to_owned)).unwrap_or_default()
     }
 
-    /// Each row stands in a section of its own that starts at address 0, behind its length.
-    fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
+    fn encode(&self, batch: Batch, alone: bool) -> Result<Vec<Answer>, BatchFailure> {
         let ((bits, flags), dir) = (mode(batch.variant)?, tempfile::tempdir()?);
         let [source, image] =
             ["batch.asm", "batch.bin"].map(|name| dir.path().join(name).to_string_lossy().into_owned());
+        let is_linked = alone && LINKED.is_match(&batch.rows[0].asm);
+        // Of two formats the later counts, so a variant's own is used only for an object file.
+        let format = [if !is_linked {
+            "-fbin"
+        } else if bits == "64" {
+            "-felf64"
+        } else {
+            "-felf32"
+        }];
+        let flags = if is_linked { [&format[..], &flags].concat() } else { [&flags[..], &format].concat() };
         until_accepted(batch, |rows| {
-            let mut text = format!("bits {bits}\n");
-            for (at, row) in rows.iter().enumerate() {
-                writeln!(text, "section s{at} vstart=0 align=1\nstart{at}: {}\nend{at}:", row.asm)?;
+            let mut program = Program::default();
+            program.push(&format!("bits {bits}\n"));
+            match rows {
+                [] if alone => return Ok(Ok(Vec::new())),
+                [row] if alone && row.placed && !is_linked => {
+                    program.add_row(&format!("org {}\n{}\n", row.address, row.asm))
+                }
+                [row] if alone => program.add_row(&format!("{}\n", row.asm)),
+                _ => in_sections(&mut program, rows),
             }
-            text += "section lengths align=1\n";
-            (0..rows.len()).try_for_each(|at| writeln!(text, "dw end{at} - start{at}"))?;
-            std::fs::write(&source, text)?;
-            let arguments: Vec<&str> = flags.iter().copied().chain(["-f", "bin", "-o", &image, &source]).collect();
-            let finished = batch.run(&self.command(batch), &arguments, String::new())?;
+            std::fs::write(&source, &program.text)?;
+            let finished =
+                batch.run(&self.command(batch), &[&flags[..], &["-o", &image, &source]].concat(), String::new())?;
             if finished.exit != Exit::Code(0) {
                 let rejection = |line: &str| {
-                    let (number, said) = line.strip_prefix(&source)?.trim_start_matches(':').split_once(": ")?;
-                    let at =
-                        number.parse::<usize>().ok().filter(|number| number % 3 == 0 && said.starts_with("error"))? / 3;
-                    Some((at.checked_sub(1).filter(|&at| at < rows.len())?, scrub::scrub(said)))
+                    let (number, said) = line.strip_prefix(&source)?.strip_prefix(':')?.split_once(": ")?;
+                    Some((
+                        program.row_at(number.parse().ok()?).filter(|_| said.starts_with("error"))?,
+                        scrub::scrub(said),
+                    ))
                 };
-                let rejected: BTreeMap<usize, String> = finished.err().lines().rev().filter_map(rejection).collect();
-                return if rejected.is_empty() || !driver::ended(&finished) {
-                    Err(BatchFailure::of(&finished, None))
-                } else {
-                    Ok(Err(rejected))
-                };
+                return rejected_by(&finished, finished.err().lines().rev().filter_map(rejection).collect());
             }
             let bytes = std::fs::read(&image).unwrap_or_default();
-            let (mut code, lengths) = bytes.split_at(bytes.len().saturating_sub(2 * rows.len()));
-            let answers: Option<Vec<Answer>> = lengths
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&length| Some(Answer::Bytes(code.split_off(..usize::from(u16::from_le_bytes(length)))?.to_vec())))
-                .collect();
-            answers
-                .filter(|answers| answers.len() == rows.len() && code.is_empty())
-                .map(Ok)
-                .ok_or_else(|| BatchFailure::of(&finished, None))
+            let answers = match alone {
+                true if is_linked => object::read(&bytes, None),
+                true => Some(vec![Answer::Bytes(bytes)]),
+                false => split_sections(&bytes, rows.len()),
+            };
+            answers.map(Ok).ok_or_else(|| BatchFailure::of(&finished, None))
         })
     }
 
@@ -109,16 +160,20 @@ impl Nasm {
     }
 
     fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
-        let ((image, starts), file) = (lay_out(batch.rows, 0xcc), tempfile::NamedTempFile::new()?);
+        let ((image, starts), file) = (lay_out(batch.rows), tempfile::NamedTempFile::new()?);
         std::fs::write(&file, image)?;
         let path = file.path().to_string_lossy();
         let (lines, shifted) = (self.disassemble(batch, &path, 0)?, self.disassemble(batch, &path, SHIFT)?);
+        let bits = mode(batch.variant)?.0.parse()?;
         let answer = |(row, &start): (&&Row, &u64)| {
+            let position = Position { family: Family::X86, bits, start, relative: is_relative(&row.asm) };
+            let here = if row.asm.contains('$') { " $$$1" } else { "$0" };
             let end = start + bytes_of(row).len() as u64;
             let own = lines.partition_point(|line| line.0 < start)..lines.partition_point(|line| line.0 < end);
             let texts: Vec<String> = own
                 .clone()
-                .map(|at| rebase(&lines[at].2, shifted.get(at).map_or("", |line| &line.2), start, false))
+                .map(|at| position.rebase(row, lines[at].0, &lines[at].2, shifted.get(at).map_or("", |line| &line.2)))
+                .map(|text| HERE.replace(&text, here).into_owned())
                 .collect();
             let fits = lines[own.clone()]
                 .first()
@@ -155,6 +210,12 @@ impl Driver for Nasm {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
-        if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
+        if batch.direction != Direction::Encode {
+            return self.decode(batch);
+        }
+        let stands_alone = |row: &Row| leaves_state(&row.asm) || LINKED.is_match(&row.asm) || names_itself(&row.asm);
+        apart(batch, batch.host.jobs(), stands_alone, &|batch| self.encode(batch, false), &|batch| {
+            self.encode(batch, true)
+        })
     }
 }

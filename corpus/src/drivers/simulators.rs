@@ -1,21 +1,39 @@
 //! The drivers that run an adapter under `adapters/`.
 
 use opwatch_model::Kind;
+use opwatch_model::isa::target::{Family, Isa};
 use procfs_core::{CpuInfo, FromRead};
 
 use crate::tool::descriptor::{DriverDescriptor, Open};
 use crate::tool::simulator::{PYTHON, Simulator};
 
 const fn adapter(name: &'static str, open: Open) -> DriverDescriptor {
-    DriverDescriptor { kinds: &[Kind::Execute], interpreter: Some(PYTHON), ..DriverDescriptor::new(name, open) }
+    DriverDescriptor {
+        kinds: &[Kind::Execute, Kind::Reject],
+        interpreter: Some(PYTHON),
+        ..DriverDescriptor::new(name, open)
+    }
 }
 
 pub const UNICORN: DriverDescriptor =
     adapter("unicorn", |suite, _| Ok(Box::new(Simulator::adapter(suite, &["cpu.unicorn"])?)));
 
+fn qemu_program(variant: &str) -> Option<String> {
+    let name = match (Isa::of(variant).family, variant.contains("64")) {
+        (Family::X86, true) => "x86_64",
+        (Family::X86, false) => "i386",
+        (Family::Aarch64, _) => "aarch64",
+        (Family::Arm | Family::Thumb, _) => "arm",
+        (Family::Riscv, true) => "riscv64",
+        (Family::Riscv, false) => "riscv32",
+        _ => return None,
+    };
+    Some(format!("qemu-{name}"))
+}
+
 pub const QEMU: DriverDescriptor = adapter("qemu", |suite, _| {
     let mut simulator = Simulator::adapter(suite, &["cpu.qemu"])?;
-    simulator.program_prefix = Some("qemu-");
+    simulator.program = qemu_program;
     Ok(Box::new(simulator))
 });
 

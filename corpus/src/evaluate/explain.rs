@@ -1,12 +1,13 @@
 //! Saying what kind of difference a wrong answer shows.
 
-use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::parts;
-use opwatch_model::{Difference, Outcome};
+use opwatch_model::isa::encoding::{Encoding, reorderings};
+use opwatch_model::isa::instruction::{identity, parts, split_extras};
+use opwatch_model::isa::target::{Family, Isa};
+use opwatch_model::{Difference, Outcome, Status};
 
 use super::tool::Tool;
 use crate::base::row::Row;
-use crate::tool::driver::{Answer, Direction};
+use crate::tool::driver::{Answer, Direction, bytes_of};
 
 /// The notes on answers that the inverse tool refuses.
 pub const NO_INSTRUCTION: &str = "decodes to no instruction";
@@ -21,13 +22,50 @@ fn same_instruction(a: &str, b: &str) -> bool {
     a == b || commutes && a_parts.operands.split(',').map(str::trim).eq(b_parts.operands.rsplit(',').map(str::trim))
 }
 
+fn differs_in_extras(outcome: &Outcome) -> bool {
+    let [expected, observed] = [&outcome.expected, &outcome.observed].map(|text| split_extras(text).1);
+    !expected.is_empty() && identity(expected) != identity(observed)
+}
+
+/// Says so where a row fails only because its bytes are written in another order than they are stored in.
+pub fn note_byte_order(tool: Tool, direction: Direction, rows: &[&Row], outcomes: &mut [Outcome]) {
+    let has_words = !matches!(Isa::of(tool.variant).family, Family::X86 | Family::Other);
+    let failing = rows.iter().zip(outcomes).filter(|(_, outcome)| outcome.status == Status::Fail);
+    let mut orders: Vec<(&&Row, Vec<Vec<u8>>, &mut Outcome)> =
+        failing.map(|(row, outcome)| (row, reorderings(bytes_of(row)), outcome)).collect();
+    let bytes_row = |bytes: &Vec<u8>| Row { bytes: Some(Encoding::from_bytes(bytes.clone())), ..Row::default() };
+    let asked = orders
+        .iter()
+        .filter(|_| has_words && direction == Direction::Decode)
+        .flat_map(|own| own.1.iter().map(bytes_row));
+    let mut answers = tool.consult(Direction::Decode, &asked.collect::<Vec<_>>()).unwrap_or_default().into_iter();
+    for (row, orders, outcome) in &mut orders {
+        let given = Encoding::leading(&outcome.observed).filter(|_| direction == Direction::Encode);
+        orders.retain(|order| match answers.next() {
+            Some(answer) => matches!(answer, Answer::Text(text) if row.is_text(&text)),
+            None => given.as_ref().is_some_and(|given| given.bytes == *order),
+        });
+        if let Some(order) = orders.first() {
+            let advice = if has_words { "; a word as a manual prints it needs `0x` before it" } else { "" };
+            outcome.note =
+                format!("only the byte order differs: the tool has these bytes as {}{advice}", hex::encode(order));
+        }
+    }
+}
+
 /// Tells wrong code from another way to write the same instruction, by running the tool the other
 /// way. Each outcome comes with the bytes that its instruction should have.
 pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut Outcome)>) {
-    let unexplained = outcomes
-        .filter(|(_, outcome)| matches!(outcome.difference, Some(Difference::OtherBytes | Difference::OtherText)));
+    let mut unexplained: Vec<_> = outcomes
+        .filter(|(_, outcome)| matches!(outcome.difference, Some(Difference::OtherBytes | Difference::OtherText)))
+        .collect();
+    // No tool can say whether other relocations or details mean the same.
+    for (_, outcome) in unexplained.extract_if(.., |(_, outcome)| differs_in_extras(outcome)) {
+        let extras = if outcome.difference == Some(Difference::OtherBytes) { "relocations" } else { "details" };
+        outcome.note = format!("the {extras} differ");
+    }
     let (encoded, decoded): (Vec<_>, Vec<_>) =
-        unexplained.partition(|(_, outcome)| outcome.difference == Some(Difference::OtherBytes));
+        unexplained.into_iter().partition(|(_, outcome)| outcome.difference == Some(Difference::OtherBytes));
 
     let encoded: Vec<_> = encoded
         .into_iter()
@@ -49,7 +87,7 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
         (outcome.difference, outcome.note) = (Some(difference), note);
     }
 
-    let text_row = |text: &str| Row { asm: text.to_owned(), ..Row::default() };
+    let text_row = |text: &str| Row { asm: split_extras(text).0.to_owned(), ..Row::default() };
     let rows: Vec<Row> =
         decoded.iter().flat_map(|(_, outcome)| [text_row(&outcome.expected), text_row(&outcome.observed)]).collect();
     let answers = tool.consult(Direction::Encode, &rows).unwrap_or_default();

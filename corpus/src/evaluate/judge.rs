@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use opwatch_model::base::text::clip;
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::{identity, opcode};
+use opwatch_model::isa::instruction::{WITH, identity, opcode, split_extras};
 use opwatch_model::results::verdict::compare_values;
 use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 
-use super::explain::explain;
+use super::explain::{explain, note_byte_order};
 use super::selection::{Selector, is_among};
 use super::tool::{Tool, require_program, show};
 use super::values;
@@ -20,13 +21,13 @@ fn hex_of(row: &Row) -> String {
     row.bytes.as_ref().map(Encoding::to_string).unwrap_or_default()
 }
 
-/// Which way a row is first put to the tool.
+/// Which way a row is first put to the tool, in a suite of this kind.
 pub fn direction(kind: Kind, row: &Row) -> Direction {
     match kind {
         Kind::Decode => Direction::Decode,
         Kind::Execute => Direction::Execute,
         Kind::Roundtrip if row.bytes.is_some() => Direction::Decode,
-        Kind::Reject if row.asm.is_empty() => Direction::Decode,
+        _ if kind_of(row, kind) == Kind::Reject && row.asm.is_empty() => Direction::Decode,
         _ => Direction::Encode,
     }
 }
@@ -40,8 +41,8 @@ pub fn input_of(kind: Kind, row: &Row) -> String {
 }
 
 /// A row's case, and what it expects.
-fn case_of(kind: Kind, row: &Row) -> (Case, String) {
-    let input = input_of(kind, row);
+fn case_of(usual: Kind, row: &Row) -> (Case, String) {
+    let (input, kind) = (input_of(usual, row), kind_of(row, usual));
     let expected = match kind {
         Kind::Encode | Kind::Decode if row.asm.is_empty() || row.bytes.is_none() => Outcome::NOT_GIVEN.into(),
         Kind::Execute if row.outputs.iter().all(|output| output.value.elements.is_empty()) => Outcome::NOT_GIVEN.into(),
@@ -50,17 +51,19 @@ fn case_of(kind: Kind, row: &Row) -> (Case, String) {
         Kind::Reject if row.error.is_empty() => "error".into(),
         Kind::Reject => format!("error: {}", row.error),
         Kind::Roundtrip if row.bytes.is_none() => "the same bytes again".into(),
+        Kind::Encode if !row.relocations.is_empty() => format!("{}{WITH}{}", hex_of(row), row.relocations),
         _ => hex_of(row),
     };
-    let (context, twin) = (values::canonical(&row.inputs), String::new());
+    let context = if row.placed { format!("at {:#x}", row.address) } else { values::canonical(&row.inputs) };
     // Statements before the last only set the machine up.
     let tested = row
         .asm
-        .rsplit(';')
+        .rsplit([';', '\n'])
         .find(|statement| !statement.trim().is_empty())
-        .filter(|_| kind == Kind::Execute)
+        .filter(|_| usual == Kind::Execute)
         .unwrap_or(&row.asm);
-    (Case { kind, variant: row.variant.clone(), input, context, twin, opcode: opcode(tested) }, expected)
+    let opcode = if row.opcode.is_empty() { opcode(tested) } else { clip(&row.opcode, 100) };
+    (Case { kind, variant: row.variant.clone(), input, context, twin: String::new(), opcode }, expected)
 }
 
 fn kind_of(row: &Row, usual: Kind) -> Kind {
@@ -68,13 +71,13 @@ fn kind_of(row: &Row, usual: Kind) -> Kind {
 }
 
 pub(crate) fn is_chosen(selector: &Selector, kind: Kind, row: &Row) -> bool {
-    let (case, expected) = case_of(kind_of(row, kind), row);
+    let (case, expected) = case_of(kind, row);
     selector.wants(&case, &expected)
 }
 
 /// A row's case, as it is when it gives what it expects.
 pub fn passing(kind: Kind, location: Location, row: &Row) -> CaseResult {
-    let (case, expected) = case_of(kind_of(row, kind), row);
+    let (case, expected) = case_of(kind, row);
     CaseResult { case, outcome: Outcome::new(Status::Pass, &expected, &expected), locations: vec![location] }
 }
 
@@ -82,22 +85,23 @@ pub fn passing(kind: Kind, location: Location, row: &Row) -> CaseResult {
 pub fn judge(
     request: &Request,
     tool: Tool,
-    kind: Kind,
+    usual: Kind,
     rows: Vec<(Location, Row)>,
     only: Option<&Selector>,
 ) -> Result<Vec<CaseResult>> {
-    let kind = |row: &Row| kind_of(row, kind);
-    let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(kind(row), row)).collect();
+    let cases: Vec<(Case, String)> = rows.iter().map(|(_, row)| case_of(usual, row)).collect();
+    let mut outcomes: Vec<Option<Outcome>> = vec![None; rows.len()];
     let mut groups: BTreeMap<(&str, Kind, bool), Vec<usize>> = BTreeMap::new();
-    for (index, (_, row)) in rows.iter().enumerate() {
-        if only.is_none_or(|only| only.wants(&cases[index].0, &cases[index].1)) {
-            groups
-                .entry((&row.variant, kind(row), direction(kind(row), row) == Direction::Decode))
+    for (index, ((_, row), (case, expected))) in rows.iter().zip(&cases).enumerate() {
+        match row.unsupported {
+            _ if only.is_some_and(|only| !only.wants(case, expected)) => {}
+            Some(why) => outcomes[index] = Some(Outcome::new(Status::Unsupported, expected, why)),
+            None => groups
+                .entry((&row.variant, case.kind, direction(usual, row) == Direction::Decode))
                 .or_default()
-                .push(index);
+                .push(index),
         }
     }
-    let mut outcomes: Vec<Option<Outcome>> = vec![None; rows.len()];
     for ((variant, kind, _), indices) in groups {
         let (mut indices, others): (Vec<usize>, Vec<usize>) =
             indices.iter().partition(|&&at| is_among(&request.run_alone, &cases[at].0, &cases[at].1));
@@ -106,10 +110,18 @@ pub fn judge(
         let tool = Tool { variant, ..tool };
         let group: Vec<&Row> = indices.iter().map(|&at| &rows[at].1).collect();
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
-        require_program(request, tool, direction(kind, group[0]))?;
-        let mut judged = judge_group(tool, kind, &group, &expected, run_alone)?;
+        let first = direction(usual, group[0]);
+        require_program(request, tool, first)?;
+        let answers = tool.ask(first, &group, run_alone)?;
+        if let Some((at, Answer::Invalid(mistake))) =
+            indices.iter().zip(&answers).find(|(_, own)| matches!(own, Answer::Invalid(_)))
+        {
+            bail!("{}: {mistake}", rows[*at].0);
+        }
+        let mut judged = judge_group(tool, kind, first, &group, &expected, answers)?;
         if request.explains && kind != Kind::Roundtrip {
             explain(tool, group.iter().map(|row| bytes_of(row)).zip(&mut judged));
+            note_byte_order(tool, first, &group, &mut judged);
         }
         if kind == Kind::Decode && only.is_none() && request.suite.round_trips == Some(true) {
             let passing = group
@@ -130,7 +142,11 @@ pub fn judge(
         .filter_map(|(((location, row), (mut case, _)), outcome)| {
             let outcome = outcome?;
             // Bytes alone are named by what the tool makes of them.
-            if case.kind == Kind::Decode && row.asm.is_empty() && outcome.status == Status::Pass {
+            if case.kind == Kind::Decode
+                && row.asm.is_empty()
+                && row.opcode.is_empty()
+                && outcome.status == Status::Pass
+            {
                 case.opcode = opcode(&outcome.observed);
             }
             Some(CaseResult { case, outcome, locations: vec![location] })
@@ -138,9 +154,14 @@ pub fn judge(
         .collect())
 }
 
-fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alone: usize) -> Result<Vec<Outcome>> {
-    let first = direction(kind, rows[0]);
-    let answers = tool.ask(first, rows, run_alone)?;
+fn judge_group(
+    tool: Tool,
+    kind: Kind,
+    first: Direction,
+    rows: &[&Row],
+    expected: &[&str],
+    answers: Vec<Answer>,
+) -> Result<Vec<Outcome>> {
     if kind == Kind::Roundtrip {
         return round_trip(tool, first, rows, expected, answers);
     }
@@ -149,9 +170,14 @@ fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alo
             Outcome::new(Status::Pass, *expected, *expected)
         }
         (Kind::Reject, Answer::Rejected(said)) => Outcome::failed(Difference::Other, *expected, said),
-        (Kind::Reject, answer @ (Answer::Bytes(_) | Answer::Text(_))) => {
-            Outcome::failed(Difference::Accepted, *expected, show(row, &answer))
-        }
+        (
+            Kind::Reject,
+            answer @ (Answer::Bytes(_)
+            | Answer::Relocated(..)
+            | Answer::Flawed(..)
+            | Answer::Text(_)
+            | Answer::Values(_)),
+        ) => Outcome::failed(Difference::Accepted, *expected, show(row, &answer)),
         (_, answer) => compare(row, expected, &answer),
     };
     Ok(rows.iter().zip(expected).zip(answers).map(grade).collect())
@@ -159,22 +185,47 @@ fn judge_group(tool: Tool, kind: Kind, rows: &[&Row], expected: &[&str], run_alo
 
 fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
     let difference = match answer {
-        Answer::Bytes(_) | Answer::Flawed(..) | Answer::Text(_) if expected == Outcome::NOT_GIVEN => {
+        Answer::Bytes(_) | Answer::Relocated(..) | Answer::Flawed(..) | Answer::Text(_)
+            if expected == Outcome::NOT_GIVEN =>
+        {
             return Outcome::new(Status::Pass, expected, show(row, answer));
         }
-        Answer::Bytes(bytes) if bytes == bytes_of(row) => return Outcome::new(Status::Pass, expected, expected),
-        Answer::Text(text) if identity(text) == identity(&row.asm) => {
+        Answer::Bytes(bytes)
+            if row.relocations.is_empty()
+                && (bytes == bytes_of(row) || row.with_unshown_bits(bytes).is_some_and(|own| own == bytes_of(row))) =>
+        {
             return Outcome::new(Status::Pass, expected, expected);
+        }
+        Answer::Relocated(bytes, own)
+            if bytes == bytes_of(row)
+                && (row.relocations.is_empty() || identity(own) == identity(&row.relocations)) =>
+        {
+            return Outcome::new(Status::Pass, expected, show(row, answer));
+        }
+        Answer::Relocated(bytes, own)
+            if row.placed && row.relocations.is_empty() && bytes.len() == bytes_of(row).len() =>
+        {
+            return Outcome::new(
+                Status::Unsupported,
+                expected,
+                format!("the assembler leaves its bytes to the linker: {own}"),
+            );
+        }
+        Answer::Text(text) if row.is_text(text) => {
+            return Outcome::new(Status::Pass, expected, if text.contains(WITH) { text } else { expected });
         }
         Answer::Values(values) => return compare_values(&row.outputs, expected, values),
         Answer::Unsupported(why) => return Outcome::new(Status::Unsupported, expected, why),
-        Answer::Bytes(_) | Answer::Flawed(..) => Difference::OtherBytes,
+        Answer::Bytes(_) | Answer::Relocated(..) | Answer::Flawed(..) => Difference::OtherBytes,
         Answer::Text(_) => Difference::OtherText,
         Answer::Rejected(_) => Difference::Rejected,
-        Answer::Nonsense(_) => Difference::Other,
+        Answer::Nonsense(_) | Answer::Invalid(_) => Difference::Other,
         Answer::Crashed(_) => Difference::Crash,
         Answer::TimedOut => Difference::Timeout,
     };
+    let scheduled =
+        if let Answer::Bytes(bytes) = answer { row.with_unshown_bits(bytes).map(Answer::Bytes) } else { None };
+    let answer = scheduled.as_ref().unwrap_or(answer);
     Outcome::failed(difference, expected, show(row, answer))
 }
 
@@ -192,7 +243,7 @@ fn round_trip(
         for (at, answer) in answers.iter().enumerate() {
             match (direction, answer) {
                 (Direction::Decode, Answer::Bytes(bytes)) => rows[at].bytes = Some(Encoding::from_bytes(bytes.clone())),
-                (Direction::Encode, Answer::Text(text)) => rows[at].asm = text.clone(),
+                (Direction::Encode, Answer::Text(text)) => split_extras(text).0.clone_into(&mut rows[at].asm),
                 _ => continue,
             }
             going.push(at);

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::WITH;
 
 use crate::base::host::Host;
 use crate::base::request::Request;
@@ -55,10 +56,11 @@ pub fn show(row: &Row, answer: &Answer) -> String {
     match answer {
         Answer::Bytes(bytes) if bytes.is_empty() => "(no bytes)".into(),
         Answer::Bytes(bytes) => written(bytes).to_string(),
+        Answer::Relocated(bytes, relocations) => format!("{}{WITH}{relocations}", written(bytes)),
         Answer::Flawed(bytes, flaw) => format!("{} ({flaw})", written(bytes)),
         Answer::Nonsense(said) if said.is_empty() => "(no answer)".into(),
         Answer::Text(said) | Answer::Rejected(said) | Answer::Nonsense(said) | Answer::Crashed(said) => said.clone(),
-        Answer::Unsupported(why) => why.clone(),
+        Answer::Unsupported(why) | Answer::Invalid(why) => why.clone(),
         Answer::Values(values) => format!("{values:x?}"),
         Answer::TimedOut => "timed out".into(),
     }

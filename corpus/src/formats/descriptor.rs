@@ -44,36 +44,40 @@ pub enum Method {
 /// Takes the rows of a file, one at a time.
 pub type TakeRow<'a> = &'a mut dyn FnMut(Row) -> Result<(), LineError>;
 
-/// Reads a file's text, for a suite whose cases are of a kind.
-pub type Scan = fn(&str, &Suite, Kind, TakeRow) -> Result<(), LineError>;
+/// A file to be read, and what its suite says about its rows.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub path: &'a Path,
+    pub text: &'a str,
+    pub kind: Kind,
+    /// That of the rows which name none.
+    pub variant: &'a str,
+    /// Every row is to be refused.
+    pub rejects: bool,
+}
 
-/// The rows of a file, given its path and its text, if it is a plain list of inputs.
-pub type Inputs = fn(&Path, &str, Kind) -> Option<Vec<Row>>;
+impl<'a> Source<'a> {
+    /// A text that belongs to no suite.
+    pub fn new(text: &'a str, kind: Kind) -> Self {
+        Self { path: Path::new(""), text, kind, variant: "", rejects: false }
+    }
+}
+
+pub type Scan = fn(Source, TakeRow) -> Result<(), LineError>;
 
 pub struct Rows {
     pub scan: Scan,
     pub kinds: &'static [Kind],
     /// The kind of a suite that names none.
     pub usual_kind: Option<Kind>,
-    /// A row's own variant comes before the suite's.
-    pub keeps_variants: bool,
     /// A row may hold several instructions, and so be over the limit for one.
     pub long_rows: bool,
-    /// Reads a file that gives inputs alone, in place of `scan`.
-    pub inputs: Inputs,
 }
 
 impl Rows {
     /// Rows that each give an instruction's text and bytes.
     pub const fn new(scan: Scan) -> Self {
-        Self {
-            scan,
-            kinds: ASSEMBLING,
-            usual_kind: None,
-            keeps_variants: false,
-            long_rows: false,
-            inputs: |_, _, _| None,
-        }
+        Self { scan, kinds: ASSEMBLING, usual_kind: None, long_rows: false }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::tool::isolate::Unusable;
 
 fn failure_of_row(case: &Case, outcome: &Outcome) -> Option<Failure> {
     let right = match outcome.difference {
-        Some(Difference::OtherBytes) => Encoding::parse(&outcome.expected)?.bytes,
+        Some(Difference::OtherBytes) => Encoding::leading(&outcome.expected)?.bytes,
         _ => hex::decode(&case.input).ok()?,
     };
     Some((right, outcome.clone()))

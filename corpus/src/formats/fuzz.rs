@@ -11,7 +11,7 @@ use opwatch_model::isa::value::Assignment;
 
 use super::lit::filecheck::{Checks, Options, labels};
 use super::lit::{assign, script, shell, source};
-use super::{capstone, listing, table};
+use super::{capstone, descriptor, listing, table};
 use crate::base::row::LineError;
 
 const QUICK_ROUNDS: u64 = 1500;
@@ -107,12 +107,12 @@ fn tables() {
         "asm\tbytes\tinputs\toutputs\nr0 = add(r1)\t00\ta=1 b:f32x2=1.5,-0\tc:f16=nan~ulp:2\n",
     ];
     fuzz(&samples, |text| {
-        let rows = table::read(text, Kind::Encode, false);
+        let rows = table::read(descriptor::Source::new(text, Kind::Encode), false);
         for row in rows.iter().flatten() {
             assert!(!instruction::opcode(&row.asm).is_empty());
             instruction::form(instruction::parts(&row.asm).operands);
         }
-        taken(text, table::read(text, Kind::Execute, true)) | taken(text, rows)
+        taken(text, table::read(descriptor::Source::new(text, Kind::Execute), true)) | taken(text, rows)
     });
 }
 
@@ -121,16 +121,22 @@ fn listings() {
     let samples = [
         "code for sm_50\n /* 0x0000004000000000 */\n /*0008*/ { MOV R1, R2 ; /* 0x0000000000000001 */\n",
         "code for sm_80\n /*0000*/ @P0 NOP } /* 0x0000000000007918 */\n /* 0x000fc00000000000 */\n",
-        "a: file format elf32-big\n   0:\t48 b8 \tmov $1,%rax # c\n   7:\t06 07 \n   a:\tebf4  \tjmp    0 <f>\n",
+        "a: file format elf32-big\n   0:\t48 b8 \tmov $1,%rax # c\n   2:\t06 07 \n   a:\tebf4  \tjmp    0 <f>\n",
+        "file format elf32-littlearm\n=> 0: bf08 \tit eq\n 2: f7ff fffe \tbleq 0 <g>\n\tb f @ encoding: [A,0xea]\n",
+        "00000000  48B8  mov rax,0x1\n         -0102\n s_branch f // 08: BFA0FFFD\n",
+        " 1 bits 16\n 2 00000000 90<rep 2h>  f: times 2 nop\n 3 00000002 EBFC- jmp f\n 3 00000004 00\n",
+        "f:\n eb f4\n401106\n jmp 0 <f>\n c3\n401108 ret\n",
     ];
-    fuzz(&samples, |text| taken(text, listing::read(text)));
+    fuzz(&samples, |text| taken(text, listing::read(text, "", Kind::Encode)));
 }
 
 #[test]
 fn capstone_files() {
     let sample = "test_cases:\n  - input:\n      bytes: &a [ 0x90, 195 ]\n      arch: \"CS_ARCH_X86\"\n      options: [ CS_MODE_32 ]\n    \
                   expected:\n      insns:\n        - asm_text: nop\n  - { input: { bytes: *a, arch: arm }, expected: { insns: [] } }\n";
-    fuzz(&[sample], |text| taken(text, capstone::read(text)));
+    fuzz(&[sample], |text| taken(text, capstone::read_yaml(text)));
+    let sample = "!# CS_ARCH_ARM, CS_MODE_ARM+CS_MODE_V8, None\n0x10: 0x01,0x02 == b #4 ; op_count: 1\n0x03 = nop\n";
+    fuzz(&[sample], |text| taken(text, capstone::read_lines(text)));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use opwatch_model::config::Suite;
@@ -9,11 +10,14 @@ use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::protocol::TEXT_BYTES;
 use opwatch_model::results::shard::Shard;
-use opwatch_model::{CaseResult, Location, Status};
+use opwatch_model::{CaseResult, Kind, Location, Status};
+use regex::Regex;
 
+use super::descriptor::Source;
 use super::suite::SuiteExt;
 use crate::base::files::File;
 use crate::base::host::Host;
+use crate::base::pattern::regex;
 use crate::base::request::{Request, Sink, Summary};
 use crate::base::row::{LineError, Row};
 use crate::drivers;
@@ -25,6 +29,9 @@ use crate::tool::isolate::Unusable;
 
 /// A corpus is judged in parts of this many rows, which bounds the memory that it takes.
 const ROWS_AT_ONCE: usize = 100_000;
+
+/// The codes with which a tool colours its output for a terminal.
+static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[mK]"));
 
 /// Gives a row with no answer the one that the suite holds for it.
 fn fill_answer(suite: &Suite, row: &mut Row) {
@@ -80,24 +87,23 @@ pub fn read_files(suite: &Suite, files: &[File]) -> Result<Vec<(Location, Row)>>
 fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) -> Result<()> {
     let format =
         super::of(suite)?.rows().with_context(|| format!("files of format `{}` list no encodings", suite.format))?;
+    let variant = suite.variant.as_deref().unwrap_or_default();
     let mut each = |mut row: Row| {
         let size =
             row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
         if size > TEXT_BYTES && !format.long_rows {
             return Err(LineError(row.line, format!("a field is over the limit of {TEXT_BYTES} bytes")));
         }
-        if row.variant.is_empty() || !format.keeps_variants {
-            row.variant = suite.variant.clone().unwrap_or(row.variant);
+        if row.variant.is_empty() {
+            variant.clone_into(&mut row.variant);
         }
         fill_answer(suite, &mut row);
         take(Location { file: file.name.clone(), line: row.line }, row);
         Ok(())
     };
-    let text = file.text()?;
-    let scanned = match (format.inputs)(&file.path, &text, suite.kind()) {
-        Some(rows) => rows.into_iter().try_for_each(each),
-        None => (format.scan)(&text, suite, suite.kind(), &mut each),
-    };
+    let (text, kind, rejects) = (file.text()?, suite.kind(), suite.kind == Some(Kind::Reject));
+    let source = Source { path: &file.path, text: &COLOUR.replace_all(&text, ""), kind, variant, rejects };
+    let scanned = (format.scan)(source, &mut each);
     scanned.map_err(|LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
 }
 

@@ -36,7 +36,9 @@ impl SuiteExt for Suite {
     fn kind(&self) -> Kind {
         let of_format = || super::of(self).ok()?.rows()?.usual_kind;
         let of_driver = || Some(drivers::of(self).ok()?.kinds[0]);
-        self.kind.or_else(of_format).or_else(of_driver).unwrap_or(Kind::Encode)
+        // A simulator refuses an instruction by failing to execute it.
+        let named = self.kind.filter(|&kind| kind != Kind::Reject || of_driver() != Some(Kind::Execute));
+        named.or_else(of_format).or_else(of_driver).unwrap_or(Kind::Encode)
     }
 
     fn is_report(&self) -> bool {
@@ -52,7 +54,8 @@ impl SuiteExt for Suite {
     }
 
     fn is_concurrent(&self) -> bool {
-        self.has_rows() && drivers::of(self).and_then(|own| (own.open)(self, self.kind())).is_ok_and(|own| own.is_concurrent())
+        self.has_rows()
+            && drivers::of(self).and_then(|own| (own.open)(self, self.kind())).is_ok_and(|own| own.is_concurrent())
     }
 
     fn rules(&self, project: &Project) -> Rules {
@@ -135,7 +138,7 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
 fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), KeyError> {
     let (driver, kind) = (drivers::of(suite).map_err(|error| ("driver", error.to_string()))?, suite.kind());
     let (name, kinds) = (driver.name, || driver.kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", "));
-    let implied = driver.kinds.len() == 1 || rows.usual_kind.is_some();
+    let implied = !driver.kinds.contains(&Kind::Roundtrip) || rows.usual_kind.is_some();
     require(suite.kind.is_some() || implied, "kind", || format!("the suite needs a `kind`: {}", kinds()))?;
     require(driver.kinds.contains(&kind), "kind", || format!("driver `{name}` takes only the kinds {}", kinds()))?;
     require(rows.kinds.contains(&kind), "format", || {

@@ -25,6 +25,12 @@ impl Commands {
         }
     }
 
+    /// For a tool with no programs of its own. In a suite of rejections its one command takes bytes too.
+    pub fn of_any_tool(suite: &Suite, kind: Kind) -> Self {
+        let Self { encode, decode } = Self::new(suite, kind);
+        Self { decode: decode.or(encode.clone().filter(|_| kind == Kind::Reject)), encode }
+    }
+
     pub fn get(&self, direction: Direction) -> Option<&str> {
         match direction {
             Direction::Encode => self.encode.as_deref(),

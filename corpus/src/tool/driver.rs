@@ -9,6 +9,7 @@ use anyhow::Result;
 use opwatch_model::base::text;
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction;
+use opwatch_model::isa::target::Isa;
 use regex::Regex;
 
 use crate::base::host::{Call, Exit, Finished, Host};
@@ -37,6 +38,8 @@ pub enum Direction {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Bytes(Vec<u8>),
+    /// Bytes, and the relocations that a linker is to apply to them.
+    Relocated(Vec<u8>, String),
     /// The right or wrong bytes, and something else about the encoding that is wrong.
     Flawed(Vec<u8>, String),
     Text(String),
@@ -44,10 +47,18 @@ pub enum Answer {
     Values(BTreeMap<String, Vec<u8>>),
     Rejected(String),
     Unsupported(String),
+    /// The row has a mistake, which is no fault of the tool.
+    Invalid(String),
     /// Output that is no answer.
     Nonsense(String),
     Crashed(String),
     TimedOut,
+}
+
+impl Answer {
+    pub fn encoded(bytes: Vec<u8>, relocations: &str) -> Self {
+        if relocations.is_empty() { Self::Bytes(bytes) } else { Self::Relocated(bytes, relocations.to_owned()) }
+    }
 }
 
 /// Why a batch has no answers.
@@ -115,7 +126,7 @@ pub struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Runs a shell command that may name `{variant}`.
+    /// Runs a shell command that may name `{variant}`, and the `{address}` of the first row.
     pub fn run(&self, command: &str, arguments: &[&str], stdin: String) -> Result<Finished, BatchFailure> {
         self.run_with(command, arguments, stdin, &[])
     }
@@ -129,7 +140,9 @@ impl Batch<'_> {
         values: &[(&str, String)],
     ) -> Result<Finished, BatchFailure> {
         let (mut command, mut env) = (command.to_owned(), Vec::new());
-        for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned())]) {
+        let address = format!("{:#x}", self.rows.first().map_or(0, |row| row.origin()));
+        for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned()), ("address", address)])
+        {
             let variable = format!("OPWATCH_{}", name.to_uppercase());
             command = substitute(&command, &format!("{{{name}}}"), &variable);
             env.push((variable, value));
@@ -186,19 +199,28 @@ pub fn ended(finished: &Finished) -> bool {
     matches!(finished.exit, Exit::Code(_)) && finished.exit.signal().is_none()
 }
 
+/// The outcome of an assembler's run that failed: the rows that it rejects, by their place.
+pub fn rejected_by<T>(
+    finished: &Finished,
+    rejected: BTreeMap<usize, String>,
+) -> Result<Result<T, BTreeMap<usize, String>>, BatchFailure> {
+    if rejected.is_empty() || !ended(finished) { Err(BatchFailure::of(finished, None)) } else { Ok(Err(rejected)) }
+}
+
 /// A row's bytes, which are there whenever it is to be decoded.
 pub fn bytes_of(row: &Row) -> &[u8] {
     row.bytes.as_ref().map_or(&[], |encoding| &encoding.bytes)
 }
 
 /// Reads a line that holds an answer.
-pub fn read_answer(direction: Direction, line: &str) -> Answer {
+pub fn read_answer(direction: Direction, isa: Isa, line: &str) -> Answer {
     let line = line.trim();
     if line.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error")) {
         return Answer::Rejected(scrub::scrub(line));
     }
-    match (direction, Encoding::parse(line)) {
-        (Direction::Encode, Some(encoding)) => Answer::Bytes(encoding.bytes),
+    let (bytes, relocations) = instruction::split_extras(line);
+    match (direction, Encoding::parse_for(bytes, isa)) {
+        (Direction::Encode, Some(encoding)) => Answer::encoded(encoding.bytes, &instruction::normalise(relocations)),
         (Direction::Decode, _) if !line.is_empty() => Answer::Text(instruction::normalise(line)),
         _ => Answer::Nonsense(scrub::scrub(line)),
     }

@@ -18,8 +18,8 @@ use crate::base::scrub::scrub;
 pub const PYTHON: &str = "python3";
 
 pub struct Simulator {
-    /// Followed by a variant, it names the program that the adapter runs.
-    pub program_prefix: Option<&'static str>,
+    /// Names the program that the adapter runs for a variant.
+    pub program: fn(&str) -> Option<String>,
     command: String,
     arguments: Vec<String>,
     _adapters: Option<tempfile::TempDir>,
@@ -31,19 +31,30 @@ struct Reply {
     outputs: Option<BTreeMap<String, String>>,
     error: Option<String>,
     unsupported: Option<String>,
+    invalid: Option<String>,
 }
 
 impl Reply {
-    fn answer(self) -> Option<Answer> {
+    fn answer(self, row: &Row) -> Option<Answer> {
         Some(match (self.error, self.unsupported) {
+            _ if let Some(mistake) = self.invalid => Answer::Invalid(scrub(&mistake)),
             (Some(said), _) => Answer::Rejected(format!("error: {}", scrub(&said))),
+            (None, Some(why)) if why.trim().is_empty() => Answer::Unsupported("the simulator gave no reason".into()),
             (None, Some(why)) => Answer::Unsupported(scrub(&why)),
-            (None, None) => Answer::Values(
-                self.outputs?
-                    .into_iter()
-                    .map(|(name, value)| Some((name, hex::decode(value).ok()?)))
-                    .collect::<Option<_>>()?,
-            ),
+            (None, None) => {
+                let mut values = BTreeMap::new();
+                for (name, value) in self.outputs? {
+                    let (bytes, output) = (hex::decode(value).ok()?, row.outputs.iter().find(|own| own.name == name));
+                    let bits = 8 * bytes.len();
+                    let Some(bytes) = output.map_or(Some(bytes.clone()), |own| own.widened(bytes)) else {
+                        return Some(Answer::Invalid(format!(
+                            "the expected value of `{name}` doesn't fit in its {bits} bits"
+                        )));
+                    };
+                    values.insert(name, bytes);
+                }
+                Answer::Values(values)
+            }
         })
     }
 }
@@ -52,7 +63,7 @@ impl Simulator {
     /// The suite's own `command`.
     pub fn new(suite: &Suite) -> Self {
         let command = suite.command.clone().unwrap_or(PYTHON.into());
-        Self { program_prefix: None, command, arguments: suite.args.clone(), _adapters: None }
+        Self { program: |_| None, command, arguments: suite.args.clone(), _adapters: None }
     }
 
     /// A shipped adapter, given as its module and flags. The suite's `command` is the Python that runs it.
@@ -70,7 +81,7 @@ impl Driver for Simulator {
     }
 
     fn program(&self, _: Direction, variant: &str) -> Option<String> {
-        self.program_prefix.map(|prefix| format!("{prefix}{variant}"))
+        (self.program)(variant)
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
@@ -95,9 +106,10 @@ impl Driver for Simulator {
         let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
         let mut sound = finished.exit == Exit::Code(0);
         for line in finished.out().lines().filter(|line| !line.trim().is_empty()) {
-            let reply = serde_json::from_str::<Reply>(line)
-                .ok()
-                .and_then(|reply| Some((answers.get_mut(reply.id).filter(|slot| slot.is_none())?, reply.answer()?)));
+            let reply = serde_json::from_str::<Reply>(line).ok().and_then(|reply| {
+                let (slot, row) = (answers.get_mut(reply.id).filter(|slot| slot.is_none())?, batch.rows[reply.id]);
+                Some((slot, reply.answer(row)?))
+            });
             match reply {
                 Some((slot, answer)) => *slot = Some(answer),
                 None => sound = false,

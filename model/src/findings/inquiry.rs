@@ -3,20 +3,64 @@
 use serde::{Deserialize, Serialize};
 
 use crate::isa::encoding::Encoding;
-use crate::isa::instruction::normalise;
+use crate::isa::instruction::{normalise_lines, split_label};
+use crate::isa::target::Isa;
 use crate::isa::value::Assignment;
 use crate::results::case::{Difference, Outcome, Status};
 
-/// The longest instruction that may be typed.
-pub const TEXT_BYTES: usize = 300;
+/// The most text that may be typed for one case.
+pub const TEXT_BYTES: usize = 1000;
 /// The longest encoding that may be typed.
 pub const ENCODING_BYTES: usize = 64;
 /// The most text of inputs and outputs that may be typed.
 pub const VALUE_BYTES: usize = 2000;
 
 /// Words with which an assembler reads a file or repeats itself, even with no dot before them.
-const DIRECTIVES: [&str; 12] =
-    ["incbin", "include", "times", "dup", "rept", "irp", "irpc", "macro", "fill", "skip", "space", "org"];
+const FILLERS: &[&str] = &[
+    "incbin", "include", "times", "dup", "rept", "irp", "irpc", "macro", "fill", "skip", "space", "org", "align",
+    "alignb", "section", "segment", "absolute", "resb", "resw", "resd", "resq", "rest", "reso", "resy", "resz",
+];
+
+/// The directives that may be typed. They choose a mode, name a symbol or give a few bytes.
+const DIRECTIVES: &[&str] = &[
+    "code16",
+    "code32",
+    "code64",
+    "code",
+    "intel_syntax",
+    "att_syntax",
+    "syntax",
+    "arm",
+    "thumb",
+    "thumb_func",
+    "arch",
+    "arch_extension",
+    "cpu",
+    "fpu",
+    "machine",
+    "option",
+    "module",
+    "set",
+    "equ",
+    "globl",
+    "global",
+    "weak",
+    "hidden",
+    "type",
+    "text",
+    "byte",
+    "2byte",
+    "4byte",
+    "8byte",
+    "short",
+    "hword",
+    "word",
+    "long",
+    "quad",
+    "inst",
+    "insn",
+    "ltorg",
+];
 
 /// One instruction that is put to a tool.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -60,44 +104,60 @@ impl Execution {
     }
 }
 
-/// Typed text as one instruction, or why it is none. An assembler would also obey a directive,
-/// which could show a file or fill a disk.
+/// Typed text as a case's, or why it is none. An assembler obeys directives, and some could show a file or
+/// fill a disk.
 pub fn typed_text(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    let statement = text.trim_end_matches([';', ' ', '\t']);
+    if text.len() > TEXT_BYTES {
+        return Err(format!("an instruction is at most {TEXT_BYTES} bytes"));
+    }
+    if !text.chars().all(|c| c.is_ascii_graphic() || c.is_ascii_whitespace()) {
+        return Err("an instruction is plain ASCII".into());
+    }
+    if text.contains(['"', '\'', '`', '\\']) || text.contains("/*") {
+        return Err("an instruction can't hold quotes, backslashes or block comments".into());
+    }
+    let text = normalise_lines(&text.replace('\r', "\n"));
+    let statements = || text.split(['\n', ';']).map(str::trim).filter(|statement| !statement.is_empty());
+    match statements().find_map(refused_in) {
+        Some(word) => Err(format!("`{word}` can't be tried here, though a table may hold it")),
+        None if statements().next().is_none() => Err("the instruction is empty".into()),
+        None => Ok(text),
+    }
+}
+
+/// The part of a statement that may not be typed. Some targets end a statement at other signs than `;`, so
+/// directives are looked for all along it.
+fn refused_in(mut statement: &str) -> Option<&str> {
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let starts_directive = |(at, _): (usize, &str)| {
-        !statement[..at].ends_with(|c| in_word(c) || "])".contains(c))
-            && statement[at + 1..].starts_with(|c: char| !c.is_ascii_digit() && in_word(c))
+    let whole = statement;
+    while let Some((_, after)) = split_label(statement) {
+        statement = after.trim_start();
+    }
+    let dotted = |(at, _): (usize, &str)| {
+        let (before, after) = (&whole[..at], &whole[at + 1..]);
+        let name = after.split(|c| !in_word(c)).next().unwrap_or_default();
+        let harmless = match name.chars().next() {
+            _ if before.ends_with(|c| in_word(c) || "])".contains(c)) => true,
+            // Setting `.` fills the gap.
+            None => !after.trim_start().starts_with([',', '=']),
+            Some(first) => first.is_ascii_digit() || first == 'L' || DIRECTIVES.contains(&&*name.to_lowercase()),
+        };
+        (!harmless).then(|| &whole[at..=at + name.len()])
     };
-    let is_directive = |word: &str| DIRECTIVES.iter().any(|name| word.eq_ignore_ascii_case(name));
-    let fault = match () {
-        () if text.len() > TEXT_BYTES => return Err(format!("an instruction is at most {TEXT_BYTES} bytes")),
-        () if statement.is_empty() => "the instruction is empty",
-        () if statement.contains(['\n', '\r', ';']) => "give one instruction, on one line and with no comment",
-        () if !statement.chars().all(|c| c.is_ascii_graphic() || c == ' ' || c == '\t') => {
-            "an instruction is plain ASCII"
-        }
-        () if statement.contains(['"', '\'', '`', '\\']) => "an instruction can't hold quotes or backslashes",
-        () if !statement.starts_with(|c: char| c.is_ascii_alphabetic() || "@{(".contains(c))
-            || statement.match_indices('.').any(starts_directive)
-            || statement.split(|c| !in_word(c)).any(is_directive) =>
-        {
-            "give an instruction, with no directive or local label"
-        }
-        () => return Ok(normalise(text)),
-    };
-    Err(fault.into())
+    let is_filler = |word: &&str| FILLERS.iter().any(|name| word.eq_ignore_ascii_case(name));
+    let starts_oddly = statement.starts_with(|c: char| !c.is_ascii_alphabetic() && !"@{}(.".contains(c));
+    let start = statement.split(' ').next().filter(|_| starts_oddly);
+    start.or(whole.match_indices('.').find_map(dotted)).or(whole.split(|c| !in_word(c)).find(is_filler))
 }
 
 /// Typed bytes as plain hex, or why they are none.
-pub fn typed_bytes(text: &str) -> Result<String, String> {
+pub fn typed_bytes(text: &str, variant: &str) -> Result<String, String> {
     let too_long = || format!("an encoding is at most {ENCODING_BYTES} bytes");
     if text.len() > 8 * ENCODING_BYTES {
         return Err(too_long());
     }
-    let encoding =
-        Encoding::parse(text.trim()).ok_or("bytes are pairs of hex digits, such as `0f 05` or `[0x0f,0x05]`")?;
+    let encoding = Encoding::parse_for(text.trim(), Isa::of(variant))
+        .ok_or("bytes are pairs of hex digits, such as `0f 05` or `[0x0f,0x05]`")?;
     if encoding.bytes.len() > ENCODING_BYTES { Err(too_long()) } else { Ok(encoding.hex()) }
 }
 
@@ -124,31 +184,37 @@ mod tests {
             "{vex} vpdpbusd (%rax){1to8}, %ymm1, %ymm2",
             "jmp .+2",
             "add. 1, 2, 3",
+            ".code16; push bx",
+            "bits 16\njmp near next\nnext:",
+            ".L1: bne .L1",
         ] {
             assert_eq!(typed_text(&format!(" {text}\r\n")).as_deref(), Ok(text));
         }
     }
 
     #[test]
-    fn directives_and_second_statements_may_not() {
+    fn what_reads_a_file_or_fills_a_disk_may_not() {
         for (text, cause) in [
-            (".incbin x", "no directive"),
-            ("a: .byte 1", "no directive"),
-            ("nop %%.zero 99999", "no directive"),
-            ("TIMES 99999 nop", "no directive"),
-            ("%define a b", "no directive"),
-            ("--help", "no directive"),
+            (".incbin x", "`.incbin`"),
+            ("nop\na: .p2align 30", "`.p2align`"),
+            ("nop %%.zero 99999", "`.zero`"),
+            ("nop; TIMES 99999 nop", "`TIMES`"),
+            ("a: resb 99999", "`resb`"),
+            (".set ., .+99999", "`.`"),
+            (". = 99999", "`.`"),
+            ("a: %define a b", "`%define`"),
+            ("nop\r[map all x]", "`[map`"),
+            ("--help", "`--help`"),
             ("db 'a'", "quotes"),
-            ("nop\nnop", "one line"),
-            ("nop; nop", "one line"),
             ("nop\0", "ASCII"),
             ("nop\u{2028}nop", "ASCII"),
             (" ; ", "empty"),
-            (&"a".repeat(301), "at most 300"),
+            (&"a".repeat(1001), "at most 1000"),
         ] {
             assert!(typed_text(text).unwrap_err().contains(cause), "{text}");
         }
-        assert_eq!(typed_bytes(" [0x0F, 0x05] ").as_deref(), Ok("0f05"));
-        assert!(typed_bytes("0f0").is_err() && typed_bytes(&"00".repeat(65)).is_err());
+        assert_eq!(typed_bytes(" [0x0F, 0x05] ", "").as_deref(), Ok("0f05"));
+        assert_eq!(typed_bytes("0xd2800020", "aarch64").as_deref(), Ok("200080d2"));
+        assert!(typed_bytes("0f0", "").is_err() && typed_bytes(&"00".repeat(65), "").is_err());
     }
 }

@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use super::instruction::split_extras;
+use super::target::{Family, Isa};
+
 /// An instruction's bytes, in the order in which they were written.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Encoding {
@@ -16,26 +19,39 @@ impl Encoding {
         Self { bytes, word: false }
     }
 
-    /// Reads `d0e0`, `D0 E0`, `0xd0,0xe0`, `[0xd0, 0xe0]`, `\xd0\xe0` or the word `0xd0e0`.
+    /// Reads `d0e0`, `D0 E0`, `0xd0,0xe0`, `[0xd0, 0xe0]`, `\xd0\xe0` or the word `0xd0e0`, in the order written.
     pub fn parse(text: &str) -> Option<Self> {
-        let mut bytes = Vec::with_capacity(text.len() / 2);
-        let (mut groups, mut prefixed) = (0, false);
-        for group in text.split([' ', '\t', ',', '[', ']', '\\', ':', '_']).filter(|group| !group.is_empty()) {
+        Self::parse_for(text, Isa::default())
+    }
+
+    /// The same, with words such as `0xd2800020` put in the order in which the target stores them.
+    pub fn parse_for(text: &str, isa: Isa) -> Option<Self> {
+        let groups = text.split([' ', '\t', ',', '[', ']', '\\', ':']).filter(|group| !group.is_empty());
+        let (mut bytes, mut count, mut prefixed) = (Vec::with_capacity(text.len() / 2), 0, false);
+        for group in groups.clone() {
             let digits = ["0x", "0X", "x"].iter().find_map(|prefix| group.strip_prefix(prefix));
-            prefixed = digits.is_some();
-            groups += 1;
-            match digits.unwrap_or(group) {
-                "" => return None,
-                digit if prefixed && digit.len() == 1 => bytes.push(u8::from_str_radix(digit, 16).ok()?),
-                digits => bytes.extend(hex::decode(digits).ok()?),
+            (count, prefixed) = (count + 1, digits.is_some());
+            let start = bytes.len();
+            for digits in digits.unwrap_or(group).split('_') {
+                match digits {
+                    "" => return None,
+                    digit if prefixed && digit.len() == 1 => bytes.push(u8::from_str_radix(digit, 16).ok()?),
+                    digits => bytes.extend(hex::decode(digits).ok()?),
+                }
+            }
+            // These two print their words with no `0x`, and several to an instruction.
+            let is_part = matches!((isa.family, group.len()), (Family::Thumb, 4) | (Family::Amdgpu, 8));
+            if prefixed || is_part && groups.clone().count() > 1 {
+                isa.store(&mut bytes[start..]);
             }
         }
-        let word = groups == 1 && prefixed && bytes.len() > 1;
+        let word = count == 1 && prefixed && bytes.len() > 1 && !isa.reverses_words();
         (!bytes.is_empty()).then_some(Self { bytes, word })
     }
 
     /// Reads the encoding that starts an outcome's text, as [`Display`](fmt::Display) wrote it.
     pub fn leading(text: &str) -> Option<Self> {
+        let text = split_extras(text).0;
         let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
         let hex = first.strip_prefix("0x").unwrap_or(first);
         let plain = hex.bytes().all(|c| matches!(c, b'0'..=b'9' | b'a'..=b'f'));
@@ -56,8 +72,20 @@ impl Encoding {
         }
     }
 
-    /// These bytes with the prefixes, separators and letter case of an encoding that somebody wrote.
-    pub fn written_like(&self, model: &str) -> String {
+    /// These bytes with the prefixes, separators, letter case and order of an encoding that somebody wrote.
+    pub fn written_like(&self, model: &str, isa: Isa) -> String {
+        let same = |text: &String| {
+            Self::parse_for(text, isa)
+                .is_some_and(|read| read.bytes == self.bytes && (read.word == self.word || read.bytes.len() == 1))
+        };
+        let orders = std::iter::once(self.bytes.clone()).chain(reorderings(&self.bytes));
+        orders
+            .filter_map(|bytes| Self::from_bytes(bytes).spelt_like(model))
+            .find(same)
+            .unwrap_or_else(|| self.to_string())
+    }
+
+    fn spelt_like(&self, model: &str) -> Option<String> {
         let (mut digits, mut rest, mut gaps) = (String::new(), model, vec![String::new()]);
         while let Some(next) = rest.chars().next() {
             let prefixed = gaps.last().is_some_and(|gap| !gap.is_empty()) || digits.is_empty();
@@ -81,9 +109,7 @@ impl Encoding {
         };
         let mut text: String = new.chars().enumerate().map(|(at, digit)| format!("{}{digit}", gap(at))).collect();
         text += &gaps[digits.len()];
-        let same = Self::parse(&text)
-            .is_some_and(|read| read.bytes == self.bytes && (read.word == self.word || read.bytes.len() == 1));
-        if same && digits.len().is_multiple_of(2) { text } else { self.to_string() }
+        digits.len().is_multiple_of(2).then_some(text)
     }
 
     /// The number of the lowest bit of the byte at `index`.
@@ -154,9 +180,20 @@ pub fn both(expected: &str, observed: &str) -> Option<(Encoding, Encoding)> {
         .or_else(|| listed(expected).zip(listed(observed)).filter(|_| observed.contains("encoding")))
 }
 
-/// The mask of differing bits, when both texts hold encodings of one length that differ.
+/// What some bytes become when their words, of any usual size, are read in the other order.
+pub fn reorderings(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let units = [bytes.len(), 4, 2].into_iter().filter(|&unit| unit > 1 && bytes.len().is_multiple_of(unit));
+    let mut all: Vec<Vec<u8>> =
+        units.map(|unit| bytes.chunks(unit).flat_map(|word| word.iter().rev().copied()).collect()).collect();
+    all.extend((bytes.len() == 4).then(|| [&bytes[2..], &bytes[..2]].concat()));
+    all.retain(|other| other != bytes);
+    all.dedup();
+    all
+}
+
+/// The mask of differing bits, when both texts hold encodings of one length that differ by more than byte order.
 pub fn wrong_bits(expected: &str, observed: &str) -> Option<Encoding> {
-    let (expected, observed) = both(expected, observed)?;
+    let (expected, observed) = both(expected, observed).filter(|(a, b)| !reorderings(&a.bytes).contains(&b.bytes))?;
     expected.xor(&observed).filter(|mask| mask.bytes.iter().any(|&byte| byte != 0))
 }
 
@@ -178,8 +215,29 @@ mod tests {
             ("0x01", "aabb", "aabb"),
             ("0x1,0x2", "aabb", "aabb"),
         ] {
-            assert_eq!(Encoding::parse(new).unwrap().written_like(old), written, "{old}");
+            assert_eq!(Encoding::parse(new).unwrap().written_like(old, Isa::default()), written, "{old}");
         }
+    }
+
+    #[test]
+    fn words_are_read_and_written_in_the_targets_order() {
+        for (variant, text, bytes) in [
+            ("aarch64", "0xd2800020", "200080d2"),
+            ("aarch64", "0xd280_0020 0xd65f03c0", "200080d2c0035fd6"),
+            ("aarch64", "d2800020", "d2800020"),
+            ("aarch64", "0x20,0x00,0x80,0xd2", "200080d2"),
+            ("thumb", "0xeb010002", "01eb0200"),
+            ("thumb", "eb01 0002", "01eb0200"),
+            ("amdgcn", "D5030001 00020702", "010003d502070200"),
+            ("riscv64", "0x0505001f", "1f000505"),
+            ("ppc64le", "0x0600000038600001", "0000000601006038"),
+            ("mips", "0x00430821", "00430821"),
+            ("x86_64", "0x4801d8", "4801d8"),
+        ] {
+            let (isa, read) = (Isa::of(variant), Encoding::parse_for(text, Isa::of(variant)).unwrap());
+            assert_eq!((&*read.hex(), &*read.written_like(text, isa)), (bytes, text));
+        }
+        assert_eq!(wrong_bits("d2800020", "200080d2"), None);
     }
 
     #[test]

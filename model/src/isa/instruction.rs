@@ -6,6 +6,7 @@ use crate::base::text;
 const PREFIXES: &[&str] = &[
     "lock", "rep", "repe", "repz", "repne", "repnz", "notrack", "bnd", "xacquire", "xrelease", "data16", "data32",
     "addr16", "addr32", "o16", "o32", "o64", "a16", "a32", "a64", "cs", "ds", "es", "fs", "gs", "ss", "rex", "rex64",
+    "rex2", "osp", "asp", "nobnd",
 ];
 
 /// First parts of dotted mnemonics that name an extension or a type, not the operation.
@@ -13,6 +14,15 @@ const NAMESPACES: &[&str] = &[
     "c", "cm", "cv", "th", "sf", "qc", "qk", "vt", "ri", "nds", "mips", "cbo", "l", "lf", "i32", "i64", "f32", "f64",
     "v128", "i8x16", "i16x8", "i32x4", "i64x2", "f16x8", "f32x4", "f64x2", "local", "global", "memory", "table", "ref",
 ];
+
+/// NASM's directives, which have no dot.
+const BARE_DIRECTIVES: &[&str] = &[
+    "bits", "use16", "use32", "use64", "default", "cpu", "org", "extern", "global", "common", "section", "segment",
+    "absolute", "align", "struc",
+];
+
+/// Stands between an answer and its extras: an encoder's relocations, or a decoder's details.
+pub const WITH: &str = " with ";
 
 /// The most labels, predicates and prefixes that are looked behind.
 const MAX_LEADS: usize = 64;
@@ -26,9 +36,19 @@ pub struct Parts<'a> {
     pub operands: &'a str,
 }
 
-/// Finds the opcode behind labels, predicates and prefixes.
+/// An answer without its extras, and those.
+pub fn split_extras(answer: &str) -> (&str, &str) {
+    answer.split_once(WITH).unwrap_or((answer, ""))
+}
+
+/// Whether an answer is the expected one. Its extras count only if some are expected.
+pub fn agrees(expected: &str, answer: &str) -> bool {
+    identity(expected) == identity(if expected.contains(WITH) { answer } else { split_extras(answer).0 })
+}
+
+/// Finds the opcode behind directives, labels, predicates and prefixes.
 pub fn parts(text: &str) -> Parts<'_> {
-    let mut rest = text.trim();
+    let mut rest = split_extras(text).0.trim();
     for _ in 0..MAX_LEADS {
         match skip_lead(rest).map(|after| after.trim_start_matches([' ', '\t', ';', '\n'])) {
             None | Some("") => break,
@@ -38,7 +58,7 @@ pub fn parts(text: &str) -> Parts<'_> {
     if let Some(opcode) = algebraic(rest) {
         return Parts { opcode, flags: "", operands: rest };
     }
-    let end = rest.find(|c: char| c.is_whitespace() || ";,([{".contains(c)).filter(|&end| end > 0);
+    let end = rest.find(|c: char| c.is_whitespace() || ";:,([{".contains(c)).filter(|&end| end > 0);
     let (mnemonic, operands) = rest.split_at(end.unwrap_or(rest.len()));
     let mut dots = mnemonic.match_indices('.').map(|(at, _)| at).filter(|&at| at > 0 && at + 1 < mnemonic.len());
     let split = dots.find(|&at| !NAMESPACES.contains(&&mnemonic[..at])).unwrap_or(mnemonic.len());
@@ -60,20 +80,40 @@ pub fn is_prefix(word: &str) -> bool {
     PREFIXES.iter().any(|prefix| stem.eq_ignore_ascii_case(prefix))
 }
 
-/// Skips one label, predicate, prefix or opening of a bundle.
+/// The label that starts a statement, and what follows it.
+pub fn split_label(text: &str) -> Option<(&str, &str)> {
+    let name_end = text.find(|c: char| !c.is_alphanumeric() && !"_.$-".contains(c)).filter(|&end| end > 0)?;
+    let after = text[name_end..].strip_prefix(':')?;
+    // Hexagon's `jump:nt` has a hint.
+    (!matches!(after.split(' ').next(), Some("t" | "nt"))).then_some((&text[..name_end], after))
+}
+
+/// Whether a statement is meant for the assembler itself.
+pub fn is_directive(statement: &str) -> bool {
+    let word = statement.trim_start_matches('[').split([' ', '\t', ';', '\n']).next().unwrap_or_default();
+    word.strip_prefix(['.', '%']).is_some_and(|name| name.starts_with(char::is_alphanumeric))
+        || BARE_DIRECTIVES.iter().any(|name| word.eq_ignore_ascii_case(name))
+}
+
+/// Skips one directive, label, predicate, prefix or mark of a bundle.
 fn skip_lead(text: &str) -> Option<&str> {
     let word_end = text.find([' ', '\t', ';', '\n']).unwrap_or(text.len());
     let (word, after) = text.split_at(word_end);
     if let Some(inner) = text.strip_prefix('{') {
-        let pseudo_prefix = inner.split_once('}').filter(|(name, _)| !name.contains(' '));
+        let pseudo_prefix = inner.split_once('}').filter(|(name, _)| !name.contains(' ') || name.starts_with("rex2"));
         return Some(pseudo_prefix.map_or(inner, |(_, after)| after));
     }
     if text.starts_with('(') || text.starts_with("if (") || text.starts_with("if(") {
         return text.split_once(')').map(|(_, after)| after);
     }
-    let name_end = text.find(|c: char| !c.is_alphanumeric() && !"_.$-".contains(c)).unwrap_or(text.len());
-    if name_end > 0 && text[name_end..].starts_with(':') {
-        return Some(&text[name_end + 1..]);
+    if let Some(after) = split_label(text).map(|(_, after)| after).or(text.strip_prefix("||")) {
+        return Some(after);
+    }
+    if is_directive(text) {
+        return text.split_once([';', '\n']).map(|(_, after)| after);
+    }
+    if text.starts_with('[') {
+        return text.split_once(']').map(|(_, after)| after).filter(|after| !after.trim_start().starts_with('='));
     }
     let prefix = is_prefix(word);
     let operand_follows =
@@ -83,7 +123,7 @@ fn skip_lead(text: &str) -> Option<&str> {
 
 /// The operation of `r0 = add(r1, r2)` or `memw(r0) = r1`.
 fn algebraic(text: &str) -> Option<&str> {
-    let (left, right) = text.split_once('=')?;
+    let (left, right) = text.split([';', '\n']).next()?.split_once('=')?;
     let target = left.trim_end_matches([' ', '\t', '+', '-', '&', '|', '^']);
     let before_call = target.split('(').next().unwrap_or(target);
     if before_call.contains([' ', '\t', ',']) {
@@ -111,6 +151,14 @@ pub fn normalise(text: &str) -> String {
         out.push_str(word);
     }
     out
+}
+
+/// A case's text with each line normalised, and no empty line.
+pub fn normalise_lines(text: &str) -> String {
+    if !text.contains('\n') {
+        return normalise(text);
+    }
+    text.lines().map(normalise).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
 /// Text without the blanks that carry no meaning, so that `add a, b ;` and `add a,b` are one.
@@ -180,6 +228,14 @@ mod tests {
             ("if (p0) memw(r0+#4) = r1", "memw"),
             ("ldr r0, =label", "ldr"),
             (".word 5", ".word"),
+            (".code16; push bx", "push"),
+            ("bits 16\n[default rel]\nagain:\njmp again", "jmp"),
+            (".L1: bne .L1", "bne"),
+            ("if (p0.new) jump:nt 0x10", "jump"),
+            ("|| [!A0] ADD .L1 A1,A2,A3", "ADD"),
+            ("[MII] mov r1 = r2", "mov"),
+            ("{rex2 0x10} add r16, rax", "add"),
+            ("nop with Groups: a=b", "nop"),
             ("", "?"),
         ] {
             assert_eq!(opcode(text), expected, "{text}");

@@ -3,4 +3,5 @@
 pub mod encoding;
 pub mod fields;
 pub mod instruction;
+pub mod target;
 pub mod value;

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use crate::base::text::{clip, printable};
 use serde::{Deserialize, Serialize};
 
 use crate::base::ids::RunId;
 use crate::base::named::named;
+use crate::base::text::{clip, printable};
 use crate::config::{Recipe, Suite};
 use crate::isa::fields::Fields;
 use crate::plan::Analysis;

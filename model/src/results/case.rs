@@ -80,6 +80,11 @@ impl Difference {
         }
     }
 
+    /// What to call the bits in which an answer differs.
+    pub fn bits_are(difference: Option<Self>) -> &'static str {
+        if difference.is_some_and(Self::equivalent) { "changed" } else { "wrong" }
+    }
+
     /// Whether the answer still means the right instruction.
     pub fn equivalent(self) -> bool {
         matches!(self, Self::EquivalentBytes | Self::EquivalentText)

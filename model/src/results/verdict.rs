@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::case::{Difference, Kind, Outcome, Status};
 use crate::isa::encoding::Encoding;
-use crate::isa::instruction::identity;
+use crate::isa::instruction::{identity, split_extras};
 use crate::isa::value::{Assignment, Rule};
 
 /// What a tool made of a case, apart from how that was written and what was expected.
@@ -138,11 +138,22 @@ impl<'a> Expectations<'a> {
         Outcome::failed(difference, *shown, &ran.observed)
     }
 
+    /// Relocations and details count only where some are expected.
+    fn passes_without_extras(&self, ran: &Outcome, expected: &str) -> bool {
+        let (bare, extras) = split_extras(&ran.observed);
+        !extras.is_empty()
+            && Answer::of(self.kind, ran).is_given()
+            && Answer::written(self.kind, bare) == Answer::written(self.kind, expected)
+    }
+
     fn against_text(&self, ran: &Outcome, expected: &str) -> Option<Outcome> {
         let answer = Answer::of(self.kind, ran);
         match self.kind {
             _ if !self.whole_answers => None,
             Kind::Encode | Kind::Decode if expected == Outcome::NOT_GIVEN && answer.is_given() => {
+                Some(Outcome::new(Status::Pass, expected, &ran.observed))
+            }
+            Kind::Encode | Kind::Decode if self.passes_without_extras(ran, expected) => {
                 Some(Outcome::new(Status::Pass, expected, &ran.observed))
             }
             Kind::Encode | Kind::Decode => {
@@ -187,7 +198,14 @@ fn values_again(ran: &Outcome, expected: &str) -> Option<Outcome> {
     let whole = |own: &&Assignment| !matches!(own.value.rule, Rule::Mask(_)) && !own.value.elements.contains(&None);
     let value = |output: &Assignment| {
         let own = observed.iter().filter(whole).find(|own| own.name == output.name && own.size() == output.size())?;
-        Some((own.name.clone(), own.bytes()))
+        // The register may be narrower, and its value was then extended to suit the old expectation.
+        let (old, new) = (own.bytes(), output.bytes());
+        let is_extended =
+            |bytes: &[u8], from| [0, 0xff].iter().any(|fill| bytes[from..].iter().all(|byte| byte == fill));
+        let may_match = |&from: &usize| {
+            from < new.len() && old[..from] == new[..from] && is_extended(&old, from) && is_extended(&new, from)
+        };
+        (old == new || ![1, 2, 4].iter().any(may_match)).then(|| (own.name.clone(), old))
     };
     Some(compare_values(&outputs, expected, &outputs.iter().map(value).collect::<Option<_>>()?))
 }
@@ -251,6 +269,15 @@ mod tests {
     }
 
     #[test]
+    fn relocations_count_unless_the_corpus_gives_bytes_alone() {
+        let [one, other] = ["01 with R_A", "01 with R_B"].map(|answer| ran(Outcome::NOT_GIVEN, answer));
+        let before = NONE.judge(&one);
+        assert_eq!(Expectations { before: before.as_ref(), ..NONE }.judge(&other).unwrap().status, Status::Fail);
+        let status = |written| Expectations { written: Some(written), ..NONE }.judge(&one).unwrap().status;
+        assert_eq!(["01", "01 with R_A", "01 with R_B"].map(status), [Status::Pass, Status::Pass, Status::Fail]);
+    }
+
+    #[test]
     fn an_acceptance_covers_its_own_change_and_no_other() {
         let accepted = &[ran("01", "02"), ran("02", "03")];
         for expected in ["01", Outcome::NOT_GIVEN] {
@@ -282,5 +309,6 @@ mod tests {
         assert_eq!(judge("x=1", "x=2", "x=3"), Some(Status::Fail));
         assert_eq!(judge("x=1~mask:0xf", "x=2~mask:0xf", "x=2"), None);
         assert_eq!(judge("x=1", "x=2", "x=2 y=0"), None);
+        assert_eq!(judge("x=1", "x=0xffffffff", "x=-1"), None);
     }
 }

@@ -33,7 +33,7 @@ const OLDER: usize = 20;
 #[derive(Debug, Default, Deserialize, utoipa::ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct InquiryRequest {
-    /// One instruction, to assemble.
+    /// Text to assemble. It may have several lines, labels, and directives that choose a mode.
     pub asm: String,
     /// Hex, to decode.
     pub bytes: String,
@@ -103,26 +103,28 @@ async fn check_rate(db: &mut Db, project: &Project, actor: &str) -> Result<()> {
     Ok(())
 }
 
+/// What was typed, or why it can't be asked. The variant says in which order a word's bytes go.
+fn question(request: &InquiryRequest, kind: Kind, variant: String) -> Result<Question, String> {
+    let [asm, bytes] = [&request.asm, &request.bytes].map(|text| Some(text.trim()).filter(|text| !text.is_empty()));
+    let asm = asm.map(typed_text).transpose()?.unwrap_or_default();
+    let bytes = bytes.map(|text| typed_bytes(text, &variant)).transpose()?.unwrap_or_default();
+    let input = if asm.is_empty() { bytes.clone() } else { asm.clone() };
+    let execution = (kind == Kind::Execute).then(|| Execution::typed(asm, bytes, &request.inputs, &request.outputs));
+    Ok(Question { variant, input, answer: None, execution: execution.transpose()? })
+}
+
 /// Has an instruction tried on the cached builds. Returns the inquiry's id.
 pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryRequest) -> Result<InquiryId> {
-    let typed = |text: &str, read: fn(&str) -> Result<String, String>| {
-        if text.is_empty() { Ok(String::new()) } else { read(text).map_err(Error::Invalid) }
-    };
-    let mut execution = None;
-    let (kind, input) = match (request.asm.trim(), request.bytes.trim()) {
-        (asm, bytes) if !request.outputs.trim().is_empty() && [asm, bytes] != ["", ""] => {
-            let (asm, bytes) = (typed(asm, typed_text)?, typed(bytes, typed_bytes)?);
-            let input = if asm.is_empty() { bytes.clone() } else { asm.clone() };
-            execution = Some(Execution::typed(asm, bytes, &request.inputs, &request.outputs).map_err(Error::Invalid)?);
-            (Kind::Execute, input)
-        }
+    let kind = match (request.asm.trim(), request.bytes.trim()) {
+        (asm, bytes) if !request.outputs.trim().is_empty() && [asm, bytes] != ["", ""] => Kind::Execute,
         _ if !request.inputs.trim().is_empty() => {
             bail!(Error::Invalid("with `inputs`, give an instruction and its `outputs`".into()))
         }
-        (asm, "") if !asm.is_empty() => (Kind::Encode, typed_text(asm).map_err(Error::Invalid)?),
-        ("", bytes) if !bytes.is_empty() => (Kind::Decode, typed_bytes(bytes).map_err(Error::Invalid)?),
+        (asm, "") if !asm.is_empty() => Kind::Encode,
+        ("", bytes) if !bytes.is_empty() => Kind::Decode,
         _ => bail!(Error::Invalid("give either an instruction in `asm`, or its `bytes`".into())),
     };
+    question(request, kind, String::new()).map_err(Error::Invalid)?;
     ensure!(
         kind == Kind::Decode || project.config.sandbox != Some(Sandbox::None),
         Error::Invalid(
@@ -144,7 +146,7 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     ensure!(!line.is_empty(), Error::Invalid(format!("suite {suite} has not been run on that history")));
     drop(reader);
 
-    let new = Inquiry::new(&suite, kind, vec![Question { variant, input, answer: None, execution }]);
+    let new = Inquiry::new(&suite, kind, vec![question(request, kind, variant).map_err(Error::Invalid)?]);
     let surveyed = spread(&line).into_iter().chain(from).collect::<BTreeSet<_>>().into_iter().collect();
     let new = Inquiry { actor: Some(actor.to_owned()), surveyed, build_from: from, ..new };
     let mut transaction = app.pool.begin().await?;

@@ -25,6 +25,7 @@ pub struct Catalog {
     /// Each opcode's series.
     pub opcodes: BTreeMap<Arc<str>, Vec<usize>>,
     series_of_case: Vec<u32>,
+    regroupings: i32,
 }
 
 impl Catalog {
@@ -75,6 +76,10 @@ impl Catalogs {
     pub async fn get(&self, db: &mut Db, suite: SuiteId) -> Result<Arc<Catalog>> {
         let mut catalogs = self.0.lock().await;
         let catalog = catalogs.entry(suite).or_default();
+        let regroupings = store::cases::regroupings(db, suite).await?;
+        if regroupings > catalog.regroupings {
+            *catalog = Arc::new(Catalog { regroupings, ..Catalog::default() });
+        }
         for series in store::cases::series_from(db, suite, catalog.series_of_case.len() as CaseId).await? {
             Arc::make_mut(catalog).add(series)?;
         }

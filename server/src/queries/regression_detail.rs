@@ -251,7 +251,8 @@ pub fn plain(row: &CaseRow) -> String {
             ("observed", &outcome.observed),
             ("note", &outcome.note),
         ]);
-        fields.extend(row.fields.as_deref().map(|label| ("wrong in", label)));
+        let is_wrong = !outcome.difference.is_some_and(|own| own.equivalent());
+        fields.extend(row.fields.as_deref().map(|label| (if is_wrong { "wrong in" } else { "differ in" }, label)));
         fields.extend(row.before.iter().filter(|_| outcome.suspect).map(|before| ("before", before.observed.as_str())));
     }
     let lines = fields

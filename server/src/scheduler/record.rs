@@ -59,7 +59,8 @@ pub async fn write_regressions(
         )
     };
     let known: Vec<_> = stored.iter().map(extent).collect();
-    let mut findings: Vec<Finding> = findings.into_iter().flat_map(|finding| finding.keep_triage_apart(&known)).collect();
+    let mut findings: Vec<Finding> =
+        findings.into_iter().flat_map(|finding| finding.keep_triage_apart(&known)).collect();
     rewritten::keep_triage_apart(tracks, &known, &mut findings);
     let mut matched = reconcile(
         &known,

@@ -132,8 +132,7 @@ impl Track<'_> {
     /// Stores what counts for the cases whose runs disagree, and which of them are still called flaky.
     pub async fn store_flaky(&self, db: &mut Db, made_by: &BTreeMap<CaseId, Commit>) -> Result<()> {
         let (context, history) = (self.context, &self.history);
-        let newest_tested =
-            |&head: &Commit| history.newest_tested(&context.graph, head);
+        let newest_tested = |&head: &Commit| history.newest_tested(&context.graph, head);
         let heads = context.heads.iter().filter(|_| !history.counted_cells.is_empty()).filter_map(newest_tested);
         let recent: BTreeSet<Commit> = heads.flat_map(|head| history.recent(head)).collect();
         let mut rows = Vec::new();

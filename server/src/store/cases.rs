@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use opwatch_model::base::ids::{InquiryId, SuiteId};
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::isa::instruction::opcode;
 use opwatch_model::protocol::{Selection, TEXT_BYTES};
 use opwatch_model::{Case, CaseId, CaseKey, CaseResult, CaseSet, Change, Commit, Kind, Location, Outcome};
 use serde::{Deserialize, Serialize};
@@ -44,10 +45,59 @@ pub async fn ids(db: &mut Db, suite: SuiteId, keys: &[CaseKey]) -> Result<HashMa
     rows.into_iter().map(|row| Ok((CaseKey(row.key[..].try_into()?), row.id as CaseId))).collect()
 }
 
+/// The numbers of the cases that are stored already. One whose opcode has been edited, or was unknown, gets the new one.
+async fn regroup(
+    db: &mut Db,
+    suite: SuiteId,
+    commit: Commit,
+    keys: &[CaseKey],
+    case_results: &[CaseResult],
+) -> Result<HashMap<CaseKey, CaseId>> {
+    let wanted: Vec<Vec<u8>> = keys.iter().map(|key| key.0.to_vec()).collect();
+    let query =
+        sqlx::query!("SELECT key, id, opcode, seq FROM cases WHERE suite_id = $1 AND key = ANY($2)", suite.0, &wanted);
+    let (rows, mut known) = (query.fetch_all(&mut *db).await?, HashMap::new());
+    let given: HashMap<&CaseKey, &CaseResult> =
+        keys.iter().zip(case_results).take(if rows.is_empty() { 0 } else { keys.len() }).collect();
+    let (mut ids, mut opcodes) = (Vec::new(), Vec::new());
+    for row in rows {
+        let key = CaseKey(row.key[..].try_into()?);
+        let CaseResult { case, outcome, .. } = given[&key];
+        // Bytes alone keep the opcode of the first build that decoded them, so that a break is filed under it.
+        let is_written = outcome.expected != Outcome::NOT_GIVEN
+            || case.kind != Kind::Decode
+            || case.opcode != opcode(&outcome.observed);
+        let is_newer = row.opcode == "?" || is_written && row.seq <= commit as i32;
+        if is_newer && case.opcode != "?" && printable(&case.opcode) != row.opcode {
+            ids.push(row.id);
+            opcodes.push(printable(&clip(&case.opcode, 200)));
+        }
+        known.insert(key, row.id as CaseId);
+    }
+    if !ids.is_empty() {
+        let query = sqlx::query!(
+            "WITH counted AS (UPDATE suites SET regroupings = regroupings + 1 WHERE id = $1)
+             UPDATE cases c SET opcode = new.opcode, seq = greatest(c.seq, $4) FROM unnest($2::int[], $3::text[]) AS new (id, opcode)
+             WHERE c.suite_id = $1 AND c.id = ANY($2) AND c.id = new.id",
+            suite.0,
+            &ids,
+            &opcodes,
+            commit as i32
+        );
+        query.execute(db).await?;
+    }
+    Ok(known)
+}
+
+/// How often a suite's cases have been given other opcodes.
+pub async fn regroupings(db: &mut Db, suite: SuiteId) -> Result<i32> {
+    Ok(sqlx::query_scalar!("SELECT regroupings FROM suites WHERE id = $1", suite.0).fetch_one(db).await?)
+}
+
 /// Each result's case number, storing the cases that are new. It needs [`super::Lock::Suite`].
 pub async fn intern(db: &mut Db, suite: SuiteId, commit: Commit, case_results: &[CaseResult]) -> Result<Vec<CaseId>> {
     let keys: Vec<CaseKey> = case_results.iter().map(|case_result| case_result.case.key()).collect();
-    let mut known = ids(db, suite, &keys).await?;
+    let mut known = regroup(db, suite, commit, &keys, case_results).await?;
     if known.len() < keys.len() {
         let query = sqlx::query_scalar!(
             r#"SELECT coalesce(max(id) + 1, 0) AS "next!" FROM cases WHERE suite_id = $1"#,

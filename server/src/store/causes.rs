@@ -23,8 +23,10 @@ impl Cause {
     /// `bit 52 wrong (0x0010000000000000)`, or what kind of difference it is.
     pub fn describe(&self) -> String {
         match self.wrong_bits.as_deref().and_then(Encoding::parse) {
-            Some(mask) => format!("{} wrong ({})", mask.describe_bits(), mask.spaced()),
-            None => self.difference.describe().to_owned(),
+            Some(mask) if !self.difference.equivalent() => {
+                format!("{} wrong ({})", mask.describe_bits(), mask.spaced())
+            }
+            _ => self.difference.describe().to_owned(),
         }
     }
 

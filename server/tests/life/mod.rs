@@ -154,4 +154,3 @@ async fn no_life_breaks_a_promise() {
     }
     assert!(wrong.is_empty(), "the lives with these seeds broke a promise: {wrong:?}");
 }
-

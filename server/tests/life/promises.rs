@@ -209,7 +209,8 @@ impl Life<'_> {
                 let breaks = world.line(head).take_while(|&commit| is_as_broken(commit)).last();
                 let is_plain_break = |commit: usize| {
                     let &[parent] = &world.nodes[commit].parents[..] else { return false };
-                    world.tree(parent).answers[opcode] == 0 && [commit, parent].map(|own| world.runs_today(own)) == [true; 2]
+                    world.tree(parent).answers[opcode] == 0
+                        && [commit, parent].map(|own| world.runs_today(own)) == [true; 2]
                 };
                 self.is_plain(opcode) && self.broken(0).contains(&opcode) && breaks.is_some_and(is_plain_break)
             };

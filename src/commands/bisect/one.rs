@@ -7,6 +7,7 @@ use clap::builder::PossibleValuesParser;
 use opwatch_corpus::drivers;
 use opwatch_model::config::{Sandbox, is_url};
 use opwatch_model::isa::encoding::Encoding;
+use opwatch_model::isa::instruction::normalise_lines;
 use opwatch_model::{Difference, Kind, Outcome};
 
 use crate::support::print::one_of;
@@ -33,12 +34,15 @@ pub struct Flags {
     /// The target, CPU and flags
     #[arg(long, requires = "repo", allow_hyphen_values = true)]
     variant: Option<String>,
-    /// The instruction to assemble. With no --bytes, the good end's are expected
+    /// The text to assemble, which may have several lines. With no --bytes, the good end's are expected
     #[arg(long, requires = "repo", value_name = "TEXT")]
     asm: Option<String>,
     /// The bytes to decode, or those that --asm should give
     #[arg(long, requires = "repo", value_name = "HEX")]
     bytes: Option<String>,
+    /// Where the instruction stands, in hex
+    #[arg(long, requires = "repo", value_name = "HEX", value_parser = address)]
+    address: Option<String>,
     /// With both --asm and --bytes, which way to test [default: encode]
     #[arg(long, requires = "repo", value_parser = one_of(&[Kind::Encode, Kind::Decode, Kind::Roundtrip]))]
     kind: Option<Kind>,
@@ -56,7 +60,11 @@ pub struct Flags {
     caches: Vec<String>,
 }
 
-const TABLE: &str = "instruction.csv";
+const TABLE: &str = "instruction.tsv";
+
+fn address(text: &str) -> Result<String> {
+    Ok(format!("{:#x}", u64::from_str_radix(text.trim_start_matches("0x"), 16)?))
+}
 
 /// A JSON object as a TOML table, without its nulls.
 fn table(mut fields: serde_json::Value) -> Result<toml::Table> {
@@ -80,10 +88,13 @@ impl Flags {
             "--bytes must be pairs of hex digits"
         );
         let dir = std::path::absolute(data)?.join("instructions").join(
-            &opwatch_model::digest_hex([format!("{:?}", (&self.asm, &self.bytes, &self.variant, self.kind))])[..8],
+            &opwatch_model::digest_hex([format!(
+                "{:?}",
+                (&self.asm, &self.bytes, &self.address, &self.variant, self.kind)
+            )])[..8],
         );
         std::fs::create_dir_all(&dir).with_context(|| format!("can't create {}", dir.display()))?;
-        write_table(&dir.join(TABLE), [self.asm.as_ref(), self.bytes.as_ref()])?;
+        self.write_table(&dir.join(TABLE), [self.asm.as_ref(), self.bytes.as_ref()])?;
 
         let kind = self.kind.unwrap_or(if self.asm.is_some() { Kind::Encode } else { Kind::Decode });
         let suite = table(serde_json::json!({
@@ -104,19 +115,21 @@ impl Flags {
         let answer = Some(&outcome.expected).filter(|_| outcome.difference != Some(Difference::Accepted));
         match (&self.asm, &self.bytes, self.kind) {
             (Some(asm), None, None | Some(Kind::Encode)) => {
-                write_table(&config.with_file_name(TABLE), [Some(asm), answer])
+                self.write_table(&config.with_file_name(TABLE), [Some(asm), answer])
             }
             (None, Some(bytes), None | Some(Kind::Decode)) => {
-                write_table(&config.with_file_name(TABLE), [answer, Some(bytes)])
+                self.write_table(&config.with_file_name(TABLE), [answer, Some(bytes)])
             }
             _ => Ok(()),
         }
     }
-}
 
-fn write_table(path: &Path, row: [Option<&String>; 2]) -> Result<()> {
-    let mut rows = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_path(path)?;
-    rows.write_record(["asm", "bytes"])?;
-    rows.write_record(row.map(|field| field.map_or("", String::as_str)))?;
-    Ok(rows.flush()?)
+    fn write_table(&self, path: &Path, [asm, bytes]: [Option<&String>; 2]) -> Result<()> {
+        let mut rows =
+            csv::WriterBuilder::new().delimiter(b'\t').quote_style(csv::QuoteStyle::Always).from_path(path)?;
+        rows.write_record(["asm", "bytes", "address"])?;
+        let row = [asm, bytes, self.address.as_ref()];
+        rows.write_record(row.map(|field| normalise_lines(field.map_or("", String::as_str))))?;
+        Ok(rows.flush()?)
+    }
 }

@@ -6,7 +6,7 @@ use std::io::{BufWriter, Write};
 use anyhow::{Result, ensure};
 use opwatch_corpus::Summary;
 use opwatch_corpus::formats::report::Line;
-use opwatch_model::base::text::{count, indented, printable, thousands};
+use opwatch_model::base::text::{clip, count, indented, printable, thousands};
 use opwatch_model::isa::encoding::{Encoding, wrong_bits};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::{CaseResult, Difference, Location, Outcome, Status};
@@ -17,6 +17,9 @@ use crate::support::print::Progress;
 
 /// How many failures of a suite are spelt out for a person.
 const SHOWN: usize = 50;
+
+/// How many reasons for unsupported cases are.
+const REASONS: usize = 5;
 
 fn mask(case_result: &CaseResult) -> Option<Encoding> {
     Some(&case_result.outcome)
@@ -34,7 +37,7 @@ pub fn describe(case_result: &CaseResult) -> String {
         ("context", &case.context),
         ("expected", &outcome.expected),
         ("observed", &outcome.observed),
-        ("wrong", &bits),
+        (Difference::bits_are(outcome.difference), &bits),
         ("kind", difference),
         ("note", &outcome.note),
     ];
@@ -60,6 +63,8 @@ pub struct Report {
     /// The suite in hand. Only a config's suites have a name.
     pub suite: String,
     statuses: BTreeMap<Status, u64>,
+    /// Why its cases were unsupported: how many for each reason, and the first of them.
+    reasons: BTreeMap<String, (u64, Location)>,
     /// How many of its cases gave an answer where none is expected.
     unjudged: u64,
     notable: Vec<CaseResult>,
@@ -81,6 +86,7 @@ impl Report {
             input: input.map(identity),
             suite: String::new(),
             statuses,
+            reasons: BTreeMap::new(),
             unjudged: 0,
             notable,
             unwritten,
@@ -100,6 +106,11 @@ impl Report {
             let status = case_result.outcome.status;
             *self.statuses.entry(status).or_default() += 1;
             self.cases += 1;
+            if status == Status::Unsupported {
+                let first = case_result.locations.first().cloned().unwrap_or_default();
+                let own = self.reasons.entry(case_result.outcome.observed.clone()).or_insert((0, first.clone()));
+                *own = (own.0 + 1, first.min(own.1.clone()));
+            }
             self.unjudged += u64::from(status == Status::Pass && case_result.outcome.expected == Outcome::NOT_GIVEN);
             self.failed |= status.failing() || status == Status::Xpass;
             if let Some(baseline) = &mut self.baseline {
@@ -127,6 +138,14 @@ impl Report {
         let mut lines: Vec<String> = notable.iter().take(SHOWN).map(describe).collect();
         if notable.len() > SHOWN {
             lines.push(format!("… and {} more; --json lists them all.", thousands((notable.len() - SHOWN) as u64)));
+        }
+        let mut reasons = Vec::from_iter(std::mem::take(&mut self.reasons));
+        reasons.sort_by_key(|(_, (cases, _))| std::cmp::Reverse(*cases));
+        lines.extend(reasons.iter().take(REASONS).map(|(why, (cases, first))| {
+            printable(&format!("{first}: unsupported ({}): {}", count(*cases, "case"), clip(why, 300)))
+        }));
+        if reasons.len() > REASONS {
+            lines.push(format!("… and {}; --json lists them all.", count(reasons.len() - REASONS, "more reason")));
         }
         if !statuses.is_empty() {
             let parts: Vec<String> =

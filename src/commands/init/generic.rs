@@ -45,7 +45,7 @@ const UPLOADS: &str = r#"
 [[project.suite]]
 name = "ci"
 format = "report"
-# command = "make check"    # prints TAP, JUnit XML, lit's JSON or a DejaGnu summary
+# command = "make check"    # prints TAP, JUnit XML, lit's JSON, or Automake's or DejaGnu's results
 
 # For a verdict on each instruction, list them in a CSV file with the columns `asm` and `bytes`.
 # [[project.suite]]

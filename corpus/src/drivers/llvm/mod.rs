@@ -2,17 +2,25 @@
 
 pub mod diagnostics;
 mod fenced;
+mod spelling;
+mod target;
 
-use std::collections::BTreeSet;
-use std::fmt::Write;
+use std::collections::BTreeMap;
 
 use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::{normalise, without_comment};
+use opwatch_model::isa::target::Isa;
 
 use self::diagnostics::rejections;
+pub use self::target::Target;
+use crate::base::blocks::may_open_block;
 use crate::base::host::{Exit, Finished};
+use crate::base::row::Row;
+use crate::tool::apart::{Ask, apart, leaves_state};
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, until_accepted};
+use crate::tool::object;
+use crate::tool::program::{Program, preamble};
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
     one_command: true,
@@ -22,118 +30,6 @@ pub const DRIVER: DriverDescriptor = DriverDescriptor {
     fence: Some(fenced::open),
     ..DriverDescriptor::new("llvm-mc", |suite, _| Ok(Box::new(Llvm::new(suite.command.as_deref()))))
 };
-
-/// Flags that change neither what is tested nor the answers.
-const IMMATERIAL: [&str; 8] =
-    ["show-encoding", "assemble", "o", "filetype", "d", "no-leading-addr", "I", "preserve-comments"];
-
-/// Flags whose value may be the next word.
-const VALUED: [&str; 17] = [
-    "triple",
-    "arch",
-    "mcpu",
-    "mattr",
-    "o",
-    "filetype",
-    "M",
-    "defsym",
-    "I",
-    "target-abi",
-    "output-asm-variant",
-    "x86-asm-syntax",
-    "dwarf-version",
-    "disassembler-options",
-    "arch-name",
-    "j",
-    "mllvm",
-];
-
-/// A target, CPU, features and options, however they were spelt. It is written as
-/// `amdgcn gfx90a +xnack --show-inst`, which reads back the same.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Target {
-    pub triple: String,
-    cpu: String,
-    features: Vec<String>,
-    options: BTreeSet<String>,
-    pub decoding: bool,
-    pub object: bool,
-}
-
-impl Target {
-    pub fn parse(words: &[impl AsRef<str>]) -> Self {
-        let (mut target, mut words) = (Self::default(), words.iter().map(AsRef::as_ref));
-        while let Some(word) = words.next() {
-            let flag = word.trim_start_matches('-');
-            let (name, value) = match flag.split_once('=') {
-                Some((name, value)) => (name, value),
-                None if flag != word && VALUED.contains(&flag) => (flag, words.next().unwrap_or_default()),
-                None if flag != word && flag.starts_with("Mno-") => flag.split_at(1),
-                None => (flag, ""),
-            };
-            match name {
-                _ if word.starts_with('%') || flag.is_empty() => {}
-                _ if word.starts_with('+') => target.features.extend(word.split(',').map(str::to_owned)),
-                _ if flag == word && target.triple.is_empty() => target.triple = word.into(),
-                _ if flag == word => target.cpu = word.into(),
-                "triple" => target.triple = value.into(),
-                "arch" if target.triple.is_empty() => target.triple = value.replace('-', "_"),
-                "mcpu" => target.cpu = value.into(),
-                "mattr" => target.features.extend(
-                    value
-                        .split(',')
-                        .filter(|name| !name.is_empty())
-                        .map(|name| if name.starts_with(['+', '-']) { name.into() } else { format!("+{name}") }),
-                ),
-                "disassemble" => target.decoding = true,
-                "filetype" => target.object = value == "obj",
-                "riscv-no-aliases" => drop(target.options.insert("--M=no-aliases".into())),
-                _ if IMMATERIAL.contains(&name) || value.contains('%') => {}
-                _ => drop(target.options.insert(format!("--{name}{}{value}", if value.is_empty() { "" } else { "=" }))),
-            }
-            target.decoding |= matches!(name, "mdis" | "cdis");
-        }
-        while let Some(shorter) = target.triple.strip_suffix("-unknown").or(target.triple.strip_suffix('-')) {
-            target.triple.truncate(shorter.len());
-        }
-        // Order matters only where one feature can undo another.
-        if target.features.iter().all(|name| name.starts_with('+'))
-            || target.features.iter().all(|name| name.starts_with('-'))
-        {
-            target.features.sort();
-            target.features.dedup();
-        }
-        target
-    }
-
-    pub fn flags(&self) -> Vec<String> {
-        let named = [("triple", self.triple.clone()), ("mcpu", self.cpu.clone()), ("mattr", self.features.join(","))];
-        let options = self
-            .options
-            .iter()
-            .filter(|option| !["--show-inst", "--hex", "--mdis", "--cdis"].contains(&option.as_str()));
-        named
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(|(name, value)| format!("--{name}={value}"))
-            .chain(options.cloned())
-            .collect()
-    }
-}
-
-impl std::fmt::Display for Target {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let spelt = |flag: &str, value: String, bare: bool| {
-            if bare || value.is_empty() { value } else { format!("--{flag}={value}") }
-        };
-        let features =
-            spelt("mattr", self.features.join(","), self.features.first().is_some_and(|first| first.starts_with('+')));
-        let words = [self.triple.clone(), spelt("mcpu", self.cpu.clone(), !self.triple.is_empty()), features];
-        f.write_str(
-            &words.iter().chain(&self.options).filter(|word| !word.is_empty()).cloned().collect::<Vec<_>>().join(" "),
-        )
-    }
-}
 
 pub struct Llvm {
     command: String,
@@ -154,14 +50,17 @@ impl Llvm {
     pub(super) fn run(
         &self,
         batch: Batch,
-        mode: &str,
+        mode: &[&str],
         input: String,
-    ) -> Result<(String, std::collections::BTreeMap<u32, String>, Finished), BatchFailure> {
+    ) -> Result<(String, BTreeMap<u32, String>, Finished), BatchFailure> {
         let flags = Target::parse(&batch.variant.split_whitespace().collect::<Vec<_>>()).flags();
         // Naming the frames of a crash takes far longer than a whole batch does.
         let command = format!("export LLVM_DISABLE_SYMBOLIZATION=1; {}", self.command);
-        let finished =
-            batch.run(&command, &flags.iter().map(String::as_str).chain([mode]).collect::<Vec<_>>(), input)?;
+        let finished = batch.run(
+            &command,
+            &flags.iter().map(String::as_str).chain(mode.iter().copied()).collect::<Vec<_>>(),
+            input,
+        )?;
         if let Some(unknown) = finished.err().lines().find(|line| line.contains("is not a recognized processor")) {
             return Err(BatchFailure::Unsupported(unknown.split(" (").next().unwrap_or(unknown).to_owned()));
         }
@@ -172,39 +71,93 @@ impl Llvm {
         Ok((finished.out().into_owned(), rejected, finished))
     }
 
+    /// The rejections, by the place of their row.
+    fn assemble(
+        &self,
+        batch: Batch,
+        mode: &[&str],
+        program: &Program,
+    ) -> Result<(String, BTreeMap<usize, String>, Finished), BatchFailure> {
+        let (output, rejected, finished) = self.run(batch, mode, program.text.clone())?;
+        let placed = rejected
+            .into_iter()
+            .rev()
+            .map(|(line, said)| Some((program.row_at(line as usize)?, object::without_sections(&said))));
+        Ok((output, placed.collect::<Option<_>>().ok_or_else(|| BatchFailure::of(&finished, None))?, finished))
+    }
+
+    /// Has an object file written, in which fixups are applied or become relocations.
+    fn encode_object(&self, batch: Batch, alone: bool) -> Result<Vec<Answer>, BatchFailure> {
+        let (family, dir) = (Isa::of(batch.variant).family, tempfile::tempdir()?);
+        let path = dir.path().join("batch.o").to_string_lossy().into_owned();
+        until_accepted(batch, |rows| {
+            let program = Program::in_sections("", rows, family, alone, spelling::for_assembler);
+            let (_, rejected, finished) = self.assemble(batch, &["--filetype=obj", "-o", &path], &program)?;
+            if !rejected.is_empty() {
+                return Ok(Err(rejected));
+            }
+            let answers = object::read(&std::fs::read(&path).unwrap_or_default(), (!alone).then_some(rows.len()));
+            answers.map(Ok).ok_or_else(|| BatchFailure::of(&finished, None))
+        })
+    }
+
+    /// Most rows need only `--show-encoding`, which goes on after an error and works for every target.
     fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
-        let mut input = String::new();
+        let (family, mut program) = (Isa::of(batch.variant).family, Program::default());
+        program.push(preamble(batch.rows, family));
         for (index, row) in batch.rows.iter().enumerate() {
-            writeln!(input, "{MARK}{index}:\n{}", row.asm)?;
+            program.add_row(&format!("{MARK}{index}:\n{}\n", spelling::for_assembler(row, family)));
         }
-        let (output, rejected, finished) = self.run(batch, "--show-encoding", input)?;
+        let (output, rejected, finished) = self.assemble(batch, &["--show-encoding"], &program)?;
         let sections: Vec<&str> = output.split(MARK).skip(1).collect();
-        if sections.len() != batch.rows.len() || rejected.keys().any(|line| line % 2 == 1) {
+        if sections.len() != batch.rows.len() {
             return Err(BatchFailure::of(&finished, None));
         }
-        let answer = |(section, line): (&str, u32)| {
-            let lists: Vec<&str> =
-                section.split("encoding: [").skip(1).filter_map(|rest| rest.split(']').next()).collect();
-            let bytes: Option<Vec<Encoding>> = lists
-                .iter()
-                .map(|list| {
-                    Encoding::parse(list)
-                        .filter(|_| !list.contains('A') && !list.contains("0b0") && !list.contains("0b1"))
-                })
-                .collect();
-            match (rejected.get(&line), bytes) {
-                (Some(said), _) => Answer::Rejected(said.clone()),
-                (None, Some(bytes)) => Answer::Bytes(bytes.into_iter().flat_map(|list| list.bytes).collect()),
-                (None, None) => Answer::Nonsense(format!("[{}], which needs a fixup", lists.join(","))),
+        let answer = |(at, section): (usize, &str)| match rejected.get(&at) {
+            Some(said) => Some(Answer::Rejected(said.clone())),
+            None if section.contains("fixup A")
+                || batch.rows[at].asm.contains(", =")
+                || batch.rows[at].asm.contains(",=") =>
+            {
+                None
+            }
+            None => {
+                let lists = section.split("encoding: [").skip(1).filter_map(|rest| rest.split(']').next());
+                Some(Answer::Bytes(
+                    lists.map(|list| Some(Encoding::parse(list)?.bytes)).collect::<Option<Vec<_>>>()?.concat(),
+                ))
             }
         };
-        Ok(sections.into_iter().zip((2..).step_by(2)).map(answer).collect())
+        let answers: Vec<Option<Answer>> = sections.into_iter().enumerate().map(answer).collect();
+        let open: Vec<&Row> =
+            batch.rows.iter().zip(&answers).filter(|(_, own)| own.is_none()).map(|(row, _)| *row).collect();
+        // Only ELF has as many sections as there may be rows.
+        let is_elf = !["apple", "darwin", "macos", "ios", "win", "mingw", "uefi"]
+            .iter()
+            .any(|name| batch.variant.contains(name));
+        let mut fixed = match open.is_empty() {
+            true => Vec::new(),
+            false => {
+                self.apart(Batch { rows: &open, ..batch }, |_| !is_elf, &|batch| self.encode_object(batch, false))?
+            }
+        }
+        .into_iter();
+        Ok(answers.into_iter().filter_map(|answer| answer.or_else(|| fixed.next())).collect())
+    }
+
+    fn apart(
+        &self,
+        batch: Batch,
+        stands_alone: impl Fn(&Row) -> bool,
+        together: Ask,
+    ) -> Result<Vec<Answer>, BatchFailure> {
+        apart(batch, batch.host.jobs(), stands_alone, together, &|batch| self.encode_object(batch, true))
     }
 
     fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let mut input = String::new();
         batch.rows.iter().for_each(|row| write_group(&mut input, bytes_of(row)));
-        let (output, rejected, finished) = self.run(batch, "--disassemble", input)?;
+        let (output, rejected, finished) = self.run(batch, &["--disassemble"], input)?;
         let mut lines: Vec<String> = output.lines().filter_map(statement).collect();
         if batch.rows.len() == 1 && !lines.is_empty() {
             lines = vec![lines.join("; ")];
@@ -212,12 +165,14 @@ impl Llvm {
             // Each row that decodes gives a line or more, so the counts agree only when each gives one.
             return Err(BatchFailure::of(&finished, None));
         }
-        let mut lines = lines.into_iter();
-        let answer = |line: u32| match rejected.get(&line) {
+        let (mut lines, family) = (lines.into_iter(), Isa::of(batch.variant).family);
+        let answer = |(row, line): (&&Row, u32)| match rejected.get(&line) {
             Some(_) => Answer::Rejected(INVALID.into()),
-            None => lines.next().map_or(Answer::Nonsense(String::new()), Answer::Text),
+            None => lines
+                .next()
+                .map_or(Answer::Nonsense(String::new()), |text| Answer::Text(spelling::like(row, family, text))),
         };
-        Ok((1..=batch.rows.len() as u32).map(answer).collect())
+        Ok(batch.rows.iter().zip(1..).map(answer).collect())
     }
 }
 
@@ -257,28 +212,17 @@ impl Driver for Llvm {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
-        if batch.direction == Direction::Encode { self.encode(batch) } else { self.decode(batch) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Target;
-
-    fn variant(flags: &str) -> String {
-        Target::parse(&flags.split_whitespace().collect::<Vec<_>>()).to_string()
-    }
-
-    #[test]
-    fn respelling_a_run_line_keeps_its_variant() {
-        for flags in [
-            "-triple=riscv64 -mcpu=x -mattr=+c,+v -M no-aliases -show-encoding %s",
-            "%s --mattr v --mattr=+c -riscv-no-aliases --triple riscv64-unknown-unknown -mcpu x -o -",
-            "-arch=riscv64 -Mno-aliases -mcpu=x -mattr=+v,+c",
-            "riscv64 x +c,+v --M=no-aliases",
-        ] {
-            assert_eq!(variant(flags), "riscv64 x +c,+v --M=no-aliases", "{flags}");
+        if batch.direction == Direction::Encode {
+            return self.apart(batch, |row| leaves_state(&row.asm), &|batch| self.encode(batch));
         }
-        assert_eq!(variant(&variant("-mcpu=x -mattr=-sve,+a")), "--mcpu=x --mattr=-sve,+a");
+        let (isa, decode) = (Isa::of(batch.variant), &|batch: Batch| self.decode(batch));
+        // A row of several instructions prints several lines, which can't be told from its neighbours'.
+        apart(
+            batch,
+            batch.host.jobs(),
+            |row| may_open_block(isa, bytes_of(row)) || row.asm.contains("; "),
+            decode,
+            decode,
+        )
     }
 }

@@ -31,7 +31,7 @@ impl BrokenCase {
             ("variant", &self.variant),
             ("expected", &self.expected),
             ("observed", &self.observed),
-            ("wrong", self.wrong_bits.as_deref().unwrap_or_default()),
+            (Difference::bits_are(self.difference), self.wrong_bits.as_deref().unwrap_or_default()),
             ("kind", self.difference.map_or(self.status.name(), Difference::describe)),
             ("at", &place),
         ];

@@ -214,6 +214,25 @@ impl Assignment {
         self.value.elements.iter().flat_map(|element| scalar.to_bytes(element.unwrap_or(scalar.quiet_nan()))).collect()
     }
 
+    /// The value of a narrower register, at this output's size. Its sign is extended if the type is signed, or if
+    /// that gives what is expected. `None` if the expected value can't be in such a register.
+    pub fn widened(&self, bytes: Vec<u8>) -> Option<Vec<u8>> {
+        let (scalar, own) = (self.value.scalar, bytes.len());
+        if own == 0 || own >= self.size() || self.count > 1 || scalar.is_float() {
+            return Some(bytes);
+        }
+        let extended = |low: &[u8], signed: bool| {
+            let fill = if signed && low[own - 1] >= 0x80 { 0xff } else { 0 };
+            [&low[..own], &vec![fill; self.size() - own]].concat()
+        };
+        let (is_signed, expected) = (scalar.to_string().starts_with('i'), self.bytes());
+        if expected.is_empty() {
+            return Some(extended(&bytes, is_signed));
+        }
+        let signed = [is_signed, !is_signed].into_iter().find(|&signed| extended(&expected, signed) == expected)?;
+        Some(extended(&bytes, signed))
+    }
+
     /// Written in one way, with its own value or with observed elements in its place.
     pub fn show(&self, observed: Option<&[u128]>) -> String {
         let type_name =
@@ -236,6 +255,16 @@ mod tests {
     fn judge(expected: &str, observed: &str) -> Comparison {
         let [expected, observed] = [expected, observed].map(|text| Assignment::parse(text).unwrap());
         expected.value.compare("x", &observed.bytes())
+    }
+
+    #[test]
+    fn a_narrow_register_is_extended_as_the_output_is_written() {
+        let widened = |text| Assignment::parse_all(text).unwrap()[0].widened(vec![0xff; 4]).map(hex::encode);
+        for text in ["r0=0xffffffff", "r0=?", "r0=5"] {
+            assert_eq!(widened(text).unwrap(), "ffffffff00000000", "{text}");
+        }
+        assert_eq!([widened("r0=-1"), widened("r0:i64=?")], [Some("ff".repeat(8)), Some("ff".repeat(8))]);
+        assert_eq!(widened("r0=0x100000000"), None);
     }
 
     #[test]

@@ -114,7 +114,11 @@ impl History {
             self.places[commit as usize] = neighbour.map(|neighbour| Place { neighbour, ..Place::default() });
             self.moved = true;
         }
-        if tested.is_some() { self.tested.insert(commit) } else { self.tested.remove(commit) };
+        if tested.is_some() {
+            self.tested.insert(commit)
+        } else {
+            self.tested.remove(commit)
+        };
         let old = self.evidence.tested.remove(&commit);
         let is_same = |(old, new): (&Tested, &Tested)| {
             old.neighbour.is_some() == new.neighbour.is_some() && Arc::ptr_eq(&old.diffs, &new.diffs)

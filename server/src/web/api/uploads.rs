@@ -39,7 +39,7 @@ struct Part {
     shard: Option<String>,
 }
 
-/// Stores a file of lit JSON, JUnit, DejaGnu, TAP or `opwatch check --json` as a commit's run.
+/// Stores a file of lit JSON, JUnit, DejaGnu, TAP, Automake or `opwatch check --json` as a commit's run.
 ///
 /// Needs the scope `ci`. The commit is named by its whole id, and need not be pushed yet. The body may
 /// have `Content-Encoding: gzip`. Sending a file again changes nothing.

@@ -1,0 +1,1 @@
+"""Adapters for disassemblers that are libraries."""

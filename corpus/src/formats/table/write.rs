@@ -1,0 +1,75 @@
+//! Writing tables, and changing fields of one that a person wrote.
+
+use opwatch_model::Kind;
+use opwatch_model::findings::inquiry::Question;
+
+use super::split::{Splitter, find_header};
+use crate::base::files::text_of;
+use crate::base::row::LineError;
+
+/// One line of a table.
+fn write_line(fields: impl IntoIterator<Item = impl AsRef<[u8]>>, delimiter: u8, style: csv::QuoteStyle) -> String {
+    let mut line = csv::WriterBuilder::new().delimiter(delimiter).quote_style(style).from_writer(Vec::new());
+    line.write_record(fields).expect("memory takes any record");
+    String::from_utf8_lossy(&line.into_inner().unwrap_or_default()).into_owned()
+}
+
+/// A table of rows that each give their bytes, their text and their variant.
+pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
+    [["bytes", "asm", "variant"]]
+        .into_iter()
+        .chain(rows)
+        .map(|row| write_line(row, b'\t', csv::QuoteStyle::Necessary))
+        .collect()
+}
+
+/// A table of an inquiry's inputs, with no answers.
+pub fn of_questions(kind: Kind, questions: &[Question]) -> String {
+    let line = |fields: &[&str]| write_line(fields, b'\t', csv::QuoteStyle::Always);
+    let row = |Question { variant, input, execution, .. }: &Question| match execution {
+        Some(own) => line(&[&own.asm, &own.bytes, variant, &own.inputs, &own.outputs]),
+        None if kind == Kind::Encode => line(&[input, "", variant]),
+        None => line(&["", input, variant]),
+    };
+    questions
+        .iter()
+        .fold(line(&["asm", "bytes", "variant", "inputs", "outputs"]), |table, question| table + &row(question))
+}
+
+/// A change to one field of the row that starts on a line.
+pub struct Edit<'a> {
+    pub line: u32,
+    pub column: &'a str,
+    /// Gives the new text from the old.
+    pub change: Box<dyn Fn(&str) -> String + 'a>,
+}
+
+/// The names in a table's header.
+pub fn columns(table: &[u8]) -> Vec<String> {
+    find_header(&text_of(table)).map(|(_, _, columns)| columns).unwrap_or_default()
+}
+
+/// The table with some fields changed, and every other byte as it was. The edits go down the table.
+pub fn rewrite(table: &[u8], edits: &[Edit]) -> Result<Vec<u8>, LineError> {
+    let (_, delimiter, columns) = find_header(&text_of(table)).ok_or(LineError(1, "there is no header".into()))?;
+    let ends_line = |&at: &usize| table[at] == b'\n' || table[at] == b'\r' && table.get(at + 1) != Some(&b'\n');
+    let starts: Vec<usize> = [0].into_iter().chain((0..table.len()).filter(ends_line).map(|at| at + 1)).collect();
+    let (mut out, mut copied, mut splitter) = (Vec::new(), 0, Splitter::new(delimiter));
+    for Edit { line, column, change } in edits {
+        let mut locate = || {
+            let index = columns.iter().position(|name| name == column)?;
+            splitter.field(table, *starts.get(*line as usize - 1)?, index)
+        };
+        let (span, old) = locate().ok_or_else(|| LineError(*line, format!("the row has no field `{column}`")))?;
+        let (lead, trail) = (old.len() - old.trim_start().len(), old.trim_end().len());
+        let new = format!("{}{}{}", &old[..lead], change(old.trim()), &old[trail.max(lead)..]);
+        // A row that starts with `#` would be a comment.
+        let quoted = table[span.clone()].starts_with(b"\"") || new.trim_start().starts_with('#');
+        let style = if quoted { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+        out.extend(&table[copied..span.start]);
+        out.extend(write_line([new], delimiter, style).trim_end_matches('\n').bytes());
+        copied = span.end;
+    }
+    out.extend(&table[copied..]);
+    Ok(out)
+}
