@@ -24,8 +24,8 @@ pub fn follow(
     for (at, orphan) in findings.iter().enumerate().filter(|(_, finding)| finding.state() == State::Unreachable) {
         let id = match matched.identities[at] {
             Identity::Keeps(id) if stored[&id].state == State::Open => id,
-            Identity::Keeps(_) => continue,
-            // What no watched branch holds opens no regression.
+            Identity::Keeps(id) if stored[&id].stands() => continue,
+            // What no watched branch holds opens no regression, and brings none back.
             _ => {
                 matched.identities[at] = Identity::Unrecorded;
                 continue;

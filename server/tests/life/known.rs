@@ -43,4 +43,6 @@ lives! {
     a_new_case_of_a_triaged_culprit_is_new: [Push(0, vec![BreakTwo(1)]), Triage(0), ToggleCase(7)];
     a_stall_is_not_taken_for_a_mistyped_config:
         [Mishap(Mishap::Stall), MoveToCmake => 3, Push(1, vec![Idle; 3])];
+    a_merged_regression_is_not_revived_by_its_lost_commits:
+        [Toolchain(Some(5)), Push(0, vec![Unbuildable, Fix(3), Break(0)]), ForcePush(2, true)];
 }
