@@ -80,21 +80,19 @@ results = "build/gas/testsuite/gas.sum"
 "#;
 
 const CAPSTONE: &str = r#"build = """
-cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DCAPSTONE_BUILD_CSTOOL=ON &&
-cmake --build build -j"$(nproc)" --target cstool
+cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON &&
+cmake --build build -j"$(nproc)"
 """
 incremental = true    # builds on top of an earlier commit's build
 "#;
 
 const CAPSTONE_SUITES: &str = r#"
-# Capstone's own tests. Each case starts cstool once, so widen `include` as your machine allows.
+# Capstone's own tests, run on the library that was built.
 [[project.suite]]
 name = "mc"
 format = "capstone"
-corpus = { tree = "tests/MC" }
-include = ["X86/*.yaml"]
-driver = "exec"
-command = "build/cstool {variant} {bytes}"
+corpus = { tree = "TESTS" }
+driver = "capstone"
 "#;
 
 pub fn draft(survey: &Survey) -> Option<Draft> {
@@ -112,8 +110,9 @@ pub fn draft(survey: &Survey) -> Option<Draft> {
         Draft { slow_build: Some("build/bin/llvm-mc"), ..draft("LLVM", &project, &suites) }
     } else if survey.has("gas/configure") && any_under("gas/testsuite/") {
         Draft { slow_build: Some("build/gas/as-new"), ..draft("binutils", BINUTILS, BINUTILS_SUITES) }
-    } else if any_under("cstool/") && survey.under("tests/MC/").any(|file| file.ends_with(".yaml")) {
-        Draft { slow_build: Some("build/cstool"), ..draft("Capstone", CAPSTONE, CAPSTONE_SUITES) }
+    } else if let Some(tests) = ["tests/MC", "suite/MC"].into_iter().find(|own| any_under("cstool/") && any_under(own)) {
+        let suites = CAPSTONE_SUITES.replace("TESTS", tests);
+        Draft { slow_build: Some("build/libcapstone.so"), ..draft("Capstone", CAPSTONE, &suites) }
     } else if survey.has("asm/nasm.c") || survey.has("nasm.c") {
         Draft { starter: Some(("opwatch-x86.tsv", NASM_TABLE)), ..draft("NASM", NASM, NASM_SUITES) }
     } else if survey.has("bin/maxas.pl") || survey.has("maxas.pl") {
