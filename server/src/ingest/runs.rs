@@ -169,14 +169,11 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
 /// Timeouts are left to the reruns, since the machine may have stalled.
 async fn mistyped(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, cells: &[Cell]) -> Result<Option<String>> {
     let is_whole = job.task.is_whole() && job.inquiry.is_none() && job.shard() == Shard::WHOLE;
-    let is_watched = app.projects.iter().any(|own| own.id == job.project_id && locked(&own.only_range).is_none());
-    if !is_whole || !is_watched || cells.iter().any(|cell| cell.passing() || cell.status() == Some(Status::Timeout)) {
-        return Ok(None);
-    }
-    let (setups, earlier) = (
-        store::setups::all(db, job.project_id).await?,
-        store::results::last_working(db, suite, job.seq as Commit).await?,
-    );
+    let watched = app.projects.iter().find(|own| own.id == job.project_id && locked(&own.only_range).is_none());
+    let is_doubtful = is_whole && !cells.iter().any(|cell| cell.passing() || cell.status() == Some(Status::Timeout));
+    let Some(project) = watched.filter(|_| is_doubtful) else { return Ok(None) };
+    let line: Vec<Commit> = project.graph(db).await?.first_parents(job.seq as Commit).collect();
+    let (setups, earlier) = (store::setups::all(db, job.project_id).await?, store::results::last_working(db, suite, &line).await?);
     let (own, earlier) = (&setups[job.setup_id], earlier.and_then(|earlier| setups.get(earlier)));
     if earlier.is_none_or(|earlier| earlier.tool == own.tool) {
         return Ok(None);

@@ -219,12 +219,12 @@ pub async fn shown(db: &mut Db, project: ProjectId, commits: Option<&[Commit]>) 
         .collect())
 }
 
-/// The setup of a suite's result at a commit, or of the last one before, if some case passes there.
-pub async fn last_working(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<Option<SetupId>> {
+/// The setup of a suite's result at the newest of some commits that has one, if some case passes there.
+pub async fn last_working(db: &mut Db, suite: SuiteId, line: &[Commit]) -> Result<Option<SetupId>> {
     let query = sqlx::query!(
-        "SELECT setup_id, passing FROM results WHERE suite_id = $1 AND seq <= $2 ORDER BY seq DESC LIMIT 1",
+        "SELECT setup_id, passing FROM results WHERE suite_id = $1 AND seq = ANY($2) ORDER BY seq DESC LIMIT 1",
         suite.0,
-        commit as i32
+        &signed(line.iter().copied())
     );
     Ok(query.fetch_optional(db).await?.filter(|row| row.passing > 0).map(|row| SetupId(row.setup_id)))
 }

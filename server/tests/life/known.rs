@@ -1,6 +1,7 @@
 //! Short lives in which features meet, each lived with every kind of corpus.
 
 use super::steps::Edit::*;
+use super::steps::Landing;
 use super::steps::Step::*;
 use super::world::{CorpusKind, Mishap, Typo};
 use super::{Turn, broken_promise};
@@ -45,4 +46,9 @@ lives! {
         [Mishap(Mishap::Stall), MoveToCmake => 3, Push(1, vec![Idle; 3])];
     a_merged_regression_is_not_revived_by_its_lost_commits:
         [Toolchain(Some(5)), Push(0, vec![Unbuildable, Fix(3), Break(0)]), ForcePush(2, true)];
+    another_branchs_recipe_makes_no_typo_of_a_run: [
+        Push(1, vec![Idle]) => 0, Push(0, vec![Break(4), Idle]), Toolchain(Some(0)), MoveToCmake, ToggleCase(2),
+        Request(3, false, Landing::Rebase), Push(0, vec![Break(5)]), ToggleCase(1), Push(1, vec![Idle, Fix(0)]),
+        Request(7, false, Landing::Squash),
+    ];
 }
