@@ -17,6 +17,7 @@ use super::descriptor::Source;
 use super::suite::SuiteExt;
 use crate::base::files::File;
 use crate::base::host::Host;
+use crate::base::parallel::parallel;
 use crate::base::pattern::regex;
 use crate::base::request::{Request, Sink, Summary};
 use crate::base::row::{LineError, Row};
@@ -29,6 +30,9 @@ use crate::tool::isolate::Unusable;
 
 /// A corpus is judged in parts of this many rows, which bounds the memory that it takes.
 const ROWS_AT_ONCE: usize = 100_000;
+
+/// So many rows are looked through for the chosen cases at a time.
+const SIFTED_AT_ONCE: usize = 16_000;
 
 /// The codes with which a tool colours its output for a terminal.
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[mK]"));
@@ -108,16 +112,23 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
 }
 
 /// Reads the rows of a request's chosen cases, so that running it again and again reads no file.
-pub fn read_chosen(request: &mut Request) -> Result<()> {
+pub fn read_chosen(request: &mut Request, jobs: usize) -> Result<()> {
     let Some(selector) = request.only.as_ref().filter(|_| request.suite.has_rows()).map(Selector::new) else {
         return Ok(());
     };
-    let (mut rows, kind) = (Vec::new(), request.suite.kind());
+    let (mut rows, mut waiting, kind) = (Vec::new(), Vec::new(), request.suite.kind());
+    let mut sift = |waiting: &mut Vec<(Location, Row)>| {
+        let chosen = |chunk: &&[(Location, Row)]| chunk.iter().filter(|own| is_chosen(&selector, kind, &own.1)).cloned().collect::<Vec<_>>();
+        rows.extend(parallel(jobs, &waiting.chunks(1000).collect::<Vec<_>>(), chosen).concat());
+        waiting.clear();
+    };
     scan_rows(&request.suite, &request.root, |location, row| {
-        if is_chosen(&selector, kind, &row) {
-            rows.push((location, row));
+        waiting.push((location, row));
+        if waiting.len() == SIFTED_AT_ONCE {
+            sift(&mut waiting);
         }
     })?;
+    sift(&mut waiting);
     request.chosen_rows = Some(rows);
     Ok(())
 }

@@ -1,6 +1,5 @@
 //! Storing an upload as a run.
 
-use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::Context;
@@ -117,7 +116,7 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
             .await?;
             let mut found = cases.is_subset(&newer.cases);
             if let Some((before, run, (older, earlier_answers, state))) = older {
-                newer.alike = answers.intersection(&earlier_answers).map(|(case, _)| *case).collect();
+                newer.alike = answers.iter().filter(|own| earlier_answers.binary_search(own).is_ok()).map(|own| own.0).collect();
                 found &= cases.is_subset(&older.cases);
                 let task = Task::Repeat { cases: cases.clone(), times: *times, from: before.from, before: None };
                 let job = Leased { seq: before.commit as i32, task: task.into(), lease: None, ..job.clone() };
@@ -272,13 +271,14 @@ async fn read_rerun_result(
     lines: &mut Lines<impl BufRead>,
     mut entries: usize,
     mut rerun_result: RerunResult,
-) -> Result<(RerunResult, HashSet<(CaseId, u64)>, Option<StateId>)> {
+) -> Result<(RerunResult, Vec<(CaseId, u32)>, Option<StateId>)> {
     // The first outcomes are nearly always those of the commit's own run, whose state then serves.
-    let (near, mut answers) = (store::runs::states_near(db, job).await?, HashSet::new());
+    let (near, mut answers) = (store::runs::states_near(db, job).await?, Vec::new());
     let mut cells: Option<Vec<Cell>> = None;
     loop {
         let chunk = lines.chunk(entries)?;
         if chunk.is_empty() {
+            answers.sort_unstable();
             let Some(cells) = cells else { return Ok((rerun_result, answers, None)) };
             return Ok((rerun_result, answers, Some(app.states.save(db, suite, &near, cells).await?)));
         }
@@ -301,7 +301,7 @@ async fn read_rerun_result(
             add_if(&mut rerun_result.hung, hung);
             add_if(&mut rerun_result.failed, failures >= rerun_result.times);
             rerun_result.mixed.extend((1..rerun_result.times).contains(&failures).then_some((case, failures)));
-            answers.insert((case, answer));
+            answers.push((case, answer as u32));
         }
         if outcomes.is_empty() {
             continue;

@@ -82,16 +82,19 @@ pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, c
     for &commit in commits {
         let recipes = Recipes::new(context, today, ledger);
         let earlier = recipes.own(commit).filter(|own| !own.runs_like(today));
-        let number = earlier
-            .and_then(|own| context.setups.iter().filter(|other| other.runs_like(own)).map(|other| other.id).min());
+        let number = |own: &Setup| {
+            context.setups.iter().filter(|other| other.runs_like(own)).map(|other| other.id.0 as usize).min()
+        };
         let is_outdated = earlier.is_some() && !recipes.has_failed(commit, today);
+        let earlier_number = earlier.and_then(number);
         let (sources, evidence) = (&ledger.sources[&commit], &mut ledger.history.evidence);
         evidence.earlier_tools.remove(&commit);
-        evidence.earlier_tools.extend(number.map(|setup| (commit, setup.0 as usize)));
+        evidence.earlier_tools.extend(earlier_number.map(|way| (commit, way)));
+        evidence.joined.extract_if((commit, 0)..=(commit, usize::MAX), |_| true).for_each(drop);
+        evidence.joined.extend(sources.joined.iter().filter_map(|&own| Some((commit, number(&context.setups[own])?))));
         let has_failed = sources.setup.is_none() && !sources.failures.is_empty();
         for (set, holds) in [
             (&mut evidence.outdated, is_outdated),
-            (&mut evidence.joined, sources.joined),
             (&mut ledger.failed, has_failed),
         ] {
             if holds {

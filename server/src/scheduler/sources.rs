@@ -34,8 +34,8 @@ pub struct Sources {
     pub failures: Vec<(SetupId, Ending)>,
     pub clean: bool,
     pub not_repeatable: bool,
-    /// Another tool gave the same answers here.
-    pub joined: bool,
+    /// The setups of other tools that gave the same answers here.
+    pub joined: Vec<SetupId>,
 }
 
 /// Whether every shard of a run in `of` parts is among these.
@@ -104,7 +104,7 @@ impl Sources {
             |run: &Run| self.whole.get(&run.shard).is_some_and(|own| own.iter().any(|own| Some(own.0) == run.state));
         let is_other =
             |run: &&Run| run.task.is_whole() && setup.is_some_and(|own| !setups[own].runs_like(&setups[run.setup]));
-        self.joined = runs.iter().filter(is_other).any(agrees);
+        self.joined = runs.iter().filter(is_other).filter(|run| agrees(run)).map(|run| run.setup).collect();
         for run in runs {
             let (counts, source) = (run.clean || !self.clean, run.state.map(|state| (state, run.setup)));
             match &run.task {

@@ -47,7 +47,19 @@ impl States {
         if let Some(state) = locked(&self.0).get(&id).cloned() {
             return Ok(state);
         }
-        let held: Vec<(StateId, State)> = locked(&self.0).iter().map(|(id, state)| (*id, state.clone())).collect();
+        // A state that leaves the cache meanwhile is not kept alive, since many loads may wait at once.
+        let held: Vec<StateId> = locked(&self.0).iter().map(|(id, _)| *id).collect();
+        let cells = match self.rebuild(db, id, &held).await? {
+            Some(cells) => cells,
+            None => self.rebuild(db, id, &[]).await?.unwrap_or_default(),
+        };
+        let state: State = cells.into();
+        self.remember(id, state.clone());
+        Ok(state)
+    }
+
+    /// Applies a state's patches to a snapshot, or to one of `held`. `None` if that has left the cache.
+    async fn rebuild(&self, db: &mut Db, id: StateId, held: &[StateId]) -> Result<Option<Vec<Cell>>> {
         let query = sqlx::query!(
             r#"WITH RECURSIVE chain AS (
                    SELECT id, base_id, snapshot IS NOT NULL AS whole FROM states WHERE id = $1
@@ -57,13 +69,14 @@ impl States {
                SELECT s.id, patch_cases, patch_cells, CASE WHEN s.id <> ALL($2) THEN snapshot END AS snapshot
                FROM chain JOIN states s USING (id) ORDER BY id"#,
             id.0,
-            &held.iter().map(|(id, _)| id.0).collect::<Vec<_>>()
+            &held.iter().map(|id| id.0).collect::<Vec<_>>()
         );
         let chain = query.fetch_all(db).await?;
         ensure!(!chain.is_empty(), "state {id} is missing");
         let mut cells = Vec::new();
         for link in chain {
-            if let Some((_, state)) = held.iter().find(|(id, _)| *id == StateId(link.id)) {
+            if held.contains(&StateId(link.id)) {
+                let Some(state) = locked(&self.0).peek(&StateId(link.id)).cloned() else { return Ok(None) };
                 cells = state.to_vec();
             } else if let Some(snapshot) = link.snapshot {
                 cells = snapshot.as_chunks().0.iter().map(|&bytes| Cell(u32::from_be_bytes(bytes))).collect();
@@ -73,9 +86,7 @@ impl States {
                 }
             }
         }
-        let state: State = cells.into();
-        self.remember(id, state.clone());
-        Ok(state)
+        Ok(Some(cells))
     }
 
     /// The one of `bases` that the cells differ least from, with its cells and the differences.

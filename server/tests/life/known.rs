@@ -51,4 +51,9 @@ lives! {
         Request(3, false, Landing::Rebase), Push(0, vec![Break(5)]), ToggleCase(1), Push(1, vec![Idle, Fix(0)]),
         Request(7, false, Landing::Squash),
     ];
+    two_mistyped_configs_that_agree_join_no_other: [
+        Mistype(Typo::Flag), Push(0, vec![Fix(3), Fix(6), BreakTwo(0), Idle, Fix(2), Idle, Revert]) => 2,
+        EditBuild => 3, Request(2, true, Landing::Merge), Push(0, vec![Idle, Fix(5), Idle]), CorrectConfig => 2,
+        Accept(3),
+    ];
 }

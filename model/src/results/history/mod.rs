@@ -49,14 +49,15 @@ pub struct Evidence {
     pub earlier_tools: BTreeMap<Commit, usize>,
     /// Those of them that have yet to be tried in today's way.
     pub outdated: BTreeSet<Commit>,
-    /// The commits that gave the same answers in two such ways, which joins the histories there.
-    pub joined: BTreeSet<Commit>,
+    /// The other ways in which a commit gave the same answers, which joins those histories there.
+    pub joined: BTreeSet<(Commit, usize)>,
 }
 
 impl Evidence {
     /// Whether two commits were built and asked alike, or as good as that.
     pub fn same_tool(&self, old: Commit, new: Commit) -> bool {
-        self.earlier_tools.get(&old) == self.earlier_tools.get(&new) || self.joined.contains(&new)
+        let way = self.earlier_tools.get(&old);
+        way == self.earlier_tools.get(&new) || way.is_some_and(|&way| self.joined.contains(&(new, way)))
     }
 }
 
