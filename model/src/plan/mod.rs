@@ -236,8 +236,8 @@ struct Planner<'a> {
     floors: HashMap<Commit, Commit>,
     /// Cases already being narrowed in a stretch that starts or ends at this commit.
     busy: HashMap<(Aspect, Commit), ((Commit, Commit), CaseSet)>,
-    /// The cases that arrived failing or suspect, and at which commit.
-    new_cases: HashMap<CaseId, Commit>,
+    /// The cases that arrived failing or suspect, and at which commits: one on each branch that did not inherit them.
+    new_cases: HashMap<CaseId, Vec<Commit>>,
     /// Those of them that once worked, and so have a plan of their own.
     taken: CaseSet,
 }
@@ -413,7 +413,7 @@ impl Planner<'_> {
         }
         let history = self.history;
         for diff in self.diffs(old, new).iter() {
-            if self.new_cases.get(&diff.case).is_some_and(|&arrival| new < arrival) {
+            if self.new_cases.get(&diff.case).is_some_and(|arrivals| new < arrivals[0]) {
                 continue;
             }
             let commit = if diff.after == Cell::ABSENT && diff.before.passing() && !diff.before.borrowed() {

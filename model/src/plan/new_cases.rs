@@ -74,7 +74,7 @@ impl Planner<'_> {
         breaks
     }
 
-    /// The cases worth a search, by the oldest tested commit that shows them wrong.
+    /// The cases worth a search, by the oldest tested commit of each branch that shows them wrong.
     fn arrivals(&mut self) -> BTreeMap<Commit, CaseSet> {
         let (rules, mut arrivals) = (self.inputs.rules, BTreeMap::<Commit, CaseSet>::new());
         let arrives = |diff: &&CellDiff| match diff.before.listed() {
@@ -90,9 +90,13 @@ impl Planner<'_> {
             }
             let only = self.focus(commit, RANK);
             let chosen = |case: &CaseId| self.active && only.as_ref().is_none_or(|only| only.contains(*case));
-            let new = arrived.filter(chosen).filter(|case| !self.new_cases.contains_key(case));
+            let mut is_inherited = BTreeMap::new();
+            let new = arrived.filter(chosen).filter(|case| {
+                let mut earlier = self.new_cases.get(case).into_iter().flatten();
+                !earlier.any(|&old| *is_inherited.entry(old).or_insert_with(|| self.graph.is_ancestor(old, commit)))
+            });
             for case in new.take(MOST_NEW_CASES).collect::<Vec<_>>() {
-                self.new_cases.insert(case, commit);
+                self.new_cases.entry(case).or_default().push(commit);
                 arrivals.entry(commit).or_default().insert(case);
             }
         }

@@ -56,4 +56,8 @@ lives! {
         EditBuild => 3, Request(2, true, Landing::Merge), Push(0, vec![Idle, Fix(5), Idle]), CorrectConfig => 2,
         Accept(3),
     ];
+    a_new_case_is_followed_on_each_branch_that_fails_it: [
+        Request(7, true, Landing::Squash), Push(1, vec![Idle, Fix(7)]), Push(1, vec![Revert]),
+        Push(0, vec![Idle, Idle]), ToggleCase(7),
+    ];
 }
