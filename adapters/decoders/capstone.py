@@ -1,8 +1,9 @@
 """Decode with the Capstone library that the working directory has built.
 
 The arguments are an architecture, and its modes and options. Each line of stdin
-is an address and some bytes, both in hex, and gets one line of stdout. Constants
-and layouts change between releases, so they are read from the checkout's header.
+is an address and some bytes, both in hex, and gets one line of stdout: how many bytes
+decode, and their text. Constants and layouts change between releases, so they are
+read from the checkout's header.
 """
 
 from __future__ import annotations
@@ -96,7 +97,9 @@ def open_handle(
     if number is None or library.cs_open(number, mode, ctypes.byref(handle)):
         lacks(f"architecture `{arch}` with these modes")
     for kind, value in settings:
-        if library.cs_option(handle, constants[kind], ctypes.c_size_t(constants[value])):
+        if library.cs_option(
+            handle, constants[kind], ctypes.c_size_t(constants[value])
+        ):
             lacks(f"{value} for `{arch}`")
     return handle
 
@@ -108,7 +111,9 @@ def main() -> None:
     constants, instruction = read_constants(header), instruction_type(header)
     library.cs_disasm.restype = ctypes.c_size_t
     size = ctypes.c_size_t
-    library.cs_close(ctypes.byref(open_handle(library, constants, sys.argv[1], sys.argv[2:])))
+    library.cs_close(
+        ctypes.byref(open_handle(library, constants, sys.argv[1], sys.argv[2:]))
+    )
     for line in sys.stdin:
         address, _, digits = line.partition(" ")
         code, found = bytes.fromhex(digits), ctypes.POINTER(instruction)()
@@ -119,7 +124,8 @@ def main() -> None:
             handle, code, size(len(code)), start, size(0), ctypes.byref(found)
         )
         texts = [(own.mnemonic + b" " + own.op_str).strip() for own in found[:count]]
-        answer = b"; ".join(texts) if count else b"error: invalid assembly code"
+        decoded = sum(own.size for own in found[:count])
+        answer = b"%d %s" % (decoded, b"; ".join(texts)) if count else b"none"
         sys.stdout.buffer.write(answer.replace(b"\n", b" ") + b"\n")
         sys.stdout.buffer.flush()
         if count:

@@ -27,12 +27,15 @@ fn no_case_changes_the_next_and_all_its_bytes_count() {
                  it eq; moveq r0, r1\tbf08 4608\tthumbv7\n\
                  mov r0, r1\t0x4608\tthumbv7\n\
                  ldr r0, =0x12345678\t0xe51f0004 0x12345678\tarmv7\n\
+                 n=1; push $n\t6a01\ti386\n\
+                 push $n\t6800000000\ti386\n\
+                 jr $ra\t0x03e00008\tmips\n\
                  b .+8\t0x14000002\taarch64\n\
                  add a0, a1, a2\t0x00c58533\triscv32\n\
                  addu $2, $3, $4\t0x00641021\tmipsel\n";
     assert_all_pass(GNU, "encode", table);
     assert_all_pass(LLVM, "encode", table);
-    let table = "asm\tbytes\taddress\n\"bits 16\npush bx\"\t53\npush ebx\t53\nagain: jmp near again\te9fbffffff\n\
+    let table = "asm\tbytes\taddress\n\"bits 16\npush bx\"\t53\npush ebx\t53\nfoo nop\t90\nagain: jmp near again\te9fbffffff\n\
                  call 0x1010\te80b000000\t0x1000\n\"extern g\ncall g\"\te8fcffffff with R_386_PC32 g at 1\n";
     assert_all_pass("driver = 'nasm'\nvariant = '32'", "encode", table);
     let remembers = "driver = 'lines'\ncommand = \"awk '/^.wide/ { w = 66; print w w; next } { print w 90 }'\"";
@@ -50,6 +53,18 @@ fn decoders_know_the_address_and_forget_the_row_before() {
     assert_all_pass("driver = 'exec'\ncommand = 'cstool x64 {bytes}'", "decode", table);
     let echo = "driver = 'lines'\ncommand = 'sed s/.*/{address}/'";
     assert_all_pass(echo, "decode", "asm\tbytes\taddress\n0x10\t00\t10\n0x0\t00\n0x20\t00\t20\n");
+}
+
+#[test]
+fn branches_make_round_trips() {
+    let table =
+        "bytes\tvariant\neb0e\tx86_64\ne80b000000\tx86_64\n0x10400003\tmips\n0x03e00008\tmips\n0x54ffff80\taarch64\n";
+    assert_all_pass(GNU, "roundtrip", table);
+    assert_all_pass(LLVM, "roundtrip", table);
+    let longer = |keys, bytes| {
+        Place::new().check_table(&format!("kind = 'roundtrip'\n{keys}"), &format!("bytes\n{bytes}\n")).failures()
+    };
+    assert_eq!([longer(GNU, "0f1f4000"), longer("driver = 'nasm'", "740e")], [["2 fail equivalent-bytes"]; 2]);
 }
 
 #[test]
@@ -83,9 +98,10 @@ fn every_driver_takes_inputs_that_must_be_refused() {
         LLVM,
         "driver = 'nasm'",
         "driver = 'exec'\ncommand = 'cstool x64 {bytes}'",
-        "driver = 'lines'\ncommand = 'sed -e s/06/error/'",
+        "driver = 'lines'\ncommand = 'sed -e s/.*06/error/'",
     ] {
-        let ran = Place::new().check_table(&format!("kind = 'reject'\nvariant = 'x86_64'\n{keys}"), "bytes\n06\n90\n");
+        let ran =
+            Place::new().check_table(&format!("kind = 'reject'\nvariant = 'x86_64'\n{keys}"), "bytes\n06\n90\n9006\n");
         assert_eq!(ran.failures(), ["3 fail accepted"], "{keys}: {}", ran.stderr);
     }
     let ran = Place::new()

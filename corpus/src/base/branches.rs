@@ -47,6 +47,7 @@ static MNEMONICS: LazyLock<Vec<(Family, Reach, Regex)>> = LazyLock::new(|| {
         (Sparc, Branch, r"call|f?b\w*(,\w+)*"),
         (M68k, Branch, r"(d|f|fd)?b(ra|sr|hi|ls|cc|cs|ne|eq|vc|vs|pl|mi|ge|lt|gt|le|f|t)\.?[sbwl]?"),
         (Hexagon, Branch, r"jump|call|(sp\d)?loop[01]"),
+        (Xtensa, Branch, r"j|b(eq|ne|ge|lt|all|nall|any|none|b[cs]|[tf])\w*(\.n)?|loop\w*"),
         (Other, Branch, X86_BRANCH),
     ]
     .map(|(family, reach, pattern)| (family, reach, regex(&format!("(?i)^(?:{pattern})$"))))

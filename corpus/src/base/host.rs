@@ -86,10 +86,10 @@ pub struct Finished {
 
 impl Finished {
     pub fn out(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.stdout)
+        encoding_rs::UTF_8.decode_without_bom_handling(&self.stdout).0
     }
 
     pub fn err(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.stderr)
+        encoding_rs::UTF_8.decode_without_bom_handling(&self.stderr).0
     }
 }

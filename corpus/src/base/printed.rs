@@ -8,7 +8,8 @@ use regex::Regex;
 use super::pattern::regex;
 
 /// A comment in any target's syntax, or the relocation that `objdump -rw` adds.
-static TAIL: LazyLock<Regex> = LazyLock::new(|| regex(r"\s(?:##?|@|;|!)(?:\s|$)|\t;|\s/[/*]|\s[0-9a-f]+:\s+[A-Za-z]"));
+static TAIL: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\s(?:##?|@|;|!)(?:\s|$)|\t;|\s/[/*]|\s\(File Offset|\s[0-9a-f]+:\s+[A-Za-z]"));
 
 static UNDECODED: LazyLock<Regex> = LazyLock::new(|| {
     regex(
@@ -53,12 +54,12 @@ impl<'a> Printed<'a> {
         let line = line.strip_prefix("0x").unwrap_or(line);
         let (digits, rest) = line.split_at(line.find(|c: char| !c.is_ascii_hexdigit())?);
         let rest = match rest.strip_prefix(" <") {
-            Some(named) => named.split_once(">:").or(named.split_once("> "))?.1,
+            Some(named) => named.split_once(">:\t").or(named.split_once(">: ")).or(named.split_once("> "))?.1,
             None => rest.strip_prefix(':').filter(|rest| rest.starts_with([' ', '\t', '*']))?,
         };
         // A kernel's report marks a line here, and `--visualize-jumps` draws its arrows.
-        let (words, text) =
-            split_words(rest.trim_start_matches([' ', '\t', '*', '|', '/', '\\', '-', '>', '+', 'X', ',', '\'']));
+        let rest = rest.trim_start_matches([' ', '\t', '*', '|', '/', '\\', '-', '>', '+', 'X', ',', '\'']);
+        let (words, text) = split_words(rest.strip_prefix("0x").unwrap_or(rest));
         Some(Self { address: u64::from_str_radix(digits, 16).ok()?, words, text })
     }
 

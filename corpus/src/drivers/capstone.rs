@@ -3,6 +3,7 @@
 use opwatch_model::Kind;
 use opwatch_model::isa::target::Isa;
 
+use super::cstool::unless_partial;
 use crate::base::adapters;
 use crate::base::capstone::Setting;
 use crate::base::host::Exit;
@@ -37,8 +38,16 @@ impl Capstone {
         let arguments: Vec<&str> = [&*folder, "decoders.capstone", &setting.arch].into_iter().chain(options).collect();
         let line = |row: &&Row| format!("{:x} {}\n", row.origin(), hex::encode(bytes_of(row)));
         let finished = batch.run(&self.python, &arguments, batch.rows.iter().map(line).collect())?;
-        let answers: Vec<Answer> =
-            finished.out().lines().map(|line| read_answer(Direction::Decode, Isa::default(), line)).collect();
+        let read = |(row, line): (&&Row, &str)| match line
+            .split_once(' ')
+            .and_then(|(size, text)| Some((size.parse().ok()?, text)))
+        {
+            Some((size, text)) => {
+                read_answer(Direction::Decode, Isa::default(), &unless_partial(row, size, text.to_owned()))
+            }
+            None => Answer::Rejected("error: invalid assembly code".into()),
+        };
+        let answers: Vec<Answer> = batch.rows.iter().zip(finished.out().lines()).map(read).collect();
         match finished.exit {
             Exit::Code(0) if answers.len() == batch.rows.len() => Ok(answers),
             Exit::Code(LACKS_VARIANT) => Err(BatchFailure::Unsupported(gist(&finished.err()))),

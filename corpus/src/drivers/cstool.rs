@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use opwatch_model::isa::instruction::{WITH, normalise};
+use opwatch_model::base::text::count;
+use opwatch_model::isa::instruction::{WITH, normalise, split_extras};
 use opwatch_model::isa::target::{Family, Isa};
 use regex::{Captures, Regex};
 
@@ -12,7 +13,7 @@ use crate::base::pattern::regex;
 use crate::base::printed::Printed;
 use crate::base::row::Row;
 use crate::base::{branches, numbers};
-use crate::tool::driver::Answer;
+use crate::tool::driver::{Answer, bytes_of};
 
 /// An instruction's number moves whenever another is added. Its name follows in brackets.
 static ID: LazyLock<Regex> = LazyLock::new(|| regex(r"^(ID|Is alias): \d+"));
@@ -21,17 +22,28 @@ static ARM_REGISTER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b(?:sb|sl|fp|ip
 static PPC_REGISTER: LazyLock<Regex> = LazyLock::new(|| regex(r"([ (])(?:r|f|q|vs?|cr)(\d+)\b"));
 
 /// The instructions, and then any details that `-d` asked for. `None` if there is no instruction.
-pub fn read(output: &str) -> Option<String> {
-    let (mut texts, mut details) = (Vec::new(), Vec::new());
+pub fn read(row: &Row, output: &str) -> Option<String> {
+    let (mut texts, mut details, mut size) = (Vec::new(), Vec::new(), 0);
     for line in output.lines().filter(|line| !line.trim().is_empty()) {
         match Printed::in_columns(line).filter(|_| !line.starts_with('\t')) {
-            Some(printed) => texts.push(printed.text),
+            Some(printed) => {
+                texts.push(printed.text);
+                size += printed.size() as usize;
+            }
             None if !texts.is_empty() => details.push(ID.replace(&normalise(line), "$1:").into_owned()),
             None => {}
         }
     }
     let extras = if details.is_empty() { String::new() } else { format!("{WITH}{}", details.join("; ")) };
-    (!texts.is_empty()).then(|| texts.join("; ") + &extras)
+    (!texts.is_empty()).then(|| unless_partial(row, size, texts.join("; ") + &extras))
+}
+
+/// Capstone stops in silence at bytes that it can't decode. Only its own tests allow for that.
+pub fn unless_partial(row: &Row, decoded_bytes: usize, text: String) -> String {
+    if decoded_bytes >= bytes_of(row).len() || row.numbers.is_some() {
+        return text;
+    }
+    format!("error: only the first {} decode, as {}", count(decoded_bytes, "byte"), split_extras(&text).0)
 }
 
 /// How a cstool is set to a variant.

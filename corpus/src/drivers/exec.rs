@@ -67,7 +67,7 @@ impl Exec {
         }
         let output = finished.out();
         let command = self.command(batch.direction);
-        let printed = Some(&output).filter(|_| command.contains("cstool")).map(|output| cstool::read(output));
+        let printed = Some(&output).filter(|_| command.contains("cstool")).map(|output| cstool::read(row, output));
         let found: Vec<&str> = match self.answer.as_ref().filter(|(_, own)| own == command) {
             None if let Some(printed) = &printed => printed.as_deref().into_iter().collect(),
             Some((regex, _)) => regex

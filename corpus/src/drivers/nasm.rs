@@ -31,11 +31,6 @@ static HERE: LazyLock<Regex> = LazyLock::new(|| regex(r" \.([+-]0x)"));
 /// Text that needs an object file, since it leaves something to the linker.
 static LINKED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b(extern|common|wrt)\b"));
 
-/// Whether the first word is a label with no colon, as in `again jmp again`.
-fn names_itself(asm: &str) -> bool {
-    asm.split_once(' ').is_some_and(|(first, rest)| rest.rsplit([' ', ',']).next() == Some(first))
-}
-
 /// Rows laid out with padding between them, and where each starts. After a row that doesn't decode,
 /// the padding brings ndisasm back into step.
 fn lay_out(rows: &[&Row]) -> (Vec<u8>, Vec<u64>) {
@@ -180,14 +175,11 @@ impl Nasm {
                 .zip(lines[own].last())
                 .is_some_and(|(first, last)| first.0 == start && last.0 + last.1 == end);
             // What ndisasm can't decode comes out as `db`, or as a prefix on a line of its own.
-            match texts.iter().any(|text| text.starts_with("db ") || texts.len() > 1 && is_prefix(text)) {
-                false if fits => Answer::Text(texts.join("; ")),
-                _ => Answer::Rejected(format!(
+            match texts.iter().find(|text| text.starts_with("db ") || texts.len() > 1 && is_prefix(text)) {
+                None if fits => Answer::Text(texts.join("; ")),
+                said => Answer::Rejected(format!(
                     "error: {}",
-                    texts
-                        .first()
-                        .filter(|_| fits || texts.len() > 1)
-                        .map_or("the bytes are not one whole instruction", |first| first)
+                    said.map_or("the bytes are not one whole instruction", |own| own)
                 )),
             }
         };
@@ -213,9 +205,17 @@ impl Driver for Nasm {
         if batch.direction != Direction::Encode {
             return self.decode(batch);
         }
-        let stands_alone = |row: &Row| leaves_state(&row.asm) || LINKED.is_match(&row.asm) || names_itself(&row.asm);
-        apart(batch, batch.host.jobs(), stands_alone, &|batch| self.encode(batch, false), &|batch| {
-            self.encode(batch, true)
-        })
+        let stands_alone = |row: &Row| leaves_state(&row.asm) || LINKED.is_match(&row.asm);
+        let mut answers =
+            apart(batch, batch.host.jobs(), stands_alone, &|batch| self.encode(batch, false), &|batch| {
+                self.encode(batch, true)
+            })?;
+        // The first word may be a label with no colon, which can't follow the batch's own label.
+        for (row, answer) in batch.rows.iter().zip(&mut answers).filter(|(row, _)| row.asm.contains(' ')) {
+            if matches!(answer, Answer::Rejected(said) if said.contains("instruction expected")) {
+                *answer = self.encode(Batch { rows: &[row], ..batch }, true)?.remove(0);
+            }
+        }
+        Ok(answers)
     }
 }

@@ -1,11 +1,15 @@
 //! Saying what kind of difference a wrong answer shows.
 
+use std::sync::LazyLock;
+
 use opwatch_model::isa::encoding::{Encoding, reorderings};
 use opwatch_model::isa::instruction::{identity, parts, split_extras};
 use opwatch_model::isa::target::{Family, Isa};
 use opwatch_model::{Difference, Outcome, Status};
+use regex::Regex;
 
 use super::tool::Tool;
+use crate::base::pattern::regex;
 use crate::base::row::Row;
 use crate::tool::driver::{Answer, Direction, bytes_of};
 
@@ -14,9 +18,13 @@ pub const NO_INSTRUCTION: &str = "decodes to no instruction";
 
 pub const NO_BYTES: &str = "does not assemble";
 
+/// What x86's disassemblers print only for a longer encoding: a displacement of 0, and a branch's size.
+static SIZE_ONLY: LazyLock<Regex> = LazyLock::new(|| regex(r"\b0x0(\(%)|\+0x0(\])|( )(?:short|near) "));
+
 /// Whether two decodings are one instruction. x86's `xchg` and `test` take their operands either way round.
 fn same_instruction(a: &str, b: &str) -> bool {
-    let [a_parts, b_parts] = [a, b].map(parts);
+    let [a, b] = &[a, b].map(|text| SIZE_ONLY.replace_all(text, "$1$2$3"));
+    let [a_parts, b_parts] = [&**a, &**b].map(parts);
     let commutes =
         a_parts.opcode == b_parts.opcode && ["xchg", "test"].iter().any(|name| a_parts.opcode.starts_with(name));
     a == b || commutes && a_parts.operands.split(',').map(str::trim).eq(b_parts.operands.rsplit(',').map(str::trim))
@@ -46,7 +54,11 @@ pub fn note_byte_order(tool: Tool, direction: Direction, rows: &[&Row], outcomes
             None => given.as_ref().is_some_and(|given| given.bytes == *order),
         });
         if let Some(order) = orders.first() {
-            let advice = if has_words { "; a word as a manual prints it needs `0x` before it" } else { "" };
+            let advice = if Isa::of(tool.variant).reverses_words() && !row.listed {
+                "; a word as a manual prints it needs `0x` before it"
+            } else {
+                ""
+            };
             outcome.note =
                 format!("only the byte order differs: the tool has these bytes as {}{advice}", hex::encode(order));
         }

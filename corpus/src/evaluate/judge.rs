@@ -112,13 +112,24 @@ pub fn judge(
         let expected: Vec<&str> = indices.iter().map(|&at| cases[at].1.as_str()).collect();
         let first = direction(usual, group[0]);
         require_program(request, tool, first)?;
-        let answers = tool.ask(first, &group, run_alone)?;
+        // A branch comes back as the same bytes only if both tools take it to stand at one address.
+        let placed: Vec<Row> = group
+            .iter()
+            .filter(|_| kind == Kind::Roundtrip)
+            .map(|&row| Row { placed: true, address: row.origin(), ..row.clone() })
+            .collect();
+        let asked =
+            if first == Direction::Decode && !placed.is_empty() { placed.iter().collect() } else { group.clone() };
+        let answers = tool.ask(first, &asked, run_alone)?;
         if let Some((at, Answer::Invalid(mistake))) =
             indices.iter().zip(&answers).find(|(_, own)| matches!(own, Answer::Invalid(_)))
         {
             bail!("{}: {mistake}", rows[*at].0);
         }
-        let mut judged = judge_group(tool, kind, first, &group, &expected, answers)?;
+        let mut judged = match kind {
+            Kind::Roundtrip => round_trip(tool, first, placed, &expected, answers)?,
+            _ => grade(kind, &group, &expected, answers),
+        };
         if request.explains && kind != Kind::Roundtrip {
             explain(tool, group.iter().map(|row| bytes_of(row)).zip(&mut judged));
             note_byte_order(tool, first, &group, &mut judged);
@@ -154,17 +165,7 @@ pub fn judge(
         .collect())
 }
 
-fn judge_group(
-    tool: Tool,
-    kind: Kind,
-    first: Direction,
-    rows: &[&Row],
-    expected: &[&str],
-    answers: Vec<Answer>,
-) -> Result<Vec<Outcome>> {
-    if kind == Kind::Roundtrip {
-        return round_trip(tool, first, rows, expected, answers);
-    }
+fn grade(kind: Kind, rows: &[&Row], expected: &[&str], answers: Vec<Answer>) -> Vec<Outcome> {
     let grade = |((row, expected), answer): ((&&Row, &&str), Answer)| match (kind, answer) {
         (Kind::Reject, Answer::Rejected(said)) if said.to_lowercase().contains(&row.error.to_lowercase()) => {
             Outcome::new(Status::Pass, *expected, *expected)
@@ -180,7 +181,7 @@ fn judge_group(
         ) => Outcome::failed(Difference::Accepted, *expected, show(row, &answer)),
         (_, answer) => compare(row, expected, &answer),
     };
-    Ok(rows.iter().zip(expected).zip(answers).map(grade).collect())
+    rows.iter().zip(expected).zip(answers).map(grade).collect()
 }
 
 fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
@@ -233,11 +234,10 @@ fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
 fn round_trip(
     tool: Tool,
     first: Direction,
-    rows: &[&Row],
+    mut rows: Vec<Row>,
     expected: &[&str],
     mut answers: Vec<Answer>,
 ) -> Result<Vec<Outcome>> {
-    let mut rows: Vec<Row> = rows.iter().map(|&row| row.clone()).collect();
     let mut step = |direction, answers: &mut Vec<Answer>| -> Result<()> {
         let mut going = Vec::new();
         for (at, answer) in answers.iter().enumerate() {

@@ -118,7 +118,9 @@ pub fn read_chosen(request: &mut Request, jobs: usize) -> Result<()> {
     };
     let (mut rows, mut waiting, kind) = (Vec::new(), Vec::new(), request.suite.kind());
     let mut sift = |waiting: &mut Vec<(Location, Row)>| {
-        let chosen = |chunk: &&[(Location, Row)]| chunk.iter().filter(|own| is_chosen(&selector, kind, &own.1)).cloned().collect::<Vec<_>>();
+        let chosen = |chunk: &&[(Location, Row)]| {
+            chunk.iter().filter(|own| is_chosen(&selector, kind, &own.1)).cloned().collect::<Vec<_>>()
+        };
         rows.extend(parallel(jobs, &waiting.chunks(1000).collect::<Vec<_>>(), chosen).concat());
         waiting.clear();
     };

@@ -1,6 +1,6 @@
 //! Giving a process of its own to each row that could change the rows after it.
 
-use opwatch_model::isa::instruction::{is_directive, split_label};
+use opwatch_model::isa::instruction::{assigned_name, is_directive, split_label};
 
 use super::driver::{Answer, Batch, BatchFailure};
 use crate::base::blocks::governed_by;
@@ -19,7 +19,14 @@ pub fn leaves_state(asm: &str) -> bool {
             || governed_by(first) > 0
             || first.eq_ignore_ascii_case("movprfx")
             || second.eq_ignore_ascii_case("equ")
-            || second == "=" && !first.contains(|c: char| c.is_ascii_digit() || c == '(')
+            || second.starts_with(".re")
+            || second.starts_with(".equ")
+            || second == ".set"
+            || second == ".dn"
+            || second == ".qn"
+            || assigned_name(statement).is_some_and(|name| {
+                !name.contains(|c: char| c.is_ascii_digit()) || asm.contains(';') && !asm.starts_with('{')
+            })
     };
     let count = |sign| asm.bytes().filter(|&c| c == sign).count();
     asm.contains(['\n', '"', '\\'])
@@ -58,9 +65,18 @@ pub fn apart(
 mod tests {
     #[test]
     fn only_text_that_may_be_remembered_stands_alone() {
-        for asm in
-            [".code16; push %bx", "nop; .thumb", "1: jmp 1b", "bits 16", "size = 4", "ITTE eq", "{ r0 = r1", "nop /* a"]
-        {
+        for asm in [
+            ".code16; push %bx",
+            "nop; .thumb",
+            "1: jmp 1b",
+            "bits 16",
+            "size = 4",
+            "n1=1; push $n1",
+            "count .req x1",
+            "ITTE eq",
+            "{ r0 = r1",
+            "nop /* a",
+        ] {
             assert!(super::leaves_state(asm), "{asm}");
         }
         for asm in

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use opwatch_model::isa::target::Family;
 use regex::Regex;
 
+use super::driver::bytes_of;
 use super::object::{END, SECTION};
 use crate::base::branches::unplaced;
 use crate::base::pattern::regex;
@@ -24,18 +25,16 @@ pub struct Program {
 
 /// A row's text as GNU as and llvm-mc take it.
 pub fn text_of(row: &Row, family: Family) -> Cow<'_, str> {
-    match row.placed.then(|| unplaced(family, &row.asm, row.address)).flatten() {
-        Some(moved) if row.listed && family == Family::Mips => {
-            MIPS_REGISTER.replace_all(&moved, "$1$$$2").into_owned().into()
-        }
-        None if row.listed && family == Family::Mips => MIPS_REGISTER.replace_all(&row.asm, "$1$$$2"),
-        moved => moved.map_or(Cow::from(&row.asm), Cow::from),
+    let text =
+        row.placed.then(|| unplaced(family, &row.asm, row.address)).flatten().map_or(Cow::from(&row.asm), Cow::from);
+    if family != Family::Mips {
+        return text;
     }
-}
-
-/// What must come before the rows. A listing shows MIPS's delay slots, so the assembler must not fill them.
-pub fn preamble(rows: &[&Row], family: Family) -> &'static str {
-    if family == Family::Mips && rows.iter().any(|row| row.listed) { ".set noreorder\n.set noat\n" } else { "" }
+    // These assemblers fill a branch's delay slot, which a listing shows apart and a single word leaves out.
+    let is_printed = row.listed || row.placed;
+    let order = if is_printed || bytes_of(row).len() == 4 { "noreorder" } else { "reorder" };
+    format!(".set {order}\n{}", if is_printed { MIPS_REGISTER.replace_all(&text, "$1$$$2") } else { Cow::from(&*text) })
+        .into()
 }
 
 impl Program {
@@ -48,7 +47,7 @@ impl Program {
         text_of: fn(&Row, Family) -> Cow<str>,
     ) -> Self {
         let mut program = Self::default();
-        program.push(&[start, preamble(rows, family)].concat());
+        program.push(start);
         for (at, row) in rows.iter().enumerate() {
             let section = if alone { String::new() } else { format!(".section {SECTION}{at},\"ax\"\n") };
             let has_pool = matches!(family, Family::Arm | Family::Thumb | Family::Aarch64) && row.asm.contains('=');

@@ -95,6 +95,12 @@ pub fn is_directive(statement: &str) -> bool {
         || BARE_DIRECTIVES.iter().any(|name| word.eq_ignore_ascii_case(name))
 }
 
+/// The name in a statement such as `size = 4`. Some instruction sets write their instructions so.
+pub fn assigned_name(statement: &str) -> Option<&str> {
+    let (name, rest) = statement.split_at(statement.find(|c: char| !c.is_alphanumeric() && !"_.$".contains(c))?);
+    (!name.is_empty() && rest.trim_start().starts_with('=')).then_some(name)
+}
+
 /// Skips one directive, label, predicate, prefix or mark of a bundle.
 fn skip_lead(text: &str) -> Option<&str> {
     let word_end = text.find([' ', '\t', ';', '\n']).unwrap_or(text.len());
@@ -109,7 +115,7 @@ fn skip_lead(text: &str) -> Option<&str> {
     if let Some(after) = split_label(text).map(|(_, after)| after).or(text.strip_prefix("||")) {
         return Some(after);
     }
-    if is_directive(text) {
+    if is_directive(text) || assigned_name(text).is_some_and(|name| !name.contains(|c: char| c.is_ascii_digit())) {
         return text.split_once([';', '\n']).map(|(_, after)| after);
     }
     if text.starts_with('[') {
@@ -124,14 +130,15 @@ fn skip_lead(text: &str) -> Option<&str> {
 /// The operation of `r0 = add(r1, r2)` or `memw(r0) = r1`.
 fn algebraic(text: &str) -> Option<&str> {
     let (left, right) = text.split([';', '\n']).next()?.split_once('=')?;
-    let target = left.trim_end_matches([' ', '\t', '+', '-', '&', '|', '^']);
+    let target = left.trim_end_matches([' ', '\t', '+', '-', '&', '|', '^', '<', '>', '*', '/', '%']);
     let before_call = target.split('(').next().unwrap_or(target);
     if before_call.contains([' ', '\t', ',']) {
         return None;
     }
     let called = |side: &'_ str| side.contains('(');
     let side = [target, right].into_iter().find(|side| called(side));
-    let name = side.and_then(|side| side.split('(').next()).map(|name| name.trim().trim_start_matches(['!', '~', '-']));
+    let name =
+        side.and_then(|side| side.split('(').next()).map(|name| name.trim().trim_start_matches(['!', '~', '-', '*']));
     Some(name.filter(|name| !name.is_empty() && !name.contains([' ', '#'])).unwrap_or("="))
 }
 
@@ -230,6 +237,8 @@ mod tests {
             (".word 5", ".word"),
             (".code16; push bx", "push"),
             ("bits 16\n[default rel]\nagain:\njmp again", "jmp"),
+            ("n=1; push $n", "push"),
+            ("r1 <<= 0x20", "="),
             (".L1: bne .L1", "bne"),
             ("if (p0.new) jump:nt 0x10", "jump"),
             ("|| [!A0] ADD .L1 A1,A2,A3", "ADD"),

@@ -16,12 +16,14 @@ pub enum Family {
     M68k,
     Amdgpu,
     Hexagon,
+    Avr,
+    Xtensa,
     #[default]
     Other,
 }
 
 /// How the names of each family start. The first that fits counts.
-const NAMES: [(Family, &[&str]); 13] = [
+const NAMES: [(Family, &[&str]); 15] = [
     (Family::X86, &["x86", "i386", "i486", "i586", "i686", "i8086", "ia32", "amd64", "x16", "x32", "x64"]),
     (Family::Aarch64, &["aarch64", "arm64"]),
     (Family::Thumb, &["thumb", "cortexm", "t32"]),
@@ -35,6 +37,8 @@ const NAMES: [(Family, &[&str]); 13] = [
     (Family::M68k, &["m68k"]),
     (Family::Amdgpu, &["amdgcn", "amdgpu", "gfx"]),
     (Family::Hexagon, &["hexagon"]),
+    (Family::Avr, &["avr"]),
+    (Family::Xtensa, &["xtensa"]),
 ];
 
 /// An instruction set, and the order in which it stores an instruction's bytes.
@@ -91,7 +95,7 @@ impl Isa {
             X86 | Aarch64 | Riscv | LoongArch | Amdgpu | Hexagon => Some(false),
             Arm | Thumb => big_endian.or(Some(false)),
             Mips | PowerPc | S390 | Sparc | M68k => big_endian.or(Some(true)),
-            Other => big_endian,
+            Avr | Xtensa | Other => big_endian,
         };
         Self { family, big_endian }
     }
@@ -150,7 +154,7 @@ mod tests {
             ("thumb", "elf32-littlearm", Thumb, Some(false)),
             ("", "mach-o arm64", Aarch64, Some(false)),
             ("s390x", "binary", S390, Some(true)),
-            ("", "elf32-avr", Other, None),
+            ("", "elf32-msp430", Other, None),
         ] {
             assert_eq!(Isa::of(variant).with_format(format), Isa { family, big_endian }, "{format}");
         }

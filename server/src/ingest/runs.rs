@@ -116,7 +116,8 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
             .await?;
             let mut found = cases.is_subset(&newer.cases);
             if let Some((before, run, (older, earlier_answers, state))) = older {
-                newer.alike = answers.iter().filter(|own| earlier_answers.binary_search(own).is_ok()).map(|own| own.0).collect();
+                newer.alike =
+                    answers.iter().filter(|own| earlier_answers.binary_search(own).is_ok()).map(|own| own.0).collect();
                 found &= cases.is_subset(&older.cases);
                 let task = Task::Repeat { cases: cases.clone(), times: *times, from: before.from, before: None };
                 let job = Leased { seq: before.commit as i32, task: task.into(), lease: None, ..job.clone() };
@@ -172,7 +173,8 @@ async fn mistyped(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, cells: &
     let is_doubtful = is_whole && !cells.iter().any(|cell| cell.passing() || cell.status() == Some(Status::Timeout));
     let Some(project) = watched.filter(|_| is_doubtful) else { return Ok(None) };
     let line: Vec<Commit> = project.graph(db).await?.first_parents(job.seq as Commit).collect();
-    let (setups, earlier) = (store::setups::all(db, job.project_id).await?, store::results::last_working(db, suite, &line).await?);
+    let (setups, earlier) =
+        (store::setups::all(db, job.project_id).await?, store::results::last_working(db, suite, &line).await?);
     let (own, earlier) = (&setups[job.setup_id], earlier.and_then(|earlier| setups.get(earlier)));
     if earlier.is_none_or(|earlier| earlier.tool == own.tool) {
         return Ok(None);

@@ -99,7 +99,7 @@ impl Ledger {
         if all {
             self.gather_explanations();
         }
-        recipes::sort_commits(context, setup, self, &changed);
+        let tools_changed = recipes::sort_commits(context, setup, self, &changed);
 
         let (mut first, mut touched) = (if all { Some(0) } else { changed.first().copied() }, CaseSet::new());
         if let Some(from) = first {
@@ -115,7 +115,7 @@ impl Ledger {
         if let Some(from) = first.filter(|_| scope.id.inquiry.is_none()) {
             self.store(context, db, setup, from).await?;
         }
-        (self.touched, self.touched_from) = (Some(touched).filter(|_| !all), first);
+        (self.touched, self.touched_from) = (Some(touched).filter(|_| !all && !tools_changed), first);
         Ok(())
     }
 

@@ -77,8 +77,10 @@ impl<'a> Recipes<'a> {
     }
 }
 
-/// Notes which of some commits failed, and which ran under an earlier tool.
-pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, commits: &BTreeSet<Commit>) {
+/// Notes which of some commits failed, and which ran under an earlier tool. Returns whether any has or had
+/// one, which bears on every case.
+pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, commits: &BTreeSet<Commit>) -> bool {
+    let mut any_earlier = false;
     for &commit in commits {
         let recipes = Recipes::new(context, today, ledger);
         let earlier = recipes.own(commit).filter(|own| !own.runs_like(today));
@@ -88,15 +90,12 @@ pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, c
         let is_outdated = earlier.is_some() && !recipes.has_failed(commit, today);
         let earlier_number = earlier.and_then(number);
         let (sources, evidence) = (&ledger.sources[&commit], &mut ledger.history.evidence);
-        evidence.earlier_tools.remove(&commit);
+        any_earlier |= evidence.earlier_tools.remove(&commit).or(earlier_number).is_some();
         evidence.earlier_tools.extend(earlier_number.map(|way| (commit, way)));
         evidence.joined.extract_if((commit, 0)..=(commit, usize::MAX), |_| true).for_each(drop);
         evidence.joined.extend(sources.joined.iter().filter_map(|&own| Some((commit, number(&context.setups[own])?))));
         let has_failed = sources.setup.is_none() && !sources.failures.is_empty();
-        for (set, holds) in [
-            (&mut evidence.outdated, is_outdated),
-            (&mut ledger.failed, has_failed),
-        ] {
+        for (set, holds) in [(&mut evidence.outdated, is_outdated), (&mut ledger.failed, has_failed)] {
             if holds {
                 set.insert(commit)
             } else {
@@ -104,6 +103,7 @@ pub fn sort_commits(context: &PlanContext, today: &Setup, ledger: &mut Ledger, c
             };
         }
     }
+    any_earlier
 }
 
 /// Notes the commits that no setup can run.

@@ -71,7 +71,7 @@ pub async fn write_regressions(
     );
     let stored: BTreeMap<RegressionId, &Found> =
         stored.iter().map(|regression| (regression.id, &regression.found)).collect();
-    rewritten::follow(context, tracks, &stored, &findings, &mut matched);
+    rewritten::follow(context, tracks, &stored, &findings, &mut matched, progress.settled || !context.is_watching);
 
     let (mut ids, mut changed) = (BTreeMap::new(), BTreeSet::new());
     for (index, (finding, identity)) in findings.iter().zip(matched.identities).enumerate() {

@@ -20,6 +20,7 @@ pub fn follow(
     stored: &BTreeMap<RegressionId, &Found>,
     findings: &[Finding],
     matched: &mut Reconciled,
+    settled: bool,
 ) {
     for (at, orphan) in findings.iter().enumerate().filter(|(_, finding)| finding.state() == State::Unreachable) {
         let id = match matched.identities[at] {
@@ -54,8 +55,9 @@ pub fn follow(
             matched.identities[heir] = if narrowed { Identity::Keeps(id) } else { Identity::Unrecorded };
             continue;
         }
-        let explained: Vec<&Finding> =
-            findings.iter().filter(|finding| on_them(finding) && !is_searching(finding.stage())).collect();
+        // While probes are out, an older break of the same cases may yet prove to have been fixed on the way.
+        let explains = |finding: &&Finding| settled && on_them(finding) && !is_searching(finding.stage());
+        let explained: Vec<&Finding> = findings.iter().filter(explains).collect();
         let may_stand = orphan.parts.iter().any(|(track, found)| {
             let others: Vec<&Break> = explained.iter().filter_map(|finding| finding.parts.get(track)).collect();
             heads.iter().any(|&head| may_stand(&context.graph, tracks[track].history, found, head, &others))

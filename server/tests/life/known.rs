@@ -60,4 +60,13 @@ lives! {
         Request(7, true, Landing::Squash), Push(1, vec![Idle, Fix(7)]), Push(1, vec![Revert]),
         Push(0, vec![Idle, Idle]), ToggleCase(7),
     ];
+    a_commit_that_is_run_under_todays_tool_bears_on_the_next: [
+        Push(0, vec![BreakTwo(0)]), Request(0, false, Landing::Merge), ForcePush(4, true) => 0,
+        Push(0, vec![BreakTwo(2)]), Accept(6), Push(1, vec![Fix(5), Fix(0), Idle]), Mishap(Mishap::Stall),
+        MergeDev(false), Request(2, true, Landing::Merge) => 0, ChangeEnvironment,
+    ];
+    a_rewritten_culprit_is_not_lost_behind_an_older_break: [
+        Push(0, vec![Break(5), Idle, Unbuildable]) => 3, Merge(2, vec![Fix(5)]), Push(0, vec![Fix(2)]) => 2,
+        Request(5, false, Landing::Squash), Triage(7) => 2, ForcePush(2, true), ForcePush(2, false),
+    ];
 }

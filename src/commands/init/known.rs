@@ -110,7 +110,8 @@ pub fn draft(survey: &Survey) -> Option<Draft> {
         Draft { slow_build: Some("build/bin/llvm-mc"), ..draft("LLVM", &project, &suites) }
     } else if survey.has("gas/configure") && any_under("gas/testsuite/") {
         Draft { slow_build: Some("build/gas/as-new"), ..draft("binutils", BINUTILS, BINUTILS_SUITES) }
-    } else if let Some(tests) = ["tests/MC", "suite/MC"].into_iter().find(|own| any_under("cstool/") && any_under(own)) {
+    } else if let Some(tests) = ["tests/MC", "suite/MC"].into_iter().find(|own| any_under("cstool/") && any_under(own))
+    {
         let suites = CAPSTONE_SUITES.replace("TESTS", tests);
         Draft { slow_build: Some("build/libcapstone.so"), ..draft("Capstone", CAPSTONE, &suites) }
     } else if survey.has("asm/nasm.c") || survey.has("nasm.c") {

@@ -25,8 +25,10 @@ pub struct Survey<'a> {
     /// For each origin, how many instructions its probes may decode to. More are no longer one encoding.
     statements: Vec<usize>,
     pub probes: Vec<Probe>,
-    /// Each encoding that was queued, by its hash, with its place among the probes if it has one.
-    known: HashMap<u64, Option<usize>>,
+    /// How many encodings were queued before each, by its hash.
+    known: HashMap<u64, u32>,
+    /// In that order, each one's place among the probes, if it has one.
+    places: Vec<Option<u32>>,
     queued: Vec<Probe>,
     /// The corpus's instructions that can be varied.
     pub samples: Vec<Sample>,
@@ -60,6 +62,7 @@ impl<'a> Survey<'a> {
             statements: statements_allowed,
             probes,
             known,
+            places: Vec::new(),
             queued,
             samples,
             limit: usize::MAX,
@@ -116,7 +119,7 @@ impl<'a> Survey<'a> {
     pub fn queue(&mut self, bytes: &[u8], origin: usize, change: u32) -> bool {
         let left = self.left() > 0;
         if left && let std::collections::hash_map::Entry::Vacant(place) = self.known.entry(hash(bytes)) {
-            place.insert(None);
+            place.insert((self.places.len() + self.queued.len()) as u32);
             self.queued.push(Probe {
                 variant: self.variant.clone(),
                 bytes: bytes.to_vec(),
@@ -139,7 +142,10 @@ impl<'a> Survey<'a> {
             })
             .collect();
         let answers = self.asker.ask(&questions)?;
-        for (probe, answer) in queued.into_iter().zip(answers) {
+        let first = self.places.len();
+        self.places.resize(first + queued.len(), None);
+        self.probes.reserve(queued.len());
+        for ((probe, answer), place) in queued.into_iter().zip(answers).zip(&mut self.places[first..]) {
             let text = match answer {
                 Some(Answer::Text(text)) if statements(&text) > self.statements[probe.origin] => continue,
                 Some(Answer::Text(text)) => Some(text),
@@ -149,7 +155,7 @@ impl<'a> Survey<'a> {
                     continue;
                 }
             };
-            self.known.insert(hash(&probe.bytes), Some(self.probes.len()));
+            *place = Some(self.probes.len() as u32);
             self.probes.push(Probe { text, ..probe });
         }
         Ok(())
@@ -157,7 +163,8 @@ impl<'a> Survey<'a> {
 
     /// What an encoding decoded to.
     pub fn text(&self, encoding: &Encoding) -> Option<&str> {
-        self.probes[(*self.known.get(&hash(&encoding.bytes))?)?].text.as_deref()
+        let place = (*self.places.get(*self.known.get(&hash(&encoding.bytes))? as usize)?)?;
+        self.probes[place as usize].text.as_deref()
     }
 }
 

@@ -31,7 +31,8 @@ impl Driver for FencedLlvm {
             write_group(&mut input, bytes_of(row));
             input += &after;
         }
-        let (output, rejected, finished) = self.llvm.run(batch, &["--disassemble"], input)?;
+        let (rejected, finished) = self.llvm.run(batch, &["--disassemble"], input)?;
+        let output = finished.out();
         let (mut lines, fence) = (output.lines(), &self.fence.lines);
         let (mut answers, mut own) = (Vec::with_capacity(batch.rows.len()), Vec::<Cow<str>>::new());
         // Half of the lines are the fence's, and need not be tidied again and again.

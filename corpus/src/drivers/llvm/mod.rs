@@ -20,7 +20,7 @@ use crate::tool::apart::{Ask, apart, leaves_state};
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, until_accepted};
 use crate::tool::object;
-use crate::tool::program::{Program, preamble};
+use crate::tool::program::Program;
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
     one_command: true,
@@ -46,13 +46,13 @@ impl Llvm {
         Self { command: command.unwrap_or("llvm-mc").to_owned() }
     }
 
-    /// The output, and the rejections by line.
+    /// The rejections by line, and the run.
     pub(super) fn run(
         &self,
         batch: Batch,
         mode: &[&str],
         input: String,
-    ) -> Result<(String, BTreeMap<u32, String>, Finished), BatchFailure> {
+    ) -> Result<(BTreeMap<u32, String>, Finished), BatchFailure> {
         let flags = Target::parse(&batch.variant.split_whitespace().collect::<Vec<_>>()).flags();
         // Naming the frames of a crash takes far longer than a whole batch does.
         let command = format!("export LLVM_DISABLE_SYMBOLIZATION=1; {}", self.command);
@@ -68,7 +68,7 @@ impl Llvm {
         if !ended(&finished) || finished.exit != Exit::Code(0) && rejected.is_empty() {
             return Err(BatchFailure::of(&finished, None));
         }
-        Ok((finished.out().into_owned(), rejected, finished))
+        Ok((rejected, finished))
     }
 
     /// The rejections, by the place of their row.
@@ -77,13 +77,13 @@ impl Llvm {
         batch: Batch,
         mode: &[&str],
         program: &Program,
-    ) -> Result<(String, BTreeMap<usize, String>, Finished), BatchFailure> {
-        let (output, rejected, finished) = self.run(batch, mode, program.text.clone())?;
+    ) -> Result<(BTreeMap<usize, String>, Finished), BatchFailure> {
+        let (rejected, finished) = self.run(batch, mode, program.text.clone())?;
         let placed = rejected
             .into_iter()
             .rev()
             .map(|(line, said)| Some((program.row_at(line as usize)?, object::without_sections(&said))));
-        Ok((output, placed.collect::<Option<_>>().ok_or_else(|| BatchFailure::of(&finished, None))?, finished))
+        Ok((placed.collect::<Option<_>>().ok_or_else(|| BatchFailure::of(&finished, None))?, finished))
     }
 
     /// Has an object file written, in which fixups are applied or become relocations.
@@ -92,7 +92,7 @@ impl Llvm {
         let path = dir.path().join("batch.o").to_string_lossy().into_owned();
         until_accepted(batch, |rows| {
             let program = Program::in_sections("", rows, family, alone, spelling::for_assembler);
-            let (_, rejected, finished) = self.assemble(batch, &["--filetype=obj", "-o", &path], &program)?;
+            let (rejected, finished) = self.assemble(batch, &["--filetype=obj", "-o", &path], &program)?;
             if !rejected.is_empty() {
                 return Ok(Err(rejected));
             }
@@ -104,11 +104,11 @@ impl Llvm {
     /// Most rows need only `--show-encoding`, which goes on after an error and works for every target.
     fn encode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let (family, mut program) = (Isa::of(batch.variant).family, Program::default());
-        program.push(preamble(batch.rows, family));
         for (index, row) in batch.rows.iter().enumerate() {
             program.add_row(&format!("{MARK}{index}:\n{}\n", spelling::for_assembler(row, family)));
         }
-        let (output, rejected, finished) = self.assemble(batch, &["--show-encoding"], &program)?;
+        let (rejected, finished) = self.assemble(batch, &["--show-encoding"], &program)?;
+        let output = finished.out();
         let sections: Vec<&str> = output.split(MARK).skip(1).collect();
         if sections.len() != batch.rows.len() {
             return Err(BatchFailure::of(&finished, None));
@@ -157,7 +157,8 @@ impl Llvm {
     fn decode(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
         let mut input = String::new();
         batch.rows.iter().for_each(|row| write_group(&mut input, bytes_of(row)));
-        let (output, rejected, finished) = self.run(batch, &["--disassemble"], input)?;
+        let (rejected, finished) = self.run(batch, &["--disassemble"], input)?;
+        let output = finished.out();
         let mut lines: Vec<String> = output.lines().filter_map(statement).collect();
         if batch.rows.len() == 1 && !lines.is_empty() {
             lines = vec![lines.join("; ")];

@@ -16,13 +16,14 @@ fn with_target(row: &Row, family: Family, text: &str) -> Option<String> {
     let relative = text
         .rfind(" .")
         .or(text.rfind(",."))
-        .and_then(|at| Some((at + 1..text.len(), numbers::parse(&text[at + 2..])?)));
+        .and_then(|at| Some((at + 1..text.len(), numbers::parse(text[at + 2..].trim_start())?)));
+    let is_in_bytes = relative.is_some();
     let (span, offset) = relative.or_else(|| branches::last_number(text))?;
     let distance = match family {
         Family::X86 => offset.wrapping_add(bytes_of(row).len() as u64),
         Family::Arm => offset.wrapping_add(8),
         Family::Thumb => offset.wrapping_add(4),
-        Family::Sparc if !text.starts_with("call") => offset << 2,
+        Family::Sparc if !is_in_bytes && !text.starts_with("call") => offset << 2,
         Family::Hexagon => branches::distance(0, offset),
         _ => offset,
     };

@@ -14,7 +14,7 @@ use crate::base::printed::{is_undecoded, without_tail};
 use crate::base::row::{LineError, Row};
 
 /// The name that a disassembler gives an address. A C++ name may have brackets and blanks in it.
-static SYMBOL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:([-+#]?)\b(?:0x)?([0-9a-f]+))? <.*>"));
+static SYMBOL: LazyLock<Regex> = LazyLock::new(|| regex(r"(?:([-+#]?)\b(?:0x)?([0-9a-f]+))? <[^ =<].*>"));
 
 static EXTENDER: LazyLock<Regex> = LazyLock::new(|| regex(r"immext\(.*?\); "));
 
@@ -25,10 +25,18 @@ static DATA: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)^(?:\.[a-z0-9]|d[bwd
 pub enum Style {
     /// Groups of bytes are numbers, and branch targets are addresses: objdump and gdb.
     Words,
+    /// The same, but an address always has `0x`: llvm-objdump.
+    Llvm,
     /// Bytes are in memory order, and the text is the tool's for that address: ndisasm and cstool.
     Placed,
     /// Bytes are in memory order, and the text is an assembler's input.
     Source,
+}
+
+impl Style {
+    fn has_words(self) -> bool {
+        matches!(self, Self::Words | Self::Llvm)
+    }
 }
 
 /// An instruction as it was printed.
@@ -44,6 +52,8 @@ pub struct Gatherer<'a> {
     pub isa: Isa,
     pub variant: &'a str,
     pub rows: Vec<Row>,
+    /// What a directive has said of Arm's mode.
+    pub is_thumb: Option<bool>,
     /// Whether the last entry was data, and the address after it.
     last: Option<(bool, Option<u64>)>,
     /// How many more instructions belong to the last row.
@@ -65,13 +75,13 @@ fn is_unlinked(family: Family, word: u32) -> bool {
 
 impl<'a> Gatherer<'a> {
     pub fn new(variant: &'a str) -> Self {
-        Self { isa: Isa::of(variant), variant, rows: Vec::new(), last: None, awaited: 0 }
+        Self { isa: Isa::of(variant), variant, rows: Vec::new(), is_thumb: None, last: None, awaited: 0 }
     }
 
     fn bytes(&self, entry: &Entry) -> Vec<u8> {
         let group = |digits| {
             let mut bytes = hex::decode(digits).unwrap_or_default();
-            if entry.style == Style::Words && self.isa.big_endian != Some(true) {
+            if entry.style.has_words() && self.isa.big_endian != Some(true) {
                 bytes.reverse();
             }
             bytes
@@ -83,9 +93,10 @@ impl<'a> Gatherer<'a> {
     fn mode(&self, entry: &Entry) -> (Family, String) {
         let width = entry.words.find(' ').unwrap_or(entry.words.len());
         let renamed = |old, new| self.variant.replacen(old, new, 1);
-        match (self.isa.family, width) {
-            (Family::Arm, 4) if entry.style == Style::Words => (Family::Thumb, renamed("arm", "thumb")),
-            (Family::Thumb, 8) if entry.style == Style::Words => (
+        let is_thumb = [4, 8].iter().position(|&own| own == width && entry.style.has_words()).map(|at| at == 0);
+        match (self.isa.family, is_thumb.or(self.is_thumb)) {
+            (Family::Arm, Some(true)) => (Family::Thumb, renamed("arm", "thumb")),
+            (Family::Thumb, Some(false)) => (
                 Family::Arm,
                 if self.variant.contains(" -mthumb") { renamed(" -mthumb", "") } else { renamed("thumb", "arm") },
             ),
@@ -134,12 +145,21 @@ impl<'a> Gatherer<'a> {
 
     /// Makes a branch's target relative. A row with any other address in its text keeps its own address.
     fn settle_target(&self, row: &mut Row, entry: &Entry, family: Family, bytes: &[u8]) {
-        let named = SYMBOL.captures(&row.asm).filter(|_| entry.style == Style::Words);
+        let named = SYMBOL.captures(&row.asm).filter(|_| entry.style.has_words());
         let (span, target, reach) = match named.as_ref().and_then(|found| Some((found.get(0)?.range(), found))) {
             Some((span, found)) => {
                 let target = found.get(2).and_then(|digits| u64::from_str_radix(digits.as_str(), 16).ok());
                 // A number with a sign is a distance already, and so are LoongArch's.
-                let Some(target) = target.filter(|_| found[1].is_empty() && family != Family::LoongArch) else {
+                let is_address = |_: &u64| {
+                    found[1].is_empty()
+                        && family != Family::LoongArch
+                        && (entry.style != Style::Llvm || found[0].starts_with("0x"))
+                };
+                let lacks_target = target.is_none() && branches::reach(family, &row.asm[..span.start]).is_some();
+                if lacks_target || found[0].contains(">,") && family == Family::S390 {
+                    return row.unsupported = Some("the listing doesn't give it one target by its address");
+                }
+                let Some(target) = target.filter(is_address) else {
                     let start = found.get(2).map_or(span.start, |digits| digits.end());
                     return row.asm.replace_range(start..span.end, "");
                 };

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use opwatch_model::Kind;
+use opwatch_model::isa::instruction::normalise;
 use opwatch_model::isa::target::{Family, Isa};
 use regex::Regex;
 
@@ -21,14 +23,23 @@ static AMDGPU: LazyLock<Regex> = LazyLock::new(|| {
 
 static AMDGPU_LABEL: LazyLock<Regex> = LazyLock::new(|| regex(r"^(s_(?:c?branch\w*|call_b64 \S+,) )[A-Za-z_.]\S*$"));
 
-static RELOCATION: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^(?:[A-Z][A-Z0-9]*_\w+|DISP\d+|BRANCH\d+|(?:dir|rva|secrel)\d+)(?:\s|$)"));
+static RELOCATION: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"^\s*[0-9a-f]+:\s+(?:[A-Z][A-Z0-9]*_[\w/]+|DISP\d+|BRANCH\d+|(?:dir|rva|secrel)\d+)(?:\s|$)")
+});
 
-/// Anywhere in a line, what an address and bytes before an instruction look like.
+/// The directives with which llvm-mc shows a change of mode.
+static MODE: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*\.(?:code\s*(?:16|32|64)|(?:intel|att)_syntax.*)\s*$"));
+
+/// What bytes before an instruction look like.
 static LIKE_A_CASE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?:^|\s)(?:0x)?[0-9a-fA-F]+(?: <.*>)?:\s+(?:[0-9a-fA-F]{2}){1,8}\s+\S|\b[0-9A-F]{8}\s+(?:[0-9A-F]{2})+\s+[a-z]|(?:^|\s)(?:[0-9a-f]{2} ){2,}\s*[a-z]{2}|encoding: \[",
-    )
+    let forms = [
+        r"(?:(?:^|\s)(?:0x)?[0-9a-fA-F]+|>):\s+(?:[0-9a-fA-F]{2}){1,8}\s+\S",
+        r"\b[0-9a-fA-F]{8}\s+(?:[0-9a-fA-F]{2})+\s+[a-z]",
+        r"^\s*(?:[0-9a-f]{2} ){2,}\s*[a-z]{2}",
+        r"^\s*(?:\S+\s+){0,2}(?:(?:[0-9a-f]{2})+ ?|(?:[0-9A-F]{2})+ ?)+(?:\t|  )\s*[a-z]{2}",
+        r"encoding: \[",
+    ];
+    regex(&forms.join("|"))
 });
 
 /// Whether any line is of these styles.
@@ -42,7 +53,7 @@ pub fn are_in(text: &str) -> bool {
 }
 
 fn is_comment(line: &str) -> bool {
-    ["#", "//", ";", "@", "Code:"].iter().any(|start| line.trim_start().starts_with(start))
+    ["#", "//", "/*", ";", "@", "Code:"].iter().any(|start| line.trim_start().starts_with(start))
 }
 
 /// For a line that no style reads.
@@ -52,23 +63,31 @@ pub fn refuse_if_like_a_case(line: &str, number: u32) -> Result<(), LineError> {
     if LIKE_A_CASE.is_match(line) && !is_comment(line) { Err(LineError(number, cause.into())) } else { Ok(()) }
 }
 
-pub fn read(text: &str, variant: &str) -> Result<Vec<Row>, LineError> {
+pub fn read(text: &str, variant: &str, kind: Kind) -> Result<Vec<Row>, LineError> {
     let mut gatherer = Gatherer::new(variant);
-    let (mut in_columns, mut statement) = (false, "");
+    let (mut in_columns, mut in_dump, mut statement) = (false, false, "");
+    // The directives in force for the size of the code, and for its syntax.
+    let mut modes: [String; 2] = Default::default();
     for ((line, number), marked) in unmarked(text).zip(text.lines()) {
         let entry = |own: Printed<'_>, style, gatherer: &mut Gatherer| {
             gatherer.add(&Entry { line: number, address: Some(own.address), words: own.words, text: own.text, style })
         };
         if let Some((_, format)) = line.split_once("file format ") {
             gatherer.isa = Isa::of(variant).with_format(format.trim());
-        } else if in_columns && line.starts_with('\t') {
-            // These are the details that cstool prints.
+        } else if line.starts_with("Contents of section") || line.starts_with("Disassembly of") {
+            in_dump = line.starts_with('C');
+        } else if in_dump || in_columns && line.starts_with('\t') || RELOCATION.is_match(line) {
+            // These are the dump of `objdump -s`, the details that cstool prints, and a relocation.
+        } else if MODE.is_match(line) {
+            modes[usize::from(line.contains("syntax"))] = normalise(line);
         } else if let Some(words) = marked.trim().strip_prefix('-').filter(|words| in_columns && is_hex(words)) {
             gatherer.add(&Entry { line: number, address: None, words, text: "", style: Style::Placed })?;
         } else if let Some(own) = Printed::by_objdump(line) {
             in_columns = false;
             match own.words {
-                "" if own.text.is_empty() || RELOCATION.is_match(own.text) || own.text.contains("out of bounds") => {}
+                "" if own.text.is_empty()
+                    || own.text.starts_with("(File Offset")
+                    || own.text.contains("out of bounds") => {}
                 // A numbered label of the source that `objdump -S` shows.
                 "" if !line.starts_with([' ', '\t']) && line.find(':') < Some(3) => {}
                 "" => {
@@ -76,7 +95,23 @@ pub fn read(text: &str, variant: &str) -> Result<Vec<Row>, LineError> {
                                  gdb's `disassemble /r`";
                     return Err(LineError(number, cause.into()));
                 }
-                _ => entry(without_hexagons_word(own, &mut gatherer.isa), Style::Words, &mut gatherer)?,
+                _ if own.text.starts_with('|') && own.text.ends_with('|') => {
+                    return Err(LineError(
+                        number,
+                        "a Markdown table needs format `table`, and the columns `asm` and `bytes`".into(),
+                    ));
+                }
+                _ => {
+                    let is_llvms = line.contains('\t')
+                        && line
+                            .split_once(':')
+                            .is_some_and(|(start, rest)| rest.starts_with(' ') && !start.contains('<'));
+                    entry(
+                        without_hexagons_word(own, &mut gatherer.isa),
+                        if is_llvms { Style::Llvm } else { Style::Words },
+                        &mut gatherer,
+                    )?
+                }
             }
         } else if let Some(own) = Printed::in_columns(line) {
             in_columns = true;
@@ -84,7 +119,15 @@ pub fn read(text: &str, variant: &str) -> Result<Vec<Row>, LineError> {
         } else if let Some(found) = ENCODING.captures(line) {
             // Another comment may come first, and push the encoding onto a line of its own.
             let text = Some(found[1].trim()).filter(|text| !text.is_empty()).unwrap_or(statement);
+            gatherer.is_thumb = [".code 16", ".code 32"].iter().position(|own| *own == modes[0]).map(|at| at == 0);
             shown_encoding(&mut gatherer, number, text, &found[2])?;
+            let is_new = |row: &&mut Row| row.line == number && kind == Kind::Encode && gatherer.is_thumb.is_none();
+            if let Some(row) = gatherer.rows.last_mut().filter(is_new) {
+                row.asm = modes
+                    .iter()
+                    .filter(|mode| !mode.is_empty())
+                    .rfold(row.asm.clone(), |asm, mode| format!("{mode}; {asm}"));
+            }
         } else if let Some(found) = AMDGPU.captures(line) {
             let distance = u32::from_str_radix(&found[3][..8], 16).unwrap_or_default() & 0xffff;
             let text = &AMDGPU_LABEL.replace(&found[1], format!("${{1}}{distance}"));

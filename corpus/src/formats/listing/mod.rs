@@ -34,7 +34,11 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
 
 /// What a reporter puts before or after a line to point at it, and what a lit test puts before a check.
 static MARKS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    [r"^\s*(?:[-=>+*!~|→⇒►•]+\s*|(?://|[#;@])\s*[A-Z][A-Z0-9_-]*:\s)+", r"\s(?:<[-=]+|<<<+|←|⇐)(?:\s.*)?$"].map(regex)
+    [
+        r"^\s*(?:[-=>+*!~|→⇒►•]+\s*|(?://|[#;@])\s*[A-Z][A-Z0-9_-]*:\s)+",
+        r"(?:\s(?:<-+|<==+|<<<+|←|⇐|!!+|\((?:wrong|incorrect)\))|\*\*+)(?:\s.*)?$",
+    ]
+    .map(regex)
 });
 
 /// Each line without its marks, and its number.
@@ -56,7 +60,7 @@ pub fn read(text: &str, variant: &str, kind: Kind) -> Result<Vec<Row>, LineError
     } else if !lines::are_in(text) && explorer::is_in(text) {
         explorer::read(text, variant)?
     } else {
-        lines::read(text, variant)?
+        lines::read(text, variant, kind)?
     };
     if rows.is_empty() {
         let cause = "no line is an instruction with its bytes; choose files with `include`, or name a plain list of \

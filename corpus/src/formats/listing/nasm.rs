@@ -10,11 +10,12 @@ use regex::Regex;
 use super::unmarked;
 use crate::base::branches::relative;
 use crate::base::pattern::regex;
+use crate::base::printed::split_words;
 use crate::base::row::{LineError, Row};
 
 /// A line's number, its address and bytes if it has any, the depth of its macro, and its source.
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"^\s*\d+ (?:([0-9A-F]{8}) ((?:[0-9A-F?()\[\]]|<(?:rep|res|bin) \w+>)+)(-?))?\s*(?:<\d+>)?\s*(.*)$")
+    regex(r"^\s*[1-9]\d* (?:([0-9A-F]{8}) ((?:[0-9A-F?()\[\]]|<(?:rep|res|bin) \w+>)+)(-?))?\s*(?:<\d+>)?\s*(.*)$")
 });
 
 static DATA: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,10 +32,15 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
 static BRANCH: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)^(?:\w+ )?(?:j[a-z]+|call|loop\w*) (?:(?:strict|short|near|[dq]?word) )*"));
 
+/// A line up to its comment.
+static CODE: LazyLock<Regex> = LazyLock::new(|| regex(r#"^(?:'[^']*'|"[^"]*"|`[^`]*`|[^;])*"#));
+
 static BITS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)^\[?(?:bits |use)(16|32|64)\b"));
 
 pub fn is_in(text: &str) -> bool {
-    unmarked(text).any(|(line, _)| LINE.captures(line).is_some_and(|found| found.get(1).is_some()))
+    unmarked(text).any(|(line, _)| {
+        LINE.captures(line).is_some_and(|found| found.get(1).is_some() && split_words(&found[4]).0.len() < 8)
+    })
 }
 
 /// How far a branch goes, by its bytes. `None` for any other instruction.
@@ -57,14 +63,14 @@ pub fn read(text: &str, variant: &str) -> Result<Vec<Row>, LineError> {
             super::lines::refuse_if_like_a_case(line, number)?;
             continue;
         };
-        let mut asm = normalise(found[4].split(';').next().unwrap_or_default());
+        let mut asm = normalise(CODE.find(&found[4]).map_or("", |code| code.as_str()));
         names.extend(
             DEFINITION
                 .captures(&asm)
                 .and_then(|found| found.iter().flatten().nth(1))
                 .map(|name| name.as_str().to_owned()),
         );
-        if let Some((_, after)) = split_label(&asm) {
+        if let Some((_, after)) = split_label(&asm).or(asm.split_once(' ').filter(|_| asm.starts_with('.'))) {
             asm = after.trim_start().to_owned();
         }
         if let Some(bits) = BITS.captures(&asm) {
@@ -103,9 +109,15 @@ pub fn read(text: &str, variant: &str) -> Result<Vec<Row>, LineError> {
             row.unsupported = Some("the listing leaves some of its bytes to the linker");
         } else if let Some((start, distance)) = branch {
             row.asm = format!("{}{}", start.as_str(), relative(distance));
-        } else if row.asm.split(|c: char| !c.is_alphanumeric() && !"_.$@?".contains(c)).any(|word| names.contains(word))
+        } else if row
+            .asm
+            .split(|c: char| !c.is_alphanumeric() && !"_.$@?".contains(c))
+            .any(|word| names.contains(word) || word == "$$")
+            || row.asm.contains(" %")
         {
             row.unsupported = Some("it uses a name that its source defines elsewhere");
+        } else {
+            row.placed = row.asm.contains('$');
         }
         Ok(row)
     };

@@ -15,7 +15,11 @@ fn summary(variant: &str, text: &str) -> Vec<String> {
 fn one_instruction_reads_alike_from_every_tool_and_behind_any_mark() {
     for text in [
         "   0:\t48 ff c3             \tinc    rbx",
-        "0: 48 ff c3 inc rbx",
+        "0: 48 ff c3 inc rbx** wrong",
+        "0 <f> (File Offset: 0x40):\n  /* 00 01 02 table */\n 0: 48 ff c3\tinc rbx\n\t\t03:  X86_64_RELOC_SIGNED\tg",
+        "Contents of section .text:\n 1020 00006100 00000000 00000467  aa\nDisassembly of section .text:\n 0:\t48 ff c3 \tinc rbx",
+        "   0x1000 <std::vector<int>::size()+0>:\t48 ff c3\tinc    rbx\nI tried 2023 01 05 as well.",
+        "     1 00000000 48FFC3                  .again inc rbx",
         "0000000000000000 <f+0x3> 48 ff c3 \tinc    rbx   # why",
         "   0x0000000000001000 <+0>:\t48 ff c3           \tinc    rbx",
         "  2b:*\t48 ff c3 \tinc    rbx\t\t<-- trapping instruction",
@@ -66,6 +70,13 @@ fn only_a_branchs_target_is_made_relative() {
         ("aarch64", "1004:\tb0000000 \tadrp\tx0, 2000 <g>", "adrp x0, 0x2000 = 000000b0 at 1004"),
         ("mips", "8:\t0c000004 \tjal\t10 <g>", "jal 0x10 = 0c000004 at 8"),
         ("m68k", "8:\t2039 0000 1000 \tmovel 1000 <x>,%d0", "movel 0x1000,%d0 = 203900001000 at 8"),
+        ("avr", "80:\t0c 94 34 00 \tjmp\t0x68\t; 0x68 <g>", "jmp 0x68 = 0c943400"),
+        ("mips", "14: 08 00 04 00 \tj\t4096 <f+0x1000>", "j 4096 = 08000400"),
+        ("x86_64", "13: 74 03 \tje\t <L0>", "je <L0> = 7403 ?"),
+        ("bpf", "4: bd 21 01 00 00 00 00 00\tif r1 <= r2 goto +0x1 <L>", "if r1 <= r2 goto +0x1 = bd21010000000000"),
+        ("armv7", "\t.code\t16\n\tmovs\tr0, #1 @ encoding: [0x01,0x20]", "movs r0, #1 = 0120 under thumbv7"),
+        ("x86_64", "\t.code32\n\tincl\t%eax # encoding: [0x40]", ".code32; incl %eax = 40"),
+        ("", "1 00000000 B03B  mov al,';' ; why", "mov al,';' = b03b"),
         ("riscv64", "4: 000080e7 \tjalr\tra <f>", "jalr ra = e7800000"),
         ("bpf", "2:\t05 00 fd ff 00 00 00 00\tgoto -0x3 <f>", "goto -0x3 = 0500fdff00000000"),
         ("", "1 00000000 90  f: nop\n2 00000001 EBFD  jmp f", "jmp .-0x1 = ebfd"),
@@ -114,6 +125,10 @@ fn a_line_that_looks_like_a_case_and_is_not_read_is_named() {
         "0:\t53 \tpush %rbx\n7:\t5b\n",
         "1 00000000 90  nop\nHERE 2 00000001 90  nop\n",
         "f:\n48 ff c3\ng:\n",
+        "0:\t90\tnop\na.out[0x100003f98] <+4>: c3  retq",
+        "0:\t90\tnop\n   1 0000 4889E5   \tmovq %rsp,%rbp",
+        "0:\t90\tnop\n00007ff6`12341004 4883c428        add     rsp,28h",
+        "0:\t90\tnop\nc3    ret",
         "\nnop # encoding: [{{.*}}]",
     ] {
         assert_eq!(super::read(text, "", Kind::Encode).unwrap_err().0, 2, "{text}");
