@@ -79,9 +79,9 @@ fn typed_text_is_checked_and_limited_and_starts_no_build() {
     for (body, cause) in [
         (json!({}), "give either"),
         (json!({ "asm": "neg", "bytes": "07" }), "give either"),
-        (json!({ "asm": ".incbin built" }), "no directive"),
-        (json!({ "asm": "neg\nadd" }), "one line"),
-        (json!({ "asm": "n".repeat(301) }), "at most 300"),
+        (json!({ "asm": ".incbin built" }), "`.incbin` can't be tried"),
+        (json!({ "asm": "neg\n.fill 9" }), "`.fill` can't be tried"),
+        (json!({ "asm": "n".repeat(1001) }), "at most 1000"),
         (json!({ "asm": "neg", "variant": "--help" }), "one that a case has"),
         (json!({ "bytes": "0g" }), "hex digits"),
         (json!({ "bytes": "07" }), "no tested suite has a tool to decode"),

@@ -28,6 +28,11 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
     method: Method::Rows(Rows::new(|source, take| {
         row::check_lines(source.text)?;
         let rows = plain::read(source).unwrap_or_else(|| read(source.text, source.variant, source.kind))?;
+        if rows.is_empty() {
+            let cause = "no line is an instruction with its bytes; choose files with `include`, or name a plain list of \
+                     instructions `*.s`";
+            return Err(LineError(1, cause.into()));
+        }
         rows.into_iter().try_for_each(take)
     })),
 };
@@ -62,11 +67,6 @@ pub fn read(text: &str, variant: &str, kind: Kind) -> Result<Vec<Row>, LineError
     } else {
         lines::read(text, variant, kind)?
     };
-    if rows.is_empty() {
-        let cause = "no line is an instruction with its bytes; choose files with `include`, or name a plain list of \
-                     instructions `*.s`";
-        return Err(LineError(1, cause.into()));
-    }
     rows.iter_mut().for_each(|row| row.listed = true);
     Ok(rows)
 }
