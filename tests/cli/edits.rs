@@ -25,6 +25,20 @@ fn await_badge(up: &Service, words: &str) {
 }
 
 #[test]
+fn an_edited_opcode_takes_its_case_and_its_regression_along() {
+    let toy = Toy::new(POLL);
+    let culprit = toy.set("mul", "13");
+    let up = Service::start(&toy, "up", &[]);
+    up.await_culprits(&[pair("mul", &culprit)]);
+    toy.write("corpus/cases.tsv", &Toy::table().replace("bytes", "bytes\topcode").replace("\t03", "\t03\tproduct"));
+    eventually("the edit is seen", || (sql(&toy, "SELECT count(*) FROM setups") == "2").then_some(()));
+    up.settle(&toy.idle(1)[0]);
+    up.await_culprits(&[pair("product", &culprit)]);
+    assert_eq!(["product", "mul"].map(|name| up.get(&format!("/projects/toy/opcodes/{name}")).0), [200, 404]);
+    assert_eq!(up.regressions()[0]["id"], 1);
+}
+
+#[test]
 fn a_corrected_expectation_runs_nothing_and_a_new_case_runs_alone() {
     let toy = Toy::new(POLL);
     toy.write("corpus/cases.tsv", &Toy::table().replace("\t03", "\t77"));

@@ -25,6 +25,7 @@ pub struct Catalog {
     /// Each opcode's series.
     pub opcodes: BTreeMap<Arc<str>, Vec<usize>>,
     series_of_case: Vec<u32>,
+    /// How often cases had been given other opcodes when it was read.
     regroupings: i32,
 }
 

@@ -56,6 +56,8 @@ pub struct Ledger {
     pub touched: Option<CaseSet>,
     /// The oldest commit whose cells may have changed since then.
     pub touched_from: Option<Commit>,
+    /// How often the suite's cases had been given other opcodes, at the last plan.
+    pub regroupings: i32,
     /// Some runs were of commits that the graph did not hold yet.
     unread: Vec<Commit>,
 }
@@ -91,7 +93,9 @@ impl Ledger {
         );
         evidence.proposals.clone_from(&context.proposals);
         let is_explained = changed.iter().any(|commit| !self.sources[commit].explanations.is_empty());
-        let all = basis != self.judge.basis || is_explained || adopted;
+        let regroupings = store::cases::regroupings(db, setup.suite_id).await?;
+        let is_regrouped = std::mem::replace(&mut self.regroupings, regroupings) != regroupings;
+        let all = basis != self.judge.basis || is_explained || adopted || is_regrouped;
         if basis != self.judge.basis {
             self.judge = Judge::new(context.app, db, setup, basis).await?;
             self.judged.values_mut().for_each(|judged| judged.reruns = None);
@@ -359,12 +363,13 @@ impl Ledger {
             let others = others.map(|other| self.judged.get(other).map_or(0, |own| own.state.0));
             let counted = diffs.iter().filter(|_| !Arc::ptr_eq(ran, &diffs));
             let counted = counted.flat_map(|diff| [diff.case, diff.before.0, diff.after.0]).map(i64::from);
+            let opcodes = digest(diffs.iter().map(|diff| catalog.opcode(diff.case)));
             let derived = Derived {
                 setup: self.sources[&commit].setup.unwrap_or_default(),
                 state: *state,
                 sources: vec![*basis],
                 neighbour: tested.neighbour,
-                basis: digest(others.chain(counted)).to_string(),
+                basis: digest(others.chain(counted).chain([opcodes])).to_string(),
             };
             let same_changes =
                 |old: &Derived| (old.state, old.neighbour, &old.basis) == (*state, derived.neighbour, &derived.basis);

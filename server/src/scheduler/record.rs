@@ -210,6 +210,7 @@ fn fingerprint(context: &PlanContext, tracks: &Tracks, finding: &Finding) -> Str
         let cells = opwatch_model::digest_hex([cells.collect::<Vec<u8>>()]);
         serde_json::json!([
             tracks[id].setup.id,
+            tracks[id].ledger.regroupings,
             id.inquiry,
             found.span.good,
             found.span.bad,
