@@ -90,10 +90,12 @@ impl Planner<'_> {
             }
             let only = self.focus(commit, RANK);
             let chosen = |case: &CaseId| self.active && only.as_ref().is_none_or(|only| only.contains(*case));
-            let mut is_inherited = BTreeMap::new();
-            let new = arrived.filter(chosen).filter(|case| {
-                let mut earlier = self.new_cases.get(case).into_iter().flatten();
-                !earlier.any(|&old| *is_inherited.entry(old).or_insert_with(|| self.graph.is_ancestor(old, commit)))
+            let mut holds = BTreeMap::new();
+            let new = arrived.filter(chosen).filter(|&case| {
+                let mut earlier = self.new_cases.get(&case).into_iter().flatten();
+                let is_inherited =
+                    earlier.any(|&old| *holds.entry(old).or_insert_with(|| self.graph.is_ancestor(old, commit)));
+                !is_inherited || self.left_passing(commit, case)
             });
             for case in new.take(MOST_NEW_CASES).collect::<Vec<_>>() {
                 self.new_cases.entry(case).or_default().push(commit);
@@ -101,6 +103,13 @@ impl Planner<'_> {
             }
         }
         arrivals
+    }
+
+    /// Whether a case passed when it was last in the corpus, before a commit. It may have broken unseen since.
+    fn left_passing(&self, commit: Commit, case: CaseId) -> bool {
+        let history = self.history;
+        let earlier = std::iter::successors(history.neighbour(commit), |&commit| history.neighbour(commit));
+        earlier.map(|commit| history.cell(commit, case)).find(|cell| cell.listed()).is_some_and(Cell::passing)
     }
 
     /// Asks for the next look at each case. Returns the cases that have worked, in sets that were

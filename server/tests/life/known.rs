@@ -69,4 +69,9 @@ lives! {
         Push(0, vec![Break(5), Idle, Unbuildable]) => 3, Merge(2, vec![Fix(5)]), Push(0, vec![Fix(2)]) => 2,
         Request(5, false, Landing::Squash), Triage(7) => 2, ForcePush(2, true), ForcePush(2, false),
     ];
+    a_case_that_broke_again_while_it_was_out_of_the_corpus_is_followed: [
+        Push(1, vec![Unbuildable, Idle]), Request(7, false, Landing::Rebase) => 2, MergeDev(false) => 3,
+        ToggleCase(7), ForcePush(7, true) => 3, ToggleCase(7), Request(7, true, Landing::Merge), Mistype(Typo::Build),
+        ToggleCase(7), Push(0, vec![Fix(3), Unbuildable, Idle]), CorrectConfig,
+    ];
 }
