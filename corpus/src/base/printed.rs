@@ -39,9 +39,16 @@ pub fn split_words(text: &str) -> (&str, &str) {
     let mut count = column.split(' ').take_while(fits).count();
     let split = |count: usize| text.split_at((count * (width + 1)).saturating_sub(1));
     // What follows a mnemonic that reads as hex is an operand.
-    let first = split(count).1.split_whitespace().next().unwrap_or_default();
-    if first.starts_with(['%', '$', '#']) || first.contains(',') && !first.contains(",a") && !first.contains(",p") {
-        count = count.saturating_sub(usize::from(!first.contains('(') || first.starts_with('%')));
+    let (words, rest) = split(count);
+    let first = rest.split_whitespace().next().unwrap_or_default();
+    let may_be_mnemonic = (count == 1 || words.len() < column.trim_end().len())
+        && words.rsplit(' ').take(1).all(|last| last.bytes().all(|c| c.is_ascii_lowercase()));
+    if may_be_mnemonic
+        && (first.starts_with(['%', '$', '#'])
+            || first.ends_with(',')
+            || first.contains(',') && first.starts_with(char::is_numeric))
+    {
+        count = count.saturating_sub(1);
     }
     let (words, rest) = split(count);
     (words, rest.trim())

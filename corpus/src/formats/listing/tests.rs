@@ -77,6 +77,7 @@ fn only_a_branchs_target_is_made_relative() {
         ("armv7", "\t.code\t16\n\tmovs\tr0, #1 @ encoding: [0x01,0x20]", "movs r0, #1 = 0120 under thumbv7"),
         ("x86_64", "\t.code32\n\tincl\t%eax # encoding: [0x40]", ".code32; incl %eax = 40"),
         ("", "1 00000000 B03B  mov al,';' ; why", "mov al,';' = b03b"),
+        ("hppa", " 0  24 41 40 c3  cldwx,3\tr1(sr1,rp),r3", "cldwx,3 r1(sr1,rp),r3 = 244140c3"),
         ("riscv64", "4: 000080e7 \tjalr\tra <f>", "jalr ra = e7800000"),
         ("bpf", "2:\t05 00 fd ff 00 00 00 00\tgoto -0x3 <f>", "goto -0x3 = 0500fdff00000000"),
         ("", "1 00000000 90  f: nop\n2 00000001 EBFD  jmp f", "jmp .-0x1 = ebfd"),
