@@ -18,7 +18,7 @@ from conformance.harness import JOBS, CannotRun, llvm_bin, write_script
 
 from .harness import Bench, Timing, count, folder, timed
 
-GOAL = 0.7
+GOAL = 0.8
 GOAL_MEGABYTES = 500
 UTILITIES = ("FileCheck", "not", "count", "split-file")
 
