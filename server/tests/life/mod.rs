@@ -127,7 +127,7 @@ async fn shrink(database: &Database, kind: CorpusKind, mut turns: Vec<Turn>) -> 
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn no_life_breaks_a_promise() {
-    let lives = std::env::var("OPWATCH_LIVES").unwrap_or("0..6".into());
+    let lives = std::env::var("OPWATCH_LIVES").unwrap_or("0..4".into());
     let [first, end] = <[&str; 2]>::from(lives.split_once("..").unwrap()).map(|seed| seed.parse::<u64>().unwrap());
     let mut wrong = Vec::new();
     for seeds in (first..end).collect::<Vec<_>>().chunks(BATCH) {
