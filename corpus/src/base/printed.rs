@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use opwatch_model::isa::instruction::normalise;
+use opwatch_model::isa::instruction::{is_prefix, normalise};
 use regex::Regex;
 
 use super::pattern::regex;
@@ -93,4 +93,9 @@ pub fn without_tail(text: &str) -> String {
 /// Whether the disassembler says that the bytes are no instruction.
 pub fn is_undecoded(text: &str) -> bool {
     UNDECODED.is_match(text)
+}
+
+/// Whether a text is x86 prefixes with no instruction after them.
+pub fn is_prefixes_alone(text: &str) -> bool {
+    text.split(' ').all(is_prefix)
 }

@@ -45,6 +45,11 @@ pub struct Row {
 const SCHEDULING: u128 = ((1 << 17) - 1) << 105;
 
 impl Row {
+    /// A row that gives bytes alone.
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        Self { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Self::default() }
+    }
+
     /// The address at which a tool is to take the row.
     pub fn origin(&self) -> u64 {
         if self.placed { self.address } else { 0 }

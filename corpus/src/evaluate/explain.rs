@@ -37,15 +37,15 @@ fn differs_in_extras(outcome: &Outcome) -> bool {
 
 /// Says so where a row fails only because its bytes are written in another order than they are stored in.
 pub fn note_byte_order(tool: Tool, direction: Direction, rows: &[&Row], outcomes: &mut [Outcome]) {
-    let has_words = !matches!(Isa::of(tool.variant).family, Family::X86 | Family::Other);
+    let isa = Isa::of(tool.variant);
+    let has_words = !matches!(isa.family, Family::X86 | Family::Other);
     let failing = rows.iter().zip(outcomes).filter(|(_, outcome)| outcome.status == Status::Fail);
     let mut orders: Vec<(&&Row, Vec<Vec<u8>>, &mut Outcome)> =
         failing.map(|(row, outcome)| (row, reorderings(bytes_of(row)), outcome)).collect();
-    let bytes_row = |bytes: &Vec<u8>| Row { bytes: Some(Encoding::from_bytes(bytes.clone())), ..Row::default() };
     let asked = orders
         .iter()
         .filter(|_| has_words && direction == Direction::Decode)
-        .flat_map(|own| own.1.iter().map(bytes_row));
+        .flat_map(|own| own.1.iter().map(|order| Row::of_bytes(order)));
     let mut answers = tool.consult(Direction::Decode, &asked.collect::<Vec<_>>()).unwrap_or_default().into_iter();
     for (row, orders, outcome) in &mut orders {
         let given = Encoding::leading(&outcome.observed).filter(|_| direction == Direction::Encode);
@@ -54,7 +54,7 @@ pub fn note_byte_order(tool: Tool, direction: Direction, rows: &[&Row], outcomes
             None => given.as_ref().is_some_and(|given| given.bytes == *order),
         });
         if let Some(order) = orders.first() {
-            let advice = if Isa::of(tool.variant).reverses_words() && !row.listed {
+            let advice = if isa.reverses_words() && !row.listed {
                 "; a word as a manual prints it needs `0x` before it"
             } else {
                 ""
@@ -83,9 +83,8 @@ pub fn explain<'a>(tool: Tool, outcomes: impl Iterator<Item = (&'a [u8], &'a mut
         .into_iter()
         .filter_map(|(right, outcome)| Some((right, Encoding::leading(&outcome.observed)?, outcome)))
         .collect();
-    let bytes_row = |bytes: &[u8]| Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() };
     let rows: Vec<Row> =
-        encoded.iter().flat_map(|(right, given, _)| [bytes_row(right), bytes_row(&given.bytes)]).collect();
+        encoded.iter().flat_map(|(right, given, _)| [Row::of_bytes(right), Row::of_bytes(&given.bytes)]).collect();
     let answers = tool.consult(Direction::Decode, &rows).unwrap_or_default();
     for ((_, _, outcome), pair) in encoded.into_iter().zip(answers.chunks(2)) {
         let (difference, note) = match pair {

@@ -185,16 +185,16 @@ fn grade(kind: Kind, rows: &[&Row], expected: &[&str], answers: Vec<Answer>) -> 
 }
 
 fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
+    let scheduled =
+        if let Answer::Bytes(bytes) = answer { row.with_unshown_bits(bytes).map(Answer::Bytes) } else { None };
+    let answer = scheduled.as_ref().unwrap_or(answer);
     let difference = match answer {
         Answer::Bytes(_) | Answer::Relocated(..) | Answer::Flawed(..) | Answer::Text(_)
             if expected == Outcome::NOT_GIVEN =>
         {
             return Outcome::new(Status::Pass, expected, show(row, answer));
         }
-        Answer::Bytes(bytes)
-            if row.relocations.is_empty()
-                && (bytes == bytes_of(row) || row.with_unshown_bits(bytes).is_some_and(|own| own == bytes_of(row))) =>
-        {
+        Answer::Bytes(bytes) if row.relocations.is_empty() && bytes == bytes_of(row) => {
             return Outcome::new(Status::Pass, expected, expected);
         }
         Answer::Relocated(bytes, own)
@@ -224,9 +224,6 @@ fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
         Answer::Crashed(_) => Difference::Crash,
         Answer::TimedOut => Difference::Timeout,
     };
-    let scheduled =
-        if let Answer::Bytes(bytes) = answer { row.with_unshown_bits(bytes).map(Answer::Bytes) } else { None };
-    let answer = scheduled.as_ref().unwrap_or(answer);
     Outcome::failed(difference, expected, show(row, answer))
 }
 

@@ -4,7 +4,6 @@
 //! right. So a known instruction, the fence, follows each row, and must come back in its place.
 
 use anyhow::Result;
-use opwatch_model::isa::encoding::Encoding;
 
 use super::driver::{Answer, Batch, BatchFailure, Direction, Driver};
 use crate::base::host::Exit;
@@ -14,10 +13,6 @@ use crate::base::row::Row;
 pub struct Known {
     pub bytes: Vec<u8>,
     pub lines: Vec<String>,
-}
-
-pub fn row(bytes: Vec<u8>) -> Row {
-    Row { bytes: Some(Encoding::from_bytes(bytes)), ..Row::default() }
 }
 
 impl Known {
@@ -40,7 +35,7 @@ impl Known {
 
 /// Fences a driver that gives each row one line.
 pub fn by_rows(plain: Box<dyn Driver>, batch: Batch, bytes: &[u8]) -> Result<Option<Box<dyn Driver>>> {
-    let fence = row(bytes.to_vec());
+    let fence = Row::of_bytes(bytes);
     let known = Known::learn(&*plain, batch, &[&fence, &fence], bytes)?;
     Ok(known.map(|known| Box::new(FencedRows { plain, fence, answer: Answer::Text(known.lines.concat()) }) as _))
 }

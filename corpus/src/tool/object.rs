@@ -6,6 +6,7 @@ use object::{
     File, Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, RelocationTarget, Section, SectionKind,
     SymbolKind,
 };
+use opwatch_model::isa::instruction::normalise;
 
 use super::driver::Answer;
 
@@ -25,9 +26,7 @@ fn kind_of(file: &File, relocation: &Relocation) -> String {
         (RelocationFlags::Elf { r_type }, Some(machine)) => {
             object::elf::machine_names(machine).r.name(r_type).map_or_else(|| format!("type {r_type:?}"), str::to_owned)
         }
-        (flags, _) => {
-            format!("{flags:?}").replace(['{', '}', ','], "").split_whitespace().collect::<Vec<_>>().join(" ")
-        }
+        (flags, _) => normalise(&format!("{flags:?}").replace(['{', '}', ','], "")),
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use opwatch_model::Kind;
 use opwatch_model::config::Suite;
-use opwatch_model::isa::encoding::Encoding;
 
 use super::isolate::{Input, Question};
 use super::{Build, isolate};
@@ -113,7 +112,7 @@ impl<'a> Asker<'a> {
 
     fn run<'b>(&self, inputs: impl Iterator<Item = Input<'b>>, retry: bool) -> Result<isolate::Attempt> {
         let row = |input| match input {
-            Input::Bytes(bytes) => Row { bytes: Some(Encoding::from_bytes(bytes.to_vec())), ..Row::default() },
+            Input::Bytes(bytes) => Row::of_bytes(bytes),
             Input::Text(text) => Row { asm: text.to_owned(), ..Row::default() },
         };
         let rows: Vec<Row> = inputs.map(row).collect();

@@ -5,13 +5,11 @@ mod variant;
 
 use std::path::PathBuf;
 
-use opwatch_model::isa::instruction::is_prefix;
-
 use self::variant::{Variant, relatives};
 use crate::base::blocks::may_open_block;
 use crate::base::branches::is_relative;
 use crate::base::host::{Exit, Host};
-use crate::base::printed::{Printed, is_undecoded, without_tail};
+use crate::base::printed::{Printed, is_prefixes_alone, is_undecoded, without_tail};
 use crate::base::row::Row;
 use crate::base::scrub::scrub;
 use crate::tool::apart::{apart, leaves_state};
@@ -49,7 +47,7 @@ fn decoded(variant: &Variant, row: &Row, section: &str, shifted: &str) -> Answer
     });
     let is_whole = lines.iter().map(Printed::size).sum::<u64>() == bytes_of(row).len() as u64;
     match texts.collect::<Result<Vec<_>, _>>() {
-        Ok(texts) if is_whole && texts.last().is_some_and(|last| !last.split(' ').all(is_prefix)) => {
+        Ok(texts) if is_whole && texts.last().is_some_and(|last| !is_prefixes_alone(last)) => {
             Answer::Text(texts.join("; "))
         }
         Ok(texts) => Answer::Rejected(format!("error: the bytes are not one whole instruction: {}", texts.join("; "))),

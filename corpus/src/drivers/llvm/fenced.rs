@@ -6,8 +6,9 @@ use anyhow::Result;
 use opwatch_model::config::Suite;
 
 use super::{INVALID, Llvm, statement, write_group};
+use crate::base::row::Row;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of};
-use crate::tool::fence::{Known, row};
+use crate::tool::fence::Known;
 
 /// A Thumb `it` changes how the next four instructions print. Four of `mov r8, r8` use that up.
 const THUMB_FILLER: [[u8; 2]; 4] = [[0xc0, 0x46]; 4];
@@ -63,6 +64,6 @@ impl Driver for FencedLlvm {
 
 pub fn open(suite: &Suite, batch: Batch, bytes: &[u8]) -> Result<Option<Box<dyn Driver>>> {
     let llvm = Llvm::new(suite.command.as_deref());
-    let known = Known::learn(&llvm, batch, &[&row(bytes.repeat(2))], bytes)?;
+    let known = Known::learn(&llvm, batch, &[&Row::of_bytes(&bytes.repeat(2))], bytes)?;
     Ok(known.map(|fence| Box::new(FencedLlvm { llvm, fence }) as _))
 }

@@ -3,14 +3,13 @@
 use std::sync::LazyLock;
 
 use opwatch_model::isa::encoding::Encoding;
-use opwatch_model::isa::instruction::is_prefix;
 use opwatch_model::isa::target::{Family, Isa};
 use regex::Regex;
 
 use crate::base::blocks::governed_by;
 use crate::base::branches::{self, Reach};
 use crate::base::pattern::regex;
-use crate::base::printed::{is_undecoded, without_tail};
+use crate::base::printed::{is_prefixes_alone, is_undecoded, without_tail};
 use crate::base::row::{LineError, Row};
 
 /// The name that a disassembler gives an address. A C++ name may have brackets and blanks in it.
@@ -206,8 +205,7 @@ impl<'a> Gatherer<'a> {
         let governed = governed_by(&row.asm);
         match self.rows.last_mut().filter(|_| self.awaited > 0 && follows && row.unsupported.is_none()) {
             Some(last) => {
-                last.asm =
-                    format!("{}{}{}", last.asm, if last.asm.split(' ').all(is_prefix) { " " } else { "; " }, row.asm);
+                last.asm = format!("{}{}{}", last.asm, if is_prefixes_alone(&last.asm) { " " } else { "; " }, row.asm);
                 // An assembler makes Hexagon's extender itself, from the `##` after it.
                 last.asm = EXTENDER.replace(&last.asm, "").into_owned();
                 last.bytes.iter_mut().zip(row.bytes).for_each(|(own, more)| own.bytes.extend(more.bytes));
@@ -220,7 +218,7 @@ impl<'a> Gatherer<'a> {
             }
         }
         let text = self.rows.last().map_or("", |last| &last.asm);
-        if text.len() < 1000 && (text.split(' ').all(is_prefix) || text.starts_with("{ ") && !text.contains('}')) {
+        if text.len() < 1000 && (is_prefixes_alone(text) || text.starts_with("{ ") && !text.contains('}')) {
             self.awaited = 1;
         }
     }
