@@ -12,8 +12,8 @@ use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::commands::{
-    accept, backup, bisect, check, demo, doctor, explore, gate, harvest, import, init, install, record, serve, token,
-    triage, worker,
+    accept, adapter, backup, bisect, check, demo, doctor, explore, gate, harvest, import, init, install, record, serve,
+    token, triage, worker,
 };
 use self::support::exit::{COULD_NOT_RUN, SUCCESS};
 use self::support::logs;
@@ -55,6 +55,8 @@ enum Command {
     Harvest(harvest::Args),
     /// Write a config for a checkout, and try it
     Init(init::Args),
+    /// Print a short program that connects a library to opwatch
+    Adapter(adapter::Args),
     /// Ask a server whether a commit breaks an instruction
     Gate(gate::Args),
     /// Upload a results file of an existing CI, or print its cases
@@ -115,6 +117,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::Import(args) => import::run(args, &stop),
         Command::Harvest(args) => harvest::run(args, &stop),
         Command::Record(args) => record::run(args, &stop),
+        Command::Adapter(args) => adapter::run(&args),
         Command::Install(what) => install::run(what),
         Command::Token(args) => runtime.block_on(token::run(args)),
         Command::Triage(args) => triage::run(args),
@@ -124,7 +127,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::RunSuite => {
             let order = serde_json::from_reader(std::io::stdin().lock())?;
             // The worker reads the reason from standard output, and the tool log from standard error.
-            match opwatch_worker::suite::perform(&order, &stop).inspect_err(|error| println!("{error:#}")) {
+            match opwatch_worker::suite::perform(order, &stop).inspect_err(|error| println!("{error:#}")) {
                 Err(opwatch_corpus::RunError::CouldNotRun(_)) => {
                     return Ok(opwatch_worker::suite::COULD_NOT_RUN);
                 }

@@ -18,7 +18,7 @@ use crate::integrations::access;
 use crate::integrations::clients::Integrations;
 use crate::repo::ranges;
 use crate::repo::ranges::RangeRequest;
-use crate::scheduler::setups;
+use crate::scheduler::snapshots::Snapshots;
 use crate::sync::locked;
 use crate::tasks::fetching;
 use crate::web::Listener;
@@ -152,7 +152,7 @@ impl Server {
         let range = ranges::prepare(&self.app, project, request, true).await?;
         store::projects::adopt_environment(&mut *self.app.db().await?, project.id, environment, true).await?;
         *locked(&project.only_range) = Some(range.clone());
-        setups::Snapshots::default().refresh(&self.app, project).await?;
+        Snapshots::default().refresh(&self.app, project).await?;
         let mut transaction = self.app.pool.begin().await?;
         store::jobs::clear_delay(&mut transaction, project.id, None).await?;
         project.commit(transaction).await?;

@@ -76,6 +76,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
 fn why_not(suite: &Suite) -> Option<&'static str> {
     match suite.corpus {
         _ if !Acceptance::takes(suite) => Some("is no table of kind encode, decode or execute"),
+        _ if suite.generate.is_some() => Some("is printed by a command"),
         CorpusSource::Tree { pin: Some(_), .. } => Some("is pinned to a revision"),
         _ => None,
     }

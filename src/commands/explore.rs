@@ -123,7 +123,7 @@ impl Args {
     }
 
     /// The config's suites, and their files. A corpus in the tree is the good checkout's.
-    fn configured(&self, checkout: &mut Option<Checkout>) -> Result<Vec<(Suite, Vec<File>)>> {
+    fn configured(&self, checkout: &mut Option<Checkout>, stop: &Stop) -> Result<Vec<(Suite, Vec<File>)>> {
         let (config, _) = config::load(&self.config)?;
         let mut project = config.projects[config::choose_project(&config, self.project.as_deref())?].clone();
         config::keep_suites(&mut project, &self.suites)?;
@@ -131,11 +131,11 @@ impl Args {
         ensure!(!project.suites.is_empty(), "no suite can decode; an `encode` suite may name a decoder in `inverse`");
         let checkout = checkout.insert(Checkout::choose(&config, &project, Some(&self.good), None)?);
         let with_files = |suite: &Suite| {
-            let env = project.recipe(suite).env.into_iter().chain(suite.env.clone()).collect();
-            Ok((
-                Suite { env, ..suite.clone() },
-                opwatch_corpus::formats::files::list(suite, &checkout.corpus(&suite.corpus)?)?,
-            ))
+            let suite =
+                Suite { env: project.local_env().into_iter().chain(suite.env.clone()).collect(), ..suite.clone() };
+            let (request, _) = checkout.prepare(&project, &suite, false, stop)?;
+            let files = opwatch_corpus::formats::files::list(&request.suite, &request.root)?;
+            Ok((request.suite, files))
         };
         project.suites.iter().map(with_files).collect()
     }
@@ -214,7 +214,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let mut checkout = None;
     let suites = match &args.format {
         Some(format) => vec![args.named_files(format)?],
-        None => args.configured(&mut checkout)?,
+        None => args.configured(&mut checkout, stop)?,
     };
     ensure!(
         args.export_lit.is_none() || suites.iter().all(|(suite, _)| export::suits_lit(suite)),

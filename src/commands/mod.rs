@@ -1,6 +1,7 @@
 //! A module for each command.
 
 pub mod accept;
+pub mod adapter;
 pub mod backup;
 pub mod bisect;
 pub mod check;

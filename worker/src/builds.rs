@@ -182,8 +182,9 @@ impl Worker {
             let tmp = tempfile::tempdir_in(scratch)?;
             let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
             let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
-            let (hidden, network) = (&self.options.hidden, recipe.network);
-            let sandbox = StepSandbox { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, network };
+            let (hidden, network, glue) = (&self.options.hidden, recipe.network, self.glue(job, tmp.path())?);
+            let sandbox =
+                StepSandbox { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, glue, network };
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
             let output = Excess::DropMiddle(LOG_BYTES / 2);
             let Step { finished, overrun } = sandbox.run_script(

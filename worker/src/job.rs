@@ -197,6 +197,7 @@ fn test(
         scratch: &tmp,
         caches: &worker.caches(job, scratch),
         readable,
+        glue: worker.glue(job, &tmp)?,
         network: false,
     };
     let (folder, path) = match &job.corpus {

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use opwatch_corpus::{Exit, Finished};
-use opwatch_model::config::{Recipe, Sandbox};
+use opwatch_model::config::{GLUE_VARIABLE, Recipe, Sandbox};
 use opwatch_model::protocol::Job;
 
 use crate::bubblewrap::{SYSTEM, bubblewrap};
@@ -16,6 +16,7 @@ use crate::process::{self, Limits};
 
 /// Where the checkout is seen. A fixed path lets compiler caches and build folders serve any commit.
 const CHECKOUT: &str = "/work/src";
+const GLUE: &str = "/work/glue";
 const PROGRAM: &str = "/work/opwatch";
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -45,6 +46,7 @@ pub struct StepSandbox<'a> {
     pub caches: &'a Path,
     /// Seen read-only, each at its own path.
     pub readable: Vec<PathBuf>,
+    pub glue: Option<PathBuf>,
     pub network: bool,
 }
 
@@ -144,6 +146,8 @@ impl StepSandbox<'_> {
             env.insert(name.clone(), text(seen.clone()));
             caches.push((dir, seen));
         }
+        let glue = self.glue.clone().map(|dir| if self.sandboxed() { GLUE.into() } else { dir });
+        env.extend(glue.map(|dir| (GLUE_VARIABLE.to_owned(), text(dir))));
         env.extend(recipe.env.clone());
         // The kernel's limit on processes only backs the meter up, which can say why it stopped a step.
         let (blocks, processes) =
@@ -164,6 +168,9 @@ impl StepSandbox<'_> {
         let covers = self.mount(&mut command)?;
         for path in &self.readable {
             command.arg("--ro-bind").arg(path).arg(path);
+        }
+        if let Some(dir) = &self.glue {
+            command.arg("--ro-bind").arg(dir).arg(GLUE);
         }
         for (dir, seen) in caches {
             command.arg("--bind").arg(dir).arg(seen);

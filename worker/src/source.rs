@@ -1,9 +1,11 @@
 //! Getting source and corpora from the server.
 
 use std::path::{Component, Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use opwatch_git::Repo;
+use opwatch_model::config::Sandbox;
 use opwatch_model::protocol::Job;
 use reqwest::StatusCode;
 
@@ -64,7 +66,18 @@ impl Worker {
         Ok(())
     }
 
-    /// A folder that holds the server's snapshot of an outside corpus.
+    /// A folder that holds the job's glue. With no sandbox to keep it as it is, a step gets a copy in its `tmp`.
+    pub(crate) fn glue(&self, job: &Job, tmp: &Path) -> Result<Option<PathBuf>> {
+        let Some(digest) = &job.recipe.glue else { return Ok(None) };
+        let (kept, copy) = (self.corpus_of_archive(job, digest)?, tmp.join("opwatch-glue"));
+        if job.recipe.sandbox == Sandbox::Bubblewrap {
+            return Ok(Some(kept));
+        }
+        ensure!(Command::new("cp").arg("-a").args([&kept, &copy]).status()?.success(), "can't copy the glue");
+        Ok(Some(copy))
+    }
+
+    /// A folder that holds the server's snapshot of an outside corpus, or of the glue.
     pub(crate) fn corpus_of_archive(&self, job: &Job, digest: &str) -> Result<PathBuf> {
         let _lock = self.lock(&format!("corpus-{digest}"))?;
         let dir = self.options.dir.join("corpora").join(digest);

@@ -20,20 +20,24 @@ pub const COMMAND: &str = "run-suite";
 pub const COULD_NOT_RUN: u8 = 75;
 
 /// Carries out an order in the current folder.
-pub fn perform(order: &Order, stop: &Stop) -> Result<(), RunError> {
+pub fn perform(order: Order, stop: &Stop) -> Result<(), RunError> {
     Ok(carry_out(order, stop)?)
 }
 
-fn carry_out(order: &Order, stop: &Stop) -> Result<()> {
+fn carry_out(mut order: Order, stop: &Stop) -> Result<()> {
     let suite = &order.request.suite;
     let mut machine =
         Machine::new(&std::env::current_dir()?, suite.tools.as_deref().map(Path::new), suite.env.clone(), stop)?;
     (machine.jobs, machine.verbose) = (order.jobs, true);
+    let printed = tempfile::tempdir()?;
+    if order.explain.is_none() {
+        opwatch_corpus::generate(&mut order.request, &machine, printed.path())?;
+    }
     if let Some(analysis) = &order.analysis {
-        return crate::analysis::perform(analysis, order, &machine);
+        return crate::analysis::perform(analysis, &order, &machine);
     }
     let mut output = BufWriter::new(std::fs::File::create(&order.output)?);
-    match (order.times, order.explain.clone()) {
+    match (order.times, order.explain.take()) {
         (Some(times), _) => repeat(&order.request, &mut machine, times)?.try_for_each(|own| own.write(&mut output))?,
         (None, Some(mut case_results)) => {
             opwatch_corpus::explain_again(&order.request, &machine, &mut case_results)?;

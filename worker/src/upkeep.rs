@@ -77,6 +77,7 @@ impl Worker {
         if let Corpus::Archive { digest, .. } = &job.corpus {
             used.push(dir.join("corpora").join(digest));
         }
+        used.extend(job.recipe.glue.iter().map(|digest| dir.join("corpora").join(digest)));
         for path in used {
             let _ = File::open(path).and_then(|folder| folder.set_modified(SystemTime::now()));
         }

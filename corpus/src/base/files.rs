@@ -18,20 +18,33 @@ pub struct File {
 
 impl File {
     pub fn bytes(&self) -> Result<Vec<u8>> {
-        let context = || format!("can't read {}", self.path.display());
-        let file = std::fs::File::open(&self.path).with_context(context)?;
-        let too_large = || format!("{} is over the limit of {} MiB", self.path.display(), FILE_BYTES >> 20);
-        ensure!(file.metadata()?.len() <= FILE_BYTES, too_large());
+        let file = std::fs::File::open(&self.path).with_context(|| format!("can't read {}", self.path.display()))?;
+        self.check_size(file.metadata()?.len())?;
+        self.read(file)
+    }
+
+    fn check_size(&self, size: u64) -> Result<()> {
+        ensure!(size <= FILE_BYTES, "{} is over the limit of {} MiB", self.path.display(), FILE_BYTES >> 20);
+        Ok(())
+    }
+
+    /// Reads up to the limit, since a pipe, a device or a packed file has no length to ask for.
+    fn read(&self, from: impl Read) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        // A pipe or a device has no length to ask for.
-        file.take(FILE_BYTES + 1).read_to_end(&mut bytes).with_context(context)?;
-        ensure!(bytes.len() as u64 <= FILE_BYTES, too_large());
+        from.take(FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("can't read {}", self.path.display()))?;
+        self.check_size(bytes.len() as u64)?;
         Ok(bytes)
     }
 
-    /// The file's text, with every line ending in `\n`.
+    /// The file's text, with every line ending in `\n`. A `.gz` file is unpacked.
     pub fn text(&self) -> Result<String> {
-        Ok(text_of(&self.bytes()?))
+        let bytes = self.bytes()?;
+        if self.path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("gz")) {
+            return Ok(text_of(&bytes));
+        }
+        Ok(text_of(&self.read(flate2::read::MultiGzDecoder::new(&bytes[..]))?))
     }
 }
 

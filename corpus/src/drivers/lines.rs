@@ -9,7 +9,7 @@ use crate::base::row::Row;
 use crate::tool::apart::{apart, leaves_state};
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, read_answer};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, available, bytes_of, ended, read_answer};
 use crate::tool::fence;
 use crate::tool::simulator::Simulator;
 
@@ -49,6 +49,7 @@ impl Lines {
         };
         let (command, isa) = (self.0.get(batch.direction).unwrap_or_default(), Isa::of(batch.variant));
         let finished = batch.run(command, &[], batch.rows.iter().map(line).collect())?;
+        let finished = available(finished)?;
         let answers = finished.out().lines().map(|line| read_answer(batch.direction, isa, line)).collect();
         Ok((answers, finished))
     }

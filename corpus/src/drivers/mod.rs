@@ -3,6 +3,7 @@
 mod capstone;
 mod cstool;
 mod exec;
+mod file;
 pub mod gnu;
 mod lines;
 pub mod llvm;
@@ -23,6 +24,7 @@ const DRIVERS: &[&DriverDescriptor] = &[
     &nasm::DRIVER,
     &gnu::DRIVER,
     &exec::DRIVER,
+    &file::DRIVER,
     &capstone::DRIVER,
     &simulators::UNICORN,
     &simulators::QEMU,

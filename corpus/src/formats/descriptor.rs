@@ -35,7 +35,7 @@ pub struct FileName<'a> {
 pub enum Method {
     /// Its files list instructions, and the suite's driver asks the tool.
     Rows(Rows),
-    /// Its files name their own tools.
+    /// Each of its files is a test, which is run as a whole.
     Scripts(Scripts),
     /// The suite's `command` runs tests of its own. Without one, results are uploaded.
     Command(fn(&Request, &dyn Host, Sink) -> Result<Summary>),
@@ -54,12 +54,14 @@ pub struct Source<'a> {
     pub variant: &'a str,
     /// Every row is to be refused.
     pub rejects: bool,
+    /// The outputs that are not compared.
+    pub ignore: &'a [String],
 }
 
 impl<'a> Source<'a> {
     /// A text that belongs to no suite.
     pub fn new(text: &'a str, kind: Kind) -> Self {
-        Self { path: Path::new(""), text, kind, variant: "", rejects: false }
+        Self { path: Path::new(""), text, kind, variant: "", rejects: false, ignore: &[] }
     }
 }
 
@@ -83,6 +85,8 @@ impl Rows {
 
 pub struct Scripts {
     pub run: fn(&Request, Vec<File>, &dyn Host, Sink) -> Result<Summary>,
+    /// What stands for a file in the suite's `command`. With `None`, the files name their own tools.
+    pub placeholder: Option<&'static str>,
     /// For scripts that test instructions, which can then be explored and tried.
     pub instructions: Option<Instructions>,
 }
@@ -109,6 +113,11 @@ impl FormatDescriptor {
 
     pub fn scripts(&self) -> Option<&Scripts> {
         if let Method::Scripts(scripts) = &self.method { Some(scripts) } else { None }
+    }
+
+    /// Whether its files can be run with no config.
+    pub fn names_its_tools(&self) -> bool {
+        self.scripts().is_some_and(|scripts| scripts.placeholder.is_none())
     }
 
     pub fn instructions(&self) -> Option<&Instructions> {

@@ -2,26 +2,45 @@
 
 mod capstone;
 pub mod descriptor;
+mod dump;
+mod each_file;
 pub mod explain_again;
 pub mod files;
 #[cfg(test)]
 mod fuzz;
+mod gas;
+pub mod generate;
+pub mod golden;
 pub mod listing;
 pub mod lit;
 mod offload;
+pub mod programs;
 pub mod report;
 pub mod rows;
 pub mod run;
+mod steps;
 pub mod suite;
 pub mod table;
+mod unit;
 
 use anyhow::{Context, Result};
 use opwatch_model::config::Suite;
 
 use self::descriptor::FormatDescriptor;
 
-const FORMATS: &[&FormatDescriptor] =
-    &[&table::FORMAT, &listing::FORMAT, &capstone::FORMAT, &lit::FORMAT, &offload::FORMAT, &report::FORMAT];
+const FORMATS: &[&FormatDescriptor] = &[
+    &table::FORMAT,
+    &listing::FORMAT,
+    &capstone::FORMAT,
+    &steps::FORMAT,
+    &lit::FORMAT,
+    &offload::FORMAT,
+    &gas::FORMAT,
+    &golden::FORMAT,
+    &programs::FORMAT,
+    &report::FORMAT,
+    &unit::FORMAT,
+];
 
 /// The names of the formats that pass a test.
 pub fn names(wanted: impl Fn(&FormatDescriptor) -> bool) -> Vec<&'static str> {

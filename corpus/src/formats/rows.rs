@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use opwatch_model::config::Suite;
@@ -28,8 +29,8 @@ use crate::evaluate::spool::Spool;
 use crate::evaluate::tool::Tool;
 use crate::tool::isolate::Unusable;
 
-/// A corpus is judged in parts of this many rows, which bounds the memory that it takes.
-const ROWS_AT_ONCE: usize = 100_000;
+/// A corpus is judged in parts, which bounds the memory that it takes. Each has this many rows and values.
+const PART: usize = 100_000;
 
 /// So many rows are looked through for the chosen cases at a time.
 const SIFTED_AT_ONCE: usize = 16_000;
@@ -54,13 +55,6 @@ fn fill_answer(suite: &Suite, row: &mut Row) {
 }
 
 /// Reads every row of a suite.
-pub fn read_rows(suite: &Suite, root: &Path) -> Result<Vec<(Location, Row)>> {
-    let mut rows = Vec::new();
-    scan_rows(suite, root, |location, row| rows.push((location, row)))?;
-    Ok(rows)
-}
-
-/// As [`read_rows`], a row at a time.
 pub fn scan_rows(suite: &Suite, root: &Path, mut take: impl FnMut(Location, Row)) -> Result<()> {
     let mut empty = true;
     for file in super::files::list(suite, root)? {
@@ -91,7 +85,7 @@ pub fn read_files(suite: &Suite, files: &[File]) -> Result<Vec<(Location, Row)>>
 fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) -> Result<()> {
     let format =
         super::of(suite)?.rows().with_context(|| format!("files of format `{}` list no encodings", suite.format))?;
-    let variant = suite.variant.as_deref().unwrap_or_default();
+    let variant = suite.variant_of(&file.name);
     let mut each = |mut row: Row| {
         let size =
             row.asm.len().max(row.variant.len()).max(row.bytes.as_ref().map_or(0, |bytes| 2 * bytes.bytes.len()));
@@ -106,7 +100,14 @@ fn scan_file(suite: &Suite, file: &File, mut take: impl FnMut(Location, Row)) ->
         Ok(())
     };
     let (text, kind, rejects) = (file.text()?, suite.kind(), suite.kind == Some(Kind::Reject));
-    let source = Source { path: &file.path, text: &COLOUR.replace_all(&text, ""), kind, variant, rejects };
+    let source = Source {
+        path: &file.path,
+        text: &COLOUR.replace_all(&text, ""),
+        kind,
+        variant,
+        rejects,
+        ignore: &suite.ignore,
+    };
     let scanned = (format.scan)(source, &mut each);
     scanned.map_err(|LineError(line, cause)| anyhow!("{}:{line}: {cause}", file.path.display()))
 }
@@ -137,31 +138,65 @@ pub fn read_chosen(request: &mut Request, jobs: usize) -> Result<()> {
 
 pub fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (suite, kind) = (&request.suite, request.suite.kind());
-    let mut rows = request.chosen_rows.clone().map_or_else(|| read_rows(suite, &request.root), Ok)?;
-    if request.shard != Shard::WHOLE {
-        // Rows with one input stay together, so that they are told apart as in a whole run.
-        rows.retain(|(_, row)| request.shard.holds(&identity(&input_of(kind, row))));
-        if rows.is_empty() {
-            return Ok(Summary::default());
-        }
-    }
     let (descriptor, timeout) = (drivers::of(suite)?, super::of(suite)?.timeout(suite));
     let (driver, selector) = ((descriptor.open)(suite, kind)?, request.only.as_ref().map(Selector::new));
     let unusable = if selector.is_some() { Unusable::FailsAll } else { Unusable::IsError };
     let tool = Tool { driver: &*driver, host, variant: "", timeout, unusable };
-    let (mut rows, mut ran) = (rows.into_iter(), false);
+    let (mut ran, mut has_rows) = (false, false);
     let mut reason = "none of the chosen cases is in the corpus".to_owned();
-    while rows.len() > 0 {
-        let case_results = judge(request, tool, kind, rows.by_ref().take(ROWS_AT_ONCE).collect(), selector.as_ref())?;
+    let mut run_part = |rows: Vec<(Location, Row)>, is_last: bool| {
+        has_rows |= !rows.is_empty();
+        let case_results = judge(request, tool, kind, rows, selector.as_ref())?;
         // A variant may be too new for the tool, but one that no case can run under is probably misspelt.
         let counts =
             |case_result: &CaseResult| !descriptor.checks_variants || case_result.outcome.status != Status::Unsupported;
         ran |= case_results.iter().any(counts);
         case_results.first().into_iter().for_each(|first| reason.clone_from(&first.outcome.observed));
-        if ran || rows.len() > 0 {
+        if ran || !is_last {
             sink(case_results);
         }
+        Ok(())
+    };
+    match request.chosen_rows.clone() {
+        Some(rows) => run_part(rows, true)?,
+        None => in_parts(request, run_part)?,
     }
-    ensure!(ran, "{reason}");
+    ensure!(ran || !has_rows && request.shard != Shard::WHOLE, "{reason}");
     Ok(Summary::default())
+}
+
+/// Hands over the rows of a request's shard, and says which part is the last. The next part is read meanwhile.
+fn in_parts(request: &Request, mut take: impl FnMut(Vec<(Location, Row)>, bool) -> Result<()>) -> Result<()> {
+    let (suite, kind, (sender, parts)) = (&request.suite, request.suite.kind(), sync_channel(0));
+    let read = move || {
+        let (mut part, mut size, mut is_empty) = (Vec::new(), 0, true);
+        for file in super::files::list(suite, &request.root)? {
+            scan_file(suite, &file, |location, row| {
+                is_empty = false;
+                // Rows with one input stay together, so that they are told apart as in a whole run.
+                if request.shard == Shard::WHOLE || request.shard.holds(&identity(&input_of(kind, &row))) {
+                    size += 1 + row.inputs.len() + row.outputs.len();
+                    part.push((location, row));
+                }
+            })?;
+            if size >= PART && sender.send((std::mem::take(&mut part), false)).is_err() {
+                return Ok(());
+            }
+            size = if part.is_empty() { 0 } else { size };
+        }
+        ensure!(!is_empty, "the suite has no cases: {} holds no instruction", request.root.display());
+        let _ = sender.send((part, true));
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(read);
+        for (rows, is_last) in parts {
+            let mut rows = rows.into_iter();
+            while rows.len() > PART {
+                take(rows.by_ref().take(PART).collect(), false)?;
+            }
+            take(rows.collect(), is_last)?;
+        }
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

@@ -31,7 +31,7 @@ impl From<anyhow::Error> for RunError {
 /// Reads a corpus without running it, to find its faults early.
 pub fn validate(suite: &Suite, root: &Path) -> Result<()> {
     match super::of(suite)?.method {
-        Method::Rows(_) => rows::scan_rows(suite, root, |_, _| {}),
+        Method::Rows(_) if suite.generate.is_none() => rows::scan_rows(suite, root, |_, _| {}),
         _ => files::list(suite, root).map(drop),
     }
 }

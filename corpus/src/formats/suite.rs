@@ -4,7 +4,7 @@ use opwatch_model::Kind;
 use opwatch_model::config::{CorpusSource, KeyError, Project, Suite, require};
 use opwatch_model::plan::Rules;
 
-use super::descriptor::{FormatDescriptor, Method, Rows};
+use super::descriptor::{FormatDescriptor, Method, Rows, Scripts};
 use super::table;
 use crate::drivers;
 use crate::tool::commands::Commands;
@@ -50,7 +50,7 @@ impl SuiteExt for Suite {
     }
 
     fn has_rows(&self) -> bool {
-        super::of(self).is_ok_and(|format| format.rows().is_some())
+        self.generate.is_none() && super::of(self).is_ok_and(|format| format.rows().is_some())
     }
 
     fn is_concurrent(&self) -> bool {
@@ -102,8 +102,20 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
         let formats = listed(super::names(|format| format.instructions().is_some()));
         format!("`explore` needs a tool that decodes: format {formats}, or a driver with a decoder")
     })?;
-    require(suite.answer.is_none() || driver.is_some_and(|own| own.options.contains(&"answer")), "answer", || {
-        format!("`answer` applies only to driver {}", listed(drivers::names(|own| own.options.contains(&"answer"))))
+    let is_taken = |key| format.options.contains(&key) || driver.is_some_and(|own| own.options.contains(&key));
+    require(suite.answer.is_none() || is_taken("answer"), "answer", || {
+        let drivers = listed(drivers::names(|own| own.options.contains(&"answer")));
+        let formats = listed(super::names(|own| own.options.contains(&"answer")));
+        format!("`answer` applies only to driver {drivers} and format {formats}")
+    })?;
+    require(suite.generate.is_none() || format.rows().is_some(), "generate", || {
+        format!("`generate` applies only to format {}", listed(super::names(|own| own.rows().is_some())))
+    })?;
+    require(suite.generate.is_none() || suite.include.is_empty() && suite.exclude.is_empty(), "generate", || {
+        "`generate` chooses its own files, so leave `include` and `exclude` out".into()
+    })?;
+    require(suite.variants.is_empty() || format.rows().is_some() || is_taken("variants"), "variants", || {
+        format!("format `{}` takes no `variants`", format.name)
     })?;
     require(suite.args.is_empty() || suite.kind() == Kind::Execute, "args", || {
         "`args` applies only to kind `execute`".into()
@@ -112,6 +124,7 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
         ("results", suite.results.is_some()),
         ("substitutions", !suite.substitutions.is_empty()),
         ("features", !suite.features.is_empty()),
+        ("ignore", !suite.ignore.is_empty()),
     ] {
         let takes = |format: &FormatDescriptor| format.options.contains(&key);
         require(!given || takes(format), key, || {
@@ -123,16 +136,25 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
             for (key, given) in [("driver", suite.driver.is_some()), ("shards", suite.shards.is_some())] {
                 require(!given, key, || format!("`{key}` applies only to formats other than `{}`", format.name))?;
             }
+            require(suite.command.is_some() || format.options.contains(&"results"), "command", || {
+                format!("format `{}` needs a `command`", format.name)
+            })?;
             return require(suite.results.is_none() || suite.command.is_some(), "results", || {
                 format!("`results` applies only to format `{}` with a `command`", format.name)
             });
+        }
+        Method::Scripts(Scripts { placeholder: Some(placeholder), .. }) => {
+            require(suite.driver.is_none(), "driver", || format!("format `{}` takes no `driver`", format.name))?;
+            require(suite.command.as_ref().is_some_and(|command| command.contains(placeholder)), "command", || {
+                format!("format `{}` needs a `command` that holds {placeholder}", format.name)
+            })?
         }
         Method::Scripts(_) => require(suite.command.is_none(), "command", || {
             format!("files of format `{}` name their own commands; use `tools`", format.name)
         })?,
         Method::Rows(rows) => check_rows(suite, rows)?,
     }
-    require(has_corpus, "corpus", || "missing field `corpus`".into())
+    require(has_corpus || suite.generate.is_some(), "corpus", || "missing field `corpus`".into())
 }
 
 fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), KeyError> {
@@ -147,6 +169,10 @@ fn check_rows(suite: &Suite, rows: &Rows) -> Result<(), KeyError> {
     })?;
     require(!driver.needs_command || suite.command.is_some(), "command", || {
         format!("driver `{name}` needs a `command`")
+    })?;
+    let lacking = driver.placeholders.iter().find(|own| suite.command.iter().any(|command| !command.contains(**own)));
+    require(lacking.is_none(), "command", || {
+        format!("driver `{name}` needs {} in its `command`", lacking.unwrap_or(&""))
     })?;
     require(!(driver.needs_command && suite.inverse.is_none() && kind == Kind::Roundtrip), "kind", || {
         "a round trip needs the decoder in `command` and the encoder in `inverse`".into()
@@ -173,10 +199,19 @@ mod tests {
             ("'table'", "'report'", "o:9: `driver` applies only to formats other than `report`"),
             ("'table'", "'lit'", "o:10: files of format `lit` name their own commands"),
             ("'lines'", "'unicorn'", "o:6: driver `unicorn` takes only the kinds execute"),
-            ("'encode'\nformat = 'table'", "'execute'\nformat = 'listing'", "o:7: kind `execute` needs format `table`"),
+            (
+                "'encode'\nformat = 'table'",
+                "'execute'\nformat = 'listing'",
+                "o:7: kind `execute` needs format `table` or `steps`",
+            ),
             ("'encode'", "'roundtrip'", "o:6: a round trip needs the decoder"),
             ("kind", "answer = 'x'\nkind", "o:6: `answer` applies only to driver `exec`"),
             ("kind", "features = ['x']\nkind", "o:6: `features` applies only to format `lit` or `offload`"),
+            ("kind", "ignore = ['q']\nkind", "o:6: `ignore` applies only to format `steps`"),
+            ("kind", "generate = 'ls'\ninclude = ['a']\nkind", "o:6: `generate` chooses its own files"),
+            ("kind", "variants.'../a' = 'x'\nkind", "o:6: the keys of `variants` are folders"),
+            ("'lines'", "'file'", "o:10: driver `file` needs {source} in its `command`"),
+            ("'table'", "'golden'", "o:9: format `golden` takes no `driver`"),
             ("kind", "explore = true\nkind", "o:6: `explore` needs a tool that decodes"),
         ] {
             let error = parse(good.replace(from, to)).unwrap_err().to_string();

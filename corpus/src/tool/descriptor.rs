@@ -27,6 +27,8 @@ pub struct DriverDescriptor {
     pub options: &'static [&'static str],
     /// It has no program of its own, so a suite must give a `command`.
     pub needs_command: bool,
+    /// What its `command` must hold.
+    pub placeholders: &'static [&'static str],
     /// `command` serves both directions, and `inverse` is not used.
     pub one_command: bool,
     /// The program that runs its usual command.
@@ -52,6 +54,7 @@ impl DriverDescriptor {
             kinds: ASSEMBLING,
             options: &[],
             needs_command: false,
+            placeholders: &[],
             one_command: false,
             interpreter: None,
             checks_variants: false,

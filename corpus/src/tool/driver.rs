@@ -12,6 +12,7 @@ use opwatch_model::isa::instruction;
 use opwatch_model::isa::target::Isa;
 use regex::Regex;
 
+use crate::base::adapters::UNAVAILABLE;
 use crate::base::host::{Call, Exit, Finished, Host};
 use crate::base::pattern::regex;
 use crate::base::row::Row;
@@ -99,6 +100,11 @@ pub fn missing_program(finished: &Finished) -> Option<String> {
 }
 
 impl BatchFailure {
+    /// The same failure, laid on the row at this place.
+    pub fn blaming(self, at: usize) -> Self {
+        if let Self::Batch { answer, exit, .. } = self { Self::Batch { answer, hint: Some(at), exit } } else { self }
+    }
+
     /// For a tool that ended without giving the answers asked for.
     pub fn of(finished: &Finished, hint: Option<usize>) -> Self {
         let said = gist(&finished.err());
@@ -191,6 +197,14 @@ pub fn until_accepted(
                 rejected.into_iter().for_each(|(at, said)| answers[open[at]] = Some(Answer::Rejected(said)))
             }
         }
+    }
+}
+
+/// Stops the suite if an adapter says that it can't work at all, and why.
+pub fn available(finished: Finished) -> Result<Finished, BatchFailure> {
+    match finished.exit {
+        Exit::Code(UNAVAILABLE) => Err(anyhow::anyhow!("{}", finished.err().trim()).into()),
+        _ => Ok(finished),
     }
 }
 

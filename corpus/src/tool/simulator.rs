@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::anyhow;
 use opwatch_model::config::Suite;
 use opwatch_model::isa::value::Assignment;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
-use super::driver::{Answer, Batch, BatchFailure, Direction, Driver};
+use super::driver::{Answer, Batch, BatchFailure, Direction, Driver, available};
 use crate::base::adapters;
 use crate::base::host::Exit;
 use crate::base::row::Row;
@@ -23,6 +21,43 @@ pub struct Simulator {
     command: String,
     arguments: Vec<String>,
     _adapters: Option<tempfile::TempDir>,
+}
+
+#[derive(Serialize)]
+struct Question<'a> {
+    id: usize,
+    variant: &'a str,
+    asm: Option<&'a str>,
+    bytes: Option<String>,
+    inputs: Vec<Place<'a>>,
+    outputs: Vec<Place<'a>>,
+}
+
+/// An input with its value, or an output with its size.
+#[derive(Serialize)]
+struct Place<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    type_name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<usize>,
+}
+
+impl<'a> Question<'a> {
+    fn new(id: usize, variant: &'a str, row: &'a Row) -> Self {
+        let place =
+            |own: &'a Assignment, value, size| Place { name: &own.name, type_name: own.type_name(), value, size };
+        Self {
+            id,
+            variant,
+            asm: Some(&*row.asm).filter(|asm| !asm.is_empty()),
+            bytes: row.bytes.as_ref().map(|bytes| bytes.hex()),
+            inputs: row.inputs.iter().map(|own| place(own, Some(hex::encode(own.bytes())), None)).collect(),
+            outputs: row.outputs.iter().map(|own| place(own, None, Some(own.size()))).collect(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -85,24 +120,14 @@ impl Driver for Simulator {
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {
-        let input = |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "value": hex::encode(value.bytes()) });
-        let output =
-            |value: &Assignment| json!({ "name": value.name, "type": value.type_name(), "size": value.size() });
-        let request = |(id, row): (usize, &&Row)| {
-            let (asm, bytes) =
-                (Some(&row.asm).filter(|asm| !asm.is_empty()), row.bytes.as_ref().map(|bytes| bytes.hex()));
-            let (inputs, outputs): (Vec<_>, Vec<_>) =
-                (row.inputs.iter().map(input).collect(), row.outputs.iter().map(output).collect());
-            format!(
-                "{}\n",
-                json!({ "id": id, "variant": batch.variant, "asm": asm, "bytes": bytes, "inputs": inputs, "outputs": outputs })
-            )
-        };
-        let arguments: Vec<&str> = self.arguments.iter().map(String::as_str).collect();
-        let finished = batch.run(&self.command, &arguments, batch.rows.iter().enumerate().map(request).collect())?;
-        if finished.exit == Exit::Code(adapters::UNAVAILABLE) {
-            return Err(BatchFailure::Fatal(anyhow!("{}", finished.err().trim())));
+        let mut requests = Vec::new();
+        for (id, row) in batch.rows.iter().enumerate() {
+            serde_json::to_writer(&mut requests, &Question::new(id, batch.variant, row))?;
+            requests.push(b'\n');
         }
+        let arguments: Vec<&str> = self.arguments.iter().map(String::as_str).collect();
+        let finished = batch.run(&self.command, &arguments, String::from_utf8(requests)?)?;
+        let finished = available(finished)?;
         let mut answers: Vec<Option<Answer>> = vec![None; batch.rows.len()];
         let mut sound = finished.exit == Exit::Code(0);
         for line in finished.out().lines().filter(|line| !line.trim().is_empty()) {

@@ -3,16 +3,24 @@
 //! Each names the settings that can change an answer, and no other. Timeouts, limits, caches, labels,
 //! shards and names are in none, so editing them loses nothing.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{CorpusSource, Recipe, Suite};
 use crate::base::digest::digest_hex;
+
+/// Digests the settings that every key has, and those of the optional ones that are set.
+fn key_of<const N: usize>(always: Value, optional: [(&str, Value); N]) -> String {
+    let is_set = |value: &Value| !value.is_null() && *value != json!([]) && *value != json!({});
+    let set = optional.iter().filter(|(_, value)| is_set(value)).map(|named| json!(named).to_string());
+    digest_hex([always.to_string()].into_iter().chain(set))
+}
 
 impl Recipe {
     /// With a commit, it names a build.
     pub fn key(&self) -> String {
         let Self { build, prebuilt, sandbox, env, mounts, network, submodules, keep, .. } = self;
-        digest_hex([json!(["build 1", build, prebuilt, sandbox, env, mounts, network, submodules, keep]).to_string()])
+        let always = json!(["build 1", build, prebuilt, sandbox, env, mounts, network, submodules, keep]);
+        key_of(always, [("glue", json!(self.glue))])
     }
 }
 
@@ -27,7 +35,9 @@ impl Suite {
             CorpusSource::Tree { path, pin: None } => json!([path, self.include, self.exclude]),
             _ => json!(null),
         };
-        digest_hex([json!(["invocation 1", invocation, reading, files]).to_string()])
+        let optional =
+            [("generate", json!(self.generate)), ("variants", json!(self.variants)), ("ignore", json!(self.ignore))];
+        key_of(json!(["invocation 1", invocation, reading, files]), optional)
     }
 }
 
@@ -63,6 +73,9 @@ mod tests {
             ("'make'", "'make'\nenv.CC = 'clang'", [true, false]),
             ("'./asm'", "'./asm -O'", [false, true]),
             ("'s'", "'s'\nvariant = 'v2'", [false, true]),
+            ("'s'", "'s'\ngenerate = 'cat *'", [false, true]),
+            ("'s'", "'s'\nvariants.old = 'v1'", [false, true]),
+            ("'s'", "'s'\nignore = ['q']", [false, true]),
         ] {
             let (old, new) = (keys("toy", "toy"), keys(from, to));
             assert_eq!([old[0] != new[0], old[1] != new[1]], changes, "{to}");

@@ -17,7 +17,7 @@ use serde::Deserialize;
 pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, Webhook};
 pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
-pub use self::recipe::Recipe;
+pub use self::recipe::{GLUE_VARIABLE, Recipe};
 pub use self::source::{ConfigError, Source};
 pub use self::suite::{CorpusSource, GlobError, Suite, globs};
 use crate::base::named::named;
@@ -87,6 +87,8 @@ pub struct Project {
     pub build: Option<String>,
     /// A command that supplies a commit's binaries. Where it fails, `build` is used.
     pub prebuilt: Option<String>,
+    /// A folder of the user's own files, for builds and tools.
+    pub glue: Option<PathBuf>,
     #[serde(default)]
     pub backfill: Backfill,
     pub webhook: Option<Webhook>,
@@ -249,11 +251,18 @@ impl Project {
         self.private.unwrap_or(has_user || by_ssh || self.credentials.token_env.is_some())
     }
 
-    /// How a commit is made ready for one of the project's suites.
+    /// The variables of a build on this machine, which finds the glue where it is kept.
+    pub fn local_env(&self) -> BTreeMap<String, String> {
+        let glue = self.glue.iter().map(|dir| (GLUE_VARIABLE.to_owned(), dir.to_string_lossy().into_owned()));
+        glue.chain(self.env.clone()).collect()
+    }
+
+    /// How a commit is made ready for one of the project's suites. The server adds the glue once it has read it.
     pub fn recipe(&self, suite: &Suite) -> Recipe {
         Recipe {
             build: suite.build.clone().or(self.build.clone()),
             prebuilt: self.prebuilt.clone(),
+            glue: None,
             sandbox: self.sandbox.unwrap_or(Sandbox::Bubblewrap),
             env: self.env.clone(),
             mounts: self.mounts.clone(),

@@ -10,12 +10,18 @@ use super::Sandbox;
 use super::limits::Limits;
 use super::suite::Suite;
 
+/// Tells builds and tools where the project's glue is.
+pub const GLUE_VARIABLE: &str = "OPWATCH_GLUE";
+
 /// The part of a project's config that decides what a build produces. Suites with the same recipe
 /// share their builds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub build: Option<String>,
     pub prebuilt: Option<String>,
+    /// The digest of the server's snapshot of the glue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub glue: Option<String>,
     pub sandbox: Sandbox,
     pub env: BTreeMap<String, String>,
     pub mounts: Vec<PathBuf>,

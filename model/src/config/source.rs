@@ -81,7 +81,7 @@ impl Source {
             }
             project.sandbox = project.sandbox.or(config.sandbox);
             project.inventories.iter_mut().flat_map(|own| &mut own.file).for_each(|file| *file = base.join(&*file));
-            project.mounts.iter_mut().for_each(|mount| *mount = base.join(&*mount));
+            project.mounts.iter_mut().chain(&mut project.glue).for_each(|dir| *dir = base.join(&*dir));
             let Credentials { ssh_key, known_hosts, .. } = &mut project.credentials;
             ssh_key.iter_mut().chain(known_hosts).for_each(|file| *file = base.join(&*file));
             if !is_url(&project.repo) {

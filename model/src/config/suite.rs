@@ -1,7 +1,7 @@
 //! `[[project.suite]]`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use globset::{Glob, GlobSet};
@@ -21,9 +21,12 @@ pub struct Suite {
     pub kind: Option<Kind>,
     /// The name of a format. The corpus crate knows which there are, and what each takes.
     pub format: String,
-    /// Only format `report` may leave it out.
+    /// It may be left out where a command finds the tests.
     #[serde(default)]
     pub corpus: CorpusSource,
+    /// A command that prints the cases. It runs in the corpus's folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generate: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub include: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -55,6 +58,12 @@ pub struct Suite {
     /// The variant of the cases that name none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
+    /// The variants of the files in some folders of the corpus, in place of `variant`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variants: BTreeMap<String, String>,
+    /// For format `steps`: the outputs that are not compared.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<String>,
     /// Replaces the project's build command.
@@ -164,9 +173,16 @@ impl Suite {
         format!("{variant}\t{}", instruction::identity(input))
     }
 
+    /// The variant of a file of the corpus: that of the nearest folder in `variants`, or else `variant`.
+    pub fn variant_of(&self, file: &str) -> &str {
+        let holding = self.variants.iter().filter(|(folder, _)| Path::new(file).starts_with(folder));
+        let nearest = holding.max_by_key(|(folder, _)| folder.len()).map(|(_, variant)| variant);
+        nearest.or(self.variant.as_ref()).map_or("", String::as_str)
+    }
+
     /// Its texts that may name a program.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
-        let commands = self.command.iter().chain(&self.inverse).chain(&self.args);
+        let commands = self.command.iter().chain(&self.inverse).chain(&self.generate).chain(&self.args);
         commands.chain(self.substitutions.values()).chain(self.env.values()).map(String::as_str)
     }
 
@@ -187,6 +203,11 @@ impl Suite {
         if let CorpusSource::Tree { path, .. } = &self.corpus {
             check_inside("corpus", path)?;
         }
+        let is_plain =
+            |folder: &String| Path::new(folder).components().all(|part| matches!(part, Component::Normal(_)));
+        require(self.variants.keys().all(is_plain), "variants", || {
+            "the keys of `variants` are folders or files inside the corpus, such as \"x86/64\"".into()
+        })?;
         let fits = |budget| self.explore && (1..=5_000_000).contains(&budget);
         require(self.explore_budget.is_none_or(fits), "explore_budget", || {
             "`explore_budget` takes a number from 1 to 5,000,000, and needs `explore = true`".into()

@@ -2,6 +2,7 @@
 
 pub mod encoding;
 pub mod fields;
+pub mod flags;
 pub mod instruction;
 pub mod target;
 pub mod value;

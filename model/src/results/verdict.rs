@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::case::{Difference, Kind, Outcome, Status};
 use crate::isa::encoding::Encoding;
+use crate::isa::flags;
 use crate::isa::instruction::{identity, split_extras};
 use crate::isa::value::{Assignment, Rule};
 
@@ -171,12 +172,22 @@ impl<'a> Expectations<'a> {
 /// Compares the values that an instruction computed with its outputs, which `expected` spells.
 /// Drift inside a tolerance passes, and stays on record in what was observed.
 pub fn compare_values(outputs: &[Assignment], expected: &str, values: &BTreeMap<String, Vec<u8>>) -> Outcome {
+    let is_exact = |output: &Assignment| {
+        !output.value.scalar.is_float() && values.get(&output.name).is_some_and(|bytes| *bytes == output.bytes())
+    };
+    if expected != Outcome::NOT_GIVEN && outputs.iter().all(is_exact) {
+        return Outcome::new(Status::Pass, expected, expected);
+    }
     let (mut passes, mut observed, mut notes) = (true, BTreeMap::new(), BTreeMap::new());
     for output in outputs {
         let Some(bytes) = values.get(&output.name) else {
             return Outcome::failed(Difference::Other, expected, format!("no value for {}", output.name));
         };
-        let compared = output.value.compare(&output.name, bytes);
+        let mut compared = output.value.compare(&output.name, bytes);
+        if let (false, [Some(right)], [given]) = (compared.passes, &output.value.elements[..], &compared.elements[..]) {
+            let flags = flags::named(&output.name, right ^ given, |other| values.contains_key(other));
+            compared.note.extend((!flags.is_empty()).then(|| format!(" ({})", flags.join(", "))));
+        }
         observed.insert(&output.name, output.show(Some(&compared.elements)));
         if expected != Outcome::NOT_GIVEN {
             passes &= compared.passes;

@@ -86,6 +86,7 @@ pub fn repository(source: &Source, index: usize, project: &Project) -> Result<St
 
 /// Reads every outside corpus, so that a fault in one stops the start and not each run.
 pub fn check_corpora(source: &Source, index: usize, project: &config::Project) -> Result<()> {
+    check_glue(source, index, project)?;
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
             opwatch_corpus::formats::files::list(suite, dir)
@@ -95,6 +96,12 @@ pub fn check_corpora(source: &Source, index: usize, project: &config::Project) -
         }
     }
     check_inventories(source, index, project)
+}
+
+pub fn check_glue(source: &Source, index: usize, project: &config::Project) -> Result<()> {
+    let listed = project.glue.as_deref().map(opwatch_corpus::formats::files::of_glue).transpose();
+    listed.map_err(|error| source.error(index, None, "glue", format!("{error:#}")))?;
+    Ok(())
 }
 
 /// Reads every plain list, so that a fault in one stops the start. A dump may take too long for that.

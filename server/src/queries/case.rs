@@ -150,7 +150,7 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
         None => None,
     };
     let mut seen_at = reader.commit(row.case.seen_at).await?;
-    let path = now.setup.spec.corpus.path_in_repo(&row.case.file);
+    let path = now.setup.spec.corpus.path_in_repo(&row.case.file).filter(|_| now.setup.spec.suite.generate.is_none());
     if let opwatch_model::protocol::Corpus::Commit { commit, .. } = &now.setup.spec.corpus {
         seen_at.sha.clone_from(commit);
     }

@@ -50,14 +50,15 @@ impl<'a> Describer<'a> {
 
     /// The build and the invocation of `tool`, on the cases of `cases`. What is in no key is as the config has it today.
     fn spec(&self, tool: &Setup, cases: &Setup) -> Spec {
-        let (today, Suite { kind, format, corpus, include, exclude, variant, answers, .. }) =
+        let (today, Suite { kind, format, corpus, include, exclude, variant, variants, answers, generate, ignore, .. }) =
             (&self.today.spec, cases.spec.suite.clone());
         let Recipe { sandbox, timeout, limits, caches, .. } = today.recipe.clone();
         let recipe = Recipe { sandbox, timeout, limits, caches, ..tool.spec.recipe.clone() };
         let (name, Suite { timeout, suite_timeout, .. }) = (self.today.suite.clone(), &today.suite);
         let suite = Suite { name, timeout: *timeout, suite_timeout: *suite_timeout, ..tool.spec.suite.clone() };
         let Some(inquiry) = &self.inquiry else {
-            let suite = Suite { kind, format, corpus, include, exclude, variant, answers, ..suite };
+            let suite =
+                Suite { kind, format, corpus, include, exclude, variant, variants, answers, generate, ignore, ..suite };
             return Spec { recipe, suite, corpus: cases.spec.corpus.clone() };
         };
         let suite = suite.asking(&suite.name, inquiry.kind).unwrap_or(suite);

@@ -15,6 +15,7 @@ mod renames;
 mod rewritten;
 mod routine;
 pub mod setups;
+pub mod snapshots;
 mod sources;
 mod track;
 

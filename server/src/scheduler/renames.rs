@@ -24,8 +24,10 @@ impl Configured {
     }
 
     fn has_cases_of(&self, old: &Setup) -> bool {
-        // Where a command writes a results file, it is the command that chooses the tests.
-        let chooser = |suite: &Suite| suite.results.clone().map(|results| (results, suite.command.clone()));
+        // Where a command prints the cases or writes a results file, it is the command that chooses the tests.
+        let chooser = |suite: &Suite| {
+            (suite.generate.clone(), suite.results.clone().map(|results| (results, suite.command.clone())))
+        };
         let (own, other) = (&self.suite, &old.spec.suite);
         self.corpus_digest.as_ref() == Some(&old.corpus_digest)
             && (own.kind(), &own.format, &own.variant, chooser(own))

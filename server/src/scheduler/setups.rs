@@ -1,33 +1,21 @@
 //! Working out each suite's setup: its config, its outside corpus and the workers' environment.
 
-use std::collections::HashMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 use anyhow::Context;
-use opwatch_corpus::{File, SuiteExt};
-use opwatch_model::config::{CorpusSource, Suite};
-use opwatch_model::digest_hex;
+use opwatch_corpus::SuiteExt;
+use opwatch_model::config::{CorpusSource, Recipe, Suite};
 use opwatch_model::protocol::Corpus;
 
+use super::snapshots::Snapshots;
 use super::{listing, renames};
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::repo::mirror;
 use crate::store::setups::Spec;
 use crate::store::{self, Db, Lock};
 use crate::sync::locked;
-
-/// The largest outside corpus, before compression.
-const CORPUS_BYTES: u64 = 1 << 30;
-
-type Fingerprint = Vec<(PathBuf, u64, SystemTime)>;
-
-/// The digest of each outside corpus, so that one is read again only when its files change.
-#[derive(Default)]
-pub struct Snapshots(HashMap<String, (Fingerprint, String)>);
 
 /// A suite as a setup holds it. Where a corpus is kept, and which revision names it, are no part of a setup.
 fn as_stored(suite: &Suite) -> Suite {
@@ -37,60 +25,13 @@ fn as_stored(suite: &Suite) -> Suite {
     }
 }
 
-/// The corpus as compressed tar, and its digest. The same files give the same digest anywhere.
-fn archive(files: &[File]) -> Result<(String, Vec<u8>)> {
-    let mut tar = tar::Builder::new(zstd::Encoder::new(Vec::new(), 3)?);
-    let mut digests = Vec::new();
-    for file in files {
-        let (bytes, mut header) = (file.bytes()?, tar::Header::new_gnu());
-        header.set_size(bytes.len() as u64);
-        header.set_mode(0o644);
-        tar.append_data(&mut header, &*file.name, &bytes[..])?;
-        digests.push(opwatch_model::digest([file.name.as_bytes(), &bytes]));
-    }
-    let mut encoder = tar.into_inner()?;
-    encoder.flush()?;
-    Ok((digest_hex(digests), encoder.finish()?))
-}
-
 impl Snapshots {
-    async fn snapshot(&mut self, app: &App, suite: &Suite, dir: &Path) -> Result<String> {
-        let known = self.0.get(&suite.name).cloned();
-        let (owned_suite, dir) = (suite.clone(), dir.to_owned());
-        let read = tokio::task::spawn_blocking(move || {
-            let files = opwatch_corpus::formats::files::with_companions(&owned_suite, &dir)?;
-            let stamp = |file: &File| {
-                file.path.metadata().and_then(|stat| Ok((file.path.clone(), stat.len(), stat.modified()?)))
-            };
-            let fingerprint: Fingerprint = files.iter().map(stamp).collect::<Result<_, _>>()?;
-            if let Some((_, digest)) = known.filter(|(known, _)| *known == fingerprint) {
-                return Result::<_>::Ok((fingerprint, digest, None));
-            }
-            let size: u64 = fingerprint.iter().map(|(_, size, _)| size).sum();
-            ensure!(
-                size <= CORPUS_BYTES,
-                "the corpus {} is over the limit of {} MiB",
-                dir.display(),
-                CORPUS_BYTES >> 20
-            );
-            opwatch_corpus::validate(&owned_suite, &dir)?;
-            let (digest, archive) = archive(&files)?;
-            Ok((fingerprint, digest, Some(archive)))
-        });
-        let (fingerprint, digest, archive) = read.await??;
-        if let Some(archive) = archive {
-            store::setups::save_corpus(&mut *app.db().await?, &digest, &archive).await?;
-        }
-        self.0.insert(suite.name.clone(), (fingerprint, digest.clone()));
-        Ok(digest)
-    }
-
     /// Where workers find the suite's corpus, and a digest of it unless it changes with each commit.
     async fn locate(&mut self, app: &App, project: &Project, at: usize) -> Result<(Corpus, String)> {
         let suite = &project.config.suites[at];
         match suite.corpus.clone() {
             CorpusSource::Dir(dir) => {
-                let digest = self.snapshot(app, suite, &dir).await?;
+                let digest = self.of_corpus(app, suite, &dir).await?;
                 let path = dir.file_name().filter(|_| dir.is_file()).unwrap_or_default().to_string_lossy().into_owned();
                 Ok((Corpus::Archive { digest: digest.clone(), path }, digest))
             }
@@ -109,21 +50,34 @@ impl Snapshots {
     }
 
     /// Makes each suite's current setup the one that its config, corpus and workers now give. A
-    /// suite whose corpus can't be read keeps the setup that it has.
+    /// suite whose corpus or glue can't be read keeps the setup that it has.
     pub async fn refresh(&mut self, app: &App, project: &Project) -> Result<()> {
+        let glue = match &project.config.glue {
+            Some(dir) => Some(self.of_glue(app, dir).await?),
+            None => None,
+        };
+        let recipe = |suite: &Suite| Recipe { glue: glue.clone(), ..project.config.recipe(suite) };
         let (mut specs, mut fault) = (Vec::new(), Ok(()));
         for (at, suite) in project.config.suites.iter().enumerate() {
             match self.locate(app, project, at).await {
                 Ok((corpus, digest)) => {
-                    specs
-                        .push((Spec { recipe: project.config.recipe(suite), suite: as_stored(suite), corpus }, digest));
+                    specs.push((Spec { recipe: recipe(suite), suite: as_stored(suite), corpus }, digest));
                 }
                 Err(error) => fault = Err(error),
             }
         }
+        let configured = |suite: &Suite| renames::Configured {
+            recipe: recipe(suite),
+            suite: as_stored(suite),
+            corpus_digest: specs
+                .iter()
+                .find(|(spec, _)| spec.suite.name == suite.name)
+                .map(|(_, digest)| digest.clone()),
+        };
+        let suites = project.config.suites.iter().map(configured).collect();
         let mut transaction = app.pool.begin().await?;
         store::lock(&mut transaction, Lock::Plan(project.id)).await?;
-        if activate(app, &mut transaction, project, &specs).await? {
+        if activate(app, &mut transaction, project, &specs, suites).await? {
             project.commit(transaction).await?;
         }
         fault
@@ -131,14 +85,14 @@ impl Snapshots {
 }
 
 /// Returns whether any setup changed.
-async fn activate(app: &App, db: &mut Db, project: &Project, specs: &[(Spec, String)]) -> Result<bool> {
+async fn activate(
+    app: &App,
+    db: &mut Db,
+    project: &Project,
+    specs: &[(Spec, String)],
+    suites: Vec<renames::Configured>,
+) -> Result<bool> {
     let environment = store::projects::status(db, project.id).await?.environment;
-    let configured = |suite: &Suite| renames::Configured {
-        recipe: project.config.recipe(suite),
-        suite: as_stored(suite),
-        corpus_digest: specs.iter().find(|(spec, _)| spec.suite.name == suite.name).map(|(_, digest)| digest.clone()),
-    };
-    let suites = project.config.suites.iter().map(configured).collect();
     let mut before = store::setups::all(db, project.id).await?;
     let mut changed = renames::follow(db, project.id, &before, suites).await?;
     if changed {

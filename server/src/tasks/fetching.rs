@@ -16,7 +16,7 @@ use crate::context::supervisor::{TaskName, idle};
 use crate::error::Result;
 use crate::repo::mirror;
 use crate::repo::mirror::Fetched;
-use crate::scheduler::setups::Snapshots;
+use crate::scheduler::snapshots::Snapshots;
 use crate::store;
 use crate::store::projects::Ref;
 

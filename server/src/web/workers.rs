@@ -25,7 +25,7 @@ use crate::queue::describe::context;
 use crate::queue::leases;
 use crate::repo::{mirror, other_servers};
 use crate::store::jobs::Leased;
-use crate::store::setups::Setups;
+use crate::store::setups::{Setups, Spec};
 use crate::store::{self, Db};
 
 pub fn routes() -> Router<Arc<App>> {
@@ -158,7 +158,10 @@ async fn corpus(
     let mut db = app.db().await?;
     let (job, _, setups) = renew_lease(&app, &mut db, &caller, &lease).await?;
     let mut own = setups.iter().filter(|setup| setup.suite_id == setups[job.setup_id].suite_id);
-    if !own.any(|setup| matches!(&setup.spec.corpus, Corpus::Archive { digest, .. } if *digest == wanted)) {
+    let is_wanted = |Spec { corpus, recipe, .. }: &Spec| {
+        recipe.glue.as_ref() == Some(&wanted) || matches!(corpus, Corpus::Archive { digest, .. } if *digest == wanted)
+    };
+    if !own.any(|setup| is_wanted(&setup.spec)) {
         return Err(Error::new(StatusCode::NOT_FOUND, "the job's suite has no such corpus"));
     }
     Ok(store::setups::corpus(&mut db, &wanted).await?)

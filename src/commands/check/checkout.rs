@@ -55,7 +55,7 @@ impl Checkout {
         build: bool,
         stop: &Stop,
     ) -> Result<(Request, Machine)> {
-        let recipe = project.recipe(suite);
+        let recipe = Recipe { env: project.local_env(), ..project.recipe(suite) };
         if build {
             self.build(&recipe)?;
         }
@@ -63,7 +63,9 @@ impl Checkout {
         let env = recipe.env.into_iter().chain(suite.env.clone()).collect();
         let mut machine = Machine::new(&self.dir, suite.tools.as_deref().map(Path::new), env, stop)?;
         machine.secrets.clone_from(&self.secrets);
-        Ok((Request { built_in, ..Request::new(suite.clone(), self.corpus(&suite.corpus)?) }, machine))
+        let mut request = Request { built_in, ..Request::new(suite.clone(), self.corpus(&suite.corpus)?) };
+        opwatch_corpus::generate(&mut request, &machine, self.scratch.path())?;
+        Ok((request, machine))
     }
 
     /// Runs `prebuilt`, or else `build`, unless another suite already has. Their output goes to standard error.

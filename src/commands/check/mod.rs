@@ -46,11 +46,14 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     input: Option<String>,
     /// Check files that say how they run, in place of a config's suites
-    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = PossibleValuesParser::new(formats::names(|format| format.scripts().is_some())))]
+    #[arg(long, requires = "paths", conflicts_with_all = ["config", "project", "suites", "checkout", "commit"], value_parser = PossibleValuesParser::new(formats::names(|format| format.names_its_tools())))]
     format: Option<String>,
     /// With --format: a folder that goes first on PATH
     #[arg(long, requires = "format", value_name = "DIR")]
     tools: Option<PathBuf>,
+    /// With --format gas: the target, such as riscv64-linux-gnu [default: this machine's]
+    #[arg(long, requires = "format", value_name = "TARGET", allow_hyphen_values = true)]
+    variant: Option<String>,
     /// With --format: a substitution for RUN lines
     #[arg(long = "substitute", requires = "format", value_name = "%NAME=TEXT", value_parser = substitution)]
     substitutions: Vec<(String, String)>,
@@ -83,6 +86,9 @@ pub struct Args {
     reruns: u32,
     #[command(flatten)]
     outputs: Outputs,
+    /// Cases with no expected answer are only to be watched, so a suite of them alone is no fault.
+    #[arg(skip)]
+    watching: bool,
 }
 
 pub fn substitution(text: &str) -> Result<(String, String)> {
@@ -90,6 +96,10 @@ pub fn substitution(text: &str) -> Result<(String, String)> {
 }
 
 impl Args {
+    pub fn watching(self) -> Self {
+        Self { watching: true, ..self }
+    }
+
     fn adjust(&self, mut request: Request) -> Request {
         let suite = &mut request.suite;
         suite.round_trips = suite.round_trips.filter(|_| !self.round_trips).or(Some(self.round_trips));
@@ -125,6 +135,7 @@ impl Args {
 
 pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let mut report = Report::new(args.json, args.input.as_deref());
+    report.watching = args.watching;
     let Some(file) = &args.baseline else {
         run_all(&args, &mut report, stop)?;
         return report.exit_code();
@@ -150,6 +161,7 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
     let (config, source) = config::load(&args.chosen.config)?;
     let index = config::choose_project(&config, args.chosen.project.as_deref())?;
     let mut project = config.projects[index].clone();
+    opwatch_server::commands::checkup::check_glue(&source, index, &project)?;
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {
             ensure!(
@@ -178,8 +190,9 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
 
 fn run_files(args: &Args, format: &str, report: &mut Report, stop: &Stop) -> Result<Summary> {
     let suite = Suite::new(format, format, CorpusSource::Dir(PathBuf::new()));
-    let suite =
-        Suite { substitutions: args.substitutions.iter().cloned().collect(), features: args.features.clone(), ..suite };
+    let (substitutions, features) = (args.substitutions.iter().cloned().collect(), args.features.clone());
+    let tools = args.tools.as_ref().map(|tools| tools.to_string_lossy().into_owned());
+    let suite = Suite { substitutions, features, tools, variant: args.variant.clone(), ..suite };
     let mut all = Vec::new();
     for path in &args.paths {
         // A file is reported under the path by which it was named.

@@ -58,6 +58,8 @@ pub struct Report {
     pub progress: Progress,
     /// Takes the verdicts, and has the say on which of them are shown.
     pub baseline: Option<Baseline>,
+    /// Whether it is no fault that a suite has no expected answers.
+    pub watching: bool,
     json: bool,
     input: Option<String>,
     /// The suite in hand. Only a config's suites have a name.
@@ -82,6 +84,7 @@ impl Report {
         Self {
             progress: Progress::new(),
             baseline: None,
+            watching: false,
             json,
             input: input.map(identity),
             suite: String::new(),
@@ -162,7 +165,8 @@ impl Report {
         if unjudged > 0 && self.baseline.is_none() {
             let advice = "compare them with `--baseline`, or write today's answers down with `opwatch accept`";
             let said = format!("{name} has no expected answer for {}; {advice}", count(unjudged, "case"));
-            if statuses.values().sum::<u64>() == unjudged { &mut problems } else { &mut lines }.push(said);
+            if statuses.values().sum::<u64>() == unjudged && !self.watching { &mut problems } else { &mut lines }
+                .push(said);
         }
         // A verdict counts those of them that the base ran.
         if unresolved > 0 && self.baseline.is_none() {

@@ -1,21 +1,36 @@
 //! `opwatch init`: a first config for a checkout.
 
-mod generic;
-mod known;
+mod build;
+mod draft;
+mod found;
+mod golden;
+mod library;
+mod programs;
+mod starter;
 mod survey;
+mod trial;
+mod unit;
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
-use opwatch_corpus::SuiteExt;
 use opwatch_model::base::text::printable;
 use opwatch_worker::Stop;
 
+use self::build::Build;
+use self::draft::Draft;
+use self::found::Found;
+use self::programs::Programs;
 use self::survey::Survey;
-use crate::support::config;
+use self::trial::Trials;
 use crate::support::exit::{COULD_NOT_RUN, SUCCESS};
+
+/// So many of a failed build's last lines are shown.
+const LOG_LINES: usize = 15;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,46 +48,74 @@ pub struct Args {
     no_try: bool,
 }
 
-/// What is proposed for a checkout.
-#[derive(Default)]
-struct Draft {
-    /// What was recognised, for people.
-    found: Vec<String>,
-    /// TOML for the project, and for its suites.
-    project: String,
-    suites: String,
-    /// Cases to start from, where the project has none: a file to go beside the config, and its text.
-    starter: Option<(&'static str, &'static str)>,
-    /// The build takes too long to start unasked. This path exists once it has been done.
-    slow_build: Option<&'static str>,
+/// What the suites are proposed from.
+struct Context<'a> {
+    survey: &'a Survey,
+    /// The config's folder.
+    base: &'a Path,
+    programs: Programs,
+    is_large: bool,
+    /// `None` if there is no build to try a guess on.
+    trials: Option<Trials<'a>>,
 }
 
-fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
-}
-
-fn compose(survey: &Survey, draft: &Draft, base: &Path) -> String {
-    let folder = survey.root.file_name().unwrap_or_default().to_string_lossy();
-    let name = folder.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
-    let name = name.trim_start_matches(['-', '_', '.']);
-    let name = if name.is_empty() { "project" } else { &name[..name.len().min(64)] };
-    format!(
-        "# `opwatch check` tries this on the working tree, and `opwatch up` watches the repository.\n\
-         # Relative paths start at this file. docs/configuration.md describes every key.\n\n\
-         [[project]]\nname = {}\nrepo = {}    # or its URL\n\
-         # branches = [\"main\"]    # by default, the repository's own default\n\
-         backfill = 10    # past commits to test at first, or \"all\"\n{}{}",
-        quoted(name),
-        quoted(&survey::seen_from(base, &survey.root)),
-        draft.project,
-        draft.suites
-    )
+fn say(text: &str) {
+    println!("{}", printable(text));
 }
 
 fn create(path: &Path, text: &str) -> Result<()> {
+    path.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
     let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("can't write {}", path.display()))?;
-    println!("Wrote {}.", path.display());
+    say(&format!("Wrote {}.", path.display()));
+    Ok(())
+}
+
+/// The first of these that builds the checkout.
+fn first_working<'a>(survey: &Survey, builds: &'a [Build], stop: &Stop) -> Result<Option<&'a Build>> {
+    for build in builds {
+        say(&format!("Building with {}: {}", build.system, build.command));
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("exec 2>&1; {}", build.command)]).current_dir(&survey.root).stdin(Stdio::null());
+        let output = command.output()?;
+        ensure!(!stop.requested(), "interrupted");
+        if output.status.success() {
+            return Ok(Some(build));
+        }
+        let log = String::from_utf8_lossy(&output.stdout);
+        log.lines()
+            .skip(log.lines().count().saturating_sub(LOG_LINES))
+            .for_each(|line| eprintln!("    {}", printable(line)));
+        say("That build failed.");
+    }
+    Ok(None)
+}
+
+fn propose(context: &Context, found: &Found, build: Build) -> Draft {
+    let mut draft = Draft { build, ..Draft::default() };
+    found.propose(context, &mut draft);
+    golden::propose(context, &mut draft);
+    starter::for_drivers(context, &mut draft);
+    unit::propose(context, &mut draft);
+    if !draft.has_instructions && found.steps.is_empty() {
+        starter::for_programs(context, &mut draft);
+    }
+    if !draft.has_instructions || !found.steps.is_empty() {
+        library::propose(context, &found.steps, &mut draft);
+    }
+    draft
+}
+
+/// Runs the suites that need nothing more of the user, on the build that there is.
+fn check(args: &Args, survey: &Survey, draft: &Draft, stop: &Stop) -> Result<()> {
+    say("Trying it.");
+    let words = ["check", "--no-build", "--config"].map(OsStr::new).into_iter().chain([args.config.as_os_str()]);
+    let suites = draft.suites.iter().filter(|own| !own.waits).flat_map(|own| ["--suite", &own.name].map(OsStr::new));
+    let check = super::check::Args::try_parse_from(
+        words.chain(["--checkout".as_ref(), survey.root.as_os_str()]).chain(suites),
+    )?;
+    let again = || format!("the config doesn't work yet; edit {}, and run `opwatch check`", args.config.display());
+    ensure!(super::check::run(check.watching(), stop).with_context(again)? != COULD_NOT_RUN, again());
     Ok(())
 }
 
@@ -80,32 +123,53 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let config = args.config.display();
     ensure!(args.config.symlink_metadata().is_err(), "{config} exists; move it, or name another with --config");
     let base = std::path::absolute(&args.config)?.parent().and_then(|folder| folder.canonicalize().ok());
-    let base = base.with_context(|| format!("the folder of {config} does not exist"))?;
-    let survey = Survey::take(&args.checkout)?;
-    let draft = known::draft(&survey).unwrap_or_else(|| generic::draft(&survey, &base));
-    draft.found.iter().for_each(|found| println!("Found {}.", printable(found)));
-    if let Some((name, text)) = draft.starter.filter(|(name, _)| !base.join(name).exists()) {
+    let base = &base.with_context(|| format!("the folder of {config} does not exist"))?;
+    let survey = &Survey::take(&args.checkout)?;
+    let found = Found::in_survey(survey);
+    let (builds, is_large) = (build::candidates(survey, &found.needs(survey)), build::is_large(survey));
+    let is_put_off = is_large && !args.no_build && !builds.is_empty();
+    let must_build = !(args.no_try || args.no_build || is_put_off || builds.is_empty());
+    let working = if must_build { first_working(survey, &builds, stop)? } else { None };
+    let build = working.or(builds.first()).cloned().unwrap_or_default();
+    let can_try = working.is_some() || !(must_build || args.no_try || is_put_off);
+    let trials = can_try.then_some(Trials { survey, stop });
+    let draft =
+        propose(&Context { survey, base, programs: Programs::find(survey, &build), is_large, trials }, &found, build);
+    ensure!(!stop.requested(), "interrupted");
+
+    if !draft.build.system.is_empty() {
+        say(&format!("Found a project built with {}.", draft.build.system));
+    }
+    draft.suites.iter().for_each(|suite| say(&format!("Suite {} runs {}.", suite.name, suite.found)));
+    draft.left_out.iter().for_each(|what| say(&format!("Left out {what}.")));
+    for (name, text) in draft.files.iter().filter(|(name, _)| !base.join(name).exists()) {
         create(&args.config.with_file_name(name), text)?;
     }
-    create(&args.config, &compose(&survey, &draft, &base))?;
-
-    let runnable = config::load(&args.config)?.0.projects[0].suites.iter().any(|suite| !suite.is_imported());
-    let no_build = args.no_build || draft.slow_build.is_some();
-    if !runnable {
-        println!("It has nothing to run yet. Fill in a suite, or upload your CI's results with `opwatch import`.");
-    } else if args.no_try {
-        println!("Try it with `opwatch check`.");
-    } else if draft.slow_build.is_some_and(|built| !survey.root.join(built).exists()) {
-        println!("The build is long, so it was not started. Look the config over, then try it with `opwatch check`.");
-    } else {
-        println!("Trying it.");
-        let words = ["check".as_ref(), "--config".as_ref(), args.config.as_os_str()];
-        let words = words.into_iter().chain(["--checkout".as_ref(), survey.root.as_os_str()]);
-        let words = words.chain(no_build.then_some("--no-build".as_ref()));
-        let check = super::check::Args::try_parse_from(words)?;
-        let again = || format!("the config doesn't work yet; edit {config}, and run `opwatch check`");
-        ensure!(super::check::run(check, stop).with_context(again)? != COULD_NOT_RUN, again());
-        println!("It works. `opwatch up` now watches the repository; cases that already fail are no regressions.");
+    create(&args.config, &draft.text(survey, base))?;
+    ensure!(
+        !must_build || working.is_some(),
+        "the config doesn't work yet; correct `build` in {config}, and run `opwatch check`, or build by hand and run `opwatch init --no-build` anew"
+    );
+    if can_try && draft.suites.iter().any(|suite| !suite.waits) {
+        check(&args, survey, &draft, stop)?;
     }
+    say(&match &draft.adapter {
+        _ if draft.suites.is_empty() => {
+            "It has nothing to run yet. Next, fill in a suite, or upload your CI's results with `opwatch import`."
+                .into()
+        }
+        Some(adapter) => format!(
+            "Next, fill in the function at the top of {}, and run `opwatch check`.",
+            args.config.with_file_name(adapter).display()
+        ),
+        None if is_put_off => {
+            "The build is long, so it was not started. Next, look the config over, and try it with `opwatch check`."
+                .into()
+        }
+        None if !can_try => "Next, try it with `opwatch check`.".into(),
+        None => {
+            "It works. Next, `opwatch up` watches the repository; cases that already fail are no regressions.".into()
+        }
+    });
     Ok(SUCCESS)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use opwatch_git::Repo;
+use opwatch_model::base::text::clip;
 
 /// How much of a file is read to tell what it is.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -25,6 +26,15 @@ pub fn seen_from(base: &Path, path: &Path) -> String {
         relative if relative.contains(':') && path.starts_with(base) => format!("./{relative}"),
         other => other.into(),
     }
+}
+
+/// A file's folder, which is empty at the top.
+pub fn folder_of(file: &str) -> &str {
+    file.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+pub fn name_of(file: &str) -> &str {
+    file.rsplit('/').next().unwrap_or(file)
 }
 
 impl Survey {
@@ -49,8 +59,27 @@ impl Survey {
         self.files.contains(file)
     }
 
-    pub fn under<'a>(&'a self, start: &'a str) -> impl Iterator<Item = &'a str> {
-        self.files.range(start.to_owned()..).map(String::as_str).take_while(move |file| file.starts_with(start))
+    /// The files with one of these extensions, outside hidden folders.
+    pub fn with_extension<'a>(&'a self, extensions: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let wanted = |file: &&str| {
+            let known = |(_, own): (_, &str)| extensions.iter().any(|known| known.eq_ignore_ascii_case(own));
+            file.rsplit_once('.').is_some_and(known) && !file.split('/').any(|part| part.starts_with('.'))
+        };
+        self.files.iter().map(String::as_str).filter(wanted)
+    }
+
+    /// The files directly in a folder.
+    pub fn beside<'a>(&'a self, folder: &'a str) -> impl Iterator<Item = &'a str> {
+        let under =
+            self.files.range(folder.to_owned()..).map(String::as_str).take_while(move |file| file.starts_with(folder));
+        under.filter(move |file| folder_of(file) == folder)
+    }
+
+    /// What the project says that it is: its folder's name, and the start of its README, in lower case.
+    pub fn description(&self) -> String {
+        let readme = self.beside("").find(|file| file.to_lowercase().starts_with("readme")).map(|file| self.head(file));
+        format!("{} {}", self.root.file_name().unwrap_or_default().display(), clip(&readme.unwrap_or_default(), 600))
+            .to_lowercase()
     }
 
     /// The start of a file's text, or nothing if it can't be read.

@@ -1,7 +1,7 @@
 //! Driver `gnu`: `as` and `objdump`.
 
 mod image;
-mod variant;
+pub mod variant;
 
 use std::path::PathBuf;
 

@@ -30,7 +30,7 @@ pub struct Variant<'a> {
     pub isa: Isa,
     /// Before the programs' names.
     pub prefix: String,
-    architecture: &'a str,
+    pub architecture: &'a str,
     intel: bool,
     flags: Vec<&'a str>,
 }
@@ -135,8 +135,11 @@ impl<'a> Variant<'a> {
             Family::S390 => vec![(!wide).then_some("-m31")],
             _ => Vec::new(),
         };
-        let own = self.flags.iter().copied().filter(|flag| !is_for_objdump(flag));
-        implied.into_iter().flatten().chain(own).map(str::to_owned).collect()
+        implied.into_iter().flatten().map(str::to_owned).chain(self.own_as_flags()).collect()
+    }
+
+    pub fn own_as_flags(&self) -> Vec<String> {
+        self.flags.iter().filter(|flag| !is_for_objdump(flag)).map(|&flag| flag.to_owned()).collect()
     }
 
     /// The name that `objdump -m` takes.

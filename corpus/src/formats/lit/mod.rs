@@ -17,22 +17,20 @@ pub mod shell;
 pub mod source;
 mod split;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Mutex;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use opwatch_model::Kind;
 use opwatch_model::base::text::{count, thousands};
-use opwatch_model::{CaseResult, Kind, Status};
 
 use self::conditions::Features;
 use super::descriptor::{FormatDescriptor, Instructions, Method, Scripts};
+use super::each_file::{each_file, summary};
 use crate::base::files::File;
 use crate::base::host::Host;
-use crate::base::parallel::until_error;
 use crate::base::request::{Request, Sink, Summary};
 use crate::drivers::llvm;
-use crate::evaluate::selection;
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
     name: "lit",
@@ -44,6 +42,7 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
     options: &["substitutions", "features"],
     method: Method::Scripts(Scripts {
         run,
+        placeholder: None,
         instructions: Some(Instructions {
             driver: &llvm::DRIVER,
             // The variant of a pipeline goes on to name its later stages.
@@ -84,52 +83,32 @@ struct Tally {
 }
 
 impl Tally {
-    fn summary(mut self) -> Summary {
+    fn notes(&self) -> Vec<String> {
         let whole: usize = self.whole.values().sum();
         let mut notes = vec![format!(
             "Split into {}; {} stayed whole.",
             count(self.split, "instruction case"),
             count(whole, "command")
         )];
-        let mut reasons: Vec<_> = self.whole.into_iter().collect();
+        let mut reasons: Vec<_> = self.whole.clone().into_iter().collect();
         reasons.sort_by_key(|(_, commands)| std::cmp::Reverse(*commands));
         notes.extend(
             reasons.into_iter().map(|(reason, commands)| format!("{:>7}  {reason}", thousands(commands as u64))),
         );
-        self.problems.sort();
-        Summary { notes, problems: self.problems, unresolved: 0 }
+        notes
     }
 }
 
-pub fn run(request: &Request, mut files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
+pub fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let round_trips = request.only.is_none() && request.suite.round_trips.unwrap_or(request.for_history);
     let context = Context { request, host, features: Features::new(host, &request.suite.features), round_trips };
-    // The largest go first, so that none is left running alone at the end.
-    files.sort_by_cached_key(|file| std::cmp::Reverse(file.path.metadata().map_or(0, |stat| stat.len())));
-    let mut wanted: HashSet<_> = request.only.iter().flat_map(|only| only.keys.iter().copied()).collect();
-    let (likely, others): (Vec<File>, Vec<File>) = files
-        .into_iter()
-        .partition(|file| request.only.as_ref().is_none_or(|only| only.files.iter().any(|name| **name == *file.name)));
-
-    let (mut tally, mut ran) = (Tally::default(), false);
-    // Chosen cases are looked for in other files only when they have moved.
-    for files in [likely, others] {
-        let shared = Mutex::new((&mut *sink, &mut tally, &mut wanted, &mut ran));
-        until_error(host.jobs(), &files, |file| {
-            let (case_results, own): (Vec<CaseResult>, Tally) = file::run(&context, file)?;
-            let (sink, tally, wanted, ran) = &mut *shared.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-            tally.split += own.split;
-            own.whole.into_iter().for_each(|(reason, commands)| *tally.whole.entry(reason).or_default() += commands);
-            tally.problems.extend(own.problems);
-            **ran |= case_results.iter().any(|case_result| case_result.outcome.status != Status::Unsupported);
-            case_results.iter().for_each(|case_result| selection::strike(wanted, case_result));
-            sink(case_results);
-            anyhow::Ok(())
-        })?;
-        if wanted.is_empty() {
-            break;
-        }
+    let ((tallies, ran), mut tally) =
+        (each_file(request, files, host, sink, &|file| file::run(&context, file))?, Tally::default());
+    for own in tallies {
+        tally.split += own.split;
+        own.whole.into_iter().for_each(|(reason, commands)| *tally.whole.entry(reason).or_default() += commands);
+        tally.problems.extend(own.problems);
     }
-    ensure!(ran || tally.problems.is_empty(), "{}", tally.summary().problems[0]);
-    Ok(tally.summary())
+    let notes = tally.notes();
+    summary(tally.problems, ran, notes)
 }

@@ -30,7 +30,7 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
     name: "offload",
     reads: |file| file.extension == "test",
     options: &["features"],
-    method: Method::Scripts(Scripts { run, instructions: None }),
+    method: Method::Scripts(Scripts { run, placeholder: None, instructions: None }),
 };
 
 static MARKER: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:#|//)--- *(\S+).*\n?"));

@@ -18,8 +18,10 @@ use opwatch_model::protocol::TEXT_BYTES;
 use opwatch_model::{Case, CaseResult, Difference, Kind, Location, Outcome, Status};
 use regex::Regex;
 
+pub use self::command::take_turn;
 pub use self::line::{Line, Lines, Standing};
 use super::descriptor::{FormatDescriptor, Method};
+use super::each_file::SUCCESS;
 use crate::base::files::FILE_BYTES;
 use crate::base::pattern::regex;
 use crate::base::row::LineError;
@@ -37,9 +39,6 @@ const LABEL_BYTES: usize = 300;
 
 /// The most locations that are kept for a case.
 const LOCATIONS: usize = 20;
-
-/// What every test of another harness expects.
-const SUCCESS: &str = "success";
 
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*[mK]"));
 

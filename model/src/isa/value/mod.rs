@@ -148,6 +148,15 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    /// One element, which is compared bit for bit.
+    pub fn exactly(name: String, scalar: Scalar, bits: u128) -> Self {
+        Self {
+            name,
+            value: Expectation { scalar, elements: vec![Some(bits)], rule: Rule::Exact, flushable: true },
+            count: 1,
+        }
+    }
+
     /// Reads blank-separated assignments. The error says what is wrong with which.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
         let all: Vec<Self> = text
