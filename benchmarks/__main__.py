@@ -18,6 +18,7 @@ NAMES = (
     "lit",
     "maxas",
     "batches",
+    "files",
     "explore",
     "pages",
     "scale",

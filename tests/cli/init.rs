@@ -1,5 +1,6 @@
 //! `opwatch init` on checkouts of several kinds.
 
+use crate::golden;
 use crate::harness::{Place, Ran, git_in};
 
 /// A repository with these files committed.
@@ -49,19 +50,86 @@ fn a_guess_that_fails_is_kept_and_said_to_fail() {
 }
 
 #[test]
-fn known_projects_get_their_own_configs() {
-    for (files, suite) in [
-        (["llvm/CMakeLists.txt", "llvm/test/MC/RISCV/a.s"], "include = [\"RISCV/*.s\""),
-        (["gas/configure", "gas/testsuite/a.exp"], "gas.sum"),
-        (["cstool/cstool.c", "tests/MC/X86/a.yaml"], "format = \"capstone\""),
+fn golden_files_are_found_with_the_flags_of_each_folder_and_left_as_they_were() {
+    let (toyasm, hex) = (include_str!("fixtures/toyasm"), "66 81 01 90\n");
+    let place = checkout(&[
+        ("Makefile", "all:\n\tinstall tool.in kas\n"),
+        ("tool.in", toyasm),
+        ("t/plain/a.asm", golden::SOURCE),
+        ("t/plain/a.hex", golden::HEX),
+        ("t/wide/b.asm", "add r1\nnop\n"),
+        ("t/wide/b.hex", hex),
+        ("t/wide/run.sh", "../compare.sh wide \"-w\"\n"),
+        ("t/other/c.asm", "nop\n"),
+        ("t/other/c.hex", "00\n"),
+    ]);
+    let ran = place.run(&["init"]);
+    says(&ran, "golden: 10 cases: 10 pass");
+    says(&ran, "Left out the golden files in t/other");
+    assert!(config(&place).contains("\"wide\" = \"-w\""), "{}", config(&place));
+    assert_eq!(git_in(&place.path(""), &["status", "--short"]), "?? kas\n?? opwatch.toml");
+}
+
+#[test]
+fn a_tool_with_no_tests_is_watched_on_the_instructions_of_its_examples() {
+    let files = [
+        ("Makefile", "all:\n\tinstall tool.in kas\n"),
+        ("tool.in", include_str!("fixtures/toyasm")),
+        ("demo.asm", golden::SOURCE),
+    ];
+    let place = checkout(&files);
+    says(&place.run(&["init"]), "encoder: 5 cases: 5 pass");
+    says(&place.run(&["accept"]), "Accepted 5 answers");
+}
+
+#[test]
+fn a_library_gets_an_adapter_that_builds() {
+    let library = "#include <stdio.h>\nint toy_print(char *text, int byte) { return sprintf(text, \"op%d\", byte); }\n";
+    let place = checkout(&[
+        ("README.md", "A disassembler for Arm."),
+        ("CMakeLists.txt", "cmake_minimum_required(VERSION 3.21)\nproject(toy C)\nadd_library(toy src/toy.c)\n"),
+        ("src/toy.c", library),
+        ("include/toy.h", "int toy_print(char *text, int byte);\n"),
+    ]);
+    says(&place.run(&["init"]), "fill in the function at the top of opwatch-glue/decoder.c");
+    place.run(&["check"]).refused("fill in decode_one()");
+    let adapter = std::fs::read_to_string(place.path("opwatch-glue/decoder.c")).unwrap();
+    let filled = adapter
+        .replace("// FILL IN", "#include \"toy.h\"")
+        .replace("(void)bytes,", "return toy_print(text, *bytes), 4; (void)bytes,");
+    place.write("opwatch-glue/decoder.c", &filled);
+    says(&place.run(&["accept"]), "Accepted 20,000 answers");
+}
+
+#[test]
+fn other_shapes_get_their_formats_without_a_build() {
+    let many: Vec<String> = (0..2501).map(|number| format!("kit/lib/{number}.c")).collect();
+    let mut large = vec![
+        ("kit/CMakeLists.txt", ""),
+        ("kit/tools/kit-mc/CMakeLists.txt", ""),
+        ("kit/test/a.s", "# RUN: not kit-mc %s"),
+    ];
+    large.extend(many.iter().map(|name| (&**name, "")));
+    let place = checkout(&large);
+    says(&place.run(&["init"]), "The build is long");
+    assert!(
+        config(&place).contains("cmake -S kit -B build") && config(&place).contains("--target kit-mc"),
+        "{}",
+        config(&place)
+    );
+    for (files, keys) in [
+        (&[("configure", ""), ("t/a.d", "#objdump: -d\n"), ("t/a.s", "")][..], "format = \"gas\""),
+        (&[("CMakeLists.txt", ""), ("t/a.yaml", "test_cases:\n - input:\n    arch: x\n")], "-DBUILD_SHARED_LIBS=ON"),
+        (&[("meson.build", "test('a', b)")], "meson test -C build"),
+        (&[("cpu.py", ""), ("v1/00.json", "[{\"initial\": {}, \"final\": {}}]")], "format = \"steps\""),
+        (&[("autogen.sh", ""), ("Makefile.in", "all: nasm$(X) ndisasm$(X)")], "driver = \"nasm\""),
+        (&[("bin/maxas.pl", "")], "driver = \"maxas\""),
     ] {
-        let place = checkout(&files.map(|file| (file, "")));
-        says(&place.run(&["init"]), "The build is long");
-        assert!(config(&place).contains(suite), "{}", config(&place));
+        let place = checkout(files);
+        says(&place.run(&["init", "--no-try"]), "Next, ");
+        assert!(config(&place).contains(keys), "{}", config(&place));
     }
-    // The machine's own NASM stands in for the build.
-    let ran = checkout(&[("asm/nasm.c", "")]).run(&["init", "--no-build"]);
-    says(&ran, "nasm: 8 cases: 8 pass\nndisasm: 8 cases: 8 pass");
+    checkout(&[("Makefile", "all:\n\tfalse\n")]).run(&["init"]).refused("correct `build`");
 }
 
 #[test]

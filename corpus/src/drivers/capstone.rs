@@ -10,7 +10,7 @@ use crate::base::host::Exit;
 use crate::base::row::Row;
 use crate::base::scrub::gist;
 use crate::tool::descriptor::DriverDescriptor;
-use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, read_answer};
+use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, available, bytes_of, read_answer};
 use crate::tool::simulator::PYTHON;
 
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
@@ -37,7 +37,7 @@ impl Capstone {
         let options = setting.options.iter().map(String::as_str).chain(more.iter().copied());
         let arguments: Vec<&str> = [&*folder, "decoders.capstone", &setting.arch].into_iter().chain(options).collect();
         let line = |row: &&Row| format!("{:x} {}\n", row.origin(), hex::encode(bytes_of(row)));
-        let finished = batch.run(&self.python, &arguments, batch.rows.iter().map(line).collect())?;
+        let finished = available(batch.run(&self.python, &arguments, batch.rows.iter().map(line).collect())?)?;
         let read = |(row, line): (&&Row, &str)| match line
             .split_once(' ')
             .and_then(|(size, text)| Some((size.parse().ok()?, text)))
@@ -51,7 +51,6 @@ impl Capstone {
         match finished.exit {
             Exit::Code(0) if answers.len() == batch.rows.len() => Ok(answers),
             Exit::Code(LACKS_VARIANT) => Err(BatchFailure::Unsupported(gist(&finished.err()))),
-            Exit::Code(adapters::UNAVAILABLE) => Err(anyhow::anyhow!("{}", finished.err().trim()).into()),
             _ => Err(BatchFailure::of(&finished, Some(answers.len()))),
         }
     }

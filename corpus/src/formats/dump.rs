@@ -2,10 +2,12 @@
 //!
 //! Lines are paired without their addresses, so that an instruction of another size fails alone.
 
+use std::collections::VecDeque;
+use std::mem::discriminant;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use opwatch_model::isa::instruction::{identity, normalise, opcode};
+use opwatch_model::isa::instruction::{identity, normalise, opcode, parts};
 use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 use similar::DiffTag;
 use similar::algorithms::{Capture, Replace, myers};
@@ -57,6 +59,19 @@ pub enum Role {
     /// An error about an instruction: its text, and the message.
     Refusal(String, String),
     Other,
+}
+
+impl Role {
+    fn is_more(&self) -> bool {
+        matches!(self, Self::More(_))
+    }
+
+    fn opcode(&self) -> Option<&str> {
+        match self {
+            Self::Instruction(Shown { text, .. }) | Self::Refusal(text, _) => Some(parts(text).opcode),
+            _ => None,
+        }
+    }
 }
 
 /// An expected line.
@@ -152,28 +167,37 @@ impl Dump<'_> {
     /// Also gives the lines that nothing accounts for.
     fn pair(&self, lines: &[&str]) -> (Pairs, Vec<usize>) {
         let (mut pairs, mut extra): (Pairs, _) = (vec![Default::default(); self.wants.len()], Vec::new());
-        let is_more = |role: &Role| matches!(role, Role::More(_));
         let mut last: Option<usize> = None;
         for (fit, wants, printed) in self.stretches(lines) {
+            if fit {
+                last = wants.clone().next_back();
+                wants.zip(printed).for_each(|(at, line)| pairs[at] = (true, vec![line]));
+                continue;
+            }
             let is_open =
                 (wants.start..=wants.end).any(|at| self.wants.get(at).map_or(self.open_end, |want| want.after_gap));
-            let mut waiting = wants.clone().filter(|&at| fit || !is_more(&self.wants[at].role)).peekable();
-            for line in printed {
-                let role = if fit { Role::Other } else { (self.read)(lines[line]) };
-                let is_alike =
-                    |&at: &usize| fit || std::mem::discriminant(&self.wants[at].role) == std::mem::discriminant(&role);
-                if !is_more(&role) {
-                    last = waiting.next_if(is_alike).or_else(|| {
-                        waiting
-                            .clone()
-                            .find(is_alike)
-                            .filter(|_| !is_open)
-                            .inspect(|&at| while waiting.next_if(|&own| own <= at).is_some() {})
-                    });
+            let roles: Vec<Role> = printed.clone().map(|line| (self.read)(lines[line])).collect();
+            let mut waiting: VecDeque<usize> = wants.filter(|&at| !self.wants[at].role.is_more()).collect();
+            let mut to_come = roles.iter().filter(|role| !role.is_more()).count();
+            for (line, role) in printed.zip(&roles) {
+                if !role.is_more() {
+                    // Where lines are missing, those that are there go with their own opcodes.
+                    let spare = waiting.len().saturating_sub(to_come);
+                    let roles = || waiting.iter().map(|&at| &self.wants[at].role);
+                    let same =
+                        roles().take(spare + 1).position(|own| own.opcode().is_some() && own.opcode() == role.opcode());
+                    let alike = || {
+                        roles()
+                            .take(if is_open { 1 } else { usize::MAX })
+                            .position(|own| discriminant(own) == discriminant(role))
+                    };
+                    last = same.or_else(alike).and_then(|place| waiting.drain(..=place).next_back());
+                    to_come -= 1;
                 }
                 match last {
-                    Some(at) if fit || !is_open || !pairs[at].0 => {
-                        pairs[at] = (fit, [&pairs[at].1[..], &[line]].concat())
+                    Some(at) if !is_open || !pairs[at].0 => {
+                        pairs[at].0 = false;
+                        pairs[at].1.push(line);
                     }
                     None if !is_open => extra.push(line),
                     _ => {}

@@ -9,10 +9,14 @@ use opwatch_model::config::Source;
 use opwatch_model::isa::instruction;
 use opwatch_model::isa::value::Assignment;
 
+use super::gas::expected::{Expected, Shows};
 use super::lit::filecheck::{Checks, Options, labels};
 use super::lit::{assign, script, shell, source};
 use super::{capstone, descriptor, listing, table};
+use crate::base::image::hex_lines;
 use crate::base::row::LineError;
+use crate::base::statements::Statements;
+use crate::tool::driver::Answer;
 
 const QUICK_ROUNDS: u64 = 1500;
 const INPUT_BYTES: usize = 4096;
@@ -222,4 +226,38 @@ fn values() {
         }
         true
     });
+}
+
+#[test]
+fn steps() {
+    let sample = r#"[{"name": "a", "initial": {"regs": {"a": 1}, "R": [2], "ram": [[3, 4]]}, "final": {"a": "0x2"}, "ports": [[1, 2, "w"]]}]"#;
+    fuzz(&[sample], |text| {
+        taken(text, super::steps::scan(descriptor::Source::new(text, Kind::Execute), &mut |_| Ok(())))
+    });
+}
+
+#[test]
+fn gas_dumps() {
+    let sample = "#...\n0+ <a>:\n[ \t]*[0-9a-f]+:\t(90|c3) ..\\s+mov{k1} \\$0x1,\\(%e[[:alpha:]]{2}\\)\n\t+1: R_X\ty\n#?!b\n#pass\n";
+    fuzz(&[sample], |text| {
+        let judge = |expected: Expected| drop(expected.judge(text, Shows::Disassembly, &|_| Answer::TimedOut));
+        taken(text, Expected::read(text, Shows::Disassembly).map(judge))
+    });
+}
+
+#[test]
+fn golden_sources_and_hex() {
+    fuzz(
+        &["[bits 32]\ntop: add eax, 1 ; x\n/* a\n*/\n%macro m\n%endmacro\n", ":0200000090C3AB\n00000000: 90c3  ..\n"],
+        |text| {
+            let statements = Statements::find(text);
+            assert!(
+                statements
+                    .all
+                    .iter()
+                    .all(|own| text.lines().nth(own.line).is_some_and(|line| line.starts_with(own.label)))
+            );
+            taken(text, hex_lines(text).map(drop)) || !statements.all.is_empty()
+        },
+    );
 }

@@ -12,7 +12,7 @@ use super::world::{BRANCHES, World, sha};
 use crate::commands::jobs::retry_unable;
 use crate::context::app::App;
 use crate::context::project::Project;
-use crate::scheduler::setups::Snapshots;
+use crate::scheduler::snapshots::Snapshots;
 use crate::scheduler::{PlanCache, pass};
 use crate::store::projects::Ref;
 use crate::{Database, ingest, queue, server, store, tasks};

@@ -85,11 +85,15 @@ impl Folder<'_> {
 
 /// The command that does best on the largest folders.
 fn best_command(trials: &Trials, commands: Vec<String>, folders: &[Folder]) -> Option<String> {
-    let (largest, mut best) = (&folders[..folders.len().min(3)], ((0, 0), None));
+    let (largest, mut best) = (&folders[..folders.len().min(8)], ((0, 0), None));
     let most: usize = largest.iter().map(|folder| folder.sources.len().min(SAMPLE)).sum();
     for command in commands {
-        let scores = largest.iter().map(|folder| folder.best_flags(trials, &command).0);
-        let score = scores.fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
+        let mut scores = largest.iter().map(|folder| folder.best_flags(trials, &command).0);
+        let first: Vec<_> = scores.by_ref().take(2).collect();
+        if first.iter().all(|score| score.1 == 0) {
+            continue;
+        }
+        let score = first.into_iter().chain(scores).fold((0, 0), |sum, own| (sum.0 + own.0, sum.1 + own.1));
         best = if score > best.0 { (score, Some(command)) } else { best };
         if score.0 == most {
             break;
@@ -100,14 +104,12 @@ fn best_command(trials: &Trials, commands: Vec<String>, folders: &[Folder]) -> O
 
 pub fn propose(context: &Context, draft: &mut Draft) {
     let survey = context.survey;
-    let (mut by_folder, mut alone) = (BTreeMap::<&str, Vec<&str>>::new(), 0);
-    for file in survey.with_extension(&SOURCES) {
-        match beside(&survey.root.join(file))
-            .filter(|golden| golden.strip_prefix(&survey.root).is_ok_and(|own| survey.has(&own.to_string_lossy())))
-        {
-            Some(_) => by_folder.entry(folder_of(file)).or_default().push(file),
-            None => alone += 1,
-        }
+    let mut by_folder: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    // What a build has left beside a source is no golden file.
+    let is_kept =
+        |golden: PathBuf| golden.strip_prefix(&survey.root).is_ok_and(|own| survey.has(&own.to_string_lossy()));
+    for file in survey.with_extension(&SOURCES).filter(|file| beside(&survey.root.join(file)).is_some_and(is_kept)) {
+        by_folder.entry(folder_of(file)).or_default().push(file);
     }
     let mut folders: Vec<Folder> = by_folder.into_iter().map(|(name, sources)| Folder { name, sources }).collect();
     folders.sort_by_key(|folder| std::cmp::Reverse(folder.sources.len()));
@@ -164,5 +166,4 @@ pub fn propose(context: &Context, draft: &mut Draft) {
             some_of(&failing, 5)
         ));
     }
-    draft.left_out.extend((alone > 0).then(|| format!("{} with no golden file", count(alone, "source"))));
 }

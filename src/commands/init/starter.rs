@@ -28,10 +28,12 @@ pub fn table_keys(kind: &str, driver: &str, command: &str) -> String {
     )
 }
 
-/// A table with one column.
+/// A table with these inputs in `column`, and an empty column for their answers.
 pub fn table(column: &str, inputs: impl IntoIterator<Item = String>) -> String {
     let mut writer = csv::WriterBuilder::new().delimiter(b'\t').from_writer(Vec::new());
-    let written = [column.to_owned()].into_iter().chain(inputs).try_for_each(|input| writer.write_record([input]));
+    let header = [column.to_owned(), if column == "asm" { "bytes" } else { "asm" }.to_owned()];
+    let mut rows = [header].into_iter().chain(inputs.into_iter().map(|input| [input, String::new()]));
+    let written = rows.try_for_each(|row| writer.write_record(row));
     let bytes = written.ok().and_then(|()| writer.into_inner().ok()).unwrap_or_default();
     format!(
         "# Each case is watched against the commit before. `opwatch accept` writes today's answers down.\n{}",

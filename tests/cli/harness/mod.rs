@@ -30,6 +30,9 @@ done
 pub const OPCODES: [(&str, &str); 6] =
     [("add", "01"), ("sub", "02"), ("mul", "03"), ("div", "04"), ("and", "05"), ("xor", "06")];
 
+/// An assembler that turns a source file into a binary file.
+pub const TOYASM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/fixtures/toyasm");
+
 pub const SUITE: &str = r#"
 [[project.suite]]
 name = "encoder"
@@ -62,6 +65,14 @@ impl Ran {
             format!("{} {} {}", case["line"], text(&case["status"]), text(&case["difference"])).trim_end().to_owned()
         };
         self.lines().iter().filter(|case| case["status"] != "pass").map(describe).collect()
+    }
+
+    /// `opcode status` for the cases that don't pass, each once.
+    pub fn troubled(&self) -> Vec<String> {
+        let all = self.lines().into_iter().filter(|case| case["status"] != "pass");
+        let all = all.map(|case| format!("{} {}", text(&case["opcode"]), text(&case["status"])));
+        assert!(self.code < 2, "{}", self.stderr);
+        all.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
     #[track_caller]
@@ -143,7 +154,15 @@ impl Place {
     /// Checks one suite, whose keys are given, on a table.
     pub fn check_table(&self, keys: &str, table: &str) -> Ran {
         self.write("cases.tsv", table);
-        self.write("opwatch.toml", &format!("[[project]]\nname = 'p'\nrepo = '.'\n[[project.suite]]\nname = 's'\nformat = 'table'\ncorpus = {{ dir = 'cases.tsv' }}\n{keys}"));
+        self.check_suite(&format!("format = 'table'\ncorpus = {{ dir = 'cases.tsv' }}\n{keys}"))
+    }
+
+    /// Checks one suite, whose keys are given.
+    pub fn check_suite(&self, keys: &str) -> Ran {
+        self.write(
+            "opwatch.toml",
+            &format!("[[project]]\nname = 'p'\nrepo = '.'\n[[project.suite]]\nname = 's'\n{keys}"),
+        );
         self.run(&["check", "--json"])
     }
 }

@@ -1,4 +1,4 @@
-# Runs a DejaGnu script of GNU as with no test being run, and prints each dump test that it asks for:
+# Runs a DejaGnu script of GNU as without its tests, and prints each dump test that it asks for:
 # its file, the assembler's flags and its further options, with tabs between them.
 #
 # The arguments are the script, the target's triplet, and pairs of a name and a value. A name in

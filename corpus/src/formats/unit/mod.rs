@@ -84,7 +84,7 @@ fn run_program(request: &Request, batch: Batch, program: &Program) -> Result<Vec
         program.has_listed(&listed),
         "the tests could not be listed: {}: {}",
         listed.exit,
-        gist(&(listed.err() + listed.out()))
+        gist(listed.out().split_once("\nE ").map_or(&listed.err(), |(_, error)| error))
     );
     let case_of = |name: String| {
         let (opcode, (variant, twin)) = (naming::opcode(program.framework.own_name(&name)), Default::default());
