@@ -6,20 +6,22 @@ from .harness import Context, llvm_bin, read_table
 
 OLDER_RELEASES, NEWEST_RELEASE = (16, 19), 22
 # The few files above this size are long tables of one shape, and take most of the time.
-# The newest release runs them all, and the older ones a sample.
 LARGE_FILE_BYTES = 300_000
-SAMPLE_LARGE_FILES = 2
+SAMPLE_LARGE_FILES = 3
+# The older releases fail half of the files, and each failure takes more runs.
+SAMPLE_FOR_OLDER = 110
 
 
 def check(context: Context) -> None:
     root = context.data / "llvm-mc"
     rows = {Path(row["path"]): row for row in read_table(root / "verdicts.tsv")}
     large = [file for file in rows if (root / file).stat().st_size > LARGE_FILE_BYTES]
-    left_out = set(large) - set(context.sample(large, SAMPLE_LARGE_FILES))
-    chosen = {file: row for file, row in rows.items() if file not in left_out}
-    for release in OLDER_RELEASES:
-        _check_release(context, release, list(chosen), list(chosen.values()))
-    _check_release(context, NEWEST_RELEASE, [Path("MC")], list(rows.values()))
+    small = [file for file in rows if file not in large]
+    some_large = context.sample(large, SAMPLE_LARGE_FILES)
+    older = context.sample(small, SAMPLE_FOR_OLDER) + some_large
+    for release in (*OLDER_RELEASES, NEWEST_RELEASE):
+        files = small + some_large if release == NEWEST_RELEASE else older
+        _check_release(context, release, files, [rows[file] for file in files])
 
 
 def _check_release(

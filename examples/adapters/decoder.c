@@ -29,7 +29,8 @@ int main(void) {
         for (char *c = text; (c = strpbrk(c, "\r\n"));) *c = ' ';
         if (!is_hex) puts("error: not hex");
         else if (used < 0) printf("error: %s\n", *text ? text : "rejected");
-        else if ((size_t)used != length) printf("error: took %d of %zu bytes: %s\n", used, length, text);
+        else if ((size_t)used > length) printf("error: took %d of %zu bytes: %s\n", used, length, text);
+        else if ((size_t)used < length) printf("%s (%d of %zu bytes)\n", text, used, length);
         else puts(text);
         fflush(stdout);
         free(bytes);

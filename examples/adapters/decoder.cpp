@@ -27,8 +27,9 @@ int main() {
             std::vector<uint8_t> bytes(length + 64);
             for (size_t i = 0; i < length; i++) bytes[i] = uint8_t(std::stoi(line.substr(2 * i, 2), nullptr, 16));
             size_t used = decode_one(bytes.data(), length, text);
-            if (used != length)
-                text = "error: took " + std::to_string(used) + " of " + std::to_string(length) + " bytes: " + text;
+            std::string share = std::to_string(used) + " of " + std::to_string(length) + " bytes";
+            if (used > length) text = "error: took " + share + ": " + text;
+            if (used < length) text += " (" + share + ")";
         } catch (const std::exception &error) {
             text = std::string("error: ") + error.what();
         }

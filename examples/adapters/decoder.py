@@ -27,8 +27,10 @@ def main() -> None:
         try:
             data = bytes.fromhex(line)
             text, used = decode_one(data + bytes(64), len(data))
-            if used != len(data):
+            if used > len(data):
                 text = f"error: took {used} of {len(data)} bytes: {text}"
+            elif used < len(data):
+                text = f"{text} ({used} of {len(data)} bytes)"
         except Exception as error:
             text = f"error: {type(error).__name__}: {error}"
         print(*text.splitlines(), file=answers, flush=True)

@@ -19,7 +19,10 @@ fn answer(hex: &str) -> Result<String, Box<dyn Error>> {
     let length = bytes.len();
     bytes.resize(length + 64, 0);
     let (text, used) = decode_one(&bytes, length)?;
-    if used == length { Ok(text) } else { Err(format!("took {used} of {length} bytes: {text}").into()) }
+    if used > length {
+        return Err(format!("took {used} of {length} bytes: {text}").into());
+    }
+    Ok(if used == length { text } else { format!("{text} ({used} of {length} bytes)") })
 }
 
 fn main() -> std::io::Result<()> {

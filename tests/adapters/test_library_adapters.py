@@ -140,7 +140,7 @@ TABLES = {
         [
             ("op1 171", "01ab", "", "pass"),
             ("", "ff00", "no such", "pass"),
-            ("", "030405", "took 2 of 3 bytes: op3 4", "pass"),
+            ("op3 4 (2 of 3 bytes)", "030405", "", "pass"),
             ("", "06", "took 2 of 1 bytes: op6 0", "pass"),
             ("op7 9", "0708", "", "fail other-text"),
             ("op255 1", "ff01", "", "fail rejected"),

@@ -47,15 +47,20 @@ fn every_kind_of_golden_file_is_read() {
     let bytes = hex::decode(HEX.replace([' ', '\n'], "")).unwrap();
     let intel = ":0D000000810182028203900102EBF781046E\r\n:00000001FF\r\n";
     let marked = format!("\u{feff}{}", HEX.to_uppercase().replace(' ', "\r\n"));
-    for (name, golden) in
-        [("a.bin", &bytes[..]), ("a.asm.out", &bytes), ("a.hex", intel.as_bytes()), ("a.HEX", marked.as_bytes())]
-    {
+    for (name, golden) in [
+        ("a.bin", &bytes[..]),
+        ("a.asm.out", &bytes),
+        ("a.bin.ref", &bytes),
+        ("A.COM", &bytes),
+        ("a.hex", intel.as_bytes()),
+        ("a.HEX", marked.as_bytes()),
+    ] {
         let place = with_golden(name, golden);
         assert_eq!(check(&place, "", "-o {output}").troubled(), [""; 0], "{name}");
         assert!(check(&place, "long", "-o {output}").troubled().contains(&"sub fail".into()), "{name}");
     }
     check(&with_golden("a.hex", b"81 01\noops\n"), "", "-o {output}").refused("a.hex:2: expected bytes in hex");
-    check(&with_golden("b.hex", b""), "", "-o {output}").refused("no source has a file .hex");
+    check(&with_golden("b.hex", b""), "", "-o {output}").refused("no source has a file .bin, .hex");
 }
 
 #[test]

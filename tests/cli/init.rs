@@ -83,6 +83,17 @@ fn a_tool_with_no_tests_is_watched_on_the_instructions_of_its_examples() {
 }
 
 #[test]
+fn only_a_script_that_is_named_as_a_tool_is_run() {
+    let outside = Place::new();
+    let script = |name: &str| format!("touch {} \"$1\"", outside.path(name).display());
+    let [tool, release] = ["tool", "release"].map(script);
+    let place =
+        checkout(&[("asm.sh", &tool), ("pack_asm_for_all.sh", &release), ("makeasm.sh", &release), ("a.asm", "nop\n")]);
+    says(&place.run(&["init"]), "nothing to run yet");
+    assert_eq!(["tool", "release"].map(|name| outside.path(name).exists()), [true, false]);
+}
+
+#[test]
 fn a_library_gets_an_adapter_that_builds() {
     let library = "#include <stdio.h>\nint toy_print(char *text, int byte) { return sprintf(text, \"op%d\", byte); }\n";
     let place = checkout(&[
@@ -106,7 +117,7 @@ fn other_shapes_get_their_formats_without_a_build() {
     let many: Vec<String> = (0..2501).map(|number| format!("kit/lib/{number}.c")).collect();
     let mut large = vec![
         ("kit/CMakeLists.txt", ""),
-        ("kit/tools/kit-mc/CMakeLists.txt", ""),
+        ("kit/tools/CMakeLists.txt", "add_executable(kit-mc mc.c)"),
         ("kit/test/a.s", "# RUN: not kit-mc %s"),
     ];
     large.extend(many.iter().map(|name| (&**name, "")));
@@ -123,7 +134,7 @@ fn other_shapes_get_their_formats_without_a_build() {
         (&[("meson.build", "test('a', b)")], "meson test -C build"),
         (&[("cpu.py", ""), ("v1/00.json", "[{\"initial\": {}, \"final\": {}}]")], "format = \"steps\""),
         (&[("autogen.sh", ""), ("Makefile.in", "all: nasm$(X) ndisasm$(X)")], "driver = \"nasm\""),
-        (&[("bin/maxas.pl", "")], "driver = \"maxas\""),
+        (&[("bin/maxas.pl", "my $mode = shift @ARGV;")], "driver = \"maxas\""),
     ] {
         let place = checkout(files);
         says(&place.run(&["init", "--no-try"]), "Next, ");

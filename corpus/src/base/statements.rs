@@ -7,13 +7,14 @@ use regex::Regex;
 
 use super::pattern::regex;
 
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^\*|^\s*[#@!/]|;|//|/\*|\s[#@](?:\s|$)"));
+/// A comment's start, or a text in quotes, in which none starts.
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r#"'.'|"[^"]*"|(^\*|^\s*[#@!/]|;|//|/\*|\s[#@](?:\s|$))"#));
 
 /// Words that lay out data or define names, in the assemblers whose directives have no dot.
 static PSEUDO: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?ix)^(?:\S+\s+)?(?:d[bwdqtoysc]|ddq|dc\.\w|ds\.\w|def[bwsm]|f[cd]b|fcc|rmb|res[bwdqtoy]|resdq|equ|incbin|proc|endp|ends|segment|label|macro)(?:\s|$)
-        |^(?:times|alignb|include|end|assume|public|extrn|byte|word|processor|istruc|iend|at|title|list|nolist|float)(?:\s|$)|^[\[*$]",
+        r"(?ix)^(?:\S+\s+)?\.?(?:eqm|subroutine|seg|d[bwdqtoysc]|ddq|dc\.\w|ds\.\w|def[bwsm]|f[cd]b|fcc|rmb|res[bwdqtoy]|resdq|equ|incbin|proc|endp|ends|segment|label|macro)(?:\s|$)
+        |^\S+\s+\.\w{2}|^(?-i:[A-Z]|\w*_)\w*\s*=|^(?:times|alignb|include|end|assume|public|extrn|byte|word|istruc|iend|at|title|list|nolist|float)(?:\s|$)|^[\[*$]",
     )
 });
 
@@ -29,7 +30,7 @@ static CLOSES: LazyLock<Regex> =
 /// Directives that change what later instructions mean.
 static MODE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i)^\[?(?:(bits|use|\.code)\s*\d+|(\.(?:intel|att)_syntax).*|(\.thumb|\.arm)$|(default|\.?cpu|\.arch)\s.*)",
+        r"(?i)^\[?(?:(bits|use|\.code)\s*\d+|(\.(?:intel|att)_syntax).*|(\.thumb|\.arm)$|(default|\.?cpu|processor|\.arch)\s.*)",
     )
 });
 
@@ -54,7 +55,12 @@ pub struct Statements<'a> {
 
 fn code_of(line: &str) -> &str {
     let is_conditional = line.starts_with("#if") || line.starts_with("#endif");
-    line[..COMMENT.find(line).filter(|_| !is_conditional).map_or(line.len(), |comment| comment.start())].trim_end()
+    line[..COMMENT
+        .captures_iter(line)
+        .find_map(|found| found.get(1))
+        .filter(|_| !is_conditional)
+        .map_or(line.len(), |comment| comment.start())]
+        .trim_end()
 }
 
 impl<'a> Statements<'a> {
@@ -148,8 +154,12 @@ mod tests {
     #[test]
     fn only_what_is_assembled_once_is_an_instruction() {
         let source = "[BITS 32]\nx equ 5\ntop: add eax, x ; 83\n%macro m 0\nnop\n%endmacro\nbits 16\nm\ndata db 1\n\
-                      /* no\nret */\n.if 0\nint3\n.endif\n# note\n\tmov r0, #1 @ one\nsize = 4\ntimes 4 nop\nrep movsb\n";
-        assert_eq!(found(source), ["top:add eax, x|bits 32", "m|bits 16", "mov r0, #1|bits 16", "rep movsb|bits 16"]);
+                      /* no\nret */\n.if 0\nint3\n.endif\n# note\n\tmov r0, #1 @ one\nsize = 4\ntimes 4 nop\nrep movsb\n\
+                      FIVE .EQU 5\nR0 = 4\ncmp al, ';'\n";
+        assert_eq!(
+            found(source),
+            ["top:add eax, x|bits 32", "m|bits 16", "mov r0, #1|bits 16", "rep movsb|bits 16", "cmp al, ';'|bits 16"]
+        );
     }
 
     #[test]

@@ -17,8 +17,22 @@ const NAMESPACES: &[&str] = &[
 
 /// NASM's directives, which have no dot.
 const BARE_DIRECTIVES: &[&str] = &[
-    "bits", "use16", "use32", "use64", "default", "cpu", "org", "extern", "global", "common", "section", "segment",
-    "absolute", "align", "struc",
+    "bits",
+    "use16",
+    "use32",
+    "use64",
+    "default",
+    "cpu",
+    "org",
+    "extern",
+    "global",
+    "common",
+    "section",
+    "segment",
+    "absolute",
+    "align",
+    "struc",
+    "processor",
 ];
 
 /// Stands between an answer and its extras: an encoder's relocations, or a decoder's details.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::{pattern, word};
-use super::survey::{Survey, folder_of, name_of};
+use super::draft::word;
+use super::survey::{Survey, name_of, pattern};
 
 /// A project with more source files than this takes too long to build unasked.
 const LARGE: usize = 2500;
@@ -52,13 +52,14 @@ fn cmake(survey: &Survey, source: &str, into: &str, needs: &Needs) -> Vec<Build>
     let (large, text) = (is_large(survey), survey.head(&format!("{source}/CMakeLists.txt")));
     let flags = [(large, " -DCMAKE_BUILD_TYPE=Release"), (needs.shared_library, " -DBUILD_SHARED_LIBS=ON")];
     let flags: String = flags.iter().filter(|(applies, _)| *applies).map(|(_, flag)| *flag).collect();
-    // Of a large project, only the programs that the tests run are built. Each has a folder of its name.
-    let lists = survey
-        .files
-        .iter()
-        .filter(|file| large && name_of(file) == "CMakeLists.txt" && (source == "." || file.starts_with(source)));
-    let targets: BTreeSet<&str> =
-        lists.map(|file| name_of(folder_of(file))).filter(|name| needs.programs.contains(*name)).collect();
+    // Of a large project, only the programs that the tests run are built.
+    let is_own =
+        |file: &&String| large && name_of(file) == "CMakeLists.txt" && (source == "." || file.starts_with(source));
+    let (added, mut targets) = (pattern(r"(?m)^\s*add_\w+\(\s*([\w-]+)"), BTreeSet::new());
+    for text in survey.files.iter().filter(is_own).map(|file| survey.head(file)) {
+        let calls = added.captures_iter(&text).filter(|call| !call[0].contains("add_subdirectory"));
+        targets.extend(calls.filter_map(|call| needs.programs.get(&call[1])));
+    }
     let targets: String = targets
         .iter()
         .enumerate()
@@ -130,6 +131,14 @@ fn in_folder(survey: &Survey, folder: &str, needs: &Needs) -> Vec<Build> {
     all.extend(configured.map(|(_, start)| plain("Autotools", &format!("{start}./configure && make -j\"$(nproc)\""))));
     if configured.is_none() && ["GNUmakefile", "Makefile", "makefile"].into_iter().any(has) {
         all.push(plain("Make", "make"));
+    }
+    // A small program may have no build system at all.
+    let sources: Vec<&str> = survey.beside(folder).filter(|file| file.ends_with(".c")).collect();
+    if let (true, [main]) =
+        (all.is_empty(), &sources.iter().filter(|file| survey.has_main(file)).collect::<Vec<_>>()[..])
+    {
+        let name = name_of(main).trim_end_matches(".c");
+        all.extend((!name.contains("test")).then(|| plain("cc", &format!("cc -O1 -o {} *.c -lm", word(name)))));
     }
     all
 }

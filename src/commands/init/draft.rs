@@ -26,7 +26,7 @@ pub struct Proposal {
     pub found: String,
     /// Its keys but the name, as TOML.
     pub keys: String,
-    /// It runs only once the user has filled an adapter in.
+    /// It runs only once the user has taken a further step.
     pub waits: bool,
 }
 
@@ -44,8 +44,8 @@ pub struct Draft {
     pub left_out: Vec<String>,
     /// Files to go beside the config, each with its text.
     pub files: Vec<(String, String)>,
-    /// The adapter among them.
-    pub adapter: Option<String>,
+    /// What the user must do before every suite runs.
+    pub next: Vec<String>,
     /// Some suite gives a verdict for each instruction.
     pub has_instructions: bool,
 }
@@ -57,11 +57,6 @@ pub fn quoted(text: &str) -> String {
 /// A text as one word of a shell command.
 pub fn word(text: &str) -> String {
     shlex::try_quote(text).map(Into::into).unwrap_or_default()
-}
-
-/// Compiles a pattern that is part of the source.
-pub fn pattern(regex: &str) -> regex::Regex {
-    regex::Regex::new(regex).expect("the pattern is valid")
 }
 
 /// The deepest folder that holds all these files.
@@ -136,8 +131,9 @@ impl Draft {
             command => format!("build = {}", quoted(command)),
         };
         let glue = self
-            .adapter
-            .as_ref()
+            .files
+            .iter()
+            .find(|(name, _)| name.starts_with(GLUE))
             .map(|_| format!("glue = \"{GLUE}\"    # sent to workers, and found at $OPWATCH_GLUE\n"));
         let suite = |own: &Proposal| {
             format!("\n# Runs {}.\n[[project.suite]]\nname = {}\n{}", own.found, quoted(&own.name), own.keys)

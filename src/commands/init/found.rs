@@ -7,9 +7,9 @@ use opwatch_model::config::{CorpusSource, Suite};
 
 use super::Context;
 use super::build::Needs;
-use super::draft::{Draft, Proposal, corpus, pattern, quoted};
+use super::draft::{Draft, Proposal, corpus, quoted};
 use super::programs::Role;
-use super::survey::{Survey, folder_of, name_of};
+use super::survey::{Survey, folder_of, name_of, pattern};
 use super::trial::file_commands;
 
 /// Of more files than this, only those in their main folder are taken.
@@ -70,13 +70,14 @@ impl<'a> Found<'a> {
             tables: survey.with_extension(&["csv", "tsv", "tab"]).filter(is_table).collect(),
             lit,
             offload,
-            gas: matching(&["d"], r"(?m)^#\s*(?:objdump|readelf|nm|as|error|error_output)\s*:"),
+            gas: matching(&["d"], r"(?m)^#\s*(?:objdump|readelf|nm|as|source|(?:error|warning)(?:_output)?)\s*:"),
             capstone: matching(&["yaml", "yml", "cs"], r"(?m)^test_cases:[\s\S]*\barch:|\A# CS_ARCH_"),
             steps: matching(&["json"], r#"\A\s*\[\s*\{[\s\S]*"initial"\s*:[\s\S]*"final"\s*:"#),
             programs: survey.files.iter().map(String::as_str).filter(is_program).collect(),
             strays: 0,
         };
-        found.gas.retain(|file| !pattern(r"(?m)^#\s*(?:ld|PROG)\s*:").is_match(&survey.head(file)));
+        let is_of_other_tools = pattern(r"(?m)^#\s*(?:ld|PROG)\s*:");
+        found.gas.retain(|file| !is_of_other_tools.is_match(&survey.head(file)));
         for files in
             [&mut found.lit, &mut found.gas, &mut found.capstone].into_iter().filter(|files| files.len() > MANY)
         {
@@ -112,7 +113,9 @@ impl<'a> Found<'a> {
         let mut ways = Vec::new();
         for program in context.programs.likely(Role::Assembler) {
             ways.push(keys("encode", "lines", &program.command));
-            ways.extend(file_commands(&program.command, "bin").iter().map(|command| keys("encode", "file", command)));
+            ways.extend(
+                file_commands(&program.command, "", "bin").iter().map(|command| keys("encode", "file", command)),
+            );
         }
         ways.extend(
             context.programs.likely(Role::Disassembler).iter().map(|program| keys("decode", "lines", &program.command)),
@@ -173,6 +176,14 @@ impl<'a> Found<'a> {
         });
         add("capstone", "capstone", &self.capstone, "Capstone test file", &|| Some("driver = \"capstone\"\n".into()));
         add("programs", "programs", &self.programs, "test program", &|| self.programs(context));
+        let row = pattern(r#"(?m)(?:0x|\\x)[0-9a-fA-F]{2}.*"[a-zA-Z]|^[0-9a-fA-F]{2,16}\s+[a-z]{2}"#);
+        let lists_cases =
+            |file: &&String| file.contains("test") && row.find_iter(&context.survey.head(file)).nth(30).is_some();
+        if let Some(file) = context.survey.files.iter().filter(|_| !draft.has_instructions).find(lists_cases) {
+            draft
+                .left_out
+                .push(format!("{file}, which seems to list cases; a suite's `generate` can print them as a table"));
+        }
         if self.strays > 0 {
             draft.left_out.push(format!("{} of those formats in other folders", count(self.strays, "file")));
         }

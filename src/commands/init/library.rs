@@ -6,13 +6,13 @@ use opwatch_model::base::text::count;
 
 use super::super::adapter;
 use super::Context;
-use super::draft::{Draft, GLUE, Proposal, corpus, pattern, quoted, word};
+use super::draft::{Draft, GLUE, Proposal, corpus, quoted, word};
 use super::programs::built;
 use super::starter::{TABLE, encodings, instructions, table, table_keys};
-use super::survey::{Survey, folder_of};
+use super::survey::{Survey, folder_of, pattern};
 
-const STEP_TABLE: &str = "# `?` is watched against the commit before. docs/simulators.md describes the columns.\n\
-                          bytes\tinputs\toutputs\n00\tpc=0\tpc=?\n";
+const STEP_HEADER: &str = "# Add your registers. `?` is watched against the commit before. docs/simulators.md describes the columns.\n\
+                           bytes\tinputs\toutputs\topcode\n";
 
 /// The adapter that fits what the project says it is. What it names first counts.
 fn role(survey: &Survey) -> &'static str {
@@ -28,7 +28,7 @@ fn role(survey: &Survey) -> &'static str {
 }
 
 fn is_own(file: &&str) -> bool {
-    !pattern(r"(?i)test|example|third|extern|vendor|bench").is_match(file)
+    ["test", "example", "third", "extern", "vendor", "bench"].iter().all(|word| !file.to_lowercase().contains(word))
 }
 
 /// The ending of the adapter for the language in which most of the project is written.
@@ -59,9 +59,12 @@ fn compile(survey: &Survey, name: &str, compiler: &str) -> String {
     let mut inputs: Vec<&str> =
         made.iter().map(String::as_str).filter(|file| file.ends_with(".a")).filter(is_own).collect();
     if inputs.is_empty() {
-        let has_main = |file: &&str| pattern(r"\bmain\s*\(").is_match(&survey.head(file));
-        inputs =
-            survey.with_extension(&["c", "cc", "cpp"]).filter(is_own).filter(|file| !has_main(file)).take(40).collect();
+        inputs = survey
+            .with_extension(&["c", "cc", "cpp"])
+            .filter(is_own)
+            .filter(|file| !survey.has_main(file))
+            .take(40)
+            .collect();
     }
     let flags: String = folders.iter().take(12).map(|folder| format!(" -I{}", word(folder))).collect();
     format!(
@@ -79,10 +82,10 @@ pub fn propose(context: &Context, steps: &[&str], draft: &mut Draft) {
     let (build, command) = match language {
         "py" => (None, format!("PYTHONPATH=.:src python3 \"$OPWATCH_GLUE/{name}\"")),
         "rs" => {
-            let build = format!(
-                "mkdir -p examples && cp -f \"$OPWATCH_GLUE/{name}\" examples/opwatch.rs && cargo build --example opwatch"
-            );
-            (Some(build), "target/debug/examples/opwatch".into())
+            // Cargo builds every example, so an old copy must be replaced first.
+            let copy = format!("mkdir -p examples && cp -f \"$OPWATCH_GLUE/{name}\" examples/opwatch.rs &&\n");
+            draft.build.command.insert_str(0, &copy);
+            (None, "target/debug/examples/opwatch".into())
         }
         _ => (
             Some(compile(survey, &name, if language == "c" { "cc" } else { "c++ -std=c++20" })),
@@ -92,15 +95,18 @@ pub fn propose(context: &Context, steps: &[&str], draft: &mut Draft) {
     let own = Some(std::mem::take(&mut draft.build.command)).filter(|own| !own.is_empty());
     draft.build.command = own.into_iter().chain(build).collect::<Vec<_>>().join(" &&\n");
     let (found, keys) = if steps.is_empty() {
-        let (kind, cases) = match role {
-            "decoder" => ("decode", table("bytes", encodings(survey))),
-            "encoder" => (
-                "encode",
-                table("asm", Some(instructions(survey)).filter(|own| !own.is_empty()).unwrap_or(vec!["nop".into()])),
-            ),
-            _ => ("execute", STEP_TABLE.into()),
+        let (kind, inputs) = match role {
+            "decoder" => ("decode", encodings(survey)),
+            "encoder" => {
+                ("encode", Some(instructions(survey)).filter(|own| !own.is_empty()).unwrap_or(vec!["nop".into()]))
+            }
+            _ => ("execute", (0..=u8::MAX).map(|byte| format!("{byte:02x}\tpc=0\tpc=?\t{byte:02x}\n")).collect()),
         };
-        let found = format!("{} with no expected answer", count(cases.lines().count() - 2, "case"));
+        let found = format!("{} with no expected answer", count(inputs.len(), "case"));
+        let cases = match role {
+            "step" => STEP_HEADER.to_owned() + &inputs.concat(),
+            _ => table(if role == "decoder" { "bytes" } else { "asm" }, inputs),
+        };
         draft.files.push((TABLE.into(), cases));
         (found, table_keys(kind, "lines", &command))
     } else {
@@ -113,5 +119,5 @@ pub fn propose(context: &Context, steps: &[&str], draft: &mut Draft) {
     };
     draft.suites.push(Proposal { waits: true, ..Proposal::new(role, found + ", through an adapter", keys) });
     draft.files.push((format!("{GLUE}/{name}"), adapter::source(&name).into()));
-    draft.adapter = Some(format!("{GLUE}/{name}"));
+    draft.next.push(format!("fill in the function at the top of {GLUE}/{name}"));
 }

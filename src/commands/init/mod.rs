@@ -15,6 +15,7 @@ use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
@@ -28,6 +29,9 @@ use self::programs::Programs;
 use self::survey::Survey;
 use self::trial::Trials;
 use crate::support::exit::{COULD_NOT_RUN, SUCCESS};
+
+/// For so long are ways tried to start the project's programs.
+const GUESSING: Duration = Duration::from_secs(120);
 
 /// So many of a failed build's last lines are shown.
 const LOG_LINES: usize = 15;
@@ -132,11 +136,15 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let working = if must_build { first_working(survey, &builds, stop)? } else { None };
     let build = working.or(builds.first()).cloned().unwrap_or_default();
     let can_try = working.is_some() || !(must_build || args.no_try || is_put_off);
-    let trials = can_try.then_some(Trials { survey, stop });
+    let deadline = Instant::now() + GUESSING;
+    let trials = can_try.then_some(Trials { survey, stop, deadline }).inspect(|_| say("Trying ways to run its tests."));
     let draft =
         propose(&Context { survey, base, programs: Programs::find(survey, &build), is_large, trials }, &found, build);
     ensure!(!stop.requested(), "interrupted");
 
+    if can_try && Instant::now() > deadline {
+        say(&format!("Guessing was stopped after {} s, so look the config over.", GUESSING.as_secs()));
+    }
     if !draft.build.system.is_empty() {
         say(&format!("Found a project built with {}.", draft.build.system));
     }
@@ -153,23 +161,21 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     if can_try && draft.suites.iter().any(|suite| !suite.waits) {
         check(&args, survey, &draft, stop)?;
     }
-    say(&match &draft.adapter {
-        _ if draft.suites.is_empty() => {
+    say(&match () {
+        () if draft.suites.is_empty() => {
             "It has nothing to run yet. Next, fill in a suite, or upload your CI's results with `opwatch import`."
                 .into()
         }
-        Some(adapter) => format!(
-            "Next, fill in the function at the top of {}, and run `opwatch check`.",
-            args.config.with_file_name(adapter).display()
-        ),
-        None if is_put_off => {
+        () if !draft.next.is_empty() => format!("Next, {}, and run `opwatch check`.", draft.next.join(", ")),
+        () if is_put_off => {
             "The build is long, so it was not started. Next, look the config over, and try it with `opwatch check`."
                 .into()
         }
-        None if !can_try => "Next, try it with `opwatch check`.".into(),
-        None => {
-            "It works. Next, `opwatch up` watches the repository; cases that already fail are no regressions.".into()
-        }
+        () if !can_try => "Next, try it with `opwatch check`.".into(),
+        () => "It works. Next, `opwatch up` watches the repository.".into(),
     });
+    if !draft.suites.is_empty() {
+        say("Cases that fail or are rejected from the start are no regressions.");
+    }
     Ok(SUCCESS)
 }

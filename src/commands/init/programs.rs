@@ -3,10 +3,13 @@
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::build::Build;
-use super::draft::{pattern, word};
-use super::survey::{Survey, name_of};
+use super::draft::word;
+use super::survey::{Survey, name_of, pattern};
 
 /// Folders in which build systems keep programs of their own.
 const PRIVATE: [&str; 7] = [".git", "CMakeFiles", "meson-private", "deps", "incremental", "node_modules", "_deps"];
@@ -43,13 +46,16 @@ impl Program {
 
 /// What a program's name says that it is.
 pub fn role_of(name: &str) -> Option<Role> {
-    let roles = [
-        (Role::Disassembler, r"disas|disasm|dasm[^b]*\d|^dis|dis$|objdump|decod|unasm"),
-        (Role::Assembler, r"asm|assembl|encod|(?:^|[-_\d])as(?:$|[-_\d])|..as$"),
-        (Role::Simulator, r"emu|sim|vm$|iss$"),
-    ];
-    let is_helper = pattern(r"test|^gen|gen$|bench|example|fuzz|setup|conf").is_match(name);
-    roles.into_iter().find(|(_, regex)| !is_helper && pattern(regex).is_match(name)).map(|(role, _)| role)
+    static ROLES: LazyLock<[(Option<Role>, Regex); 4]> = LazyLock::new(|| {
+        [
+            (None, r"test|^gen|gen$|bench|example|fuzz|setup|conf|make|build|install|clean|release"),
+            (Some(Role::Disassembler), r"disas|.dasm|^dis|dis$|objdump|decod|unasm"),
+            (Some(Role::Assembler), r"asm|assembl|encod|(?:^|[-_\d])as(?:$|[-_\d])|as$"),
+            (Some(Role::Simulator), r"emu|sim|vm$|iss$"),
+        ]
+        .map(|(role, regex)| (role, pattern(regex)))
+    });
+    ROLES.iter().find(|(_, regex)| regex.is_match(name))?.0
 }
 
 fn is_executable(path: &Path) -> bool {
@@ -118,10 +124,16 @@ impl Programs {
             paths.sort_by_key(String::len);
         }
         let scripts = survey.files.iter().filter(|file| file.matches('/').count() < 2).map(|file| Program::new(file));
+        // A script is only run if it is named as a tool and nothing else, and takes arguments.
+        let (plain, takes) = (
+            pattern(r"^[a-z0-9]+(?:[-_](?:asm?|dis\w*|assembler|emu|sim))?$"),
+            pattern(r#"(?i)argv|argparse|click|getopt|"\$[1@]|stdin|<>|BEGIN"#),
+        );
         let is_tool = |own: &Program| {
-            role_of(&own.name()).is_some()
-                && (own.command.contains(' ') && !own.command.starts_with(['\'', '.'])
-                    || is_executable(&survey.root.join(&own.path)))
+            let runs = own.command.contains(' ') && !own.command.starts_with(['\'', '.'])
+                || is_executable(&survey.root.join(&own.path));
+            let name = own.name();
+            runs && role_of(&name).is_some() && plain.is_match(&name) && takes.is_match(&survey.lines(&own.path))
         };
         Self(
             paths

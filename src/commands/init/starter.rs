@@ -1,15 +1,16 @@
 //! Cases to start from, for a tool with no tests that tell its instructions apart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use opwatch_corpus::Statements;
 use opwatch_corpus::formats::golden::SOURCES;
 use opwatch_model::base::text::count;
+use opwatch_model::isa::instruction::opcode;
 
 use super::Context;
-use super::draft::{Draft, Proposal, pattern, quoted};
+use super::draft::{Draft, Proposal, quoted};
 use super::programs::Role;
-use super::survey::Survey;
+use super::survey::{Survey, pattern};
 use super::trial::file_commands;
 
 pub const TABLE: &str = "opwatch-cases.tsv";
@@ -41,7 +42,7 @@ pub fn table(column: &str, inputs: impl IntoIterator<Item = String>) -> String {
     )
 }
 
-/// Encodings for a decoder: all those of two bytes, and seeded random ones, as far as the instruction set has such.
+/// Encodings for a decoder. Where their length is not known, every pair of bytes is followed by four random ones.
 pub fn encodings(survey: &Survey) -> Vec<String> {
     let (said, mut rng) = (survey.description(), fastrand::Rng::with_seed(1));
     let (halves, words) = (
@@ -54,22 +55,29 @@ pub fn encodings(survey: &Survey) -> Vec<String> {
     } else if pattern(r"aarch64|\barm|\ba64|mips|powerpc|\bppc|sparc|loongarch").is_match(&said) {
         words.map(|word| word.to_le_bytes().to_vec()).chain(halves.filter(|_| said.contains("thumb"))).collect()
     } else {
-        let longer = words.enumerate().map(|(at, word)| word.to_le_bytes()[..3 + at % 2].to_vec());
-        (0..=u8::MAX).map(|byte| vec![byte]).chain(halves).chain(longer).collect()
+        let mut rng = fastrand::Rng::with_seed(2);
+        halves.map(|half| [half, rng.u32(..).to_le_bytes().into()].concat()).collect()
     };
     all.iter().map(hex::encode).collect()
 }
 
 /// The instructions of the project's own sources that need nothing around them but a mode.
 pub fn instructions(survey: &Survey) -> Vec<String> {
-    let mut all = BTreeSet::new();
-    for text in survey.with_extension(&SOURCES).map(|file| survey.head(file)) {
+    let mut by_opcode: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for text in survey.with_extension(&SOURCES).map(|file| survey.lines(file)) {
         let statements = Statements::find(&text);
-        let own = statements.all.iter().filter(|own| !statements.is_relative(&own.text));
-        all.extend(own.map(|own| format!("{}\n{}", own.context.replace("; ", "\n"), own.text).trim_start().to_owned()));
+        for own in statements.all.iter().filter(|own| !statements.is_relative(&own.text)) {
+            let case = format!("{}\n{}", own.context.replace("; ", "\n"), own.text);
+            by_opcode.entry(opcode(&own.text).to_lowercase()).or_default().insert(case.trim_start().to_owned());
+        }
     }
-    let step = all.len().div_ceil(INSTRUCTIONS).max(1);
-    all.into_iter().step_by(step).collect()
+    // Each opcode has the same share, spread over its cases.
+    let share = (INSTRUCTIONS / by_opcode.len().max(1)).max(1);
+    let some = |cases: BTreeSet<String>| {
+        let step = cases.len().div_ceil(share);
+        cases.into_iter().step_by(step)
+    };
+    by_opcode.into_values().flat_map(some).take(INSTRUCTIONS).collect()
 }
 
 /// Suites for the programs that a driver knows by itself.
@@ -97,7 +105,7 @@ pub fn for_programs(context: &Context, draft: &mut Draft) {
     let mut ways = Vec::new();
     for own in context.programs.likely(Role::Assembler) {
         ways.extend(
-            file_commands(&own.command, "bin").iter().map(|command| (Role::Assembler, "file", command.clone())),
+            file_commands(&own.command, "", "bin").iter().map(|command| (Role::Assembler, "file", command.clone())),
         );
         ways.push((Role::Assembler, "lines", own.command.clone()));
     }
@@ -110,7 +118,14 @@ pub fn for_programs(context: &Context, draft: &mut Draft) {
             [("lines", own.command.clone()), ("exec", format!("{} {{bytes}}", own.command)), ("exec", in_file)];
         ways.extend(commands.map(|(driver, command)| (Role::Disassembler, driver, command)));
     }
-    let (texts, bytes) = (instructions(context.survey), encodings(context.survey));
+    // A program may refuse bytes that follow its instruction.
+    let short = (0..=u8::MAX)
+        .map(|byte| hex::encode([byte]))
+        .chain((0..=u16::MAX).step_by(17).map(|half| hex::encode(half.to_be_bytes())));
+    let (texts, bytes) = (
+        instructions(context.survey),
+        short.chain(encodings(context.survey)).collect::<BTreeSet<_>>().into_iter().collect(),
+    );
     for (role, driver, command) in ways {
         let (name, kind, column, inputs) = if role == Role::Assembler {
             ("encoder", "encode", "asm", &texts)
@@ -131,7 +146,7 @@ pub fn for_programs(context: &Context, draft: &mut Draft) {
             });
             tried.answers() >= inputs.len().clamp(1, 3) && !is_echo
         };
-        if is_working(try_some(40)) {
+        if try_some(6).passing().next().is_some() && is_working(try_some(40)) {
             let answered: Vec<String> = try_some(if driver == "exec" { INSTRUCTIONS } else { usize::MAX })
                 .passing()
                 .map(|own| own.case.input.clone())

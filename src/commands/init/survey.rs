@@ -3,13 +3,22 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use opwatch_git::Repo;
 use opwatch_model::base::text::clip;
+use regex::Regex;
 
 /// How much of a file is read to tell what it is.
 const HEAD_BYTES: u64 = 64 << 10;
+
+static MAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(?:\w+\s+)?main\s*\("));
+
+/// Compiles a pattern that is part of the source.
+pub fn pattern(regex: &str) -> Regex {
+    Regex::new(regex).expect("the pattern is valid")
+}
 
 pub struct Survey {
     pub root: PathBuf,
@@ -84,10 +93,25 @@ impl Survey {
 
     /// The start of a file's text, or nothing if it can't be read.
     pub fn head(&self, file: &str) -> String {
+        self.start(file, HEAD_BYTES)
+    }
+
+    /// A file's whole lines, up to a size that no source written by hand has.
+    pub fn lines(&self, file: &str) -> String {
+        let mut text = self.start(file, 64 * HEAD_BYTES);
+        text.truncate(if text.len() as u64 >= 64 * HEAD_BYTES { text.rfind('\n').unwrap_or(0) } else { text.len() });
+        text
+    }
+
+    fn start(&self, file: &str, most: u64) -> String {
         let (path, mut bytes) = (self.root.join(file), Vec::new());
         if path.is_file() {
-            let _ = std::fs::File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
+            let _ = std::fs::File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
         }
         encoding_rs::UTF_8.decode(&bytes).0.into_owned()
+    }
+
+    pub fn has_main(&self, file: &str) -> bool {
+        MAIN.is_match(&self.lines(file))
     }
 }

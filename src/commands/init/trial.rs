@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use opwatch_corpus::Request;
@@ -11,6 +11,7 @@ use opwatch_model::{CaseResult, Kind, Status};
 use opwatch_worker::Stop;
 use opwatch_worker::machine::Machine;
 
+use super::draft::word;
 use super::survey::Survey;
 
 /// A program that is started in the wrong way may wait for ever.
@@ -19,14 +20,17 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Trials<'a> {
     pub survey: &'a Survey,
     pub stop: &'a Stop,
+    /// No guess is tried after this.
+    pub deadline: Instant,
 }
 
 /// What came of a trial.
 pub struct Tried(pub Vec<CaseResult>);
 
 impl Tried {
+    /// An instruction that gives no bytes would pass with any program, and doesn't count.
     pub fn passing(&self) -> impl Iterator<Item = &CaseResult> {
-        self.0.iter().filter(|own| own.outcome.status == Status::Pass)
+        self.0.iter().filter(|own| own.outcome.status == Status::Pass && own.outcome.observed != "(no bytes)")
     }
 
     /// How many whole tests pass, and how many cases in all.
@@ -74,7 +78,11 @@ impl Trials<'_> {
             }
             self.run(Suite { timeout: Some(PATIENCE), ..Self::suite(keys)? }, corpus.path().into(), cwd.path())
         };
-        tried().unwrap_or(Tried(Vec::new()))
+        self.has_time().then(tried).and_then(Result::ok).unwrap_or(Tried(Vec::new()))
+    }
+
+    pub fn has_time(&self) -> bool {
+        Instant::now() < self.deadline
     }
 
     /// Files of the checkout, for [`Self::on_copies`].
@@ -86,21 +94,25 @@ impl Trials<'_> {
     }
 }
 
-/// The usual ways to have a program turn a source into a file. `ending` is that of the file which it may write beside
-/// its source.
-pub fn file_commands(program: &str, ending: &str) -> Vec<String> {
+/// Stands in a command for the flags of a folder.
+pub const FLAGS: &str = " $OPWATCH_VARIANT";
+
+/// The usual ways to have a program turn a source into a file, with a place for `flags`. `ending` is that of the file
+/// which it may write beside its source.
+pub fn file_commands(program: &str, flags: &str, ending: &str) -> Vec<String> {
     let ways = [
-        "-o {output} {source}",
-        "{source} -o {output}",
-        "-o {output} - < {source}",
-        "{source} {output}",
-        "{source} -o{output}",
-        "{source}",
-        "< {source}",
+        "@ -o {output} {source}",
+        "@ -o {output} - < {source}",
+        " {source}@ -o {output}",
+        " {source}@ -o{output}",
+        "@ {source} {output}",
+        "@ {source}",
+        "@ < {source}",
     ];
-    let start = program.split(" $").next().unwrap_or(program);
-    let beside =
-        format!("cp {{source}} {{output}}.asm && {program} {{output}}.asm && mv {{output}}.{ending} {{output}}");
-    let listing = (ending == "lst").then(|| format!("{start} -l {{output}} -o {{output}}.o {{source}}"));
-    ways.iter().map(|way| format!("{program} {way}")).chain([beside]).chain(listing).collect()
+    let listing = (ending == "lst").then_some("@ -l {output} -o {output}.o {source}");
+    let beside = format!(
+        "cp {{source}} {{output}}.asm && {program}{flags} {{output}}.asm && mv {{output}}.{} {{output}}",
+        word(ending)
+    );
+    ways.into_iter().chain(listing).map(|way| format!("{program}{}", way.replace('@', flags))).chain([beside]).collect()
 }

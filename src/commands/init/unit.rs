@@ -9,7 +9,7 @@ use super::draft::{Draft, Proposal, quoted};
 use super::survey::name_of;
 
 /// Tests under fewer opcodes than this are taken to be whole programs, which say little about any one instruction.
-const OPCODES: usize = 8;
+const OPCODES: usize = 20;
 
 pub fn propose(context: &Context, draft: &mut Draft) {
     let is_pytest = |file: &&str| name_of(file).starts_with("test_") || file.ends_with("_test.py");
@@ -39,6 +39,12 @@ pub fn propose(context: &Context, draft: &mut Draft) {
                 let opcodes: BTreeSet<&str> = tried.0.iter().map(|own| &*own.case.opcode).collect();
                 draft.has_instructions |= opcodes.len() >= OPCODES;
                 format!("{} under {}", count(tried.0.len(), "unit test"), count(opcodes.len(), "opcode"))
+            }
+            Some(Err(error)) if error.to_string().contains("No module named pytest") => {
+                draft.has_instructions = true;
+                draft.suites.push(Proposal { waits: true, ..Proposal::new("pytest", "the tests under pytest", keys) });
+                draft.next.push("install pytest, as with `apt install python3-pytest`".into());
+                continue;
             }
             Some(Err(error)) if is_known => {
                 draft.left_out.push(format!("the tests of `{command}`: {error:#}"));

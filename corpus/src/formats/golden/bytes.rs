@@ -92,19 +92,13 @@ fn compare(golden: &Golden, given: &[u8], right: &[u8]) -> Outcome {
     ))
 }
 
+/// The output's own bytes are not given, since they may hold the time.
 fn first_difference(golden: &Golden, output: &[u8]) -> Outcome {
     let at = output.iter().zip(&golden.bytes).take_while(|(a, b)| a == b).count();
-    let observed = format!(
-        "{}, with {} at offset {at:#x}",
-        count(output.len(), "byte"),
-        shown(&output[at..output.len().min(at + 8)])
-    );
+    let observed = format!("{}, which first differ at offset {at:#x}", count(output.len(), "byte"));
     let right = shown(&golden.bytes[at..golden.bytes.len().min(at + 8)]);
-    Outcome::failed(Difference::Other, SUCCESS, observed).noting(format!(
-        "{} has {}, with {right} there",
-        golden.name,
-        count(golden.bytes.len(), "byte")
-    ))
+    let note = format!("{} has {}, with {right} there", golden.name, count(golden.bytes.len(), "byte"));
+    Outcome::failed(Difference::Other, SUCCESS, observed).noting(note)
 }
 
 /// Each instruction's outcome, and that of the rest of the file.

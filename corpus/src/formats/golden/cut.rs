@@ -1,6 +1,5 @@
 //! Cutting a file's bytes into the parts that its lines gave, knowing roughly what each gives.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// What a stretch of a source is thought to give.
@@ -20,8 +19,19 @@ const DIFFERS: usize = 32;
 const SLACK: usize = 16;
 
 /// So many ways to cut are followed at once, and none that costs this much more than the best.
-const WAYS: usize = 3000;
+const WAYS: usize = 2000;
 const WORSE: usize = 4 * DIFFERS;
+
+/// Only from so many of the best is every length of the next piece tried.
+const BEST_WAYS: usize = 24;
+
+/// A way to cut up to some piece: where that ends, the cost so far, and the way before it.
+#[derive(Clone, Copy, Default)]
+struct Way {
+    end: usize,
+    cost: usize,
+    before: usize,
+}
 
 /// A byte that stands before an x86 opcode. If one is lacking between two instructions, it belongs to the second.
 fn is_prefix(byte: &u8) -> bool {
@@ -29,10 +39,14 @@ fn is_prefix(byte: &u8) -> bool {
 }
 
 impl Piece<'_> {
-    fn lengths(self) -> std::ops::RangeInclusive<usize> {
+    fn lengths(self, all: bool) -> impl Iterator<Item = usize> {
+        let slack = if all { SLACK } else { 0 };
         match self {
-            Self::Instruction(own) | Self::Other(own) => own.len().saturating_sub(SLACK)..=own.len() + SLACK,
-            Self::Unknown => 0..=SLACK,
+            Self::Instruction(own) | Self::Other(own) => {
+                (own.len().saturating_sub(slack)..=own.len() + slack).step_by(1)
+            }
+            // Ways that lie side by side reach every end between them with the shortest and the longest alone.
+            Self::Unknown => (0..=SLACK).step_by(if all { 1 } else { SLACK }),
         }
     }
 
@@ -49,38 +63,36 @@ impl Piece<'_> {
                 DIFFERS + 2 * own.len().abs_diff(bytes.len()).min(4) - likeness
             }
             Self::Other(own) => DIFFERS / 2 + own.len().abs_diff(bytes.len()).min(4),
-            Self::Unknown => usize::from(bytes.is_empty()),
+            Self::Unknown => 0,
         }
     }
 }
 
 /// The likeliest place of each piece in `whole`. What follows the last piece should be `tail`.
 pub fn cut(pieces: &[Piece], tail: &[u8], whole: &[u8]) -> Vec<Range<usize>> {
-    // For each piece, the places where it may end, each with its cost so far and its start.
-    let mut layers: Vec<BTreeMap<usize, (usize, usize)>> = vec![[(0, (0, 0))].into()];
+    // For each piece, the ways that are followed, the best first.
+    let mut layers = vec![vec![Way::default()]];
     for piece in pieces {
-        let mut next: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
-        for (&start, &(before, _)) in &layers[layers.len() - 1] {
-            for end in piece.lengths().map(|length| whole.len().min(start + length)) {
-                let way = (before + piece.cost(&whole[start..end]), start);
-                next.entry(end).and_modify(|known| *known = way.min(*known)).or_insert(way);
-            }
+        let mut next = Vec::new();
+        for (before, way) in layers[layers.len() - 1].iter().enumerate() {
+            let ends = piece.lengths(before < BEST_WAYS).map(|length| whole.len().min(way.end + length));
+            next.extend(ends.map(|end| Way { end, cost: way.cost + piece.cost(&whole[way.end..end]), before }));
         }
-        let mut costs: Vec<usize> = next.values().map(|way| way.0).collect();
-        costs.sort_unstable();
-        let most = costs.get(WAYS).map_or(usize::MAX, |&cost| cost).min(costs[0] + WORSE);
-        layers.push(next.into_iter().filter(|(_, way)| way.0 <= most).take(2 * WAYS).collect());
+        next.sort_unstable_by_key(|way| (way.end, way.cost, way.before));
+        next.dedup_by_key(|way| way.end);
+        next.sort_by_key(|way| way.cost);
+        next.truncate(next.partition_point(|way| way.cost <= next[0].cost + WORSE).min(WAYS));
+        next.shrink_to_fit();
+        layers.push(next);
     }
-    let finish = |(&end, &(cost, _)): (&usize, &(usize, usize))| {
-        (cost + if whole[end..] == *tail { 0 } else { 2 * DIFFERS }, end)
+    let in_all = |way: &&Way| way.cost + if whole[way.end..] == *tail { 0 } else { 2 * DIFFERS };
+    let mut way = layers.pop().and_then(|last| last.iter().min_by_key(in_all).copied()).unwrap_or_default();
+    let back = |layer: &Vec<Way>| {
+        let end = way.end;
+        way = layer[way.before];
+        way.end..end
     };
-    let mut end = layers[pieces.len()].iter().map(finish).min().map_or(0, |(_, end)| end);
-    let back = |layer: &BTreeMap<usize, (usize, usize)>| {
-        let own = layer[&end].1..end;
-        end = own.start;
-        own
-    };
-    let mut places: Vec<Range<usize>> = layers[1..].iter().rev().map(back).collect();
+    let mut places: Vec<Range<usize>> = layers.iter().rev().map(back).collect();
     places.reverse();
     places
 }
@@ -115,6 +127,13 @@ mod tests {
                 "{right:x?} {given:x?}"
             );
         }
+    }
+
+    #[test]
+    fn the_place_is_found_again_after_many_unknown_pieces() {
+        let whole: Vec<u8> = (0..100u8).flat_map(|at| [0xc5, at, 1, 2, 3]).chain([7, 7, 8, 9]).collect();
+        let pieces = [&[Piece::Unknown; 100][..], &[Piece::Instruction(&[6, 7]), Piece::Instruction(&[8, 9])]].concat();
+        assert_eq!(cut(&pieces, &[], &whole)[100..], [500..502, 502..504]);
     }
 
     #[test]

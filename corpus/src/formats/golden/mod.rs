@@ -34,26 +34,43 @@ pub const FORMAT: FormatDescriptor = FormatDescriptor {
 /// The usual extensions of sources.
 pub const SOURCES: [&str; 9] = ["asm", "s", "a", "a51", "a65", "a68", "a80", "z80", "nasm"];
 
-/// Those of golden files. Of several beside one source, the first counts.
-const GOLDEN: [&str; 7] = ["hex", "bin", "bin.t", "out", "lst", "expected", "golden"];
+/// Those of golden files, and of them those that never hold text. Of several beside one source, the first counts.
+const GOLDEN: [&str; 8] = ["bin", "hex", "img", "com", "prg", "rom", "out", "lst"];
+const BINARY: [&str; 5] = [".bin", ".img", ".com", ".prg", ".rom"];
 
-/// The golden file beside a source: `add.hex` or `add.s.hex` for `add.s`.
+/// Endings that mark a file as the expected one, alone or after one of the others.
+const MARKS: [&str; 5] = ["expected", "golden", "ref", "ok", "t"];
+
+/// The names that a source's golden file may have, the first choice first: `add.hex.ref`, `add.hex` or `add.s.hex` for `add.s`.
+pub fn names_beside(source: &str) -> impl Iterator<Item = String> {
+    let stem = source.rsplit_once('.').map_or(source, |(stem, _)| stem);
+    let marked = GOLDEN.iter().flat_map(|ending| MARKS.map(|mark| format!("{ending}.{mark}")));
+    let endings = marked.chain(MARKS[..4].iter().chain(&GOLDEN).map(|&ending| ending.to_owned()));
+    let spellings = move |ending: String| {
+        [
+            format!("{stem}.{ending}"),
+            format!("{source}.{ending}"),
+            format!("{stem}.{}", ending.to_uppercase()),
+            format!("{stem}.{ending}").to_uppercase(),
+        ]
+    };
+    endings.flat_map(spellings).filter(move |name| name != source)
+}
+
 pub fn beside(source: &Path) -> Option<PathBuf> {
-    let extensions = GOLDEN.iter().flat_map(|&own| [own.to_owned(), own.to_uppercase()]);
-    let mut paths = extensions.flat_map(|own| [source.with_extension(&own), source.with_added_extension(&own)]);
-    paths.find(|path| path != source && path.is_file())
+    names_beside(source.file_name()?.to_str()?).map(|name| source.with_file_name(name)).find(|path| path.is_file())
 }
 
 fn run_file(source: &Source, path: PathBuf) -> Result<Vec<CaseResult>> {
     let short = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let lower = short.to_lowercase();
     let golden = File { name: Path::new(&*source.file.name).with_file_name(&short).to_string_lossy().into(), path };
     let bytes = golden.bytes()?;
     let text = text_of(&bytes);
-    let is_text = !short.to_lowercase().contains(".bin")
+    let is_text = !BINARY.iter().any(|ending| lower.contains(ending))
         && !text.contains(|c: char| c == '\u{fffd}' || c.is_control() && !c.is_whitespace());
     let (verdicts, file) = match is_text.then(|| hex_lines(&text)) {
-        Some(Err(LineError(line, cause))) if extension == "hex" => {
+        Some(Err(LineError(line, cause))) if lower.contains(".hex") => {
             return Err(anyhow!("{}:{line}: {cause}", golden.name));
         }
         Some(Err(_)) => (text::judge(source, &text)?, &golden),

@@ -35,6 +35,9 @@ const FILLER: &[&str] = &[
     "disabled",
 ];
 
+/// AMDGPU's mnemonics start with these.
+const SPACES: [&str; 7] = ["ds", "buffer", "tbuffer", "global", "flat", "scratch", "image"];
+
 fn without_filler(mut name: &str) -> &str {
     let after = |name: &'_ str, word: &str| {
         let rest = name.get(word.len()..).filter(|_| name[..word.len()].eq_ignore_ascii_case(word))?;
@@ -60,6 +63,12 @@ pub fn opcode(own: &str) -> String {
         |word: &&str| word.len() > 1 && word.starts_with(char::is_alphabetic) && !word.contains(char::is_lowercase);
     let mut words = name.split([' ', ',', '-', ':', '(', ']']).filter(|word| !word.is_empty());
     let first = words.clone().next().filter(|word| word.starts_with(char::is_lowercase) || !name.contains(' '));
+    // In `adc_sets_carry` the rest says what is checked. In `c_addi` and `ds_read_b32` it is part of the mnemonic.
+    let first = first.map(|word| {
+        word.split_once('_')
+            .filter(|(start, _)| start.len() > 1 && !SPACES.contains(start))
+            .map_or(word, |(start, _)| start)
+    });
     clip(first.or_else(|| words.find(is_capitals)).unwrap_or(if name.is_empty() { "?" } else { name }), 60)
 }
 
@@ -75,6 +84,7 @@ mod tests {
             ("test_encode_v_add_f32", "v_add_f32"),
             ("test_encode[add r1, r2-01]", "add"),
             ("test_add[3]", "add"),
+            ("test_adc_sets_carry", "adc"),
             ("test_test", "test"),
             ("DecodeMulh/3", "Mulh"),
             ("ITE", "ITE"),
