@@ -27,6 +27,7 @@ fn a_fault_of_any_kind_fails_its_own_opcode_alone() {
         ("bit", vec!["a unsupported", "sub fail"]),
         ("long", resized("sub fail")),
         ("short", resized("sub fail")),
+        ("nothing", resized("sub fail")),
         ("refuse", resized("sub fail")),
         ("crash", resized("sub crash")),
     ] {
@@ -40,6 +41,18 @@ fn a_fault_of_any_kind_fails_its_own_opcode_alone() {
         [text(&second["observed"]), text(&second["note"])],
         ["8302", "a.hex has 8202 here, which differs in bit 0"]
     );
+}
+
+#[test]
+fn a_hang_fails_its_own_line_and_a_stall_fails_none() {
+    let place = with_golden("a.hex", HEX.as_bytes());
+    let keys = format!(
+        "format = 'golden'\ncorpus.dir = 'tests'\ntimeout = '2s'\ncommand = '{TOYASM} -o {{output}} {{source}}'"
+    );
+    place.set_env("FAULT", "hang");
+    assert_eq!(place.check_suite(&keys).failures(), ["2 timeout timeout", "6 unsupported", "1 unsupported"]);
+    place.set_env("FAULT", "stall");
+    place.check_suite(&keys).refused("the tool hangs even with no input");
 }
 
 #[test]

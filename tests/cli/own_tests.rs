@@ -24,9 +24,9 @@ fn unit(place: &Place, command: &str) -> Vec<String> {
 fn ctest_and_meson_are_followed_down_to_the_single_case() {
     let place = Place::new();
     let catch = "#include <catch2/catch.hpp>\nTEST_CASE(\"ADD.W\") { REQUIRE(1 == 1); }\nTEST_CASE(\"MUL, <wide>\") { REQUIRE(2 == 3); }\n\
-                 TEST_CASE(\"DIV by zero\") { abort(); }\nTEST_CASE(\"XOR\") {}\n";
+                 TEST_CASE(\"DIV by zero\") { abort(); }\nTEST_CASE(\"XOR\") {}\nTEST_CASE(\"ROL\", \"[!mayfail]\") { CHECK(1 == 0); }\n";
     let google = "#include <gtest/gtest.h>\nTEST(Cpu, TestLoad) { abort(); }\nTEST(Cpu, Store) { FAIL() << \"lost\"; }\n\
-                  TEST(Cpu, Push) { GTEST_SKIP(); }\nTEST(Cpu, Pop) {}\n";
+                  TEST(Cpu, Push) { GTEST_SKIP(); }\nTEST(Cpu, Pop) {}\nTEST(Cpu, DISABLED_Ret) {}\n";
     place.write("catch.cpp", catch);
     place.write("google.cpp", google);
     shell(&place, "c++ catch.cpp -lCatch2WithMain -o catch && c++ google.cpp -lgtest_main -lgtest -o google");
@@ -45,13 +45,15 @@ fn ctest_and_meson_are_followed_down_to_the_single_case() {
         "MUL fail failure: 2 == 3",
         "Pop pass success",
         "Push unsupported skipped",
+        "ROL unsupported it is expected to fail",
+        "Ret unsupported disabled",
         "Store fail failure: Failed lost",
         "XOR pass success",
         "nop pass success",
     ];
     assert_eq!(unit(&place, "ctest --test-dir one"), expected);
     assert_eq!(unit(&place, "meson test -C two"), expected);
-    assert_eq!(unit(&place, "./google").len(), 4);
+    assert_eq!(unit(&place, "./google").len(), 5);
     place.check_suite("format = 'unit'\ncommand = 'make check'").refused("use format `report` for any other");
 }
 

@@ -17,12 +17,16 @@ fn intel_record(digits: &str) -> Option<Vec<u8>> {
 /// The bytes of a line of plain hex. An offset before them, and what a dump shows after them, are left out.
 fn plain_line(line: &str) -> Option<Vec<u8>> {
     let is_offset = |word: &str| word.len() >= 4 && word.bytes().all(|c| c.is_ascii_hexdigit());
-    let digits = match (line.split_once(": "), line.split_once('|')) {
-        (Some((offset, rest)), _) if is_offset(offset) => rest.trim_start().split("  ").next()?,
-        (_, Some((dump, _))) => dump.split_once("  ").filter(|(offset, _)| is_offset(offset))?.1,
-        _ => line,
+    let (digits, shown) = match (line.split_once(": "), line.split_once('|')) {
+        (Some((offset, rest)), _) if is_offset(offset) => rest.trim_start().split_once("  ").unwrap_or((rest, "")),
+        (_, Some((dump, _))) => (dump.split_once("  ").filter(|(offset, _)| is_offset(offset))?.1, ""),
+        _ => (line, ""),
     };
-    Some(Encoding::parse(digits)?.bytes)
+    // A listing has an instruction there.
+    let letter = |&byte: &u8| if byte == b' ' || byte.is_ascii_graphic() { char::from(byte) } else { '.' };
+    let is_dump =
+        |bytes: &Vec<u8>| shown.is_empty() || bytes.iter().map(letter).collect::<String>().trim() == shown.trim();
+    Some(Encoding::parse(digits)?.bytes).filter(is_dump)
 }
 
 /// Reads Intel HEX, plain hex, or the output of `xxd` or `hexdump -vC`. Each line's bytes are kept apart.
@@ -75,6 +79,7 @@ mod tests {
             assert_eq!(hex_lines(text).unwrap().concat(), [0x90, 0xc3], "{text}");
         }
         assert_eq!(hex_lines("90\n:0200000090C3AC\n").unwrap_err().0, 2);
+        assert!(hex_lines("0600: a9 01  lda #1\n").is_err());
         assert_eq!(unspelled(b"01".to_vec()), b"01");
     }
 }

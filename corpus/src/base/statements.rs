@@ -13,15 +13,16 @@ static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r#"'.'|"[^"]*"|(^\*|^\s
 /// Words that lay out data or define names, in the assemblers whose directives have no dot.
 static PSEUDO: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?ix)^(?:\S+\s+)?\.?(?:eqm|subroutine|seg|d[bwdqtoysc]|ddq|dc\.\w|ds\.\w|def[bwsm]|f[cd]b|fcc|rmb|res[bwdqtoy]|resdq|equ|incbin|proc|endp|ends|segment|label|macro)(?:\s|$)
-        |^\S+\s+\.\w{2}|^(?-i:[A-Z]|\w*_)\w*\s*=|^(?:times|alignb|include|end|assume|public|extrn|byte|word|istruc|iend|at|title|list|nolist|float)(?:\s|$)|^[\[*$]",
+        r"(?ix)^(?:\S+\s+)?(?:\.\w\w+|eqm|seg|d[bwdqtoysc]|ddq|dc\.\w|ds\.\w|def[bwsm]|f[cd]b|fcc|rmb|res[bwdqtoy]|resdq|equ|incbin|label)\s+[^\s,+\-]
+        |^(?:\S+\s+)?(?:d[bwdqc]|equ)\s+[+\-]|^(?:\S+\s+)?(?:subroutine|proc|endp|ends|segment)(?:\s|$)|^(?-i:[A-Z]|\w*_)\w*\s*=
+        |^(?:times|alignb|include|end|assume|public|extrn|byte|word|istruc|iend|at|title|list|nolist|float)(?:\s|$)|^[\[*$]",
     )
 });
 
 /// Lines in such a block are assembled any number of times, or never.
 static OPENS: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?i)^(?:\S+:?\s+)??[.%!]?(?:i?r?macro|rept?eat|rept|irpc?|struct?)(?:\s|$)|^%rep\s|^(?:[.%#!]if\w*|ifn?def|if)(?:\s|$)",
+        r"(?i)^(?:\S+:\s*)?[.%!]?(?:i?r?macro|repeat|rept|irpc?|struct?)(?:\s|$)|^\S+\s+\.?(?:macro|struct?)(?:\s|$)|^%rep\s|^(?:[.%#!]if\w*|ifn?def|if)(?:\s|$)",
     )
 });
 static CLOSES: LazyLock<Regex> =
@@ -160,6 +161,12 @@ mod tests {
             found(source),
             ["top:add eax, x|bits 32", "m|bits 16", "mov r0, #1|bits 16", "rep movsb|bits 16", "cmp al, ';'|bits 16"]
         );
+    }
+
+    #[test]
+    fn an_operand_may_look_like_a_directive() {
+        let source = "bne repeat\njmp .loop\npush ds\njmp label\nmov ds, ax\nb .L1 + 4\nnop\n";
+        assert_eq!(Statements::find(source).all.len(), source.lines().count());
     }
 
     #[test]

@@ -32,6 +32,9 @@ pub const DRIVER: DriverDescriptor = DriverDescriptor {
     })
 };
 
+/// An assembler may name only its first error. After so many, all the rows run alone.
+const ROUNDS: usize = 100;
+
 /// The assembler's markers, and the size of what its output starts with.
 type Learned = Option<(Markers, usize)>;
 
@@ -95,7 +98,7 @@ impl Group<'_> {
         lead: usize,
     ) -> Result<(HashMap<usize, Range<usize>>, Vec<u8>), BatchFailure> {
         let (unnumbered, first_line) = (self.batch.rows.len(), self.preamble.lines().count() + lead + 1);
-        while !order.is_empty() {
+        for _ in 0..ROUNDS {
             let line = |&at: &usize| indented(split_preamble(&self.batch.rows[at].asm).1) + &markers.line(at);
             let lines = markers.line(unnumbered).repeat(lead) + &order.iter().map(line).collect::<String>();
             let (assembled, code) = self.run(&[], &lines)?;
@@ -104,7 +107,9 @@ impl Group<'_> {
             }
             let (errors, before, mut lines) = (assembled.errors(), order.len(), (first_line..).step_by(2));
             order.retain(|_| lines.next().is_some_and(|line| !errors.contains_key(&line)));
-            if order.len() == before {
+            if order.is_empty() {
+                break;
+            } else if order.len() == before {
                 return Err(BatchFailure::of(&assembled.finished, None));
             }
         }
@@ -113,12 +118,18 @@ impl Group<'_> {
 
     /// The bytes of the rows that give the same in two places, with other neighbours in each.
     fn settled(&self, rows: &[usize]) -> Result<BTreeMap<usize, Vec<u8>>, BatchFailure> {
-        let can_share =
-            |&&at: &&usize| !self.batch.rows[at].placed && !leaves_state(split_preamble(&self.batch.rows[at].asm).1);
+        let can_share = |&&at: &&usize| {
+            !self.batch.rows[at].placed
+                && !self.batch.rows[at].reject
+                && !leaves_state(split_preamble(&self.batch.rows[at].asm).1)
+        };
         let mut order: Vec<usize> = rows.iter().filter(can_share).copied().collect();
         let Some((markers, _)) = self.learned.filter(|_| order.len() > 2) else { return Ok(BTreeMap::new()) };
         let (first, code) = self.together(markers, order.clone(), 1)?;
         order.retain(|at| first.contains_key(at));
+        if order.is_empty() {
+            return Ok(BTreeMap::new());
+        }
         order.reverse();
         let (second, again) = self.together(markers, order.clone(), 4)?;
         let agreed = |at: usize| {
@@ -134,7 +145,7 @@ impl Group<'_> {
         let mut wrong: BTreeMap<String, Vec<usize>> = BTreeMap::new();
         for (&at, bytes) in &settled {
             let row = self.batch.rows[at];
-            if row.bytes.is_some() && bytes != bytes_of(row) || row.reject {
+            if row.bytes.is_some() && bytes != bytes_of(row) {
                 wrong.entry(opcode(&row.asm)).or_default().push(at);
             }
         }

@@ -19,6 +19,8 @@ use crate::tool::driver::Answer;
 /// Why a case has no verdict of its own.
 pub const MOVED: &str = "another instruction of its file has changed in size, which may have moved what it refers to";
 
+pub const OVERSHADOWED: &str = "the file can't be compared as a whole while one of its instructions fails";
+
 /// Lines that can't be paired in this time are paired less well.
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -249,7 +251,10 @@ impl Dump<'_> {
             cases[at].2 = Outcome::new(Status::Unsupported, &cases[at].2.expected, MOVED);
         }
         let has_failure = cases.iter().any(|(.., outcome)| outcome.status.failing());
-        extra.retain(|&line| !has_failure || !matches!((self.read)(lines[line]), Role::Instruction(_) | Role::More(_)));
+        // A failing instruction may have brought more of them, or have been taken for its neighbour.
+        let is_code =
+            |line: &mut usize| has_failure && matches!((self.read)(lines[*line]), Role::Instruction(_) | Role::More(_));
+        let has_more_code = extra.extract_if(.., is_code).count() > 0;
         let lacking = (0..pairs.len()).find(|&at| self.wants[at].role == Role::Other && !is_found(at));
         let quoted = |line: usize| scrub(lines[line]);
         let fault = match (lacking.map(|at| (self.wants[at].line, pairs[at].1.first())), extra.first()) {
@@ -260,6 +265,7 @@ impl Dump<'_> {
             (None, None) => (!has_failure).then(|| ("the lines have other addresses".into(), None)),
         };
         let rest = match fault {
+            None if has_more_code => Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED),
             None => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
             Some(_) if resized => Outcome::new(Status::Unsupported, SUCCESS, MOVED),
             Some((said, at)) => Outcome::failed(Difference::Other, SUCCESS, said)

@@ -47,6 +47,10 @@ pub fn with_companions(suite: &Suite, root: &Path) -> Result<Vec<File>> {
 /// The files of a project's glue. What Python leaves there when it runs them is no edit.
 pub fn of_glue(dir: &Path) -> Result<Vec<File>> {
     ensure!(dir.is_dir(), "the glue {} is not a folder", dir.display());
+    let mut entries = walkdir::WalkDir::new(dir).min_depth(1).into_iter().flatten();
+    if let Some(link) = entries.find(|entry| entry.path_is_symlink() && entry.path().is_dir()) {
+        bail!("{} is a link to a folder; copy the folder in", link.path().display());
+    }
     to_send(walk(dir, |name| name.iter().all(|part| part != "__pycache__"))?, dir, "glue")
 }
 

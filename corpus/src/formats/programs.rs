@@ -15,7 +15,7 @@ use crate::base::host::{Exit, Finished, Host};
 use crate::base::pattern::regex;
 use crate::base::request::{Request, Sink, Summary};
 use crate::base::scrub::{gist, scrub};
-use crate::tool::driver::{Batch, BatchFailure, CouldNotRun, Direction, missing_program};
+use crate::tool::driver::{Batch, BatchFailure, CouldNotRun, Direction, ended, missing_program};
 
 pub const FORMAT: FormatDescriptor = FormatDescriptor {
     name: "programs",
@@ -38,9 +38,14 @@ static REPORTED: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A simulator may print the program's status, and itself end well.
-static STATUS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\bexit(?:ed with)? (?:code|status)\W{1,3}(\d+)"));
-static FAILED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^.*\b(?:FAIL|FAILED|FAILURE)\b.*$|^\W*Fail(?:ed)?\b.*$"));
-static NONE_FAILED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)\b0 (?:tests? )?fail|fail\w*\W+0\b"));
+static STATUS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)\bexit(?:ed with)? (?:code|status)\W{1,3}(0x[0-9a-f]+|\d+)"));
+static FAILED: LazyLock<Regex> = LazyLock::new(|| regex(r"(?im)^.*\bfail(?:ed|ures?)?\b.*$"));
+
+/// A total of no failures.
+static NONE_FAILED: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?i)(?:^|[,;:] *)(?:0|no) (?:tests? )?fail|\bfail(?:ed|ures)[:=]? *0(?:[,;)]|\s*$|\s+[a-z])")
+});
 
 /// The numbered checks that a program is known to have, in the order in which they run, each with its line.
 #[derive(Default)]
@@ -105,8 +110,9 @@ fn reported(said: &str, answer: Option<&Regex>) -> BTreeMap<u64, bool> {
 fn judge(finished: &Finished, checks: &Checks, answer: Option<&Regex>) -> (Outcome, Vec<(u64, u32, Outcome)>) {
     let said = format!("{}\n{}", finished.out(), finished.err());
     let mut results = reported(&said, answer);
-    let printed =
-        STATUS.captures_iter(&said).filter_map(|found| found[1].parse().ok()).find(|&status: &u64| status != 0);
+    let number =
+        |text: &str| text.strip_prefix("0x").map_or(text.parse(), |digits| u64::from_str_radix(digits, 16)).ok();
+    let printed = STATUS.captures_iter(&said).filter_map(|found| number(&found[1])).find(|&status| status != 0);
     let status = printed.or(if let Exit::Code(code @ 1..) = finished.exit { Some(code as u64) } else { None });
     let complaint = match answer {
         Some(answer) => answer.find(&said),
@@ -118,9 +124,7 @@ fn judge(finished: &Finished, checks: &Checks, answer: Option<&Regex>) -> (Outco
     let failed = results.iter().find(|(_, passed)| !**passed).map(|(&number, _)| number);
     let whole = match (failed, complaint, status) {
         (Some(number), ..) => Outcome::failed(Difference::WrongValue, SUCCESS, format!("check {number} failed")),
-        _ if let (false, BatchFailure::Batch { answer, .. }) =
-            (crate::tool::driver::ended(finished), BatchFailure::of(finished, None)) =>
-        {
+        _ if let (false, BatchFailure::Batch { answer, .. }) = (ended(finished), BatchFailure::of(finished, None)) => {
             unanswered(SUCCESS, &answer)
         }
         (_, Some(line), _) => Outcome::failed(Difference::Other, SUCCESS, scrub(line.as_str())),
@@ -198,6 +202,11 @@ mod tests {
             (3, "*** FAILED *** (tohost = 3)", "fail: pass fail unsupported"),
             (0, "test 2: FAIL\ntest 3: PASS\ntest 5 passed", "fail: fail pass pass"),
             (0, "not ok 9", "fail: unsupported unsupported unsupported fail"),
+            (0, "exit code 0x7", "fail: pass fail unsupported"),
+            (0, "add: failed", "fail: unsupported unsupported unsupported"),
+            (0, "expected 5, got 0 FAIL", "fail: unsupported unsupported unsupported"),
+            (0, "FAIL: 0 != 1", "fail: unsupported unsupported unsupported"),
+            (0, "passed: 3, failed: 0", "pass: pass pass pass"),
             (0, "FAIL", "fail: unsupported unsupported unsupported"),
             (1, "", "fail: unsupported unsupported unsupported"),
             (139, "", "crash: unsupported unsupported unsupported"),

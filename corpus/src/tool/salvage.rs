@@ -38,7 +38,7 @@ pub type Salvaged<T> = Result<(T, BTreeMap<usize, Answer>), Answer>;
 /// Tells an attempt whether to keep an instruction.
 pub type Keeps<'a> = &'a dyn Fn(usize) -> bool;
 
-/// Makes what can be made of a file of `count` instructions.
+/// Makes what can be made of a file of `count` instructions. If it hangs with none of them, the machine may have stalled.
 pub fn salvage<T>(
     count: usize,
     timeout: Duration,
@@ -50,7 +50,9 @@ pub fn salvage<T>(
     loop {
         let mut answer = match attempt(&|at| !left_out.contains_key(&at), limit)? {
             Attempt::Made(made) => return Ok(Ok((made, left_out))),
-            Attempt::Refused(named) if named.keys().any(|at| !left_out.contains_key(at)) => {
+            Attempt::Refused(named)
+                if named.keys().any(|at| !left_out.contains_key(at)) && started.elapsed() < PATIENCE * timeout =>
+            {
                 left_out = named.into_iter().map(|(at, said)| (at, Answer::Rejected(said))).chain(left_out).collect();
                 continue;
             }
@@ -63,7 +65,6 @@ pub fn salvage<T>(
             let bare = Instant::now();
             match attempt(&|_| false, timeout)? {
                 Attempt::Made(_) => limit = timeout.min(20 * bare.elapsed() + Duration::from_secs(2)),
-                Attempt::Failed(Answer::TimedOut) => bail!(CouldNotRun::Hangs),
                 _ => return Ok(Err(answer)),
             }
         }
@@ -80,7 +81,10 @@ pub fn salvage<T>(
         }
         // A stall that came and went is no instruction's fault.
         if answer == Answer::TimedOut
-            && !matches!(attempt(&|at| at == good, timeout)?, Attempt::Failed(Answer::TimedOut))
+            && !matches!(
+                attempt(&|at| at < bad && !left_out.contains_key(&at), limit)?,
+                Attempt::Failed(Answer::TimedOut)
+            )
         {
             bail!(CouldNotRun::Hangs);
         }

@@ -36,9 +36,10 @@ pub struct Snapshots(HashMap<Option<String>, (Fingerprint, String)>);
 fn archive(files: &[File], content: &Content) -> Result<(String, Vec<u8>)> {
     let mut tar = tar::Builder::new(zstd::Encoder::new(Vec::new(), 3)?);
     let mut digests = Vec::new();
+    let may_run = !matches!(content, Content::Corpus(suite) if suite.generate.is_none());
     for file in files {
         let (bytes, mut header) = (file.bytes()?, tar::Header::new_gnu());
-        let runs = matches!(content, Content::Glue) && file.path.metadata()?.mode() & 0o100 != 0;
+        let runs = may_run && file.path.metadata()?.mode() & 0o100 != 0;
         header.set_size(bytes.len() as u64);
         header.set_mode(if runs { 0o755 } else { 0o644 });
         tar.append_data(&mut header, &*file.name, &bytes[..])?;

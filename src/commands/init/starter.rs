@@ -18,7 +18,7 @@ pub const TABLE: &str = "opwatch-cases.tsv";
 /// The most instructions that are taken from a project's sources.
 const INSTRUCTIONS: usize = 2000;
 
-const X86: &str = "asm\tbytes\nnop\t90\nret\tc3\ncpuid\t0fa2\nadd rax,rbx\t4801d8\nmov ecx,[rdi]\t8b0f\n\
+const X86: &str = "asm\tbytes\nnop\t90\nhlt\tf4\ncpuid\t0fa2\nadd rax,rbx\t4801d8\nmov ecx,[rdi]\t8b0f\n\
                    popcnt eax,ecx\tf30fb8c1\npaddd xmm1,xmm2\t660ffeca\nvaddps ymm0,ymm1,ymm2\tc5f458c2\n";
 
 /// The keys of a suite that reads [`TABLE`].

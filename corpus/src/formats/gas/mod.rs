@@ -63,8 +63,11 @@ fn run_file(request: &Request, host: &dyn Host, target: &Target, plan: &Plan, fi
 fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (target, mut plans) = (Target::new(request, host)?, BTreeMap::new());
     for folder in files.iter().map(folder_of).collect::<Result<BTreeSet<_>>>()? {
-        let plan = plan::of_folder(&folder, &target, host, FORMAT.timeout(&request.suite));
-        plans.insert(folder, plan.map_err(|error| format!("{error:#}")));
+        let plan = match plan::of_folder(&folder, &target, host, FORMAT.timeout(&request.suite)) {
+            Err(error) if error.is::<CouldNotRun>() => return Err(error),
+            plan => plan.map_err(|error| format!("{error:#}")),
+        };
+        plans.insert(folder, plan);
     }
     let (problems, ran) = each_file(request, files, host, sink, &|file| {
         let plan = plans[&folder_of(file)?].as_ref();

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use super::target::Target;
 use crate::base::host::{Call, Exit, Host};
 use crate::base::scrub::gist;
+use crate::tool::driver::CouldNotRun;
 
 /// One run of a test.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,7 +29,8 @@ pub fn of_folder(folder: &Path, target: &Target, host: &dyn Host, timeout: Durat
     if scripts.is_empty() {
         return Ok(None);
     }
-    ensure!(host.find("tclsh").is_some(), "missing tool tclsh, which reads {}; install Tcl", scripts[0].display());
+    let lacks_tcl = || CouldNotRun::Missing(format!("tclsh, which reads {}; install Tcl", scripts[0].display()));
+    ensure!(host.find("tclsh").is_some(), lacks_tcl());
     let (dir, mut plan) = (tempfile::tempdir()?, HashMap::<_, Vec<_>>::new());
     std::fs::write(dir.path().join("plan.tcl"), include_str!("plan.tcl"))?;
     let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -48,8 +50,9 @@ pub fn of_folder(folder: &Path, target: &Target, host: &dyn Host, timeout: Durat
         );
         for line in finished.out().lines() {
             if let ["opwatch", path, flags, options @ ..] = &line.split('\t').collect::<Vec<_>>()[..] {
-                let planned =
-                    Planned { flags: (*flags).into(), options: options.iter().map(|&own| own.into()).collect() };
+                // The flags are part of each case's identity, which must not depend on where the tests lie.
+                let portable = |own: &&str| own.replace(&text(folder), "$srcdir/$subdir");
+                let planned = Planned { flags: portable(flags), options: options.iter().map(portable).collect() };
                 let runs = plan.entry(Path::new(path).canonicalize().unwrap_or_default()).or_default();
                 runs.extend((!runs.contains(&planned)).then_some(planned));
             }

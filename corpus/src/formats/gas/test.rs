@@ -1,6 +1,6 @@
 //! One run of a `.d` test: assembling its sources, and holding the messages and the dump to what it expects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,10 +18,10 @@ use crate::base::row::LineError;
 use crate::base::scrub::gist;
 use crate::base::statements::Statements;
 use crate::evaluate::xfail;
-use crate::formats::dump::{Verdicts, uniformly};
+use crate::formats::dump::{OVERSHADOWED, Verdicts, uniformly};
 use crate::formats::each_file::{SUCCESS, stem, unanswered, whole_test};
 use crate::tool::assembler::Assembled;
-use crate::tool::driver::{Answer, BatchFailure, ended};
+use crate::tool::driver::{Answer, BatchFailure, CouldNotRun, ended};
 use crate::tool::salvage::{Attempt, Keeps, salvage};
 
 pub struct Test<'a> {
@@ -177,7 +177,11 @@ impl Test<'_> {
                 None => Ok(Attempt::Made(made)),
             }
         };
-        Ok(salvage(statements.all.len(), self.timeout, attempt)?.map(|(made, mut gone)| {
+        let salvaged = salvage(statements.all.len(), self.timeout, attempt)?;
+        let is_stalled =
+            || anyhow::Ok(self.call(self.folder, "as", vec!["--version".into()], self.timeout)?.exit == Exit::TimedOut);
+        ensure!(!matches!(salvaged, Err(Answer::TimedOut)) || !is_stalled()?, CouldNotRun::Hangs);
+        Ok(salvaged.map(|(made, mut gone)| {
             let mut errors = Assembled { finished: made.assembled.clone(), output: None }.errors();
             errors.retain(|_, said| said.starts_with("Error") && !self.options.expects_error());
             let refused =
@@ -185,6 +189,24 @@ impl Test<'_> {
             gone.extend(refused.map(|(at, said)| (at, Answer::Rejected(said))));
             (made, gone)
         }))
+    }
+
+    /// Whether the tools ended and spoke as they should. A file of messages, and any failing case, is judged apart.
+    fn of_messages(&self, Made { assembled, dump }: &Made, has_file: bool, has_failure: bool) -> Result<Outcome> {
+        let failed =
+            |exit: Exit, said: &str| Outcome::failed(Difference::Other, SUCCESS, format!("{exit}: {}", gist(said)));
+        let (expects_error, has_error) = (self.options.expects_error(), assembled.exit != Exit::Code(0));
+        Ok(match dump.as_ref().filter(|dump| dump.exit != Exit::Code(0) || !dump.stderr.is_empty()) {
+            Some(dump) => failed(dump.exit, &dump.err()),
+            None if expects_error && !has_error && !has_failure => {
+                Outcome::failed(Difference::Accepted, SUCCESS, "no error")
+            }
+            None if !has_file && !self.said_right(&assembled.out())? || has_error && !expects_error => failed(
+                assembled.exit,
+                assembled.out().split_once("Assembler messages:").map_or(&assembled.out(), |(_, said)| said),
+            ),
+            None => passed(SUCCESS),
+        })
     }
 
     pub fn run(&self) -> Result<Vec<CaseResult>> {
@@ -208,7 +230,13 @@ impl Test<'_> {
         let messages = messages.map(|name| self.expected(Some(name), Shows::Errors(&statements))).transpose()?;
         let dump = dumper.map(|_| self.expected(self.options.get("dump"), shows)).transpose()?;
 
-        let made = self.make_what_can_be(&sources, &text, &statements)?;
+        let others = [("ld", "ld"), ("objcopy_objects", "objcopy"), ("objcopy_linked_file", "objcopy")];
+        let mut tools =
+            others.into_iter().filter(|(option, _)| self.options.get(option).is_some()).map(|own| own.1).chain(dumper);
+        let made = match tools.find_map(|tool| self.target.tool(tool).err()) {
+            Some(missing) => Err(Answer::Unsupported(missing.to_string())),
+            None => self.make_what_can_be(&sources, &text, &statements)?,
+        };
         let (mut cases, mut rests) = (Vec::new(), Vec::new());
         for (own, shows, is_dump) in [(&dump, shows, true), (&messages, Shows::Errors(&statements), false)] {
             let Some((file, expected)) = own else { continue };
@@ -242,36 +270,21 @@ impl Test<'_> {
             );
             rests.push(verdicts.rest);
         }
-        let has_failure = cases.iter().any(|(.., outcome)| outcome.status.failing());
+        let failing = cases.iter().filter(|(.., outcome)| outcome.status.failing());
+        let failing: BTreeSet<&str> = failing.map(|(_, case, _)| &*case.opcode).collect();
         rests.push(match &made {
             Err(answer) => unanswered(SUCCESS, answer),
-            Ok((_, gone)) if let Some((_, answer)) = gone.first_key_value() => {
-                if has_failure {
+            Ok((made, gone)) if gone.is_empty() => self.of_messages(made, messages.is_some(), !failing.is_empty())?,
+            Ok((_, gone)) if failing.is_empty() => {
+                gone.values().map(|answer| unanswered(SUCCESS, answer)).next().unwrap_or_else(|| passed(SUCCESS))
+            }
+            Ok((made, gone)) => {
+                let is_told = gone.keys().all(|&at| failing.contains(&*opcode(&statements.all[at].text)));
+                let has_more = messages.is_none() && made.assembled.out().contains(": Warning: ");
+                if is_told && !has_more {
                     passed(SUCCESS)
                 } else {
-                    unanswered(SUCCESS, answer)
-                }
-            }
-            Ok((Made { assembled, dump }, _)) => {
-                match dump.as_ref().filter(|dump| dump.exit != Exit::Code(0) || !dump.stderr.is_empty()) {
-                    Some(dump) => {
-                        Outcome::failed(Difference::Other, SUCCESS, format!("{}: {}", dump.exit, gist(&dump.err())))
-                    }
-                    None if self.options.expects_error() && assembled.exit == Exit::Code(0) && !has_failure => {
-                        Outcome::failed(Difference::Accepted, SUCCESS, "no error")
-                    }
-                    None if messages.is_none() && !self.said_right(&assembled.out())?
-                        || !self.options.expects_error() && assembled.exit != Exit::Code(0) =>
-                    {
-                        let said = assembled
-                            .out()
-                            .lines()
-                            .filter(|line| !line.ends_with("Assembler messages:"))
-                            .collect::<Vec<_>>()
-                            .join("\n");
-                        Outcome::failed(Difference::Other, SUCCESS, format!("{}: {}", assembled.exit, gist(&said)))
-                    }
-                    None => passed(SUCCESS),
+                    Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED)
                 }
             }
         });

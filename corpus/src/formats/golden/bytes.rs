@@ -11,7 +11,8 @@ use opwatch_model::{Case, Difference, Kind, Outcome, Status};
 use super::cut::{Piece, cut};
 use super::source::Source;
 use crate::base::image::{code_of, unspelled};
-use crate::formats::dump::{MOVED, Verdicts};
+use crate::base::statements::Statement;
+use crate::formats::dump::{MOVED, OVERSHADOWED, Verdicts};
 use crate::formats::each_file::{SUCCESS, unanswered};
 use crate::tool::driver::Answer;
 use crate::tool::marker::Markers;
@@ -117,13 +118,17 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
     };
     let (mut outcomes, mut resized) = (vec![unplaced; all.len()], !gone.is_empty());
     if let Some((parts, tail)) = hints(source, golden, &code, &gone)? {
-        let (given, tail) = recut(&parts, &tail, &code);
+        let ((given, tail), padding) = (recut(&parts, &tail, &code), source.padding().next().unwrap_or(usize::MAX));
+        // An instruction that gives nothing, or was left out, says nothing of the bytes that it should give.
         let open = |(at, bytes): &(Option<usize>, Option<Vec<u8>>)| {
-            (*at, bytes.clone().filter(|_| at.is_none_or(|at| !gone.contains_key(&at))))
+            (*at, bytes.clone().filter(|bytes| at.is_none() || !bytes.is_empty()))
         };
         let (expected, _) = recut(&given.iter().map(open).collect(), &tail, &right);
         for ((at, given), (_, right)) in given.iter().zip(&expected) {
             let (Some(at), Some(given), Some(right)) = (at, given, right) else { continue };
+            if all[*at].line > padding {
+                continue;
+            }
             outcomes[*at] = compare(golden, given, right);
             resized |= given.len() != right.len() && !source.statements.is_relative(&all[*at].text);
         }
@@ -136,11 +141,7 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
         }
     }
     let rest = match outcomes.iter().any(|outcome| outcome.status.failing()) {
-        true => Outcome::new(
-            Status::Unsupported,
-            SUCCESS,
-            "the file can't be compared as a whole while one of its instructions fails",
-        ),
+        true => Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED),
         false if output == golden.bytes => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
         false => first_difference(golden, &output),
     };
@@ -149,7 +150,7 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
 
 pub fn judge(source: &Source, golden: &Golden) -> Result<Verdicts> {
     let (outcomes, rest) = outcomes(source, golden)?;
-    let case = |(own, outcome): (&crate::base::statements::Statement, Outcome)| {
+    let case = |(own, outcome): (&Statement, Outcome)| {
         let (variant, twin) = Default::default();
         let case = Case {
             kind: Kind::Encode,

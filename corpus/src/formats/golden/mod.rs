@@ -106,7 +106,15 @@ fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Resu
             .filter(|text| !text.contains('\0') && file.path.extension().is_none_or(|own| own != "bin" && own != "hex"))
             .unwrap_or_default();
         let batch = Batch { host, direction: Direction::Encode, variant, rows: &[], timeout };
-        let source = Source { batch, command, learned, file, text, statements: Statements::find(text) };
+        let source = Source {
+            batch,
+            command,
+            learned,
+            file,
+            text,
+            statements: Statements::find(text),
+            taken: Default::default(),
+        };
         Ok((run_file(&source, beside(&file.path).unwrap_or_default())?, ()))
     })?;
     let names: Vec<String> = others.iter().map(|file| file.name.to_string()).collect();

@@ -1,22 +1,29 @@
 //! Putting a source file to the tool, whole or with some of its lines changed.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use regex::Regex;
 
 use crate::base::files::File;
 use crate::base::image::{code_of, unspelled};
+use crate::base::pattern::regex;
 use crate::base::statements::Statements;
 use crate::tool::assembler::{Assembled, assemble};
-use crate::tool::driver::{Answer, Batch, BatchFailure};
+use crate::tool::driver::{Answer, Batch, BatchFailure, CouldNotRun};
 use crate::tool::marker::Markers;
 use crate::tool::salvage::{Attempt, Keeps, Salvaged, salvage};
 
 /// The markers that serve each variant.
 pub type Learned = Mutex<HashMap<String, Option<Markers>>>;
+
+/// Padding up to an address, for which markers leave no room.
+static PADDING: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?im)^[ \t]*\.?(?:times|ds|defs|fill|space|skip|resb?)\b[^;\n]*-\s*\(?[$*.].*$"));
 
 pub struct Source<'a> {
     /// It has no rows.
@@ -26,6 +33,8 @@ pub struct Source<'a> {
     pub file: &'a File,
     pub text: &'a str,
     pub statements: Statements<'a>,
+    /// How long [`Self::assemble`] took.
+    pub taken: Cell<Duration>,
 }
 
 impl Source<'_> {
@@ -71,11 +80,17 @@ impl Source<'_> {
 
     /// The output, without the instructions that stand in its way.
     pub fn assemble(&self) -> Result<Salvaged<Vec<u8>>> {
-        let all = &self.statements.all;
-        salvage(all.len(), self.batch.timeout, |keeps: Keeps, timeout| {
+        let (all, started) = (&self.statements.all, Instant::now());
+        let salvaged = salvage(all.len(), self.batch.timeout, |keeps: Keeps, timeout| {
             let text = || self.statements.rewrite(self.text, |at, _| (!keeps(at)).then(|| all[at].label.into()));
             self.attempt((!(0..all.len()).all(keeps)).then(text).as_deref(), timeout, |at| all[at].line + 1)
-        })
+        })?;
+        let hangs_on_nothing = || {
+            anyhow::Ok(matches!(self.attempt(Some(""), self.batch.timeout, |_| 0)?, Attempt::Failed(Answer::TimedOut)))
+        };
+        ensure!(!matches!(salvaged, Err(Answer::TimedOut)) || !hangs_on_nothing()?, CouldNotRun::Hangs);
+        self.taken.set(started.elapsed());
+        Ok(salvaged)
     }
 
     fn markers(&self) -> Result<Option<Markers>> {
@@ -92,17 +107,32 @@ impl Source<'_> {
         Ok(markers)
     }
 
+    /// The lines that pad up to an address. No instruction after one can be traced.
+    pub fn padding(&self) -> impl Iterator<Item = usize> {
+        let is_instruction = |line: usize| self.statements.all.binary_search_by_key(&line, |own| own.line).is_ok();
+        self.text
+            .lines()
+            .enumerate()
+            .filter(move |&(line, text)| PADDING.is_match(text) && !is_instruction(line))
+            .map(|own| own.0)
+    }
+
     /// The output with marker `2 * n` before instruction `n`, and the next one after it.
     pub fn with_markers(&self, gone: &BTreeMap<usize, Answer>) -> Result<Option<Vec<u8>>> {
         let all = &self.statements.all;
         let Some(markers) = self.markers()?.filter(|_| !all.is_empty()) else { return Ok(None) };
-        let salvaged = salvage(all.len(), self.batch.timeout, |keeps: Keeps, timeout| {
+        // Markers may keep an assembler from ever settling on the sizes of its branches.
+        let limit = self.batch.timeout.min(20 * self.taken.get() + Duration::from_secs(3));
+        let mut lines: Vec<&str> = self.text.lines().collect();
+        self.padding().for_each(|line| lines[line] = "");
+        let text = lines.join("\n") + "\n";
+        let salvaged = salvage(all.len(), limit, |keeps: Keeps, timeout| {
             let marked = |at: usize, line: &str| {
                 let (label, own) = line.split_at(all[at].label.len());
                 let own = if keeps(at) && !gone.contains_key(&at) { own } else { "" };
                 Some(format!("{label}\n{}\t{own}\n{}", markers.line(2 * at), markers.line(2 * at + 1).trim_end()))
             };
-            self.attempt(Some(&self.statements.rewrite(self.text, marked)), timeout, |at| all[at].line + 3 * at + 3)
+            self.attempt(Some(&self.statements.rewrite(&text, marked)), timeout, |at| all[at].line + 3 * at + 3)
         });
         Ok(salvaged?.ok().map(|(output, _)| output))
     }

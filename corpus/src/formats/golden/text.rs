@@ -92,7 +92,8 @@ pub fn judge(source: &Source, golden: &str) -> Result<Verdicts> {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.iter().map(|line| normalise(line)).eq(right.iter().map(|line| normalise(line))) {
         let passed = |expected: &str| Outcome::new(Status::Pass, expected, expected);
-        return Ok(Verdicts { cases: uniformly(&wants, passed), rest: passed(SUCCESS) });
+        let rest = gone.values().next().map_or_else(|| passed(SUCCESS), |answer| unanswered(SUCCESS, answer));
+        return Ok(Verdicts { cases: uniformly(&wants, passed), rest });
     }
     let fits = |at: usize, line: &str| {
         unplaced(right[at], columns).split_whitespace().eq(unplaced(line, columns).split_whitespace())

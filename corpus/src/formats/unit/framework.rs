@@ -81,7 +81,6 @@ impl Framework {
                 false => suite = word,
             }
         }
-        names.retain(|name| !name.contains("DISABLED_"));
         names
     }
 
@@ -143,6 +142,13 @@ impl Framework {
             let near = found.name("why").map_or("", |why| why.as_str());
             let answer = match &found["result"] {
                 _ if near.contains("<FatalErrorCondition") => Answer::Crashed(self.cause(output, &name, near)),
+                result
+                    if result.contains("true")
+                        && (near.contains("[!mayfail]") || near.contains("[!shouldfail]"))
+                        && near.contains("success=\"false\"") =>
+                {
+                    Answer::Unsupported("it is expected to fail".into())
+                }
                 "OK" | "ok" | "PASSED" | "XPASS" | "success=\"true\"" | "success=\"true\" skips=\"0\"" => {
                     Answer::Text(String::new())
                 }

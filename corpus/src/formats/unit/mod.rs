@@ -42,7 +42,9 @@ impl Program {
     /// Catch2 2 exits with the number of tests that it lists.
     fn has_listed(&self, finished: &Finished) -> bool {
         finished.exit == Exit::Code(0)
-            || self.framework == Framework::Catch2(false) && matches!(finished.exit, Exit::Code(_))
+            || self.framework == Framework::Catch2(false)
+                && matches!(finished.exit, Exit::Code(_))
+                && !finished.stdout.is_empty()
     }
 }
 
@@ -78,7 +80,7 @@ impl Driver for Program {
     }
 }
 
-fn run_program(request: &Request, batch: Batch, program: &Program) -> Result<Vec<CaseResult>> {
+fn run_program(request: &Request, batch: Batch, program: &Program, notes: &mut Vec<String>) -> Result<Vec<CaseResult>> {
     let listed = program.list(batch)?;
     ensure!(
         program.has_listed(&listed),
@@ -92,7 +94,13 @@ fn run_program(request: &Request, batch: Batch, program: &Program) -> Result<Vec
     };
     let selector = request.only.as_ref().map(Selector::new);
     let mut cases: Vec<Case> = program.framework.names(&listed.out()).into_iter().map(case_of).collect();
+    notes.extend(cases.is_empty().then(|| format!("The program {} lists no tests.", program.name)));
     cases.retain(|case| selector.as_ref().is_none_or(|selector| selector.wants(case, SUCCESS)));
+    let is_disabled = |case: &Case| program.framework == Framework::GoogleTest && case.input.contains("DISABLED_");
+    let (disabled, cases): (Vec<Case>, Vec<Case>) = cases.into_iter().partition(is_disabled);
+    let disabled = disabled.into_iter().map(|case| {
+        (Case { input: case.input.replace("DISABLED_", ""), ..case }, Answer::Unsupported("disabled".into()))
+    });
     let rows: Vec<Row> = cases.iter().map(|case| Row { asm: case.input.clone(), ..Row::default() }).collect();
     let answers = ask_all(program, Batch { rows: &Vec::from_iter(&rows), ..batch }, 0, Unusable::IsError)?;
     let result = |(case, answer): (Case, Answer)| {
@@ -105,14 +113,14 @@ fn run_program(request: &Request, batch: Batch, program: &Program) -> Result<Vec
             if program.name.is_empty() { case.input.split("::").next().unwrap_or_default() } else { &program.name };
         CaseResult { locations: vec![Location { file: file.into(), line: 1 }], case, outcome }
     };
-    Ok(cases.into_iter().zip(answers).map(result).collect())
+    Ok(cases.into_iter().zip(answers).chain(disabled).map(result).collect())
 }
 
 fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (suite, _turn) = (&request.suite, report::take_turn(request, host)?);
     let runner = Runner { host, command: suite.command.as_deref().unwrap_or_default(), timeout: suite.suite_timeout() };
     let Tests { programs, whole } = runner.tests()?;
-    let (mut case_results, summary) = whole.map(|results| results.finish(request)).transpose()?.unwrap_or_default();
+    let (mut case_results, mut summary) = whole.map(|results| results.finish(request)).transpose()?.unwrap_or_default();
     for CaseResult { case, .. } in &mut case_results {
         let own = case.input.rsplit(" :: ").next().unwrap_or_default();
         // ctest names a case that it has found in a GoogleTest program as that does.
@@ -129,7 +137,7 @@ fn run(request: &Request, host: &dyn Host, sink: Sink) -> Result<Summary> {
         timeout: suite.timeout.unwrap_or(TIMEOUT),
     };
     for program in &programs {
-        case_results.extend(run_program(request, batch, program)?);
+        case_results.extend(run_program(request, batch, program, &mut summary.notes)?);
     }
     ensure!(!case_results.is_empty(), "no test ran");
     sink(case_results);
