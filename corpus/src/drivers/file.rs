@@ -18,6 +18,9 @@ use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of};
 use crate::tool::marker::Markers;
 
+/// Where in the code each row's bytes lie.
+type Places = HashMap<usize, Range<usize>>;
+
 pub const DRIVER: DriverDescriptor = DriverDescriptor {
     kinds: &[Kind::Encode, Kind::Reject],
     needs_command: true,
@@ -96,7 +99,7 @@ impl Group<'_> {
         markers: Markers,
         mut order: Vec<usize>,
         lead: usize,
-    ) -> Result<(HashMap<usize, Range<usize>>, Vec<u8>), BatchFailure> {
+    ) -> Result<(Places, Vec<u8>), BatchFailure> {
         let (unnumbered, first_line) = (self.batch.rows.len(), self.preamble.lines().count() + lead + 1);
         for _ in 0..ROUNDS {
             let line = |&at: &usize| indented(split_preamble(&self.batch.rows[at].asm).1) + &markers.line(at);

@@ -17,13 +17,16 @@ use crate::tool::driver::Answer;
 /// What a test expects when it only passes or fails.
 pub const SUCCESS: &str = "success";
 
+/// Gives a file's results, and whatever else the format learns from it.
+type RunFile<'a, T> = dyn Fn(&File) -> Result<(Vec<CaseResult>, T)> + Sync + 'a;
+
 /// Sends each file's results to the sink. Returns what else the files gave, and whether any case could be run.
 pub fn each_file<T: Send>(
     request: &Request,
     mut files: Vec<File>,
     host: &dyn Host,
     sink: Sink,
-    run: &(dyn Fn(&File) -> Result<(Vec<CaseResult>, T)> + Sync),
+    run: &RunFile<T>,
 ) -> Result<(Vec<T>, bool)> {
     // The largest go first, so that none is left running alone at the end.
     files.sort_by_cached_key(|file| std::cmp::Reverse(file.path.metadata().map_or(0, |stat| stat.len())));

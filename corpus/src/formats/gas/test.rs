@@ -41,6 +41,9 @@ struct Source {
     object: String,
 }
 
+/// What became of each instruction that was refused or left out.
+type Unmade = BTreeMap<usize, Answer>;
+
 /// What the tools made of the sources.
 struct Made {
     assembled: Finished,
@@ -157,7 +160,7 @@ impl Test<'_> {
         sources: &[Source],
         text: &str,
         statements: &Statements,
-    ) -> Result<Result<(Made, BTreeMap<usize, Answer>), Answer>> {
+    ) -> Result<Result<(Made, Unmade), Answer>> {
         let attempt = |keeps: Keeps, timeout| {
             let is_whole = (0..statements.all.len()).all(keeps);
             let first = (!is_whole)
