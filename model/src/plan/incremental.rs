@@ -22,6 +22,8 @@ pub struct Replanner {
     seen: Option<Seen>,
     /// Those of all the cases, oldest first.
     pub breaks: Vec<Break>,
+    /// Every case that has been in one of them. Few have, and so this saves looking through them all.
+    broken: CaseSet,
     /// The cases for which work may still be wanted.
     unsettled: CaseSet,
 }
@@ -63,8 +65,9 @@ impl Replanner {
         let (mut new, mut changed) = (std::mem::take(&mut planned.breaks), true);
         if let Some(only) = &only {
             let keys: BTreeSet<_> = new.iter().map(|found| found.span.key()).collect();
+            let once_broken = only & &self.broken;
             let is_affected = |old: &mut Break| {
-                !old.span.cases.is_disjoint(only) || !keys.is_empty() && keys.contains(&old.span.key())
+                !once_broken.is_disjoint(&old.span.cases) || !keys.is_empty() && keys.contains(&old.span.key())
             };
             let old: Vec<Break> = self.breaks.extract_if(.., is_affected).collect();
             let mut kept: Vec<Break> = old.iter().map(|old| old.only(&(&old.span.cases - only))).collect();
@@ -87,6 +90,7 @@ impl Replanner {
             !tested.is_some_and(|tested| tested == head || inputs.history.follows(tested, found.span.bad))
         };
         for found in &new {
+            self.broken |= &found.span.cases;
             let mut spans = [&found.span].into_iter().chain(&found.fixes).chain(&found.deletions);
             if spans.any(|span| span.stage != Stage::Found)
                 || found.open.iter().any(|(head, _)| is_untested_merge(found, *head))

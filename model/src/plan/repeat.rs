@@ -29,10 +29,10 @@ impl Screened {
     /// A case that has varied somewhere is left out, and so is screened at each commit anew.
     pub fn new(history: &History, only: Option<&CaseSet>) -> Self {
         let (mut screened, proposals) = (Self::default(), &history.evidence.proposals);
-        let rerun_results =
-            history.evidence.rerun_results.iter().filter(|rerun_result| !proposals.contains(rerun_result.commit));
-        for rerun_result in rerun_results
-            .filter(|own| own.times + 1 >= SCREEN_RUNS && only.is_none_or(|only| !own.cases.is_disjoint(only)))
+        let rerun_results: Vec<_> = only
+            .map_or_else(|| history.evidence.rerun_results.iter().collect(), |only| history.reruns_of(only).collect());
+        for rerun_result in
+            rerun_results.iter().filter(|own| !proposals.contains(own.commit) && own.times + 1 >= SCREEN_RUNS)
         {
             screened.failing |= &rerun_result.failed;
             screened.not_failing |= &rerun_result.cases - &rerun_result.failed;

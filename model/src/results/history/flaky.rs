@@ -58,9 +58,7 @@ impl History {
         let mut contested: BTreeMap<Commit, CaseSet> =
             evidence.split.iter().map(|(&commit, split)| (commit, split.keys().collect())).collect();
         let mut jobs: HashMap<JobId, BTreeSet<Commit>> = HashMap::new();
-        for rerun_result in
-            evidence.rerun_results.iter().filter(|own| self.is_tested(own.commit) && !own.cases.is_disjoint(cases))
-        {
+        for rerun_result in self.reruns_of(cases).filter(|own| self.is_tested(own.commit)) {
             let disagrees = |&case: &CaseId| {
                 rerun_result.mixed.contains_key(&case)
                     || rerun_result.failed.contains(case) != self.cell(rerun_result.commit, case).failing()

@@ -91,6 +91,8 @@ pub struct History {
     /// The diffs outside the roots.
     index: Index,
     rerun_results: HashMap<Commit, Vec<usize>>,
+    /// Every case that has ever been rerun.
+    rerun: CaseSet,
     /// The cells and diffs that it gives are those that count under these.
     pub counted_cells: BTreeMap<Commit, CountedCells>,
     /// The cases whose evidence has changed since it was last settled.
@@ -101,7 +103,7 @@ impl History {
     pub fn new(mut evidence: Evidence) -> Self {
         let tested = std::mem::take(&mut evidence.tested);
         let touched = evidence.rerun_results.iter().fold(CaseSet::new(), |cases, own| cases | &own.cases);
-        let mut history = Self { evidence, touched, ..Self::default() };
+        let mut history = Self { evidence, rerun: touched.clone(), touched, ..Self::default() };
         tested.into_iter().for_each(|(commit, tested)| history.set_tested(commit, Some(tested)));
         history.settle();
         history
@@ -141,6 +143,7 @@ impl History {
             if had_any { all.extract_if(.., |own| own.commit == commit).collect() } else { Vec::new() };
         old.iter().chain(reruns).for_each(|own| self.touched |= &own.cases);
         all.extend_from_slice(reruns);
+        reruns.iter().for_each(|own| self.rerun |= &own.cases);
         self.touched.extend(split.keys());
         self.evidence.split.remove(&commit);
         self.evidence.split.extend((!split.is_empty()).then_some((commit, split)));
@@ -204,6 +207,14 @@ impl History {
             later.filter(|&commit| self.neighbour(commit).is_some_and(|neighbour| counted.contains(neighbour))),
         );
         commits | counted
+    }
+
+    /// The reruns of any of these cases.
+    pub fn reruns_of(&self, cases: &CaseSet) -> impl Iterator<Item = &RerunResult> {
+        // Few cases have been rerun, and a smaller set is far quicker to hold against each result.
+        let cases = cases & &self.rerun;
+        let all = if cases.is_empty() { &[][..] } else { &self.evidence.rerun_results };
+        all.iter().filter(move |own| !cases.is_disjoint(&own.cases))
     }
 
     pub fn tested(&self) -> &roaring::RoaringBitmap {
