@@ -78,7 +78,7 @@ pub(crate) fn is_chosen(selector: &Selector, kind: Kind, row: &Row) -> bool {
 /// A row's case, as it is when it gives what it expects.
 pub fn passing(kind: Kind, location: Location, row: &Row) -> CaseResult {
     let (case, expected) = case_of(kind, row);
-    CaseResult { case, outcome: Outcome::new(Status::Pass, &expected, &expected), locations: vec![location] }
+    CaseResult { case, outcome: Outcome::passed(&expected), locations: vec![location] }
 }
 
 /// Gives the rows their outcomes. The tool is set to each row's variant in turn.
@@ -168,7 +168,7 @@ pub fn judge(
 fn grade(kind: Kind, rows: &[&Row], expected: &[&str], answers: Vec<Answer>) -> Vec<Outcome> {
     let grade = |((row, expected), answer): ((&&Row, &&str), Answer)| match (kind, answer) {
         (Kind::Reject, Answer::Rejected(said)) if said.to_lowercase().contains(&row.error.to_lowercase()) => {
-            Outcome::new(Status::Pass, *expected, *expected)
+            Outcome::passed(expected)
         }
         (Kind::Reject, Answer::Rejected(said)) => Outcome::failed(Difference::Other, *expected, said),
         (
@@ -195,7 +195,7 @@ fn compare(row: &Row, expected: &str, answer: &Answer) -> Outcome {
             return Outcome::new(Status::Pass, expected, show(row, answer));
         }
         Answer::Bytes(bytes) if row.relocations.is_empty() && bytes == bytes_of(row) => {
-            return Outcome::new(Status::Pass, expected, expected);
+            return Outcome::passed(expected);
         }
         Answer::Relocated(bytes, own)
             if bytes == bytes_of(row)

@@ -81,7 +81,7 @@ fn join(kept: &mut CaseResult, repeat: &mut CaseResult) {
 
 #[cfg(test)]
 mod tests {
-    use opwatch_model::{Kind, Location, Outcome, Status};
+    use opwatch_model::{Kind, Location, Outcome};
 
     use super::*;
 
@@ -89,7 +89,7 @@ mod tests {
         let (variant, context, twin, opcode) = Default::default();
         CaseResult {
             case: Case { kind: Kind::Encode, input: input.into(), variant, context, twin, opcode },
-            outcome: Outcome::new(Status::Pass, expected, expected),
+            outcome: Outcome::passed(expected),
             locations: vec![Location { file: "a".into(), line }],
         }
     }

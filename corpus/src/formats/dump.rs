@@ -64,6 +64,16 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether it shows an instruction, or a part of one.
+    pub fn is_code(&self) -> bool {
+        matches!(self, Self::Instruction(_) | Self::More(_))
+    }
+
+    /// Its role after the line that stands right before it. More bytes of no instruction are part of no case.
+    pub fn after(self, before: Option<&Want>) -> Self {
+        if self.is_more() && !before.is_some_and(|want| want.role.is_code()) { Self::Other } else { self }
+    }
+
     fn is_more(&self) -> bool {
         matches!(self, Self::More(_))
     }
@@ -117,8 +127,7 @@ fn groups(wants: &[Want]) -> impl Iterator<Item = (Range<usize>, Case, String, S
             Role::Refusal(input, said) => (Kind::Reject, input, said.clone(), Shown::default(), 1),
             _ => return None,
         };
-        let (variant, context, twin) = Default::default();
-        let case = Case { kind, variant, input: input.clone(), context, twin, opcode: opcode(input) };
+        let case = Case::new(kind, input.clone(), opcode(input));
         Some((at..at + lines, case, expected, shown))
     })
 }
@@ -222,7 +231,7 @@ impl Dump<'_> {
                 .filter_map(|role| if let Role::Instruction(own) | Role::More(own) = role { Some(own) } else { None });
             let given = shown.fold(Shown::default(), Shown::join);
             let outcome = match roles.first() {
-                _ if own.clone().all(is_found) => Outcome::new(Status::Pass, &expected, &expected),
+                _ if own.clone().all(is_found) => Outcome::passed(&expected),
                 Some(Role::Refusal(_, said)) => Outcome::failed(Difference::Other, &expected, said),
                 _ if case.kind == Kind::Reject => Outcome::failed(Difference::Accepted, &expected, "no such error"),
                 None => unanswered(&expected, &missing(&case)),
@@ -252,8 +261,7 @@ impl Dump<'_> {
         }
         let has_failure = cases.iter().any(|(.., outcome)| outcome.status.failing());
         // A failing instruction may have brought more of them, or have been taken for its neighbour.
-        let is_code =
-            |line: &mut usize| has_failure && matches!((self.read)(lines[*line]), Role::Instruction(_) | Role::More(_));
+        let is_code = |line: &mut usize| has_failure && (self.read)(lines[*line]).is_code();
         let has_more_code = extra.extract_if(.., is_code).count() > 0;
         let lacking = (0..pairs.len()).find(|&at| self.wants[at].role == Role::Other && !is_found(at));
         let quoted = |line: usize| scrub(lines[line]);
@@ -266,7 +274,7 @@ impl Dump<'_> {
         };
         let rest = match fault {
             None if has_more_code => Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED),
-            None => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
+            None => Outcome::passed(SUCCESS),
             Some(_) if resized => Outcome::new(Status::Unsupported, SUCCESS, MOVED),
             Some((said, at)) => Outcome::failed(Difference::Other, SUCCESS, said)
                 .noting(at.map(|at| format!("line {} is expected there", self.wants[at].line)).unwrap_or_default()),

@@ -68,9 +68,8 @@ pub fn stem(file: &File) -> String {
 
 /// The case of a test as a whole. It keeps its history when its file moves to another folder.
 pub fn whole_test(file: &File, variant: &str, outcome: Outcome) -> CaseResult {
-    let (input, (context, twin)) =
-        (file.path.file_name().unwrap_or_default().to_string_lossy().into(), Default::default());
-    let case = Case { kind: Kind::Test, variant: variant.into(), input, context, twin, opcode: stem(file) };
+    let input = file.path.file_name().unwrap_or_default().to_string_lossy().into();
+    let case = Case { variant: variant.into(), ..Case::new(Kind::Test, input, stem(file)) };
     CaseResult { case, outcome, locations: vec![Location { file: file.name.clone(), line: 1 }] }
 }
 

@@ -131,7 +131,7 @@ fn judge(finished: &Finished, checks: &Checks, answer: Option<&Regex>) -> (Outco
         (.., Some(status)) => {
             Outcome::failed(Difference::Other, SUCCESS, format!("exit status {status}")).noting(gist(&finished.err()))
         }
-        _ => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
+        _ => Outcome::passed(SUCCESS),
     };
     let unlisted = results.keys().filter(|number| checks.numbers.iter().all(|(own, _)| own != *number));
     let all: Vec<(u64, u32)> = checks.numbers.iter().copied().chain(unlisted.map(|&number| (number, 1))).collect();
@@ -141,7 +141,7 @@ fn judge(finished: &Finished, checks: &Checks, answer: Option<&Regex>) -> (Outco
         None if whole.status != Status::Pass && at >= stop => {
             Outcome::new(Status::Unsupported, SUCCESS, "the program failed, and may not have come to this check")
         }
-        _ => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
+        _ => Outcome::passed(SUCCESS),
     };
     let each = all.iter().enumerate().map(|(at, &(number, line))| (number, line, outcome(at, number))).collect();
     (whole, each)

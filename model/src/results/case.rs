@@ -109,6 +109,11 @@ pub struct Case {
 }
 
 impl Case {
+    /// A case with no variant and no context.
+    pub fn new(kind: Kind, input: String, opcode: String) -> Self {
+        Self { kind, variant: String::new(), input, context: String::new(), twin: String::new(), opcode }
+    }
+
     /// The case's identity within its suite.
     pub fn key(&self) -> CaseKey {
         let input = instruction::identity(&self.input);
@@ -157,6 +162,11 @@ impl Outcome {
     pub fn new(status: Status, expected: impl Into<String>, observed: impl Into<String>) -> Self {
         let (expected, observed) = (expected.into(), observed.into());
         Self { status, expected, observed, difference: None, note: String::new(), suspect: false }
+    }
+
+    /// The outcome of a case that gave just what it expects.
+    pub fn passed(expected: &str) -> Self {
+        Self::new(Status::Pass, expected, expected)
     }
 
     /// A failing outcome, whose status follows from the difference.

@@ -125,7 +125,7 @@ impl<'a> Expectations<'a> {
 
     fn against_precedent(&self, ran: &Outcome, Precedent { shown, answer: right }: &Precedent) -> Outcome {
         let difference = match Answer::of(self.kind, ran) {
-            answer if answer == *right => return Outcome::new(Status::Pass, *shown, *shown),
+            answer if answer == *right => return Outcome::passed(shown),
             Answer::Skipped => return Outcome { expected: (*shown).into(), ..ran.clone() },
             Answer::Failed(difference, _) => difference,
             _ if right.is_rejection() => Difference::Accepted,
@@ -176,7 +176,7 @@ pub fn compare_values(outputs: &[Assignment], expected: &str, values: &BTreeMap<
         !output.value.scalar.is_float() && values.get(&output.name).is_some_and(|bytes| *bytes == output.bytes())
     };
     if expected != Outcome::NOT_GIVEN && outputs.iter().all(is_exact) {
-        return Outcome::new(Status::Pass, expected, expected);
+        return Outcome::passed(expected);
     }
     let (mut passes, mut observed, mut notes) = (true, BTreeMap::new(), BTreeMap::new());
     for output in outputs {

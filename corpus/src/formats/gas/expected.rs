@@ -79,12 +79,7 @@ impl Expected {
                         Shows::Errors(source) => refusal(&pattern.sample(), source).unwrap_or(Role::Other),
                         Shows::Other => Role::Other,
                     };
-                    let follows_instruction = !after_gap
-                        && expected
-                            .wants
-                            .last()
-                            .is_some_and(|last| matches!(last.role, Role::Instruction(_) | Role::More(_)));
-                    let role = if matches!(role, Role::More(_)) && !follows_instruction { Role::Other } else { role };
+                    let role = role.after(expected.wants.last().filter(|_| !after_gap));
                     expected.wants.push(Want {
                         line,
                         role,
@@ -112,7 +107,7 @@ impl Expected {
     pub fn judge(&self, output: &str, shows: Shows, missing: &dyn Fn(&Case) -> Answer) -> Verdicts {
         let fits = |at: usize, line: &str| {
             let own = &self.matchers[at];
-            let is_placed = matches!(self.wants[at].role, Role::Instruction(_) | Role::More(_));
+            let is_placed = self.wants[at].role.is_code();
             let loose = || {
                 (is_placed && matches!(own.exact, Compiled::Plain(_)))
                     .then(|| Compiled::new(&own.pattern.at_any_address()).ok())

@@ -51,10 +51,6 @@ struct Made {
     dump: Option<Finished>,
 }
 
-fn passed(expected: &str) -> Outcome {
-    Outcome::new(Status::Pass, expected, expected)
-}
-
 impl Test<'_> {
     /// Splits flags into words, with the test's folder for DejaGnu's variables.
     fn words(&self, flags: &str) -> Result<Vec<String>> {
@@ -208,7 +204,7 @@ impl Test<'_> {
                 assembled.exit,
                 assembled.out().split_once("Assembler messages:").map_or(&assembled.out(), |(_, said)| said),
             ),
-            None => passed(SUCCESS),
+            None => Outcome::passed(SUCCESS),
         })
     }
 
@@ -244,9 +240,10 @@ impl Test<'_> {
         for (own, shows, is_dump) in [(&dump, shows, true), (&messages, Shows::Errors(&statements), false)] {
             let Some((file, expected)) = own else { continue };
             let verdicts = match &made {
-                Err(answer) => {
-                    Verdicts { cases: uniformly(&expected.wants, |own| unanswered(own, answer)), rest: passed(SUCCESS) }
-                }
+                Err(answer) => Verdicts {
+                    cases: uniformly(&expected.wants, |own| unanswered(own, answer)),
+                    rest: Outcome::passed(SUCCESS),
+                },
                 Ok((made, gone)) => {
                     let output = made.dump.as_ref().filter(|_| is_dump).unwrap_or(&made.assembled).out();
                     let missing = |case: &Case| {
@@ -256,7 +253,10 @@ impl Test<'_> {
                             .map_or(Answer::Nonsense("it is not in the output".into()), |own| own.1.clone())
                     };
                     match expected.accepts(&output) {
-                        true => Verdicts { cases: uniformly(&expected.wants, passed), rest: passed(SUCCESS) },
+                        true => Verdicts {
+                            cases: uniformly(&expected.wants, Outcome::passed),
+                            rest: Outcome::passed(SUCCESS),
+                        },
                         false if expected.inverted => Verdicts {
                             cases: Vec::new(),
                             rest: Outcome::failed(Difference::Other, SUCCESS, "the output has what `#failif` forbids"),
@@ -278,14 +278,16 @@ impl Test<'_> {
         rests.push(match &made {
             Err(answer) => unanswered(SUCCESS, answer),
             Ok((made, gone)) if gone.is_empty() => self.of_messages(made, messages.is_some(), !failing.is_empty())?,
-            Ok((_, gone)) if failing.is_empty() => {
-                gone.values().map(|answer| unanswered(SUCCESS, answer)).next().unwrap_or_else(|| passed(SUCCESS))
-            }
+            Ok((_, gone)) if failing.is_empty() => gone
+                .values()
+                .map(|answer| unanswered(SUCCESS, answer))
+                .next()
+                .unwrap_or_else(|| Outcome::passed(SUCCESS)),
             Ok((made, gone)) => {
                 let is_told = gone.keys().all(|&at| failing.contains(&*opcode(&statements.all[at].text)));
                 let has_more = messages.is_none() && made.assembled.out().contains(": Warning: ");
                 if is_told && !has_more {
-                    passed(SUCCESS)
+                    Outcome::passed(SUCCESS)
                 } else {
                     Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED)
                 }
@@ -294,7 +296,7 @@ impl Test<'_> {
         let rest = rests
             .into_iter()
             .max_by_key(|own| (own.status.failing(), own.status != Status::Pass))
-            .unwrap_or_else(|| passed(SUCCESS));
+            .unwrap_or_else(|| Outcome::passed(SUCCESS));
 
         let variant =
             normalise(&format!("{} {} | {} {dump_flags}", self.target.triplet, self.flags, dumper.unwrap_or("as")));

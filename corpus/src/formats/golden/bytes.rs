@@ -111,7 +111,7 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
     };
     let (code, right) = (code_of(&output), code_of(&golden.bytes));
     let unplaced = match code == right {
-        true => Outcome::new(Status::Pass, GOLDEN, GOLDEN),
+        true => Outcome::passed(GOLDEN),
         false => {
             Outcome::new(Status::Unsupported, GOLDEN, "the output differs, and its bytes could not be traced to lines")
         }
@@ -142,7 +142,7 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
     }
     let rest = match outcomes.iter().any(|outcome| outcome.status.failing()) {
         true => Outcome::new(Status::Unsupported, SUCCESS, OVERSHADOWED),
-        false if output == golden.bytes => Outcome::new(Status::Pass, SUCCESS, SUCCESS),
+        false if output == golden.bytes => Outcome::passed(SUCCESS),
         false => first_difference(golden, &output),
     };
     Ok((outcomes, rest))
@@ -151,15 +151,8 @@ fn outcomes(source: &Source, golden: &Golden) -> Result<(Vec<Outcome>, Outcome)>
 pub fn judge(source: &Source, golden: &Golden) -> Result<Verdicts> {
     let (outcomes, rest) = outcomes(source, golden)?;
     let case = |(own, outcome): (&Statement, Outcome)| {
-        let (variant, twin) = Default::default();
-        let case = Case {
-            kind: Kind::Encode,
-            variant,
-            input: own.text.clone(),
-            context: own.context.clone(),
-            twin,
-            opcode: opcode(&own.text),
-        };
+        let case =
+            Case { context: own.context.clone(), ..Case::new(Kind::Encode, own.text.clone(), opcode(&own.text)) };
         (own.line as u32 + 1, case, outcome)
     };
     Ok(Verdicts { cases: source.statements.all.iter().zip(outcomes).map(case).collect(), rest })

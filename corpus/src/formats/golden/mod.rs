@@ -5,6 +5,7 @@ mod cut;
 mod source;
 mod text;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
@@ -92,7 +93,9 @@ fn run_file(source: &Source, path: PathBuf) -> Result<Vec<CaseResult>> {
 fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Result<Summary> {
     let (suite, learned) = (&request.suite, &Learned::default());
     let (command, timeout) = (suite.command.as_deref().unwrap_or_default(), FORMAT.timeout(suite));
-    let (files, others): (Vec<File>, Vec<File>) = files.into_iter().partition(|file| beside(&file.path).is_some());
+    let goldens: HashMap<PathBuf, PathBuf> =
+        files.iter().filter_map(|file| Some((file.path.clone(), beside(&file.path)?))).collect();
+    let (files, others): (Vec<File>, Vec<File>) = files.into_iter().partition(|file| goldens.contains_key(&file.path));
     let is_whole = request.shard == opwatch_model::results::shard::Shard::WHOLE;
     ensure!(
         !files.is_empty() || !is_whole,
@@ -115,7 +118,7 @@ fn run(request: &Request, files: Vec<File>, host: &dyn Host, sink: Sink) -> Resu
             statements: Statements::find(text),
             taken: Default::default(),
         };
-        Ok((run_file(&source, beside(&file.path).unwrap_or_default())?, ()))
+        Ok((run_file(&source, goldens[&file.path].clone())?, ()))
     })?;
     let names: Vec<String> = others.iter().map(|file| file.name.to_string()).collect();
     let note = format!("Left out {} with no golden file: {}.", count(names.len(), "source"), some_of(&names, 3));

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use opwatch_model::isa::instruction::{normalise, opcode};
-use opwatch_model::{Case, Outcome, Status};
+use opwatch_model::{Case, Outcome};
 
 use super::source::Source;
 use crate::base::files::text_of;
@@ -74,10 +74,7 @@ pub fn judge(source: &Source, golden: &str) -> Result<Verdicts> {
     let read = |line: &str| role(unplaced(line, columns), has_bytes);
     let mut wants: Vec<Want> = Vec::new();
     for &(text, line) in &numbered {
-        let role = match read(text) {
-            Role::More(_) if wants.last().is_none_or(|last| last.role == Role::Other) => Role::Other,
-            role => role,
-        };
+        let role = read(text).after(wants.last());
         wants.push(Want { line, role, after_gap: false, optional: false });
     }
     let (output, gone) = match source.assemble()? {
@@ -91,9 +88,8 @@ pub fn judge(source: &Source, golden: &str) -> Result<Verdicts> {
     };
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.iter().map(|line| normalise(line)).eq(right.iter().map(|line| normalise(line))) {
-        let passed = |expected: &str| Outcome::new(Status::Pass, expected, expected);
-        let rest = gone.values().next().map_or_else(|| passed(SUCCESS), |answer| unanswered(SUCCESS, answer));
-        return Ok(Verdicts { cases: uniformly(&wants, passed), rest });
+        let rest = gone.values().next().map_or_else(|| Outcome::passed(SUCCESS), |answer| unanswered(SUCCESS, answer));
+        return Ok(Verdicts { cases: uniformly(&wants, Outcome::passed), rest });
     }
     let fits = |at: usize, line: &str| {
         unplaced(right[at], columns).split_whitespace().eq(unplaced(line, columns).split_whitespace())

@@ -16,6 +16,7 @@ use regex::Regex;
 use self::device::{Device, Ran};
 use self::pipeline::{Pipeline, Wanted};
 use super::descriptor::{FormatDescriptor, Method, Scripts};
+use super::each_file::stem;
 use super::lit::script::Standing;
 use super::lit::shell::{self, Expect, Stage};
 use crate::base::files::File;
@@ -164,7 +165,7 @@ fn run_file(
     file: &File,
     text: &str,
 ) -> Result<(Vec<CaseResult>, Option<String>)> {
-    let stem = file.path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem(file);
     let intrinsic = stem.split('.').next().unwrap_or_default().trim_end_matches("_mat");
     let case_result = |kind, input, line, outcome| {
         let case = Case {

@@ -5,7 +5,7 @@ mod naming;
 mod runner;
 
 use anyhow::{Result, ensure};
-use opwatch_model::{Case, CaseResult, Kind, Location, Outcome, Status};
+use opwatch_model::{Case, CaseResult, Kind, Location, Outcome};
 
 use self::framework::Framework;
 use self::runner::{Program, Runner, Tests};
@@ -89,8 +89,8 @@ fn run_program(request: &Request, batch: Batch, program: &Program, notes: &mut V
         gist(listed.out().split_once("\nE ").map_or(&listed.err(), |(_, error)| error))
     );
     let case_of = |name: String| {
-        let (opcode, (variant, twin)) = (naming::opcode(program.framework.own_name(&name)), Default::default());
-        Case { kind: Kind::Test, variant, input: name, context: program.name.clone(), twin, opcode }
+        let opcode = naming::opcode(program.framework.own_name(&name));
+        Case { context: program.name.clone(), ..Case::new(Kind::Test, name, opcode) }
     };
     let selector = request.only.as_ref().map(Selector::new);
     let mut cases: Vec<Case> = program.framework.names(&listed.out()).into_iter().map(case_of).collect();
@@ -104,11 +104,8 @@ fn run_program(request: &Request, batch: Batch, program: &Program, notes: &mut V
     let rows: Vec<Row> = cases.iter().map(|case| Row { asm: case.input.clone(), ..Row::default() }).collect();
     let answers = ask_all(program, Batch { rows: &Vec::from_iter(&rows), ..batch }, 0, Unusable::IsError)?;
     let result = |(case, answer): (Case, Answer)| {
-        let outcome = if matches!(answer, Answer::Text(_)) {
-            Outcome::new(Status::Pass, SUCCESS, SUCCESS)
-        } else {
-            unanswered(SUCCESS, &answer)
-        };
+        let outcome =
+            if matches!(answer, Answer::Text(_)) { Outcome::passed(SUCCESS) } else { unanswered(SUCCESS, &answer) };
         let file =
             if program.name.is_empty() { case.input.split("::").next().unwrap_or_default() } else { &program.name };
         CaseResult { locations: vec![Location { file: file.into(), line: 1 }], case, outcome }
