@@ -14,6 +14,7 @@ pub use self::base::adapters::INSTALL_OFFLOAD;
 pub use self::base::files::{FILE_BYTES, File};
 pub use self::base::host::{Call, Exit, Finished, Host};
 pub use self::base::parallel::{parallel, until_error};
+pub use self::base::pattern::regex;
 pub use self::base::request::{Request, Sink, Summary};
 pub use self::base::statements::Statements;
 pub use self::evaluate::selection::fold;

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::word;
-use super::survey::{Survey, name_of, pattern};
+use opwatch_corpus::regex;
 
-/// A project with more source files than this takes too long to build unasked.
-const LARGE: usize = 2500;
+use super::draft::word;
+use super::survey::{Survey, name_of};
 
 const CARGO_KEYS: &str = r#"# Workers build in a sandbox, which sees no home folder. Cargo needs its registry, and a toolchain
 # that is not under /usr needs `mounts` and a PATH in `env`.
@@ -39,23 +38,19 @@ pub struct Needs<'a> {
     pub shared_library: bool,
 }
 
-pub fn is_large(survey: &Survey) -> bool {
-    survey.with_extension(&["c", "cc", "cpp"]).count() > LARGE
-}
-
-fn mentions(survey: &Survey, name: &str, regex: &str) -> bool {
-    let regex = pattern(regex);
-    survey.files.iter().filter(|file| name_of(file) == name).take(500).any(|file| regex.is_match(&survey.head(file)))
+fn mentions(survey: &Survey, name: &str, wanted: &str) -> bool {
+    let wanted = regex(wanted);
+    survey.files.iter().filter(|file| name_of(file) == name).take(500).any(|file| wanted.is_match(&survey.head(file)))
 }
 
 fn cmake(survey: &Survey, source: &str, into: &str, needs: &Needs) -> Vec<Build> {
-    let (large, text) = (is_large(survey), survey.head(&format!("{source}/CMakeLists.txt")));
+    let (large, text) = (survey.is_large, survey.head(&format!("{source}/CMakeLists.txt")));
     let flags = [(large, " -DCMAKE_BUILD_TYPE=Release"), (needs.shared_library, " -DBUILD_SHARED_LIBS=ON")];
     let flags: String = flags.iter().filter(|(applies, _)| *applies).map(|(_, flag)| *flag).collect();
     // Of a large project, only the programs that the tests run are built.
     let is_own =
         |file: &&String| large && name_of(file) == "CMakeLists.txt" && (source == "." || file.starts_with(source));
-    let (added, mut targets) = (pattern(r"(?m)^\s*add_\w+\(\s*([\w-]+)"), BTreeSet::new());
+    let (added, mut targets) = (regex(r"(?m)^\s*add_\w+\(\s*([\w-]+)"), BTreeSet::new());
     for text in survey.files.iter().filter(is_own).map(|file| survey.head(file)) {
         let calls = added.captures_iter(&text).filter(|call| !call[0].contains("add_subdirectory"));
         targets.extend(calls.filter_map(|call| needs.programs.get(&call[1])));
@@ -65,7 +60,7 @@ fn cmake(survey: &Survey, source: &str, into: &str, needs: &Needs) -> Vec<Build>
         .enumerate()
         .map(|(at, name)| format!("{} {}", if at == 0 { " --target" } else { "" }, word(name)))
         .collect();
-    let option = pattern(r"(?i)\boption\s*\(\s*(\w*TEST(?:S|ING)?)\s+\x22[^\x22]*\x22\s*(?:OFF|FALSE)?\s*\)");
+    let option = regex(r"(?i)\boption\s*\(\s*(\w*TEST(?:S|ING)?)\s+\x22[^\x22]*\x22\s*(?:OFF|FALSE)?\s*\)");
     let options: Vec<String> =
         option.captures_iter(&text).map(|found| found[1].to_owned()).filter(|_| !large).collect();
     let has_tests = !large && mentions(survey, "CMakeLists.txt", r"(?i)enable_testing|include\s*\(\s*ctest");
@@ -152,7 +147,7 @@ pub fn candidates(survey: &Survey, needs: &Needs) -> Vec<Build> {
         .map(|folder| in_folder(survey, folder, needs))
         .find(|own| !own.is_empty())
         .unwrap_or_default();
-    for build in all.iter_mut().filter(|build| build.keys.is_empty() && is_large(survey)) {
+    for build in all.iter_mut().filter(|build| build.keys.is_empty() && survey.is_large) {
         build.keys = LARGE_KEYS;
     }
     all

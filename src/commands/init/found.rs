@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use opwatch_corpus::regex;
 use opwatch_model::base::text::count;
 use opwatch_model::config::{CorpusSource, Suite};
 
@@ -9,7 +10,7 @@ use super::Context;
 use super::build::Needs;
 use super::draft::{Draft, Proposal, corpus, quoted};
 use super::programs::Role;
-use super::survey::{Survey, folder_of, name_of, pattern};
+use super::survey::{Survey, folder_of, name_of};
 use super::trial::file_commands;
 
 /// Of more files than this, only those in their main folder are taken.
@@ -49,9 +50,9 @@ fn main_folder<'a>(files: &[&'a str]) -> &'a str {
 
 impl<'a> Found<'a> {
     pub fn in_survey(survey: &'a Survey) -> Self {
-        let matching = |extensions, regex: &str| {
-            let regex = pattern(regex);
-            survey.with_extension(extensions).filter(|file| regex.is_match(&survey.head(file))).collect::<Vec<_>>()
+        let matching = |extensions, wanted: &str| {
+            let wanted = regex(wanted);
+            survey.with_extension(extensions).filter(|file| wanted.is_match(&survey.head(file))).collect::<Vec<_>>()
         };
         let encodes = Suite::new("", "table", CorpusSource::default());
         let is_table = |file: &&str| opwatch_corpus::validate(&encodes, &survey.root.join(file)).is_ok();
@@ -76,7 +77,7 @@ impl<'a> Found<'a> {
             programs: survey.files.iter().map(String::as_str).filter(is_program).collect(),
             strays: 0,
         };
-        let is_of_other_tools = pattern(r"(?m)^#\s*(?:ld|PROG)\s*:");
+        let is_of_other_tools = regex(r"(?m)^#\s*(?:ld|PROG)\s*:");
         found.gas.retain(|file| !is_of_other_tools.is_match(&survey.head(file)));
         for files in
             [&mut found.lit, &mut found.gas, &mut found.capstone].into_iter().filter(|files| files.len() > MANY)
@@ -88,7 +89,7 @@ impl<'a> Found<'a> {
     }
 
     pub fn needs(&self, survey: &Survey) -> Needs<'a> {
-        let started = pattern(r"(?:RUN:|\|)\s*(?:(not)\s+(?:--crash\s+)?)?([A-Za-z][\w.-]*)");
+        let started = regex(r"(?:RUN:|\|)\s*(?:(not)\s+(?:--crash\s+)?)?([A-Za-z][\w.-]*)");
         let texts = self.lit.iter().map(|file| survey.head(file));
         let of_text = |text: String| {
             let lines = text.lines().filter(|line| line.contains("RUN:"));
@@ -153,21 +154,17 @@ impl<'a> Found<'a> {
     pub fn propose(&self, context: &Context, draft: &mut Draft) {
         let tools = format!("tools = {}    # the folder that goes first on PATH\n", quoted(&draft.build.programs));
         let tools = if draft.build.programs.is_empty() { "tools = \".\"\n".into() } else { tools };
-        let mut add =
-            |name: &str, format: &str, files: &[&str], noun: &str, keys: &dyn Fn() -> Option<String>| match (!files
-                .is_empty())
-            .then(keys)
-            {
-                Some(Some(keys)) => {
-                    let keys =
-                        format!("format = \"{format}\"\n{}{keys}", corpus(context.survey, context.base, format, files));
-                    draft.add(Proposal::new(name, count(files.len(), noun), keys));
-                }
-                Some(None) => draft
-                    .left_out
-                    .push(format!("{}, which no program of the build could run", count(files.len(), noun))),
-                None => {}
+        let mut add = |name: &str, format: &str, files: &[&str], noun: &str, keys: &dyn Fn() -> Option<String>| {
+            if files.is_empty() {
+                return;
+            }
+            let found = count(files.len(), noun);
+            let Some(keys) = keys() else {
+                return draft.left_out.push(format!("{found}, which no program of the build could run"));
             };
+            let keys = format!("format = \"{format}\"\n{}{keys}", corpus(context.survey, context.base, format, files));
+            draft.add(Proposal::new(name, found, keys));
+        };
         add("encoder", "table", &self.tables, "table", &|| Some(self.tables(context)));
         add("lit", "lit", &self.lit, "lit file", &|| Some(tools.clone()));
         add("offload", "offload", &self.offload, "offload file", &|| Some(tools.clone()));
@@ -176,7 +173,7 @@ impl<'a> Found<'a> {
         });
         add("capstone", "capstone", &self.capstone, "Capstone test file", &|| Some("driver = \"capstone\"\n".into()));
         add("programs", "programs", &self.programs, "test program", &|| self.programs(context));
-        let row = pattern(r#"(?m)(?:0x|\\x)[0-9a-fA-F]{2}.*"[a-zA-Z]|^[0-9a-fA-F]{2,16}\s+[a-z]{2}"#);
+        let row = regex(r#"(?m)(?:0x|\\x)[0-9a-fA-F]{2}.*"[a-zA-Z]|^[0-9a-fA-F]{2,16}\s+[a-z]{2}"#);
         let lists_cases =
             |file: &&String| file.contains("test") && row.find_iter(&context.survey.head(file)).nth(30).is_some();
         if let Some(file) = context.survey.files.iter().filter(|_| !draft.has_instructions).find(lists_cases) {

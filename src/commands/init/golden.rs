@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use opwatch_corpus::formats::golden::{SOURCES, beside, names_beside};
+use opwatch_corpus::regex;
 use opwatch_model::base::text::{count, some_of};
 use regex::Regex;
 
 use super::Context;
 use super::draft::{Draft, Proposal, common_folder, corpus, quoted};
 use super::programs::Role;
-use super::survey::{Survey, folder_of, name_of, pattern};
+use super::survey::{Survey, folder_of, name_of};
 use super::trial::{FLAGS, Trials, file_commands};
 
 /// So many sources of a folder are tried, and so many sets of flags for it.
@@ -19,7 +20,7 @@ const SAMPLE: usize = 4;
 const FLAG_SETS: usize = 6;
 
 static QUOTED_FLAGS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"["'](-[A-Za-z][-\w=,+. ]*)["']|(?m)FLAGS\s*[:+]?=\s*(-[-\w=,+. ]*)$"#));
+    LazyLock::new(|| regex(r#"["'](-[A-Za-z][-\w=,+. ]*)["']|(?m)FLAGS\s*[:+]?=\s*(-[-\w=,+. ]*)$"#));
 
 struct Folder<'a> {
     name: &'a str,
@@ -129,7 +130,7 @@ pub fn propose(context: &Context, draft: &mut Draft) {
         let folder = &file[..file.len() - name_of(file).len()];
         names_beside(name_of(file)).find(|name| survey.has(&format!("{folder}{name}")))
     };
-    for file in survey.with_extension(&SOURCES).filter(|file| !context.is_large && golden_of(file).is_some()) {
+    for file in survey.with_extension(&SOURCES).filter(|file| !survey.is_large && golden_of(file).is_some()) {
         by_folder.entry(folder_of(file)).or_default().push(file);
     }
     let assemblers = context.programs.likely(Role::Assembler);

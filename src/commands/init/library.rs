@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use opwatch_corpus::regex;
 use opwatch_model::base::text::count;
 
 use super::super::adapter;
@@ -9,7 +10,7 @@ use super::Context;
 use super::draft::{Draft, GLUE, Proposal, corpus, quoted, word};
 use super::programs::built;
 use super::starter::{TABLE, encodings, instructions, table, table_keys};
-use super::survey::{Survey, folder_of, pattern};
+use super::survey::{Survey, folder_of};
 
 const STEP_HEADER: &str = "# Add your registers. `?` is watched against the commit before. docs/simulators.md describes the columns.\n\
                            bytes\tinputs\toutputs\topcode\n";
@@ -17,7 +18,7 @@ const STEP_HEADER: &str = "# Add your registers. `?` is watched against the comm
 /// The adapter that fits what the project says it is. What it names first counts.
 fn role(survey: &Survey) -> &'static str {
     let said = survey.description();
-    let found = pattern(
+    let found = regex(
         r"(?<decoder>disas|decod)|(?<step>emul|simul|\bcpu\b)|(?<encoder>assembl|encod|\bjit\b|code gen|emitter)",
     )
     .captures(&said);

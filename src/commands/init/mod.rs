@@ -58,7 +58,6 @@ struct Context<'a> {
     /// The config's folder.
     base: &'a Path,
     programs: Programs,
-    is_large: bool,
     /// `None` if there is no build to try a guess on.
     trials: Option<Trials<'a>>,
 }
@@ -130,16 +129,15 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let base = &base.with_context(|| format!("the folder of {config} does not exist"))?;
     let survey = &Survey::take(&args.checkout)?;
     let found = Found::in_survey(survey);
-    let (builds, is_large) = (build::candidates(survey, &found.needs(survey)), build::is_large(survey));
-    let is_put_off = is_large && !args.no_build && !builds.is_empty();
+    let builds = build::candidates(survey, &found.needs(survey));
+    let is_put_off = survey.is_large && !args.no_build && !builds.is_empty();
     let must_build = !(args.no_try || args.no_build || is_put_off || builds.is_empty());
     let working = if must_build { first_working(survey, &builds, stop)? } else { None };
     let build = working.or(builds.first()).cloned().unwrap_or_default();
     let can_try = working.is_some() || !(must_build || args.no_try || is_put_off);
     let deadline = Instant::now() + GUESSING;
     let trials = can_try.then_some(Trials { survey, stop, deadline }).inspect(|_| say("Trying ways to run its tests."));
-    let draft =
-        propose(&Context { survey, base, programs: Programs::find(survey, &build), is_large, trials }, &found, build);
+    let draft = propose(&Context { survey, base, programs: Programs::find(survey, &build), trials }, &found, build);
     ensure!(!stop.requested(), "interrupted");
 
     if can_try && Instant::now() > deadline {

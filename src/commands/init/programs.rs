@@ -5,11 +5,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use opwatch_corpus::regex;
 use regex::Regex;
 
 use super::build::Build;
 use super::draft::word;
-use super::survey::{Survey, name_of, pattern};
+use super::survey::{Survey, name_of};
 
 /// Folders in which build systems keep programs of their own.
 const PRIVATE: [&str; 7] = [".git", "CMakeFiles", "meson-private", "deps", "incremental", "node_modules", "_deps"];
@@ -53,9 +54,9 @@ pub fn role_of(name: &str) -> Option<Role> {
             (Some(Role::Assembler), r"asm|assembl|encod|(?:^|[-_\d])as(?:$|[-_\d])|as$"),
             (Some(Role::Simulator), r"emu|sim|vm$|iss$"),
         ]
-        .map(|(role, regex)| (role, pattern(regex)))
+        .map(|(role, names)| (role, regex(names)))
     });
-    ROLES.iter().find(|(_, regex)| regex.is_match(name))?.0
+    ROLES.iter().find(|(_, names)| names.is_match(name))?.0
 }
 
 fn is_executable(path: &Path) -> bool {
@@ -126,8 +127,8 @@ impl Programs {
         let scripts = survey.files.iter().filter(|file| file.matches('/').count() < 2).map(|file| Program::new(file));
         // A script is only run if it is named as a tool and nothing else, and takes arguments.
         let (plain, takes) = (
-            pattern(r"^[a-z0-9]+(?:[-_](?:asm?|dis\w*|assembler|emu|sim))?$"),
-            pattern(r#"(?i)argv|argparse|click|getopt|"\$[1@]|stdin|<>|BEGIN"#),
+            regex(r"^[a-z0-9]+(?:[-_](?:asm?|dis\w*|assembler|emu|sim))?$"),
+            regex(r#"(?i)argv|argparse|click|getopt|"\$[1@]|stdin|<>|BEGIN"#),
         );
         let is_tool = |own: &Program| {
             let runs = own.command.contains(' ') && !own.command.starts_with(['\'', '.'])

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use opwatch_corpus::Statements;
 use opwatch_corpus::formats::golden::SOURCES;
+use opwatch_corpus::{Statements, regex};
 use opwatch_model::base::text::count;
 use opwatch_model::isa::instruction::opcode;
 
 use super::Context;
 use super::draft::{Draft, Proposal, quoted};
 use super::programs::Role;
-use super::survey::{Survey, pattern};
+use super::survey::Survey;
 use super::trial::file_commands;
 
 pub const TABLE: &str = "opwatch-cases.tsv";
@@ -49,10 +49,10 @@ pub fn encodings(survey: &Survey) -> Vec<String> {
         (0..=u16::MAX).map(|half| half.to_le_bytes().to_vec()),
         std::iter::repeat_with(move || rng.u32(..)).take(20_000),
     );
-    let all: Vec<Vec<u8>> = if pattern(r"risc-?v|\brv(?:32|64)").is_match(&said) {
+    let all: Vec<Vec<u8>> = if regex(r"risc-?v|\brv(?:32|64)").is_match(&said) {
         let words = words.map(|word| word | 3).filter(|word| word & 0x1f != 0x1f);
         halves.filter(|half| half[0] & 3 != 3).chain(words.map(|word| word.to_le_bytes().to_vec())).collect()
-    } else if pattern(r"aarch64|\barm|\ba64|mips|powerpc|\bppc|sparc|loongarch").is_match(&said) {
+    } else if regex(r"aarch64|\barm|\ba64|mips|powerpc|\bppc|sparc|loongarch").is_match(&said) {
         words.map(|word| word.to_le_bytes().to_vec()).chain(halves.filter(|_| said.contains("thumb"))).collect()
     } else {
         let mut rng = fastrand::Rng::with_seed(2);
@@ -117,6 +117,9 @@ pub fn for_programs(context: &Context, draft: &mut Draft) {
         let commands =
             [("lines", own.command.clone()), ("exec", format!("{} {{bytes}}", own.command)), ("exec", in_file)];
         ways.extend(commands.map(|(driver, command)| (Role::Disassembler, driver, command)));
+    }
+    if ways.is_empty() {
+        return;
     }
     // A program may refuse bytes that follow its instruction.
     let short = (0..=u8::MAX)

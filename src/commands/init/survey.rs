@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use opwatch_corpus::regex;
 use opwatch_git::Repo;
 use opwatch_model::base::text::clip;
 use regex::Regex;
@@ -13,18 +14,17 @@ use regex::Regex;
 /// How much of a file is read to tell what it is.
 const HEAD_BYTES: u64 = 64 << 10;
 
-static MAIN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^(?:\w+\s+)?main\s*\("));
+/// A project with more source files than this takes too long to build unasked.
+const LARGE: usize = 2500;
 
-/// Compiles a pattern that is part of the source.
-pub fn pattern(regex: &str) -> Regex {
-    Regex::new(regex).expect("the pattern is valid")
-}
+static MAIN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^(?:\w+\s+)?main\s*\("));
 
 pub struct Survey {
     pub root: PathBuf,
     /// All that git doesn't ignore, and those of them that it doesn't track.
     pub files: BTreeSet<String>,
     pub untracked: BTreeSet<String>,
+    pub is_large: bool,
 }
 
 /// A path as a config in `base` names it.
@@ -61,7 +61,9 @@ impl Survey {
         };
         let (mut files, untracked) = (list("--cached")?, list("--others")?);
         files.extend(untracked.iter().cloned());
-        Ok(Self { root, files, untracked })
+        let mut survey = Self { root, files, untracked, is_large: false };
+        survey.is_large = survey.with_extension(&["c", "cc", "cpp"]).count() > LARGE;
+        Ok(survey)
     }
 
     pub fn has(&self, file: &str) -> bool {

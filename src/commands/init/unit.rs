@@ -13,7 +13,7 @@ const OPCODES: usize = 20;
 
 pub fn propose(context: &Context, draft: &mut Draft) {
     let is_pytest = |file: &&str| name_of(file).starts_with("test_") || file.ends_with("_test.py");
-    let has_pytest = !context.is_large
+    let has_pytest = !context.survey.is_large
         && context
             .survey
             .with_extension(&["py"])
