@@ -6,14 +6,13 @@ PYTHONPATH selects the unicorn.
 """
 
 import argparse
-import json
 import shlex
 import sys
 from pathlib import Path
 
-from conformance.harness import ROOT, CannotRun, Json, read_table, write_table
+from conformance.harness import ROOT, CannotRun, Json, read_table
 
-from .harness import Bench, count, timed
+from .harness import Bench, count
 
 GOAL = 20
 ADAPTERS = {"unicorn": "cpu.unicorn", "qemu": "cpu.qemu"}
@@ -67,18 +66,11 @@ def _rate(
     bench: Bench, home: Path, rows: list[dict[str, str]], keys: Json
 ) -> tuple[float, list[str]]:
     """Cases a second, and each row's status."""
-    write_table(home / "cases.tsv", [rows[0], *(row.values() for row in rows)])
-    suite = {
-        "name": "cases",
-        "kind": "execute",
-        "format": "table",
-        "corpus": {"dir": "cases.tsv"},
-    }
-    config = bench.context(home).config({"name": "cpu", "repo": "."}, suite | keys)
-    command: list[str | Path] = [bench.opwatch, "check", "--config", config]
-    timing = timed([*command, "--jobs=1", "--json"], home)
-    cases = [json.loads(line) for line in timing.stdout.splitlines()]
+    table = [rows[0], *(row.values() for row in rows)]
+    seconds, cases = bench.check_table(
+        home, table, {"kind": "execute"} | keys, "--jobs=1"
+    )
     statuses = [case["status"] for case in sorted(cases, key=lambda c: c["line"])]
     if "pass" not in statuses:
         raise CannotRun(f"no case passes: {cases[0]}")
-    return len(cases) / timing.seconds, statuses
+    return len(cases) / seconds, statuses

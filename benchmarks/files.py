@@ -5,13 +5,12 @@ cores. One case in a hundred is a branch, and so runs alone under both.
 """
 
 import argparse
-import json
 import random
 from pathlib import Path
 
-from conformance.harness import Json, write_table
+from conformance.harness import Json
 
-from .harness import Bench, count, timed
+from .harness import Bench, count
 
 GOAL = 20
 REGISTERS = ("ax", "bx", "cx", "dx", "si", "di")
@@ -51,14 +50,5 @@ def _run(
 ) -> tuple[float, dict[str, str]]:
     """The time, and each row's answer."""
     table = [["asm", "bytes"], ["nop", "90"], *([row, ""] for row in rows)]
-    write_table(home / "cases.tsv", table)
-    suite = {
-        "name": "cases",
-        "kind": "encode",
-        "format": "table",
-        "corpus": {"dir": "cases.tsv"},
-    }
-    config = bench.context(home).config({"name": "nasm", "repo": "."}, suite | keys)
-    timing = timed([bench.opwatch, "check", "--config", config, "--json"], home)
-    cases = map(json.loads, timing.stdout.splitlines())
-    return timing.seconds, {case["input"]: case["observed"] for case in cases}
+    seconds, cases = bench.check_table(home, table, {"kind": "encode"} | keys)
+    return seconds, {case["input"]: case["observed"] for case in cases}

@@ -1,15 +1,16 @@
 """What every benchmark is given."""
 
 import argparse
+import json
 import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from conformance.harness import CannotRun, Context, Report
+from conformance.harness import CannotRun, Context, Json, Report, write_table
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,17 @@ class Bench:
         """For writing a config and running a server, in `home` or in `scratch`."""
         home = home or self.scratch
         return Context(self.opwatch, home, None, home, self.report)
+
+    def check_table(
+        self, home: Path, table: Iterable[Iterable[str]], keys: Json, *flags: str
+    ) -> tuple[float, list[Json]]:
+        """The time of `opwatch check` on a table, and its cases."""
+        write_table(home / "cases.tsv", table)
+        suite = {"name": "cases", "format": "table", "corpus": {"dir": "cases.tsv"}}
+        config = self.context(home).config({"name": "tool", "repo": "."}, suite | keys)
+        command: list[str | Path] = [self.opwatch, "check", "--config", config]
+        timing = timed([*command, *flags, "--json"], home)
+        return timing.seconds, [json.loads(line) for line in timing.stdout.splitlines()]
 
 
 @dataclass(frozen=True)
