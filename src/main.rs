@@ -12,8 +12,8 @@ use opwatch_worker::Stop;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::commands::{
-    accept, adapter, backup, bisect, check, demo, doctor, explore, gate, harvest, import, init, install, record, serve,
-    token, triage, worker,
+    accept, adapter, audit, backup, bisect, check, demo, doctor, explore, gate, harvest, import, init, install, record,
+    serve, token, triage, worker,
 };
 use self::support::exit::{COULD_NOT_RUN, SUCCESS};
 use self::support::logs;
@@ -49,6 +49,8 @@ enum Command {
     Check(Box<check::Args>),
     /// Write the working tree's answers into the suites' tables
     Accept(accept::Args),
+    /// Compare a working tree's tools with a second tool, with no corpus
+    Audit(audit::Args),
     /// Vary a corpus's encodings, and compare how two builds decode them
     Explore(Box<explore::Args>),
     /// Make a round-trip corpus from the instructions of real binaries
@@ -106,6 +108,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
     let done = match command {
         Command::Explore(args) => return explore::run(*args, &stop),
         Command::Check(args) => return check::run(*args, &stop),
+        Command::Audit(args) => return audit::run(args, &stop),
         Command::Accept(args) => return accept::run(args, &stop),
         Command::Gate(args) => return gate::run(args, &stop),
         Command::Init(args) => return init::run(args, &stop),

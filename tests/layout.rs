@@ -6,7 +6,7 @@ use regex::Regex;
 
 const LAYERS: [(&str, &str); 4] = [
     ("model/src", "base isa results plan findings config protocol"),
-    ("corpus/src", "base tool drivers evaluate formats analysis"),
+    ("corpus/src", "base tool drivers evaluate formats analysis run"),
     (
         "server/src",
         "error sync store db integrations context repo queries notify ingest commands queue scheduler tasks web server",

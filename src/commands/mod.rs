@@ -2,6 +2,7 @@
 
 pub mod accept;
 pub mod adapter;
+pub mod audit;
 pub mod backup;
 pub mod bisect;
 pub mod check;

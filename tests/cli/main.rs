@@ -1,6 +1,7 @@
 //! The real binary, on real git repositories, Postgres, bubblewrap and tools.
 
 mod accept;
+mod audit;
 mod backup;
 mod baseline;
 mod bisect;
@@ -36,6 +37,7 @@ mod operations;
 mod order;
 mod output;
 mod own_tests;
+mod references;
 mod report;
 mod sandbox;
 mod service;

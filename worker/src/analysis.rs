@@ -1,7 +1,7 @@
 //! Analysis jobs: work that uses a suite's build and tools, and gives no outcomes.
 //!
-//! An exploration takes two steps, each in the sandbox of one build. The first leaves the good
-//! build's answers in a file, which the second reads.
+//! An exploration and a gate's audit take several steps, each in the sandbox of one build. Each leaves a
+//! file, which the next reads.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,6 +9,8 @@ use std::io::{BufReader, BufWriter, Write};
 
 use anyhow::Result;
 use opwatch_corpus::Host;
+use opwatch_corpus::analysis::audit::changes::{self, Progress};
+use opwatch_corpus::analysis::audit::{self, Build, Options};
 use opwatch_corpus::analysis::explore::Exploration;
 use opwatch_corpus::analysis::{explore, inventory};
 use opwatch_model::isa::fields::Fields;
@@ -54,6 +56,20 @@ pub fn perform(analysis: &Analysis, order: &Order, machine: &Machine) -> Result<
                 .map(opwatch_model::CaseResult::storable);
             let inventory = Entry::Inventory(inventory::of_exploration(&exploration));
             findings.map(Entry::CaseResult).chain([inventory]).chain(learned(exploration)).collect()
+        }
+        (Analysis::Audit { seed, budget, base, .. }, earlier) => {
+            let build = Build { request: &order.request, host: machine };
+            let options = Options { again: &order.again, ..Options::new(*seed, budget.map(|own| own as usize)) };
+            let read = |file| anyhow::Ok(serde_json::from_reader(BufReader::new(File::open(file)?))?);
+            match base
+                .as_ref()
+                .map(|_| changes::step(build, options, earlier.as_ref().map(read).transpose()?))
+                .transpose()?
+            {
+                None => vec![Entry::Audit(audit::audit(build, options)?.whole()?.audit)],
+                Some(Progress::Done(audit)) => vec![Entry::Audit(audit)],
+                Some(progress) => serde_json::to_writer(&mut output, &progress).map(|()| Vec::new())?,
+            }
         }
     };
     for entry in entries {

@@ -71,14 +71,7 @@ pub fn perform(worker: &Worker, job: &Job) {
 fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
     let (started, baseline) = (Instant::now(), Baseline::load(worker, job));
     let (mut report, entries) = match &job.work {
-        Work::Analysis { analysis: Analysis::Explore { good, .. } } => {
-            let first = scratch.join("good");
-            std::fs::create_dir(&first)?;
-            match build_and_test(worker, &Job { commit: good.clone(), ..job.clone() }, &baseline, None, &first, stop)? {
-                (_, Some(explored)) => build_and_test(worker, job, &baseline, Some(explored), scratch, stop)?,
-                (report, None) => (Report { reason: format!("at {good}, {}", report.reason), ..report }, None),
-            }
-        }
+        Work::Analysis { analysis, .. } => step_by_step(worker, job, analysis, &baseline, scratch, stop)?,
         Work::Repeat { beside: Some(older), .. } => side_by_side(worker, job, older, &baseline, scratch, stop)?,
         _ => build_and_test(worker, job, &baseline, None, scratch, stop)?,
     };
@@ -91,6 +84,29 @@ fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()
     worker.upload(job, report, entries.as_deref(), baseline, stop)?;
     tracing::debug!(ending, seconds, "finished a job");
     Ok(())
+}
+
+/// Does each step of an analysis on its own build, and hands it the file that the step before left.
+fn step_by_step(
+    worker: &Worker,
+    job: &Job,
+    analysis: &Analysis,
+    baseline: &Baseline,
+    scratch: &Path,
+    stop: &Stop,
+) -> Result<(Report, Option<PathBuf>)> {
+    let mut last = (Report::not_run(Ending::SuiteFailed, String::new()), None);
+    for (step, commit) in analysis.steps(&job.commit).into_iter().enumerate() {
+        let own = scratch.join(format!("step-{step}"));
+        std::fs::create_dir(&own)?;
+        last = build_and_test(worker, &Job { commit: commit.to_owned(), ..job.clone() }, baseline, last.1, &own, stop)?;
+        if last.1.is_none() {
+            last.0.reason =
+                if commit == job.commit { last.0.reason } else { format!("at {commit}, {}", last.0.reason) };
+            break;
+        }
+    }
+    Ok(last)
 }
 
 /// Builds two commits under one toolchain, and then runs one straight after the other.
@@ -218,6 +234,7 @@ fn test(
         sandbox.readable.push(folder.clone());
     }
     sandbox.readable.extend(explored.clone());
+    sandbox.readable.extend(job.suite.references.iter().flat_map(|own| own.tools.clone()).filter(|dir| dir.is_dir()));
     let (only, times) = match &job.work {
         Work::All | Work::Explain { .. } | Work::Analysis { .. } => (None, None),
         Work::Only(selection) => (Some(selection.clone()), None),
@@ -238,7 +255,8 @@ fn test(
         request,
         times,
         explain: if let Work::Explain { case_results } = &job.work { Some(case_results.clone()) } else { None },
-        analysis: if let Work::Analysis { analysis } = &job.work { Some(analysis.clone()) } else { None },
+        analysis: if let Work::Analysis { analysis, .. } = &job.work { Some(analysis.clone()) } else { None },
+        again: if let Work::Analysis { again, .. } = &job.work { again.clone() } else { Vec::new() },
         explored,
         jobs: cores.div_ceil(worker.options.slots as usize),
         output: sandbox.tmp().join("entries"),

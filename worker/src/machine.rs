@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use opwatch_corpus::{Call, Finished, Host};
+use opwatch_corpus::{Call, Elsewhere, Finished, Host};
 use opwatch_model::base::text::printable;
 
 use crate::Stop;
@@ -85,5 +85,11 @@ impl Host for Machine {
 
     fn checkout(&self) -> &Path {
         &self.cwd
+    }
+
+    fn other(&self, Elsewhere { cwd, tools, env, without }: Elsewhere) -> Result<Box<dyn Host>> {
+        let shared = self.env.clone().into_iter().filter(|(name, _)| !without.contains_key(name));
+        let other = Self::new(cwd, tools, shared.chain(env.clone()).collect(), &self.stop)?;
+        Ok(Box::new(Self { jobs: self.jobs, verbose: self.verbose, secrets: self.secrets.clone(), ..other }))
     }
 }

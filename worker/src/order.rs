@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use opwatch_corpus::Request;
 use opwatch_model::CaseResult;
+use opwatch_model::findings::inquiry::Question;
 use opwatch_model::plan::Analysis;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,9 @@ pub struct Order {
     pub explain: Option<Vec<CaseResult>>,
     /// Do this in place of running the suite.
     pub analysis: Option<Analysis>,
-    /// What the first step of an exploration left.
+    /// What an audit is to try again.
+    pub again: Vec<Question>,
+    /// What the step before left, in an analysis that has several.
     pub explored: Option<PathBuf>,
     pub jobs: usize,
     /// Where the entries go, one a line.

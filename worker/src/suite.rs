@@ -72,7 +72,7 @@ fn answer(case_result: &CaseResult) -> u64 {
 
 fn repeat(request: &Request, machine: &mut Machine, times: u32) -> Result<impl Iterator<Item = Entry> + use<>> {
     let mut request = request.clone();
-    opwatch_corpus::formats::rows::read_chosen(&mut request, machine.jobs)?;
+    opwatch_corpus::read_chosen(&mut request, machine)?;
     let tally = |first: CaseResult| (first.case.key(), (first.outcome.status.failing().into(), false, first));
     let mut tallies: HashMap<CaseKey, (u32, bool, CaseResult)> =
         sample(&request, machine)?.into_iter().map(tally).collect();

@@ -71,7 +71,7 @@ pub struct Acceptance {
 fn run(request: &Request, host: &dyn Host) -> Result<BTreeMap<Location, CaseResult>> {
     let mut all = BTreeMap::new();
     let located = |case_result: CaseResult| Some((case_result.locations.first()?.clone(), case_result));
-    formats::run::run(request, host, &mut |case_results| all.extend(case_results.into_iter().filter_map(located)))?;
+    formats::rows::run(request, host, &mut |case_results| all.extend(case_results.into_iter().filter_map(located)))?;
     Ok(all)
 }
 

@@ -1,7 +1,9 @@
-//! Work that gives no outcomes: exploration, harvesting, inventories, and writing answers into tables.
+//! Work beyond a corpus: audits, exploration, harvesting, inventories, and writing answers into tables.
 
 pub mod accept;
+pub mod audit;
 pub mod explore;
 pub mod harvest;
 pub mod inventory;
+mod probe;
 pub mod record;

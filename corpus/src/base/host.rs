@@ -1,5 +1,6 @@
 //! How tools are run.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,6 +20,20 @@ pub trait Host: Sync {
     fn checkout(&self) -> &Path {
         Path::new(".")
     }
+    /// A host for another tool than the suite's, which sees neither the suite's `tools` nor its `env`.
+    fn other(&self, _: Elsewhere) -> Result<Box<dyn Host>> {
+        anyhow::bail!("no second tool can be run here")
+    }
+}
+
+/// Where another tool runs.
+pub struct Elsewhere<'a> {
+    pub cwd: &'a Path,
+    /// Comes first on `PATH`.
+    pub tools: Option<&'a Path>,
+    pub env: &'a BTreeMap<String, String>,
+    /// The suite's own variables.
+    pub without: &'a BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -28,7 +28,7 @@ pub struct Request {
     pub built_in: Option<PathBuf>,
     /// Whether the inverse tool is asked what a wrong answer means.
     pub explains: bool,
-    /// The rows of `only`, once they have been read.
+    /// The rows of `only` once they have been read, or those that a reference has made.
     #[serde(skip)]
     pub chosen_rows: Option<Vec<(Location, Row)>>,
 }

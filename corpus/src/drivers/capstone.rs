@@ -9,6 +9,7 @@ use crate::base::capstone::Setting;
 use crate::base::host::Exit;
 use crate::base::row::Row;
 use crate::base::scrub::gist;
+use crate::tool::by_hand;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, available, bytes_of, read_answer};
 use crate::tool::simulator::PYTHON;
@@ -63,6 +64,12 @@ impl Driver for Capstone {
 
     fn is_concurrent(&self) -> bool {
         true
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        let words = super::cstool::words(batch.variant, "").ok()?;
+        let flags: String = words.flags.iter().map(|flag| format!(" {flag}")).collect();
+        Some(format!("cstool{flags} {} {}", by_hand::quoted(&words.name), by_hand::input(batch)))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

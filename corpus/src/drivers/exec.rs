@@ -8,6 +8,7 @@ use crate::base::host::{Exit, Finished};
 use crate::base::parallel::until_error;
 use crate::base::row::Row;
 use crate::base::scrub::gist;
+use crate::tool::by_hand;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{
@@ -100,6 +101,10 @@ impl Exec {
 impl Driver for Exec {
     fn can(&self, direction: Direction) -> bool {
         self.commands.get(direction).is_some()
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        Some(by_hand::filled(self.command(batch.direction), batch))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

@@ -7,6 +7,7 @@ use opwatch_model::isa::target::Isa;
 use crate::base::host::{Exit, Finished};
 use crate::base::row::Row;
 use crate::tool::apart::{apart, leaves_state};
+use crate::tool::by_hand;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, available, bytes_of, ended, read_answer};
@@ -31,6 +32,11 @@ pub struct Lines(pub Commands);
 impl Driver for Lines {
     fn can(&self, direction: Direction) -> bool {
         self.0.get(direction).is_some()
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        let command = by_hand::filled(self.0.get(batch.direction)?, batch);
+        Some(format!("{} | ({command})", by_hand::echo(&by_hand::input(batch))))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

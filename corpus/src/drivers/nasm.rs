@@ -13,6 +13,7 @@ use crate::base::pattern::regex;
 use crate::base::row::Row;
 use crate::base::scrub;
 use crate::tool::apart::{apart, leaves_state};
+use crate::tool::by_hand;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, rejected_by, until_accepted};
@@ -20,8 +21,28 @@ use crate::tool::object;
 use crate::tool::positions::{Position, SHIFT};
 use crate::tool::program::Program;
 
-pub const DRIVER: DriverDescriptor =
-    DriverDescriptor::new("nasm", |suite, kind| Ok(Box::new(Nasm(Commands::new(suite, kind)))));
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    respell: from_intel,
+    ..DriverDescriptor::new("nasm", |suite, kind| Ok(Box::new(Nasm(Commands::new(suite, kind)))))
+};
+
+/// The words of Intel's syntax that NASM has others for.
+const INTEL: [(&str, &str); 7] = [
+    (" ptr ", " "),
+    ("xmmword", "oword"),
+    ("ymmword", "yword"),
+    ("zmmword", "zword"),
+    ("tbyte", "tword"),
+    ("movabs", "mov"),
+    ("; ", " "),
+];
+
+fn from_intel(text: &str) -> String {
+    static STACK: LazyLock<Regex> = LazyLock::new(|| regex(r"\bst\b(?:\((\d)\))?"));
+    let text = INTEL.iter().fold(text.to_lowercase(), |text, (intel, own)| text.replace(intel, own));
+    let numbered = |found: &regex::Captures| format!("st{}", found.get(1).map_or("0", |number| number.as_str()));
+    STACK.replace_all(&text, numbered).into_owned()
+}
 
 pub struct Nasm(pub Commands);
 
@@ -199,6 +220,16 @@ impl Driver for Nasm {
 
     fn is_concurrent(&self) -> bool {
         true
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        let ((bits, flags), command) = (mode(batch.variant).ok()?, self.command(batch));
+        if batch.direction == Direction::Decode {
+            return Some(format!("{} && {command} -b {bits} case.bin", by_hand::write_bytes(batch)));
+        }
+        let source = by_hand::echo(&format!("bits {bits}\n{}", HERE.replace(&batch.rows[0].asm, " $$$1")));
+        let flags = by_hand::words(&flags.into_iter().map(str::to_owned).collect::<Vec<_>>());
+        Some(format!("{source} > case.asm && {command}{flags} -fbin -o case.bin case.asm && od -An -tx1 case.bin"))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

@@ -22,7 +22,7 @@ pub const NO_BYTES: &str = "does not assemble";
 static SIZE_ONLY: LazyLock<Regex> = LazyLock::new(|| regex(r"\b0x0(\(%)|\+0x0(\])|( )(?:short|near) "));
 
 /// Whether two decodings are one instruction. x86's `xchg` and `test` take their operands either way round.
-fn same_instruction(a: &str, b: &str) -> bool {
+pub fn same_instruction(a: &str, b: &str) -> bool {
     let [a, b] = &[a, b].map(|text| SIZE_ONLY.replace_all(text, "$1$2$3"));
     let [a_parts, b_parts] = [&**a, &**b].map(parts);
     let commutes =

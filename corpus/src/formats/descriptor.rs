@@ -39,6 +39,8 @@ pub enum Method {
     Scripts(Scripts),
     /// The suite's `command` runs tests of its own. Without one, results are uploaded.
     Command(fn(&Request, &dyn Host, Sink) -> Result<Summary>),
+    /// The suite's reference makes the cases, and says what is right.
+    Reference,
 }
 
 /// Takes the rows of a file, one at a time.
@@ -127,7 +129,7 @@ impl FormatDescriptor {
     /// How long one run of a suite's tool may take.
     pub fn timeout(&self, suite: &Suite) -> Duration {
         suite.timeout.unwrap_or(match self.method {
-            Method::Rows(_) => Duration::from_secs(10),
+            Method::Rows(_) | Method::Reference => Duration::from_secs(10),
             Method::Scripts(_) => Duration::from_secs(60),
             Method::Command(_) => suite.suite_timeout(),
         })

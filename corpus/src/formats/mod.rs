@@ -15,9 +15,9 @@ pub mod listing;
 pub mod lit;
 mod offload;
 pub mod programs;
+pub mod reference;
 pub mod report;
 pub mod rows;
-pub mod run;
 mod steps;
 pub mod suite;
 pub mod table;
@@ -40,6 +40,7 @@ const FORMATS: &[&FormatDescriptor] = &[
     &programs::FORMAT,
     &report::FORMAT,
     &unit::FORMAT,
+    &reference::FORMAT,
 ];
 
 /// The names of the formats that pass a test.

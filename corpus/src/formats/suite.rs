@@ -5,7 +5,7 @@ use opwatch_model::config::{CorpusSource, KeyError, Project, Suite, require};
 use opwatch_model::plan::Rules;
 
 use super::descriptor::{FormatDescriptor, Method, Rows, Scripts};
-use super::table;
+use super::{reference, table};
 use crate::drivers;
 use crate::tool::commands::Commands;
 
@@ -60,8 +60,9 @@ impl SuiteExt for Suite {
 
     fn rules(&self, project: &Project) -> Rules {
         let in_tree = matches!(self.corpus, CorpusSource::Tree { pin: None, .. });
-        let corpus_in_tree = in_tree && !self.is_report();
-        Rules { corpus_in_tree, can_borrow: !self.is_report(), absent_is_deleted: corpus_in_tree, ..project.rules() }
+        let can_borrow = !self.is_report() && !self.is_by_reference();
+        let corpus_in_tree = in_tree && can_borrow;
+        Rules { corpus_in_tree, can_borrow, absent_is_deleted: corpus_in_tree, ..project.rules() }
     }
 
     fn asking(&self, name: &str, kind: Kind) -> Option<Suite> {
@@ -98,9 +99,13 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
     let format = super::of(suite).map_err(|error| ("format", error.to_string()))?;
     let driver = suite.driver.as_ref().map(|_| drivers::of(suite)).transpose();
     let driver = driver.map_err(|error| ("driver", error.to_string()))?;
+    require(!suite.explore || !suite.is_by_reference(), "explore", || "`explore` needs a `corpus`".into())?;
     require(!suite.explore || suite.asking("", Kind::Decode).is_some(), "explore", || {
         let formats = listed(super::names(|format| format.instructions().is_some()));
         format!("`explore` needs a tool that decodes: format {formats}, or a driver with a decoder")
+    })?;
+    require(!suite.is_by_reference() || !suite.references.is_empty() && !has_corpus, "format", || {
+        "missing field `format`; only a suite with a `reference` and no `corpus` may leave it out".into()
     })?;
     let is_taken = |key| format.options.contains(&key) || driver.is_some_and(|own| own.options.contains(&key));
     require(suite.answer.is_none() || is_taken("answer"), "answer", || {
@@ -132,7 +137,9 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
         })?;
     }
     match &format.method {
+        Method::Reference => return check_rows(suite, &reference::ROWS).and_then(|()| reference::check(suite)),
         Method::Command(_) => {
+            reference::check(suite)?;
             for (key, given) in [("driver", suite.driver.is_some()), ("shards", suite.shards.is_some())] {
                 require(!given, key, || format!("`{key}` applies only to formats other than `{}`", format.name))?;
             }
@@ -154,6 +161,7 @@ pub fn check_suite(suite: &Suite, has_corpus: bool) -> Result<(), KeyError> {
         })?,
         Method::Rows(rows) => check_rows(suite, rows)?,
     }
+    reference::check(suite)?;
     require(has_corpus || suite.generate.is_some(), "corpus", || "missing field `corpus`".into())
 }
 
@@ -212,6 +220,15 @@ mod tests {
             ("kind", "variants.'../a' = 'x'\nkind", "o:6: the keys of `variants` are folders"),
             ("'lines'", "'file'", "o:10: driver `file` needs {source} in its `command`"),
             ("'table'", "'golden'", "o:9: format `golden` takes no `driver`"),
+            ("format = 'table'", "", "o:4: missing field `format`"),
+            ("format = 'table'", "reference.driver = 'gnu'", "o:4: missing field `format`"),
+            ("kind", "reference = 'gnu'\nkind", "o:6: invalid type: string \"gnu\", expected a table"),
+            ("kind", "reference = [{ drivr = 'gnu' }]\nkind", "o:6: unknown field `drivr`"),
+            ("kind", "reference.driver = 'gas'\nkind", "o:6: in `reference`, there is no driver `gas`"),
+            ("kind", "reference.driver = 'qemu'\nkind", "o:6: in `reference`, driver `qemu` takes only"),
+            ("kind", "reference.driver = 'lines'\nkind", "o:6: in `reference`, driver `lines` needs a `command`"),
+            ("kind", "reference = { driver = 'lines', command = 'as' }\nkind", "o:6: the reference `as` can't decode"),
+            ("kind", "audit_budget = 5\nkind", "o:6: `audit_budget` takes"),
             ("kind", "explore = true\nkind", "o:6: `explore` needs a tool that decodes"),
         ] {
             let error = parse(good.replace(from, to)).unwrap_err().to_string();

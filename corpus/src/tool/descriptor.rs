@@ -41,11 +41,17 @@ pub struct DriverDescriptor {
     pub process_per_row: bool,
     /// For a tool whose output doesn't say which row a line belongs to.
     pub fence: Option<Fence>,
+    /// What makes an x86 variant use Intel's syntax, if it may use another.
+    pub intel: Option<&'static str>,
+    /// Writes another tool's text as this one takes it.
+    pub respell: fn(&str) -> String,
     /// Names the tool, for the header of a table that it has filled in.
     pub describe: fn(&Suite) -> String,
 }
 
 impl DriverDescriptor {
+    pub const EXPLORED_ROWS: usize = 2500;
+
     /// An assembler and disassembler with programs of its own.
     pub const fn new(name: &'static str, open: Open) -> Self {
         Self {
@@ -58,9 +64,11 @@ impl DriverDescriptor {
             one_command: false,
             interpreter: None,
             checks_variants: false,
-            explored_rows: 2500,
+            explored_rows: Self::EXPLORED_ROWS,
             process_per_row: false,
             fence: None,
+            intel: None,
+            respell: str::to_owned,
             describe: |suite| format!("driver {}", suite.driver.as_deref().unwrap_or_default()),
         }
     }

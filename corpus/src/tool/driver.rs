@@ -150,7 +150,7 @@ impl Batch<'_> {
         for (name, value) in values.iter().cloned().chain([("variant", self.variant.to_owned()), ("address", address)])
         {
             let variable = format!("OPWATCH_{}", name.to_uppercase());
-            command = substitute(&command, &format!("{{{name}}}"), &variable);
+            command = substitute(&command, &format!("{{{name}}}"), &format!("\"${variable}\""));
             env.push((variable, value));
         }
         let call = Call { env, ..Call::shell(&command, arguments, self.timeout).feeding(stdin) };
@@ -163,8 +163,8 @@ impl Batch<'_> {
     }
 }
 
-/// Replaces a placeholder with a shell variable, as one word whatever quotes it stands in.
-fn substitute(command: &str, placeholder: &str, variable: &str) -> String {
+/// Replaces a placeholder with a quoted word, whatever quotes it stands in.
+pub fn substitute(command: &str, placeholder: &str, word: &str) -> String {
     let (mut out, mut quote, mut pieces) = (String::new(), None, command.split(placeholder).peekable());
     while let Some(piece) = pieces.next() {
         for c in piece.chars().filter(|c| "'\"".contains(*c)) {
@@ -173,7 +173,7 @@ fn substitute(command: &str, placeholder: &str, variable: &str) -> String {
         out += piece;
         if pieces.peek().is_some() {
             let reopen = quote.map(String::from).unwrap_or_default();
-            out += &format!("{reopen}\"${variable}\"{reopen}");
+            out += &format!("{reopen}{word}{reopen}");
         }
     }
     out
@@ -262,6 +262,11 @@ pub trait Driver: Send + Sync {
     /// Whether several runs of the tool may overlap. A suite's own script may write to a file of a fixed name.
     fn is_concurrent(&self) -> bool {
         false
+    }
+
+    /// A shell command that gives the batch's one row to the tool, for a bug report.
+    fn by_hand(&self, _batch: Batch) -> Option<String> {
+        None
     }
 
     /// One answer for each row, in order. An empty batch succeeds only if the tool can run at all.

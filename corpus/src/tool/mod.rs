@@ -2,6 +2,7 @@
 
 pub mod apart;
 pub mod assembler;
+pub mod by_hand;
 pub mod commands;
 pub mod descriptor;
 pub mod driver;

@@ -52,6 +52,7 @@ ids!(
     UploadId(i64),
     PushId(i64),
     AcceptanceId(i64),
+    FindingId(i64),
 );
 
 /// Names the cases that are run together and share a history: those of a suite's corpus, or those

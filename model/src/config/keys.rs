@@ -35,8 +35,13 @@ impl Suite {
             CorpusSource::Tree { path, pin: None } => json!([path, self.include, self.exclude]),
             _ => json!(null),
         };
-        let optional =
-            [("generate", json!(self.generate)), ("variants", json!(self.variants)), ("ignore", json!(self.ignore))];
+        let optional = [
+            ("generate", json!(self.generate)),
+            ("variants", json!(self.variants)),
+            ("ignore", json!(self.ignore)),
+            // A reference has no say in a corpus's cases.
+            ("reference", json!(self.is_by_reference().then_some(&self.references))),
+        ];
         key_of(json!(["invocation 1", invocation, reading, files]), optional)
     }
 }
@@ -69,6 +74,7 @@ mod tests {
             ),
             ("'make'", "'make'\nincremental = true\ncaches = ['CCACHE_DIR']\nlimits.memory_mib = 512", [false; 2]),
             ("dir = 'c'", "dir = 'd'", [false; 2]),
+            ("'s'", "'s'\nreference.driver = 'gnu'\naudit_budget = 9", [false; 2]),
             ("'make'", "'ninja'", [true, false]),
             ("'make'", "'make'\nenv.CC = 'clang'", [true, false]),
             ("'./asm'", "'./asm -O'", [false, true]),

@@ -5,6 +5,7 @@ mod inventory;
 mod keys;
 mod limits;
 mod recipe;
+mod reference;
 mod source;
 mod suite;
 
@@ -18,6 +19,7 @@ pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, Webhoo
 pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
 pub use self::recipe::{GLUE_VARIABLE, Recipe};
+pub use self::reference::Reference;
 pub use self::source::{ConfigError, Source};
 pub use self::suite::{CorpusSource, GlobError, Suite, globs};
 use crate::base::named::named;

@@ -75,6 +75,8 @@ impl Source {
                     .and_then(|()| suite.check())
                     .and_then(|()| check_suite(suite, has_corpus));
                 checked.map_err(|(key, cause)| self.error(index, Some(at), key, cause))?;
+                let tools = suite.references.iter_mut().flat_map(|own| &mut own.tools);
+                tools.for_each(|dir| *dir = base.join(&*dir));
                 if let CorpusSource::Dir(dir) = &mut suite.corpus {
                     *dir = base.join(&*dir);
                 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
+use super::reference::{Reference, one_or_several};
 use super::{KeyError, check_inside, minutes, require};
 use crate::isa::instruction;
 use crate::results::case::Kind;
@@ -20,6 +21,7 @@ pub struct Suite {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
     /// The name of a format. The corpus crate knows which there are, and what each takes.
+    #[serde(default = "by_reference")]
     pub format: String,
     /// It may be left out where a command finds the tests.
     #[serde(default)]
@@ -89,12 +91,22 @@ pub struct Suite {
     pub explore: bool,
     #[serde(skip_serializing)]
     pub explore_budget: Option<u32>,
+    /// The tools that this one is compared with. The first makes the inputs.
+    #[serde(default, rename = "reference", deserialize_with = "one_or_several", skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<Reference>,
+    /// How many inputs each audit of a server tries. It is no part of the setup.
+    #[serde(skip_serializing)]
+    pub audit_budget: Option<u32>,
     /// For one run of the tool.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
     /// For the whole suite.
     #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
     pub suite_timeout: Option<Duration>,
+}
+
+fn by_reference() -> String {
+    Suite::BY_REFERENCE.into()
 }
 
 /// Where a suite's files come from.
@@ -163,10 +175,19 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet, GlobError> {
 }
 
 impl Suite {
+    /// The format of a suite that names none, whose reference makes its cases.
+    pub const BY_REFERENCE: &str = "reference";
+    pub const MOST_AUDITED: u32 = 5_000_000;
+    const MOST_REFERENCES: usize = 4;
+
     /// A suite with every optional key left out.
     pub fn new(name: &str, format: &str, corpus: CorpusSource) -> Self {
         let keys = serde_json::json!({ "name": name, "format": format, "corpus": corpus });
         serde_json::from_value(keys).expect("these are all the required keys")
+    }
+
+    pub fn is_by_reference(&self) -> bool {
+        self.format == Self::BY_REFERENCE
     }
 
     pub fn answer_key(variant: &str, input: &str) -> String {
@@ -183,6 +204,7 @@ impl Suite {
     /// Its texts that may name a program.
     pub fn commands(&self) -> impl Iterator<Item = &str> {
         let commands = self.command.iter().chain(&self.inverse).chain(&self.generate).chain(&self.args);
+        let commands = commands.chain(self.references.iter().flat_map(|own| own.command.iter().chain(&own.inverse)));
         commands.chain(self.substitutions.values()).chain(self.env.values()).map(String::as_str)
     }
 
@@ -211,6 +233,13 @@ impl Suite {
         let fits = |budget| self.explore && (1..=5_000_000).contains(&budget);
         require(self.explore_budget.is_none_or(fits), "explore_budget", || {
             "`explore_budget` takes a number from 1 to 5,000,000, and needs `explore = true`".into()
+        })?;
+        let fits = |budget| !self.references.is_empty() && (1..=Self::MOST_AUDITED).contains(&budget);
+        require(self.audit_budget.is_none_or(fits), "audit_budget", || {
+            "`audit_budget` takes a number from 1 to 5,000,000, and needs a `reference`".into()
+        })?;
+        require(self.references.len() <= Self::MOST_REFERENCES, "reference", || {
+            format!("a suite has at most {} references", Self::MOST_REFERENCES)
         })?;
         require(self.timeout.is_none_or(|timeout| !timeout.is_zero()), "timeout", || "`timeout` is zero".into())?;
         let most = Shard::MOST;

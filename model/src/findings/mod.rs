@@ -1,5 +1,6 @@
-//! What people are told: regressions, gates and inquiries, with their wording.
+//! What people are told: regressions, gates, inquiries and audits, with their wording.
 
+pub mod audit;
 pub mod gate;
 pub mod inquiry;
 pub mod message;

@@ -18,6 +18,7 @@ named! {
         /// A command that lists what exists.
         Inventory,
         Backfill,
+        /// An exploration or an audit, and the bisection of what it finds.
         Explore,
     }
 }

@@ -108,7 +108,7 @@ impl Rules {
         cell.passing() || cell.failing() && cell.difference().is_some_and(Difference::equivalent) && !self.counts(cell)
     }
 
-    pub(crate) fn is_bad(&self, cell: Cell) -> bool {
+    pub fn is_bad(&self, cell: Cell) -> bool {
         cell.failing() && self.counts(cell)
     }
 

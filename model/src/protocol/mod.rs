@@ -8,6 +8,8 @@ use crate::base::ids::RunId;
 use crate::base::named::named;
 use crate::base::text::{clip, printable};
 use crate::config::{Recipe, Suite};
+use crate::findings::audit::Audit;
+use crate::findings::inquiry::Question;
 use crate::isa::fields::Fields;
 use crate::plan::Analysis;
 use crate::results::case::{CaseKey, CaseResult};
@@ -123,11 +125,11 @@ pub enum Work {
         beside: Option<Beside>,
     },
     /// Say how these answers of a later build differ from the right ones.
-    Explain {
-        case_results: Vec<CaseResult>,
-    },
+    Explain { case_results: Vec<CaseResult> },
     Analysis {
         analysis: Analysis,
+        /// For an audit: the examples of the findings that stand.
+        again: Vec<Question>,
     },
 }
 
@@ -235,11 +237,15 @@ pub enum Entry {
         first: Option<CaseResult>,
     },
     /// Where the cases of a file are written, as each one's key and line.
-    Places { file: String, lines: Vec<(CaseKey, u32)> },
+    Places {
+        file: String,
+        lines: Vec<(CaseKey, u32)>,
+    },
     /// What an analysis job found to exist.
     Inventory(Inventory),
     /// What exploration learned of one opcode and its other encodings.
     Fields(Learned),
+    Audit(Audit),
 }
 
 /// The fields of one opcode's family under one variant.

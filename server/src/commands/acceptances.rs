@@ -111,6 +111,13 @@ async fn review(db: &mut Db, project: &Project, subject: Option<Subject>) -> Res
     store::gates::review_open(db, project.id).await
 }
 
+/// A typed reason, as it is stored.
+pub(super) fn reason(typed: &str) -> Result<String> {
+    let reason = printable(typed.trim());
+    ensure!(reason.len() <= REASON_BYTES, Error::Invalid(format!("a reason is at most {REASON_BYTES} bytes")));
+    Ok(reason)
+}
+
 pub async fn accept(
     app: &App,
     project: &Project,
@@ -118,8 +125,7 @@ pub async fn accept(
     subject: Subject,
     request: &AcceptRequest,
 ) -> Result<AcceptanceId> {
-    let reason = printable(request.reason.trim());
-    ensure!(reason.len() <= REASON_BYTES, Error::Invalid(format!("a reason is at most {REASON_BYTES} bytes")));
+    let reason = reason(&request.reason)?;
     let mut transaction = app.pool.begin().await?;
     let db: &mut Db = &mut transaction;
     store::lock(db, Lock::Plan(project.id)).await?;
@@ -134,7 +140,7 @@ pub async fn accept(
             return Ok(earlier.id);
         }
     }
-    let id = store::acceptances::insert(db, project.id, subject, [actor, &reason], &opcodes, &failures).await?;
+    let id = store::acceptances::insert(db, project.id, Some(subject), [actor, &reason], &opcodes, &failures).await?;
     if let Subject::Regression(regression) = subject {
         let detail = format!("{}: {reason}", count(cases, "answer"));
         store::triage::log(db, regression, actor, "accepted", detail.trim_end_matches([':', ' '])).await?;

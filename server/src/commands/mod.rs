@@ -3,6 +3,7 @@
 pub mod acceptances;
 pub mod checkup;
 pub mod deliveries;
+pub mod findings;
 pub mod gates;
 pub mod inquiries;
 pub mod jobs;

@@ -84,6 +84,7 @@ async fn each_column_that_holds_an_enum_takes_its_names_and_no_others() {
         ("deliveries_state", names(DeliveryState::ALL)),
         ("tokens_scope", names(Scope::ALL)),
         ("cases_kind", names(Kind::ALL)),
+        ("findings_decision", names(opwatch_model::findings::audit::Decision::ALL)),
         ("inquiries_kind", names(Kind::ALL)),
     ] {
         let query =

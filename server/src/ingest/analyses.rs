@@ -2,11 +2,14 @@
 
 use anyhow::Context;
 use opwatch_corpus::SuiteExt;
+use opwatch_model::base::ids::StateId;
+use opwatch_model::base::text::printable;
 use opwatch_model::findings::inquiry::Question;
 use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Ending, Entry, Report};
 use opwatch_model::{CaseResult, Commit, Difference, Kind};
 
+use super::audits;
 use crate::context::app::App;
 use crate::error::Result;
 use crate::store::inquiries::Inquiry;
@@ -26,7 +29,7 @@ fn question(CaseResult { case, outcome, .. }: CaseResult, counted: &[Difference]
     Some(Question { variant: case.variant, input: case.input, answer: Some(answer), execution: None })
 }
 
-/// `read` gives some more of the upload's entries each time, and none at its end.
+/// `read` gives some more of the upload's entries each time, and none at its end. Only a gate's audit gives a state.
 pub async fn take(
     app: &App,
     db: &mut Db,
@@ -34,7 +37,7 @@ pub async fn take(
     analysis: &Analysis,
     report: &mut Report,
     mut read: impl FnMut() -> Result<Vec<Entry>>,
-) -> Result<()> {
+) -> Result<Option<StateId>> {
     // That an analysis job had a clean build says nothing of the build that gave the commit's outcomes.
     report.clean = false;
     let project = app.projects.iter().find(|project| project.id == job.project_id).context("the project is missing")?;
@@ -44,9 +47,22 @@ pub async fn take(
     let source = match analysis {
         Analysis::Inventory { command, .. } => command.clone(),
         Analysis::Explore { .. } => crate::queries::coverage::explored(&setup.suite),
+        Analysis::Audit { base, .. } => {
+            let (id, commit) = (setup.suite_id, job.seq as Commit);
+            return match (read()?.pop().filter(|_| report.ending == Ending::Done), base) {
+                (Some(Entry::Audit(audit)), Some(_)) => audits::of_gate(app, db, id, commit, audit).await.map(Some),
+                (Some(Entry::Audit(audit)), None) => {
+                    audits::of_branch(db, project, setup, commit, audit).await.map(|()| None)
+                }
+                (_, Some(_)) => Ok(None),
+                (_, None) => {
+                    store::audits::insert(db, id, commit, Err(&printable(&report.reason))).await.map(|()| None)
+                }
+            };
+        }
     };
     if report.ending != Ending::Done {
-        return store::coverage::save_fault(db, project.id, &source, &report.reason).await;
+        return store::coverage::save_fault(db, project.id, &source, &report.reason).await.map(|()| None);
     }
     let (counted, mut questions) = (suite.rules(&project.config).counted, Vec::new());
     while let Some(entries) = Some(read()?).filter(|entries| !entries.is_empty()) {
@@ -77,5 +93,5 @@ pub async fn take(
         )
         .await?;
     }
-    Ok(())
+    Ok(None)
 }

@@ -78,7 +78,8 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
     let mut output = RunOutput::default();
     match &job.task.0 {
         Task::Analysis { analysis } => {
-            super::analyses::take(app, db, job, analysis, &mut report, || Ok(lines.chunk(CHUNK)?)).await?
+            output.state =
+                super::analyses::take(app, db, job, analysis, &mut report, || Ok(lines.chunk(CHUNK)?)).await?
         }
         Task::Explain { cells } => {
             let mut answers = Vec::new();

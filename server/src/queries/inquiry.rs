@@ -63,8 +63,10 @@ pub struct InquiryRow {
     pub state: InquiryState,
     /// The suite whose build and tool it uses.
     pub suite: String,
-    /// Who typed it. Null for what exploration found.
+    /// Who typed it. Null for what an exploration or an audit found.
     pub actor: Option<String>,
+    /// An audit found it, and the suite's reference judges it.
+    pub by_reference: bool,
     pub kind: Kind,
     pub questions: Vec<Question>,
     pub created_at: DateTime<Utc>,
@@ -78,8 +80,8 @@ impl From<Inquiry> for InquiryRow {
             () if inquiry.answered => InquiryState::Answered,
             () => InquiryState::Pending,
         };
-        let Inquiry { id, suite, actor, kind, questions, created_at, .. } = inquiry;
-        Self { id, state, suite, actor, kind, questions, created_at }
+        let Inquiry { id, suite, actor, by_reference, kind, questions, created_at, .. } = inquiry;
+        Self { id, state, suite, actor, by_reference, kind, questions, created_at }
     }
 }
 
@@ -191,7 +193,9 @@ impl InquiryView {
 /// Those of the survey, and those that a bisection has asked on the same line of commits.
 async fn builds(reader: &mut Reader<'_>, inquiry: &Inquiry) -> Result<Vec<BuildReply>> {
     let setup = reader.setups.iter().find(|setup| setup.suite == inquiry.suite);
-    let Some((suite, &newest)) = setup.map(|setup| setup.suite_id).zip(inquiry.surveyed.last()) else {
+    let Some((suite, &newest)) =
+        setup.map(|setup| setup.suite_id).zip(inquiry.surveyed.last().filter(|_| !inquiry.by_reference))
+    else {
         return Ok(Vec::new());
     };
     let (replies, graph) =

@@ -16,6 +16,7 @@ pub mod opcode;
 pub mod opcodes;
 pub mod overview;
 pub mod queue;
+pub mod references;
 pub mod regression;
 pub mod regression_detail;
 pub mod requests;

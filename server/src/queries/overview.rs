@@ -110,6 +110,8 @@ pub struct Overview {
     #[serde(flatten)]
     pub health: Health,
     pub branches: Vec<String>,
+    /// How many findings of audits count against the tools.
+    pub findings: usize,
     pub fixed: Page<RegressionView>,
     /// Commits that edited an expectation.
     pub edited: Page<CommitRow>,
@@ -188,6 +190,7 @@ pub async fn view(reader: &mut Reader<'_>, at: &str) -> Result<Overview> {
     Ok(Overview {
         health: health(reader, at, Window::first(10)).await?,
         branches: reader.refs.iter().filter(|watched| !watched.is_tag).map(|branch| branch.name.clone()).collect(),
+        findings: super::references::count_open(reader).await?,
         fixed: reader.regressions_where(Window::first(3), |regression| regression.found.state == State::Fixed).await?,
         edited: commit::list(reader, &changed(Change::ExpectationChanged.name()), Window::first(5)).await?,
         suspects: suspects(reader, at, Window::first(3)).await?,

@@ -2,10 +2,10 @@
 
 use anyhow::Context;
 use opwatch_corpus::SuiteExt;
-use opwatch_corpus::formats::table;
+use opwatch_corpus::formats::{reference, table};
 use opwatch_model::Commit;
 use opwatch_model::config::{Recipe, Suite};
-use opwatch_model::plan::{Purpose, Task};
+use opwatch_model::plan::{Analysis, Purpose, Task};
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Job, Work};
 
 use crate::context::app::App;
@@ -55,14 +55,22 @@ impl<'a> Describer<'a> {
         let Recipe { sandbox, timeout, limits, caches, .. } = today.recipe.clone();
         let recipe = Recipe { sandbox, timeout, limits, caches, ..tool.spec.recipe.clone() };
         let (name, Suite { timeout, suite_timeout, .. }) = (self.today.suite.clone(), &today.suite);
-        let suite = Suite { name, timeout: *timeout, suite_timeout: *suite_timeout, ..tool.spec.suite.clone() };
+        let references =
+            if cases.spec.suite.is_by_reference() { cases } else { self.today }.spec.suite.references.clone();
+        let suite =
+            Suite { name, timeout: *timeout, suite_timeout: *suite_timeout, references, ..tool.spec.suite.clone() };
         let Some(inquiry) = &self.inquiry else {
             let suite =
                 Suite { kind, format, corpus, include, exclude, variant, variants, answers, generate, ignore, ..suite };
             return Spec { recipe, suite, corpus: cases.spec.corpus.clone() };
         };
-        let suite = suite.asking(&suite.name, inquiry.kind).unwrap_or(suite);
-        Spec { recipe, suite, corpus: Corpus::Table { text: table::of_questions(inquiry.kind, &inquiry.questions) } }
+        let (variant, references) = (Some(reference::variant(&suite)), today.suite.references.clone());
+        let mut suite = suite.asking(&suite.name, inquiry.kind).unwrap_or(suite);
+        if inquiry.by_reference {
+            suite = Suite { format: Suite::BY_REFERENCE.into(), variant, references, ..suite };
+        }
+        let text = table::of_questions(inquiry.kind, &inquiry.questions, inquiry.by_reference);
+        Spec { recipe, suite, corpus: Corpus::Table { text } }
     }
 
     /// How some chosen cases are run on a commit: from today's corpus if that is outside the repository, and
@@ -98,7 +106,21 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
     let mut clean = store::runs::has_clean(db, suite, job.seq).await?;
     let (work, spec) = match &job.task.0 {
         Task::Run | Task::CleanRun => (Work::All, describer.spec(own, own)),
-        Task::Analysis { analysis } => (Work::Analysis { analysis: analysis.clone() }, describer.spec(own, own)),
+        Task::Analysis { analysis } => {
+            let mut again = Vec::new();
+            if matches!(analysis, Analysis::Audit { base: None, .. }) {
+                let findings = store::audits::findings(db, project.id).await?.into_iter();
+                let standing = findings.filter(|own| own.suite == suite && (own.gone_at.is_none() || own.is_unsure));
+                let kind = reference::audited(&own.spec.suite);
+                again.extend(
+                    standing
+                        .map(|own| own.disagreement)
+                        .filter(|own| own.example.case.kind == kind)
+                        .map(|own| own.question),
+                );
+            }
+            (Work::Analysis { analysis: analysis.clone(), again }, describer.spec(own, own))
+        }
         Task::Explain { cells } => {
             (Work::Explain { case_results: explanations::questions(db, suite, cells).await? }, describer.spec(own, own))
         }

@@ -49,7 +49,8 @@ pub async fn jobs(track: &Track<'_>, db: &mut Db, idle: bool) -> Result<Vec<Want
         .any(|job| job.suite_id == setup.suite_id && job.purpose == Purpose::Explore && job.running());
     let suite = config.suites.iter().find(|suite| suite.name == setup.suite);
     let budget = suite.and_then(|suite| suite.exploration()).filter(|_| idle && !exploring);
-    if analyses.is_empty() && budget.is_none() || context.watched.is_empty() || setup.is_imported() {
+    let may_audit = idle && !exploring && suite.is_some_and(|suite| !suite.references.is_empty());
+    if analyses.is_empty() && budget.is_none() && !may_audit || context.watched.is_empty() || setup.is_imported() {
         return Ok(Vec::new());
     }
     let head = context.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit);
@@ -62,6 +63,9 @@ pub async fn jobs(track: &Track<'_>, db: &mut Db, idle: bool) -> Result<Vec<Want
         analyses.extend(
             exploration(context, db, &tested, &done, budget).await?.map(|analysis| (Purpose::Explore, analysis)),
         );
+    }
+    if may_audit {
+        analyses.extend(super::audits::next(track, db, commit, &done).await?.map(|own| (Purpose::Explore, own)));
     }
     // What an earlier exploration found is bisected first.
     let job = |(purpose, analysis)| track.job(commit, Task::Analysis { analysis }, purpose, 999);

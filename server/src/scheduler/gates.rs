@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::base::text::short;
-use opwatch_model::findings::gate::{Assembly, BaseTest, Described, GateState, Sides, Verdict, classify};
+use opwatch_model::findings::gate::{Assembly, BaseTest, Classified, Described, GateState, Sides, Verdict, classify};
 use opwatch_model::findings::regression::Triage;
 use opwatch_model::plan::{Purpose, Task, TaskKind};
 use opwatch_model::protocol::Ending;
 use opwatch_model::{CaseId, CaseSet, Cell, CellDiff, Commit, Location};
 
 use super::PlanContext;
+use super::audits::{self, OfGate};
 use super::track::{Currency, Track};
 use crate::error::Result;
 use crate::store::gates::{BySuite, Gate};
@@ -163,6 +164,43 @@ impl GateEvaluation<'_> {
         Ok(cells)
     }
 
+    /// Adds what the commit gets wrong by the suite's references, in inputs that no run has. Says whether that is known.
+    async fn hear_audit(
+        &mut self,
+        db: &mut Db,
+        track: &Track<'_>,
+        [base, commit]: [Commit; 2],
+        classified: &mut Classified,
+    ) -> Result<bool> {
+        let suite = &track.setup.suite;
+        match audits::of_gate(track, db, base, commit).await? {
+            OfGate::Needless => {}
+            OfGate::Wanted(task) => {
+                self.verdict.waiting = Some(format!("comparing suite {suite} with its reference"));
+                self.want(track, commit, task);
+                return Ok(false);
+            }
+            OfGate::Failed(reason) => {
+                self.verdict
+                    .missing
+                    .get_or_insert(format!("suite {suite} could not be compared with its reference: {reason}"));
+            }
+            OfGate::Done(state) => {
+                let cells = self.context.app.states.load(db, state).await?;
+                for (&after, case) in cells.iter().zip(0..).filter(|(cell, _)| track.rules.is_bad(**cell)) {
+                    let mut accepted = track.ledger.judge.accepted.get(&case).into_iter().flatten();
+                    if accepted.any(|cell| cell.outcome() == after.outcome()) {
+                        classified.counts.intended += 1;
+                    } else {
+                        classified.counts.broke += 1;
+                        classified.broke.push(CellDiff { case, before: Cell::ABSENT, after });
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
     async fn hear(&mut self, db: &mut Db, gate: &Gate, track: &Track<'_>) -> Result<()> {
         let (setup, rules, history) = (track.setup, &track.rules, track.history);
         let (base, commit) = (self.choose_base(db, gate, track).await?, gate.commits.tested);
@@ -207,6 +245,10 @@ impl GateEvaluation<'_> {
         if !classified.wants.is_empty() {
             self.verdict.waiting = Some(format!("running the cases of suite {} that changed again", setup.suite));
             classified.wants.drain(..).for_each(|(commit, task)| self.want(track, commit, task));
+            return Ok(());
+        }
+
+        if classified.broke.is_empty() && !self.hear_audit(db, track, [base, commit], &mut classified).await? {
             return Ok(());
         }
 

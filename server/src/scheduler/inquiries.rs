@@ -42,7 +42,11 @@ pub async fn survey(db: &mut Db, suite: &Track<'_>, inquiry: &mut Inquiry) -> Re
     let replied: BTreeSet<Commit> =
         store::inquiries::replies(db, inquiry.id).await?.iter().map(|run| run.commit).collect();
     let job = |&commit: &Commit| {
-        let purpose = if inquiry.build_from == Some(commit) { Purpose::Bisect } else { Purpose::Inquiry };
+        let purpose = match () {
+            () if inquiry.by_reference => Purpose::Explore,
+            () if inquiry.build_from == Some(commit) => Purpose::Bisect,
+            () => Purpose::Inquiry,
+        };
         Wanted { inquiry: Some(inquiry.id), ..suite.job_on_build(commit, purpose, 0) }
     };
     let wanted: Vec<Wanted> = inquiry.surveyed.iter().filter(|commit| !replied.contains(commit)).map(job).collect();
@@ -66,7 +70,7 @@ pub async fn follow(
     if let Some(bad) = bad.filter(|&bad| is_accepted(bad)) {
         heads.extend(context.heads.iter().filter(|&&head| context.graph.is_ancestor(bad, head)));
     }
-    inquiry.closed = plan.wants.is_empty() && heads.is_empty();
+    inquiry.closed = plan.wants.is_empty() && heads.is_empty() && (inquiry.answered || !inquiry.by_reference);
     for head in heads {
         let needed: Option<Task> = track.catch_up(db, head).await?;
         wanted.extend(needed.map(|task| track.job(head, task, track.purpose, HEAD_RANK)));

@@ -1,6 +1,7 @@
 //! From runs to changes, regressions and the next jobs, each time something new is stored.
 
 mod analyses;
+mod audits;
 mod derive;
 mod fold;
 mod gates;

@@ -44,14 +44,15 @@ pub type Failures = BTreeMap<SuiteId, Vec<(CaseId, Cell)>>;
 pub async fn insert(
     db: &mut Db,
     project: ProjectId,
-    subject: Subject,
+    subject: Option<Subject>,
     [actor, reason]: [&str; 2],
     opcodes: &[String],
     failures: &Failures,
 ) -> Result<AcceptanceId> {
     let (gate, regression) = match subject {
-        Subject::Gate(id) => (Some(id.0), None),
-        Subject::Regression(id) => (None, Some(id.0)),
+        Some(Subject::Gate(id)) => (Some(id.0), None),
+        Some(Subject::Regression(id)) => (None, Some(id.0)),
+        None => (None, None),
     };
     let query = sqlx::query_scalar!(
         "INSERT INTO acceptances (project_id, gate_id, regression_id, opcodes, actor, reason) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id",

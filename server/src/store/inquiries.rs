@@ -1,4 +1,4 @@
-//! Inquiries: instructions that a person typed, or that exploration found.
+//! Inquiries: instructions that a person typed, or that an exploration or an audit found.
 
 use chrono::{DateTime, Utc};
 use opwatch_corpus::SuiteExt;
@@ -16,8 +16,10 @@ pub struct Inquiry {
     pub id: InquiryId,
     /// The suite whose build and driver it uses.
     pub suite: String,
-    /// `None` for exploration.
+    /// `None` for an exploration or an audit.
     pub actor: Option<String>,
+    /// The suite's reference judges its cases.
+    pub by_reference: bool,
     pub kind: Kind,
     pub questions: Vec<Question>,
     /// The commits whose cached builds are asked, oldest first.
@@ -40,6 +42,7 @@ impl Inquiry {
             id,
             suite: suite.to_owned(),
             actor,
+            by_reference: false,
             kind,
             questions,
             surveyed,
@@ -62,15 +65,16 @@ impl Inquiry {
 
     /// Whether a setup's tool can answer it.
     pub fn suits(&self, setup: &Setup) -> bool {
-        setup.spec.suite.asking("", self.kind).is_some()
+        let suite = &setup.spec.suite;
+        suite.asking("", self.kind).is_some() && (!self.by_reference || !suite.references.is_empty())
     }
 }
 
 pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<InquiryId> {
     let (good, bad) = new.range.unzip();
     let query = sqlx::query_scalar!(
-        "INSERT INTO inquiries (project_id, suite, actor, kind, questions, surveyed, build_from, answered, good, bad)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id",
+        "INSERT INTO inquiries (project_id, suite, actor, kind, questions, surveyed, build_from, answered, good, bad, by_reference)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING id",
         project.0,
         new.suite,
         new.actor,
@@ -80,7 +84,8 @@ pub async fn insert(db: &mut Db, project: ProjectId, new: &Inquiry) -> Result<In
         new.build_from.map(u32::cast_signed),
         new.answered,
         good.map(u32::cast_signed),
-        bad.map(u32::cast_signed)
+        bad.map(u32::cast_signed),
+        new.by_reference
     );
     Ok(query.fetch_one(db).await?.into())
 }
@@ -121,7 +126,7 @@ pub async fn ids(db: &mut Db, project: ProjectId) -> Result<Vec<InquiryId>> {
 pub async fn list(db: &mut Db, project: ProjectId, which: Which<'_>) -> Result<Vec<Inquiry>> {
     let ids = if let Which::These(ids) = which { super::numbers::<i64>(ids) } else { Vec::new() };
     let query = sqlx::query!(
-        r#"SELECT id, suite, actor, kind, questions AS "questions: Json<Vec<Question>>", surveyed, build_from, answered, good, bad, closed, created_at
+        r#"SELECT id, suite, actor, by_reference, kind, questions AS "questions: Json<Vec<Question>>", surveyed, build_from, answered, good, bad, closed, created_at
            FROM inquiries WHERE project_id = $1 AND (id = ANY($2) OR $3 AND NOT closed AND (NOT answered OR good IS NOT NULL))
            ORDER BY id DESC"#,
         project.0,
@@ -134,6 +139,7 @@ pub async fn list(db: &mut Db, project: ProjectId, which: Which<'_>) -> Result<V
             id: InquiryId(row.id),
             suite: row.suite,
             actor: row.actor,
+            by_reference: row.by_reference,
             kind: row.kind.parse()?,
             questions: row.questions.0,
             surveyed: unsigned(row.surveyed),

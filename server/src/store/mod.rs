@@ -2,6 +2,7 @@
 
 pub mod acceptances;
 pub mod analyses;
+pub mod audits;
 pub mod cases;
 pub mod causes;
 pub mod changes;

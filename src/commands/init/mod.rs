@@ -6,6 +6,7 @@ mod found;
 mod golden;
 mod library;
 mod programs;
+mod reference;
 mod starter;
 mod survey;
 mod trial;
@@ -137,7 +138,7 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     let can_try = working.is_some() || !(must_build || args.no_try || is_put_off);
     let deadline = Instant::now() + GUESSING;
     let trials = can_try.then_some(Trials { survey, stop, deadline }).inspect(|_| say("Trying ways to run its tests."));
-    let draft = propose(&Context { survey, base, programs: Programs::find(survey, &build), trials }, &found, build);
+    let mut draft = propose(&Context { survey, base, programs: Programs::find(survey, &build), trials }, &found, build);
     ensure!(!stop.requested(), "interrupted");
 
     if can_try && Instant::now() > deadline {
@@ -148,6 +149,11 @@ pub fn run(args: Args, stop: &Stop) -> Result<u8> {
     }
     draft.suites.iter().for_each(|suite| say(&format!("Suite {} runs {}.", suite.name, suite.found)));
     draft.left_out.iter().for_each(|what| say(&format!("Left out {what}.")));
+    if reference::offer(survey, &mut draft) {
+        say(
+            "This machine has a second tool for the instruction set. To compare the two, take the `#` off the line with `reference`, and run `opwatch audit`.",
+        );
+    }
     for (name, text) in draft.files.iter().filter(|(name, _)| !base.join(name).exists()) {
         create(&args.config.with_file_name(name), text)?;
     }

@@ -8,9 +8,9 @@ use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::{identity, opcode};
 use opwatch_model::{Case, CaseResult, Difference, Kind, Outcome};
 
-use super::ask::Asker;
-use super::isolate::{Input, Question};
 use super::{Build, Exploration, Probe};
+use crate::analysis::probe::ask::Asker;
+use crate::analysis::probe::isolate::{Input, Question};
 use crate::base::row::Row;
 use crate::evaluate::tool::show;
 use crate::tool::driver::Answer;

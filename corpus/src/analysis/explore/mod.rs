@@ -3,27 +3,21 @@
 //! One build is asked which bits of the corpus's encodings drive which operand, and then what each
 //! field's values decode to. Those encodings are the probes, and another build decodes them again.
 
-mod ask;
 mod differ;
 pub mod export;
-mod isolate;
-mod learn;
 mod seeds;
 mod stages;
-mod survey;
-mod sweep;
-mod words;
-
-use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use opwatch_model::CaseResult;
 use opwatch_model::base::text::{count, thousands};
 use opwatch_model::isa::fields::Fields;
-use opwatch_model::{CaseResult, Location};
 use serde::{Deserialize, Serialize};
 
 pub use self::differ::Finding;
-use self::survey::Survey;
+use super::probe::Tally;
+use super::probe::survey::Survey;
+pub use super::probe::{Build, Origin, Probe};
 use crate::base::files::File;
 use crate::base::host::Host;
 use crate::base::parallel::parallel;
@@ -44,35 +38,6 @@ const USUAL_PER_MNEMONIC_ALONE: usize = 200;
 /// A variant with more probes than this can keep several runs of the tool busy by itself.
 const LARGE: usize = 200_000;
 
-/// An encoding, and what the explored build made of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Probe {
-    pub variant: Arc<str>,
-    #[serde(with = "hex")]
-    pub bytes: Vec<u8>,
-    /// `None` if it was rejected.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub text: Option<String>,
-    /// Its place in [`Exploration::origins`].
-    pub origin: usize,
-    /// The same for probes that give the same bits of their instructions the same value, and so may
-    /// crash a tool alike. 0 for the corpus's own encodings.
-    pub change: u32,
-}
-
-/// How some probes were made.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    /// The corpus's instruction from which they derive.
-    pub location: Location,
-    /// The corpus writes it as one number.
-    pub word: bool,
-    /// The opcode of the instruction that was varied.
-    pub opcode: String,
-    /// What was varied, such as `bits 50 to 58, third source`. Empty for the corpus's own encoding.
-    pub varied: String,
-}
-
 /// What one build was asked, and what it answered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exploration {
@@ -84,13 +49,6 @@ pub struct Exploration {
     pub notes: Vec<String>,
 }
 
-/// A suite, and the tools of one build.
-#[derive(Clone, Copy)]
-pub struct Build<'a> {
-    pub request: &'a Request,
-    pub host: &'a dyn Host,
-}
-
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub seed: u64,
@@ -98,19 +56,6 @@ pub struct Options<'a> {
     pub budget: Option<usize>,
     /// Is told each variant as its turn comes.
     pub progress: &'a (dyn Fn(&str) + Sync),
-}
-
-/// How far an exploration got.
-#[derive(Default)]
-struct Tally {
-    variants: usize,
-    own: usize,
-    generated: usize,
-    opcodes: usize,
-    /// Sweeps of the corpus's own fields that the budget cut.
-    unswept: usize,
-    /// Probes that crash the explored build, or were given up with those that do.
-    failed: usize,
 }
 
 impl Tally {

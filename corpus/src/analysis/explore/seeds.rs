@@ -8,9 +8,9 @@ use opwatch_model::isa::encoding::Encoding;
 use opwatch_model::isa::instruction::parts;
 
 use super::Build;
-use super::ask::Asker;
-use super::isolate::{Input, Question};
-use super::survey::Survey;
+use crate::analysis::probe::ask::Asker;
+use crate::analysis::probe::isolate::{Input, Question};
+use crate::analysis::probe::survey::Survey;
 use crate::base::files::File;
 use crate::base::parallel::parallel;
 use crate::base::request::Summary;

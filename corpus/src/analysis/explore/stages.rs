@@ -6,10 +6,10 @@ use anyhow::Result;
 use opwatch_model::isa::fields::Layout;
 use opwatch_model::isa::instruction::opcode;
 
-use super::learn::{self, Base};
-use super::survey::{Survey, hash};
-use super::sweep::{self, Priority};
 use super::{Exploration, Tally};
+use crate::analysis::probe::learn::{self, Base};
+use crate::analysis::probe::survey::{Survey, hash};
+use crate::analysis::probe::sweep::{self, Priority};
 
 /// Spends the budget: first on the corpus's own forms, then on those a bit away from them, and
 /// last on the corpus's widest fields and on pairs of fields.

@@ -13,6 +13,7 @@ use crate::base::printed::{Printed, is_prefixes_alone, is_undecoded, without_tai
 use crate::base::row::Row;
 use crate::base::scrub::scrub;
 use crate::tool::apart::{apart, leaves_state};
+use crate::tool::by_hand;
 use crate::tool::commands::Commands;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, rejected_by, until_accepted};
@@ -20,8 +21,10 @@ use crate::tool::object;
 use crate::tool::positions::{Position, SHIFT};
 use crate::tool::program::{Program, text_of};
 
-pub const DRIVER: DriverDescriptor =
-    DriverDescriptor::new("gnu", |suite, kind| Ok(Box::new(Gnu(Commands::new(suite, kind)))));
+pub const DRIVER: DriverDescriptor = DriverDescriptor {
+    intel: Some("intel"),
+    ..DriverDescriptor::new("gnu", |suite, kind| Ok(Box::new(Gnu(Commands::new(suite, kind)))))
+};
 
 /// Where a row with no address of its own is decoded. Near targets then stay above 0, even with 16 bits.
 const START: u64 = 0x8000;
@@ -134,6 +137,16 @@ impl Driver for Gnu {
 
     fn is_concurrent(&self) -> bool {
         true
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        let (variant, command) = (Variant::parse(batch.variant), self.command(batch));
+        if batch.direction == Direction::Decode {
+            let flags = by_hand::words(&variant.objdump_flags());
+            return Some(format!("{} && {command} -D -b binary{flags} case.bin", by_hand::write_bytes(batch)));
+        }
+        let (source, flags) = (variant.preamble() + &batch.rows[0].asm, by_hand::words(&variant.as_flags(false)));
+        Some(format!("{} > case.s && {command}{flags} -al -o case.o case.s", by_hand::echo(&source)))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

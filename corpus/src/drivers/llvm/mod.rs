@@ -17,6 +17,7 @@ use crate::base::blocks::may_open_block;
 use crate::base::host::{Exit, Finished};
 use crate::base::row::Row;
 use crate::tool::apart::{Ask, apart, leaves_state};
+use crate::tool::by_hand;
 use crate::tool::descriptor::DriverDescriptor;
 use crate::tool::driver::{Answer, Batch, BatchFailure, Direction, Driver, bytes_of, ended, until_accepted};
 use crate::tool::object;
@@ -28,6 +29,7 @@ pub const DRIVER: DriverDescriptor = DriverDescriptor {
     // It takes as long to start as to decode several thousand rows.
     explored_rows: 40_000,
     fence: Some(fenced::open),
+    intel: Some("--x86-asm-syntax=intel --output-asm-variant=1"),
     ..DriverDescriptor::new("llvm-mc", |suite, _| Ok(Box::new(Llvm::new(suite.command.as_deref()))))
 };
 
@@ -210,6 +212,16 @@ impl Driver for Llvm {
 
     fn is_concurrent(&self) -> bool {
         true
+    }
+
+    fn by_hand(&self, batch: Batch) -> Option<String> {
+        let flags = by_hand::words(&Target::parse(&batch.variant.split_whitespace().collect::<Vec<_>>()).flags());
+        let (mut input, mut mode) = (batch.rows[0].asm.clone(), "--show-encoding");
+        if batch.direction == Direction::Decode {
+            (input, mode) = (String::new(), "--disassemble");
+            write_group(&mut input, bytes_of(batch.rows[0]));
+        }
+        Some(format!("{} | {}{flags} {mode}", by_hand::echo(&input), self.command))
     }
 
     fn ask(&self, batch: Batch) -> Result<Vec<Answer>, BatchFailure> {

@@ -23,13 +23,15 @@ pub fn write<'a>(rows: impl IntoIterator<Item = [&'a str; 3]>) -> String {
         .collect()
 }
 
-/// A table of an inquiry's inputs, with no answers.
-pub fn of_questions(kind: Kind, questions: &[Question]) -> String {
+/// A table of an inquiry's inputs, with their answers or without. A simulator's has none.
+pub fn of_questions(kind: Kind, questions: &[Question], with_answers: bool) -> String {
     let line = |fields: &[&str]| write_line(fields, b'\t', csv::QuoteStyle::Always);
-    let row = |Question { variant, input, execution, .. }: &Question| match execution {
+    let row = |Question { variant, input, execution, answer }: &Question| match execution {
         Some(own) => line(&[&own.asm, &own.bytes, variant, &own.inputs, &own.outputs]),
-        None if kind == Kind::Encode => line(&[input, "", variant]),
-        None => line(&["", input, variant]),
+        None if kind == Kind::Encode => {
+            line(&[input, answer.as_deref().filter(|_| with_answers).unwrap_or_default(), variant])
+        }
+        None => line(&[answer.as_deref().filter(|_| with_answers).unwrap_or_default(), input, variant]),
     };
     questions
         .iter()

@@ -15,6 +15,7 @@ mod opcodes;
 mod params;
 mod projects;
 mod queue;
+mod references;
 mod regressions;
 mod requests;
 mod uploads;
@@ -44,6 +45,7 @@ fn groups() -> Vec<(&'static str, Routes)> {
         ("Regressions", regressions::routes()),
         ("Opcodes and cases", opcodes::routes()),
         ("Coverage", coverage::routes()),
+        ("References", references::routes()),
         ("Inquiries", inquiries::routes()),
         ("Commits", commits::routes()),
         ("Gates", gates::routes()),

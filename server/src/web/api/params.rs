@@ -56,6 +56,7 @@ macro_rules! parameters {
 }
 
 parameters! {
+    Audited = [text("suite", "Only this suite."), text("q", "Only the opcodes that contain this.")];
     Paged = [
         query("cursor", "The `next` of the page before.", string().pattern(Some("^[0-9]+$"))),
         query(

@@ -19,6 +19,7 @@ pub mod opcode;
 pub mod opcodes;
 pub mod project;
 pub mod queue;
+pub mod references;
 pub mod regression;
 pub mod regressions;
 pub mod requests;
@@ -55,6 +56,9 @@ pub fn routes() -> Router<Arc<App>> {
         ("/suites/{suite}/cases/{case}", get(case::page)),
         ("/suspects", get(suspects::page)),
         ("/coverage", get(coverage::page)),
+        ("/references", get(references::page)),
+        ("/references/opcodes", get(references::by_opcode)),
+        ("/findings/{finding}/decide", post(references::decide)),
         ("/commits", get(commits::page)),
         ("/commits/{commit}", get(commit::page)),
         ("/compare", get(compare::page)),

@@ -1,6 +1,7 @@
 //! Putting generated inputs to one build.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use super::isolate::{Input, Question};
 use super::{Build, isolate};
 use crate::base::row::Row;
 use crate::drivers;
+use crate::evaluate::judge::direction;
 use crate::evaluate::tool::{Tool, require_program};
 use crate::formats::suite::SuiteExt;
 use crate::formats::{self, table};
@@ -21,6 +23,12 @@ use crate::tool::isolate::Unusable;
 
 const WITNESSES: usize = 3;
 
+/// How many times the usual rows a quick tool is given.
+const WIDENED: u32 = 6;
+
+/// The most rows that one run of a simulator is given.
+const EXECUTED_ROWS: usize = 500;
+
 /// How many encodings are tried as the fence.
 const FENCES: usize = 8;
 
@@ -28,9 +36,11 @@ const FENCES: usize = 8;
 pub struct Asker<'a> {
     build: Build<'a>,
     suite: Suite,
-    descriptor: &'static DriverDescriptor,
+    pub descriptor: &'static DriverDescriptor,
     driver: Box<dyn Driver>,
     pub jobs: usize,
+    /// The most rows of one run.
+    rows: usize,
     /// How many opcodes are shown to crash on one change, before the others are taken to.
     pub witnesses: usize,
     /// How many rows each change has been found guilty in.
@@ -41,18 +51,40 @@ pub struct Asker<'a> {
 
 impl<'a> Asker<'a> {
     pub fn new(build: Build<'a>, variant: &str, jobs: usize) -> Result<Self> {
+        Self::of(build, Kind::Decode, variant, jobs)
+    }
+
+    /// For inputs of a kind, and for those of the other direction if the tool has it.
+    pub fn of(build: Build<'a>, kind: Kind, variant: &str, jobs: usize) -> Result<Self> {
         let suite = build
             .request
             .suite
-            .asking("", Kind::Decode)
+            .asking("", kind)
             .context("the suite has no decoder to explore; an `encode` suite may name one in `inverse`")?;
         let variant = formats::of(&build.request.suite)?.instructions().map_or(variant, |own| (own.variant)(variant));
         let (descriptor, suite) = (drivers::of(&suite)?, Suite { variant: Some(variant.to_owned()), ..suite });
-        let driver = (descriptor.open)(&suite, Kind::Decode)?;
+        let driver = (descriptor.open)(&suite, kind)?;
         let (guilty_changes, slowest) = Default::default();
-        let asker = Self { build, descriptor, driver, suite, jobs, witnesses: WITNESSES, guilty_changes, slowest };
-        asker.require(Direction::Decode)?;
+        let rows = if kind == Kind::Execute { EXECUTED_ROWS } else { descriptor.explored_rows };
+        let asker =
+            Self { build, descriptor, driver, suite, jobs, rows, witnesses: WITNESSES, guilty_changes, slowest };
+        asker.require(direction(kind, &Row::default()))?;
         Ok(asker)
+    }
+
+    pub fn variant(&self) -> &str {
+        self.suite.variant.as_deref().unwrap_or_default()
+    }
+
+    /// Where the program is that the driver looks for, if it looks for one.
+    pub fn program(&self, direction: Direction) -> Option<PathBuf> {
+        self.driver.locate(self.build.host, &self.driver.program(direction, self.variant())?)
+    }
+
+    /// A shell command that gives a row to the tool, with no opwatch.
+    pub fn by_hand(&self, direction: Direction, row: &Row) -> Option<String> {
+        let driver = (self.descriptor.open)(&self.suite, self.suite.kind()).ok()?;
+        driver.by_hand(Batch { rows: &[row], ..self.batch(direction) })
     }
 
     fn require(&self, direction: Direction) -> Result<()> {
@@ -66,8 +98,8 @@ impl<'a> Asker<'a> {
     }
 
     fn batch(&self, direction: Direction) -> Batch<'_> {
-        let variant = self.suite.variant.as_deref().unwrap_or_default();
-        Batch { host: self.build.host, direction, variant, rows: &[], timeout: table::FORMAT.timeout(&self.suite) }
+        let (variant, timeout) = (self.variant(), table::FORMAT.timeout(&self.suite));
+        Batch { host: self.build.host, direction, variant, rows: &[], timeout }
     }
 
     /// Gets ready to decode, with a fence from among `known`. Gives the answer that every row would
@@ -98,10 +130,18 @@ impl<'a> Asker<'a> {
         Ok(None)
     }
 
-    /// Decodes bytes, or encodes text. A question that was given up has no answer.
+    /// Gives a tool that has proved quick more rows at a time, since starting it may be most of its work.
+    pub fn widen(&mut self) {
+        let (slowest, timeout) = (*lock(&self.slowest), self.batch(Direction::Decode).timeout);
+        if !slowest.is_zero() && self.suite.kind() != Kind::Execute && WIDENED * 3 * slowest < timeout {
+            self.rows = self.rows.max(WIDENED as usize * DriverDescriptor::EXPLORED_ROWS);
+        }
+    }
+
+    /// Decodes bytes, encodes text or runs an instruction. A question that was given up has no answer.
     pub fn ask(&self, questions: &[Question]) -> Result<Vec<Option<Answer>>> {
         let plan = isolate::Plan {
-            rows: self.descriptor.explored_rows,
+            rows: self.rows,
             // Such a driver runs a batch's rows side by side itself.
             jobs: if self.descriptor.process_per_row { 1 } else { self.jobs },
             witnesses: self.witnesses,
@@ -114,9 +154,14 @@ impl<'a> Asker<'a> {
         let row = |input| match input {
             Input::Bytes(bytes) => Row::of_bytes(bytes),
             Input::Text(text) => Row { asm: text.to_owned(), ..Row::default() },
+            Input::State(row) => row.clone(),
         };
         let rows: Vec<Row> = inputs.map(row).collect();
-        let direction = if rows[0].bytes.is_some() { Direction::Decode } else { Direction::Encode };
+        let direction = match &rows[0] {
+            row if !row.outputs.is_empty() => Direction::Execute,
+            row if row.bytes.is_some() => Direction::Decode,
+            _ => Direction::Encode,
+        };
         let rows: Vec<&Row> = rows.iter().collect();
         let mut batch = Batch { rows: &rows, ..self.batch(direction) };
         // Cutting a part short just splits it again.

@@ -15,6 +15,11 @@ static ARITHMETIC: LazyLock<Regex> = LazyLock::new(|| {
 static IRREGULAR: LazyLock<Regex> =
     LazyLock::new(|| regex(r"atomic|^ds_|_co_|_scale|_[iu]64_[iu]32|^v_(addc|subb)|%|(^|[ ,])\[|\([a-z]"));
 
+/// `first` for 0.
+pub fn ordinal(at: usize) -> String {
+    ORDINALS.get(at).map_or_else(|| format!("{}th", at + 1), |name| (*name).to_owned())
+}
+
 const ORDINALS: [&str; 8] = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth"];
 
 /// An opcode with its flags, as in `fadd.s`.
@@ -73,6 +78,19 @@ pub struct Effect {
 pub fn shape(word: &str) -> String {
     let (name, suffix) = word.split_at(word.find('.').unwrap_or(word.len()));
     form(name).replace('-', "") + suffix
+}
+
+/// A text with little but its mnemonic, its marks and the first letters of its operands: `ldr x, [x, ##]`.
+pub fn outline(text: &str) -> String {
+    let start = text.find(' ').unwrap_or(text.len());
+    let (mut out, mut last) = (text[..start].to_owned(), ' ');
+    for c in text[start..].chars().filter(|&c| c != '-') {
+        if !c.is_ascii_alphanumeric() || !last.is_ascii_alphanumeric() || last == '.' {
+            out.push(if c.is_ascii_digit() && last != '.' { '#' } else { c });
+        }
+        last = c;
+    }
+    out
 }
 
 /// The first number in a word.
@@ -170,7 +188,6 @@ impl<'a> Words<'a> {
     pub fn label(&self, effect: &Effect) -> String {
         let parts = parts(self.text);
         let regular = ARITHMETIC.is_match(parts.opcode) && !IRREGULAR.is_match(self.text) && !self.commas.is_empty();
-        let ordinal = |at: usize| ORDINALS.get(at).map_or_else(|| format!("{}th", at + 1), |name| (*name).to_owned());
         let operand = match effect.operand {
             0 if regular => "destination".to_owned(),
             at if regular && self.commas.len() > 1 && at <= self.commas.len() => format!("{} source", ordinal(at - 1)),

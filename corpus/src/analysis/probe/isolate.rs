@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use anyhow::Result;
 
 use crate::base::parallel::parallel;
+use crate::base::row::Row;
 use crate::tool::driver::Answer;
 
 /// How many guilty rows of one group are isolated. Fewer where the group is a whole opcode.
@@ -162,6 +163,8 @@ impl Search<'_> {
 pub enum Input<'a> {
     Bytes(&'a [u8]),
     Text(&'a str),
+    /// An instruction to run, with its inputs and outputs.
+    State(&'a Row),
 }
 
 pub struct Question<'a> {

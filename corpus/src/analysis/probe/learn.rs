@@ -25,6 +25,8 @@ pub struct Learned {
     pub bits: Vec<usize>,
     /// The least by which a bit changes the operand's number.
     pub step: Option<u64>,
+    /// Its values are names, such as those of system registers, so one says nothing of the next.
+    pub is_named: bool,
     label: String,
 }
 
@@ -43,9 +45,14 @@ pub struct Base {
 }
 
 impl Base {
+    /// In how many bits outside its fields some bytes differ from it.
+    pub fn distance(&self, bytes: &[u8]) -> Option<u32> {
+        let pairs = self.sample.encoding.bytes.iter().zip(bytes).zip(&self.free.bytes);
+        (bytes.len() == self.free.bytes.len()).then(|| pairs.map(|((a, b), free)| ((a ^ b) & !free).count_ones()).sum())
+    }
+
     fn covers(&self, other: &Sample) -> bool {
-        let pairs = self.sample.encoding.bytes.iter().zip(&other.encoding.bytes);
-        pairs.zip(&self.free.bytes).all(|((a, b), free)| (a ^ b) & !free == 0)
+        self.distance(&other.encoding.bytes) == Some(0)
     }
 }
 
@@ -158,7 +165,8 @@ fn base(survey: &Survey, sample: Sample, mut effects: Vec<Option<Effect>>) -> Ba
             Some(field) => field.bits.push(bit),
             None => {
                 let (part, label) = (effect.part.clone(), words.label(effect));
-                fields.push(Learned { part, operand: effect.operand, bits: vec![bit], step: None, label });
+                let is_named = words.shape_of(&part).starts_with(char::is_alphabetic);
+                fields.push(Learned { part, operand: effect.operand, bits: vec![bit], step: None, is_named, label });
             }
         }
     }

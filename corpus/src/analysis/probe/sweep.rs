@@ -113,7 +113,8 @@ pub fn plan(bases: &[Base], seen: &mut HashSet<Signature>, random: &mut fastrand
             }
         };
         for (at, field) in fields.iter().enumerate() {
-            add(&[field], by_width(field.bits.len()));
+            let width = field.bits.len();
+            add(&[field], by_width(if field.is_named && width <= WIDE { width.min(MIDDLE) } else { width }));
             for other in &fields[..at] {
                 together(other, field)
                     .into_iter()
