@@ -20,6 +20,7 @@ NAMES = (
     "batches",
     "files",
     "explore",
+    "audit",
     "pages",
     "scale",
     "worker",

@@ -59,9 +59,9 @@ def _measure(
     inputs = sorted((home / "calls").glob("*.in"))
     calls = [(path.with_suffix("").read_text().splitlines(), path) for path in inputs]
     bare = [_without_fences(call) for call in calls]
-    own, own_cpu = min(_time(lambda: explore(llvm_bin(22))) for _ in range(runs))
-    peer, peer_cpu = min(_time(lambda: _replay(calls)) for _ in range(runs))
-    unfenced, _ = min(_time(lambda: _replay(bare)) for _ in range(runs))
+    own, own_cpu = min(clock(lambda: explore(llvm_bin(22))) for _ in range(runs))
+    peer, peer_cpu = min(clock(lambda: replay(calls)) for _ in range(runs))
+    unfenced, _ = min(clock(lambda: replay(bare)) for _ in range(runs))
     bench.report.expect(
         own <= GOAL * peer,
         f"{name}: {own:.2f} s against {peer:.2f} s for {len(calls)} runs of llvm-mc: "
@@ -79,7 +79,7 @@ def _without_fences(call: Call) -> Call:
     return command, path.with_suffix(".bare")
 
 
-def _replay(calls: list[Call]) -> None:
+def replay(calls: list[Call]) -> None:
     nowhere, env = subprocess.DEVNULL, {"LLVM_DISABLE_SYMBOLIZATION": "1"}
     for command, path in calls:
         with path.open() as stdin:
@@ -93,7 +93,7 @@ def _replay(calls: list[Call]) -> None:
             )
 
 
-def _time(action: Callable[[], None]) -> tuple[float, float]:
+def clock(action: Callable[[], None]) -> tuple[float, float]:
     """Seconds by the clock, and seconds of child processes' CPU."""
 
     def cpu() -> float:

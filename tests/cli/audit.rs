@@ -25,7 +25,7 @@ fn audit_edited(place: &Place, script: &str, references: &str) -> Ran {
     place.write("edits", script);
     place.write_program("tool", &format!("{LLVM} \"$@\" | sed -E -f edits"));
     let tool = "kind = 'decode'\ndriver = 'llvm-mc'\ncommand = './tool'\nvariant = 'riscv32 +m'";
-    audit(place, &format!("{tool}\nreference = {references}"), 12_000)
+    audit(place, &format!("{tool}\nreference = {references}"), 30_000)
 }
 
 fn failed(ran: &Ran) -> Vec<Value> {
@@ -55,17 +55,16 @@ fn a_wrong_value_and_a_lost_operand_are_found_with_commands_that_show_them() {
     let shown = std::process::Command::new("sh").args(["-c", commands]).current_dir(place.path("")).output().unwrap();
     let shown = String::from_utf8(shown.stdout).unwrap().replace('\t', " ");
     assert!(shown.contains(text(&found["expected"])) && shown.contains(text(&found["observed"])), "{shown}");
-    assert_eq!(place.run(&["audit", "--json", "--budget", "12000"]).stdout, ran.stdout);
+    assert_eq!(place.run(&["audit", "--json", "--budget", "30000"]).stdout, ran.stdout);
 }
 
 #[test]
-fn a_dialect_that_no_assembler_takes_agrees_until_it_breaks_its_own_pattern() {
+fn a_dialect_that_no_assembler_takes_agrees_unless_it_breaks_its_own_pattern() {
     let (place, dialect) =
         (Place::new(), "s/\\b([ast][0-9]+|ra|[sgt]p|zero)\\b/%r\\1/g\ns/^(\\s\\w+\\s)(%\\w+), (.*)/\\1\\3 -> \\2/");
-    let ran = audit_edited(&place, dialect, RISCV);
-    assert_eq!((ran.code, findings(&ran)), (0, vec![]), "{}", ran.stderr);
     let ran = audit_edited(&place, &format!("/^.xor\\s/s/, t4$/, t5/\n{dialect}"), RISCV);
     assert_eq!(findings(&ran), ["xor wrong-text"]);
+    assert!(ran.lines().iter().all(|own| !["add", "sub", "mul"].contains(&text(&own["opcode"]))), "{}", ran.stdout);
 }
 
 #[test]

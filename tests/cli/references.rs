@@ -79,7 +79,7 @@ fn a_finding_is_bisected_or_always_so_and_keeps_its_id_and_decision() {
     let fixed = set_faults(&toy, &[OLD_FAULT]);
     let found = await_findings(&up, &fixed, &["and always-so", "sub fixed"]);
     assert_eq!([&found[0]["id"], &found[0]["decision"]], [&old["id"], &json!("reference")]);
-    assert_eq!((up.api("/regressions/1")["state"].take(), decide(new, "accepted")), (json!("fixed"), 400));
+    assert_eq!((up.api("/regressions/1")["state"].take(), decide(new, "accepted")), (json!("fixed"), 422));
 }
 
 #[test]
@@ -90,10 +90,10 @@ fn a_suite_with_no_corpus_has_a_history_and_its_gate_checks_a_new_opcode() {
     await_findings(&up, &head, &["and always-so"]);
 
     let ci = Ci::new(&toy, &up);
-    let sound = ci.request(1, || drop(set_faults(&toy, &[OLD_FAULT])));
+    let sound = toy.request(1, || drop(set_faults(&toy, &[OLD_FAULT])));
     assert_eq!(ci.judge(&sound)["state"], "pass");
     let faulty =
-        ci.request(2, || drop(set_faults(&toy, &[OLD_FAULT, r#"if (name == "xor" && value == 37) value++;"#])));
+        toy.request(2, || drop(set_faults(&toy, &[OLD_FAULT, r#"if (name == "xor" && value == 37) value++;"#])));
     let verdict = ci.judge(&faulty);
     assert_eq!(
         [&verdict["state"], &verdict["broken"][0]["input"], &verdict["counts"]["broke"]],

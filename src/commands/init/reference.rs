@@ -26,13 +26,7 @@ const TARGETS: [(Family, [&str; 2], &str); 9] = [
 
 /// The family that the project's names and README speak of far more than of any other, and those words.
 fn spoken_of(survey: &Survey) -> Option<(Family, String)> {
-    let readmes =
-        survey.files.iter().filter(|file| file.to_lowercase().starts_with("readme")).map(|file| survey.head(file));
-    let names = survey.files.iter().cloned().chain(survey.root.file_name().map(|own| own.to_string_lossy().into()));
-    let text = names
-        .chain(readmes)
-        .collect::<Vec<_>>()
-        .join(" ")
+    let text = survey.files.iter().cloned().chain([survey.description()]).collect::<Vec<_>>().join(" ")
         .to_lowercase()
         .replace("risc-v", "riscv")
         .replace("x86-64", "x86_64");

@@ -1,6 +1,6 @@
 //! The inputs of a decoder's or an encoder's audit, which the reference's decoder finds.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use opwatch_model::isa::encoding::Encoding;
@@ -35,6 +35,8 @@ pub struct Encodings<'a> {
     random: fastrand::Rng,
     pub budget: usize,
     pub bases: Vec<Base>,
+    /// How many of the survey's origins are a corpus's.
+    seeds: usize,
     /// How many of the survey's probes the search for opcodes made.
     discovered: usize,
     /// The inputs that have been handed out.
@@ -69,7 +71,7 @@ impl<'a> Encodings<'a> {
         let usual = if is_slow || tool.process_per_row { USUAL_ALONE } else { USUAL_IN_ALL };
         let effort =
             if is_slow { budget.unwrap_or(usual) / 2 } else { budget.unwrap_or(usual).saturating_mul(20).min(EFFORT) };
-        let variant = reference.variant().to_owned();
+        let (variant, own) = (reference.variant().to_owned(), seeds.len());
         let (mut survey, mut known) = (Survey::new(reference, &variant, seeds)?, Known::default());
         discover::discover(&mut survey, &mut known, bench.family, effort.max(1000), seed)?;
         ensure!(
@@ -82,17 +84,18 @@ impl<'a> Encodings<'a> {
         let (discovered, random, (bases, given)) =
             (survey.probes.len(), fastrand::Rng::with_seed(seed), Default::default());
         let respell = if bench.family == Family::X86 { tool.respell } else { str::to_owned };
-        Ok(Self { survey, known, kind: bench.kind, respell, random, budget, bases, discovered, given })
+        Ok(Self { survey, known, kind: bench.kind, respell, random, budget, bases, seeds: own, discovered, given })
     }
 
-    /// Some of each opcode's encodings, with each of its forms first.
+    /// Some of each opcode's encodings, with those of a corpus first, and then each of its forms.
     pub fn sample(&mut self, per_opcode: usize, most: usize) -> Result<Vec<Trial>> {
-        let forms: HashSet<&[u8]> = self.known.forms.values().flatten().map(|own| &own.encoding.bytes[..]).collect();
-        let mut by_opcode: BTreeMap<&str, Vec<(bool, u64, usize)>> = BTreeMap::new();
+        let forms = self.known.forms.values().flat_map(|own| own.iter().map(|own| &own.encoding.bytes[..]).zip(0..));
+        let forms: HashMap<&[u8], usize> = forms.collect();
+        let mut by_opcode: BTreeMap<&str, Vec<((bool, usize), u64, usize)>> = BTreeMap::new();
         for (at, probe) in self.survey.probes.iter().enumerate() {
             let Some(text) = probe.text.as_ref().filter(|text| is_sound(text)) else { continue };
             by_opcode.entry(parts(text).opcode).or_default().push((
-                !forms.contains(&probe.bytes[..]),
+                (probe.origin >= self.seeds, forms.get(&probe.bytes[..]).copied().unwrap_or(usize::MAX)),
                 hash(&probe.bytes),
                 at,
             ));

@@ -25,7 +25,6 @@ mod undefined;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use opwatch_model::Kind;
 use opwatch_model::base::text::{count, thousands};
 use opwatch_model::findings::audit::Audit;
 use opwatch_model::findings::inquiry::Question;
@@ -109,7 +108,7 @@ fn corpus(build: Build) -> Result<PlacedRows> {
 fn deepen(source: &mut Source, judge: &mut Judge, sample: usize, options: Options) -> Result<()> {
     judge.tool.widen();
     // What the tool lacks needs no more inputs. To be compared, though, two builds must be given the same ones.
-    let is_compared = options.examples > 1 && options.only.is_none() && judge.bench.kind != Kind::Execute;
+    let is_compared = options.examples > 1 && options.only.is_none();
     let sample = if is_compared { 0 } else { sample };
     let tally = findings::tally(&judge.trials[..sample]);
     let is_wanted = |opcode: &str| {

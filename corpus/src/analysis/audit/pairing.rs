@@ -77,12 +77,14 @@ fn in_step<'a>(meetings: &BTreeMap<(&'a Value, &'a Value), usize>) -> Vec<(&'a V
         *of_given.entry(given).or_default() += times;
     }
     let is_bound = |((right, given), times): &(&(&Value, &Value), &usize)| {
-        right == given || **times > 1 && 4 * **times > 3 * of_right[right].max(of_given[given])
+        right == given || 4 * **times > 3 * of_right[right].max(of_given[given])
     };
     let bound: Vec<_> = meetings.iter().filter(is_bound).collect();
     let explained: usize = bound.iter().map(|(_, times)| **times).sum();
-    let holds =
-        4 * explained > 3 * meetings.values().sum::<usize>() && (bound.len() > 1 || bound[0].0.0 == bound[0].0.1);
+    // Among values that are all different, any two places seem to be in step.
+    let all: usize = meetings.values().sum();
+    let is_shown = bound.len() > 1 && 5 * bound.len() < 4 * explained || bound.iter().all(|((right, given), _)| right == given);
+    let holds = 4 * explained > 3 * all && is_shown;
     bound.into_iter().filter(|_| holds).map(|(met, _)| *met).collect()
 }
 

@@ -31,7 +31,7 @@ impl<'a> Source<'a> {
     pub fn sample(&mut self) -> Result<Vec<Trial>> {
         match self {
             Self::Encodings(own) => own.sample(32, own.budget.div_ceil(3)),
-            Self::States(own) => Ok(own.sample(8, own.budget.div_ceil(3))),
+            Self::States(own) => Ok(own.sample()),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The inputs of a simulator's audit: instructions, with edge values in their registers and flags.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -21,15 +21,18 @@ use crate::base::row::Row;
 use crate::drivers::llvm;
 use crate::formats::table;
 
-/// With no budget given: the states for each opcode, and the most in all.
-const USUAL_PER_OPCODE: usize = 160;
-const USUAL_IN_ALL: usize = 100_000;
+/// With no budget given: the states for each form, and the most in all.
+const USUAL_PER_FORM: usize = 200;
+const USUAL_IN_ALL: usize = 60_000;
 
 /// The most encodings that are decoded to find a CPU's instructions, and the most that are kept of one form.
 const EFFORT: usize = 600_000;
 const INSTANCES: usize = 24;
 
-/// The sweeps of an audit. Each has new values for every opcode.
+/// The most states of one form in the first sample.
+const SAMPLED: usize = 2;
+
+/// The sweeps of an audit. Each has new values for every form.
 const STEPS: usize = 4;
 
 /// Zero, one, a half, the ends of the normal and subnormal numbers, infinity, both kinds of NaN, and where integers end.
@@ -149,8 +152,8 @@ fn state(template: &Row, random: &mut fastrand::Rng) -> Trial {
 }
 
 pub struct States {
-    /// By opcode, the instances of each form.
-    forms: BTreeMap<String, Vec<Vec<Row>>>,
+    /// The instances of each form. A corpus's come first.
+    forms: Vec<Vec<Row>>,
     seed: u64,
     pub budget: usize,
 }
@@ -208,50 +211,43 @@ impl States {
             "instructions can be made up only for x86, Arm and RISC-V; for variant {:?}, give the suite a corpus",
             bench.variant
         );
-        let mut forms: BTreeMap<String, BTreeMap<String, Vec<Row>>> = BTreeMap::new();
+        let (mut places, mut forms) = (HashMap::new(), Vec::<Vec<Row>>::new());
         for (form, row) in rows {
-            forms
-                .entry(Trial::of_row(Kind::Execute, &row).opcode().to_owned())
-                .or_default()
-                .entry(form)
-                .or_default()
-                .push(row);
+            let place = *places.entry(form).or_insert(forms.len());
+            forms.resize_with(forms.len().max(place + 1), Vec::new);
+            forms[place].push(row);
         }
-        let budget = budget.unwrap_or(USUAL_IN_ALL.min(USUAL_PER_OPCODE * forms.len()));
-        Ok(Self {
-            forms: forms.into_iter().map(|(opcode, own)| (opcode, own.into_values().collect())).collect(),
-            seed,
-            budget,
-        })
+        let budget = budget.unwrap_or(USUAL_IN_ALL.min(USUAL_PER_FORM * forms.len()));
+        Ok(Self { forms, seed, budget })
     }
 
-    /// An opcode's states depend on no other opcode's.
-    fn draw(&self, opcode: &str, forms: &[Vec<Row>], count: usize, step: usize) -> Vec<Trial> {
-        let mut random = fastrand::Rng::with_seed(self.seed ^ hash(opcode.as_bytes()).wrapping_add(step as u64));
-        let turns = forms.iter().cycle().skip(random.usize(..forms.len().max(1))).take(count);
-        turns.map(|instances| state(&instances[random.usize(..instances.len())], &mut random)).collect()
+    /// A form's states depend on no other form's.
+    fn draw(&self, instances: &[Row], count: usize, step: usize) -> Vec<Trial> {
+        let mut random = fastrand::Rng::with_seed(self.seed ^ hash(instances[0].asm.as_bytes()).wrapping_add(step as u64));
+        (0..count).map(|_| state(&instances[random.usize(..instances.len())], &mut random)).collect()
     }
 
-    pub fn sample(&self, per_opcode: usize, most: usize) -> Vec<Trial> {
-        let each = (most / self.forms.len()).clamp(1, per_opcode);
-        let draw = |(opcode, forms): (&String, &Vec<_>)| self.draw(opcode, forms, each.min(forms.len() + 2), STEPS);
-        self.forms.iter().flat_map(draw).take(most).collect()
+    /// How many states the first sample has of each form, and in all.
+    fn sampled(&self) -> (usize, usize) {
+        let most = self.budget.div_ceil(3);
+        let each = (most / self.forms.len()).clamp(1, SAMPLED);
+        (each, most.min(each * self.forms.len()))
     }
 
-    /// More states for the wanted opcodes that both tools ran in `sample`. An opcode with more forms gets more.
+    pub fn sample(&self) -> Vec<Trial> {
+        let (each, all) = self.sampled();
+        self.forms.iter().flat_map(|instances| self.draw(instances, each, STEPS)).take(all).collect()
+    }
+
+    /// More states for the wanted opcodes. Where `sample` has been judged, they are of the forms that both tools ran.
     pub fn deepen(&self, step: usize, sample: &[Trial], is_wanted: &dyn Fn(&str) -> bool) -> Option<Vec<Trial>> {
-        let ran = |is_run: fn(&Verdict) -> bool| -> HashSet<&str> {
-            sample.iter().filter(|own| is_run(&own.verdict)).map(Trial::opcode).collect()
-        };
-        let by_reference = ran(|own| matches!(own, Verdict::Agrees | Verdict::Differs(_) | Verdict::Lacking));
-        let by_both = ran(|own| matches!(own, Verdict::Agrees | Verdict::Differs(_)));
-        let weight = |forms: &Vec<_>| 2 + forms.len().min(12);
-        let wanted =
-            || self.forms.iter().filter(|(opcode, _)| is_wanted(opcode) && by_reference.contains(opcode.as_str()));
-        let (all, share) =
-            (wanted().map(|(_, forms)| weight(forms)).sum::<usize>(), self.budget.saturating_sub(sample.len()) / STEPS);
-        let draw = |(opcode, forms): (&String, &Vec<_>)| self.draw(opcode, forms, share * weight(forms) / all, step);
-        (step < STEPS)
-            .then(|| wanted().filter(|(opcode, _)| by_both.contains(opcode.as_str())).flat_map(draw).collect())
+        let (each, sampled) = self.sampled();
+        let ran = |own: &[Trial]| own.iter().any(|trial| !matches!(trial.verdict, Verdict::Void | Verdict::Lacking));
+        let was_run = sample.chunks(each).map(ran).chain(std::iter::repeat(sample.is_empty()));
+        let forms = self.forms.iter().zip(was_run).filter(|(own, ran)| *ran && is_wanted(Trial::of_row(Kind::Execute, &own[0]).opcode()));
+        let forms: Vec<&Vec<Row>> = forms.map(|(own, _)| own).collect();
+        let share = (self.budget - sampled) / STEPS;
+        let states = forms.iter().flat_map(|instances| self.draw(instances, share.div_ceil(forms.len()), step));
+        (step < STEPS).then(|| states.take(share).collect())
     }
 }

@@ -22,8 +22,9 @@ const FORMS: usize = 20;
 /// How many of the bits that choose an instruction's mnemonic are swept together.
 const OPCODE_BITS: usize = 8;
 
-/// The most encodings that are tried alone, to find the first few that decode.
-const FIRST_TRIES: usize = 600;
+/// How many batches are tried, and of how many encodings, to find the first few that decode.
+const FIRST_BATCHES: usize = 40;
+const FIRST_ROWS: usize = 48;
 
 /// The encodings of one round for each known mnemonic, and the fewest and the most. Each round builds on the last.
 const ROUND: [usize; 3] = [300, 6000, 60_000];
@@ -62,17 +63,15 @@ pub fn prepare(asker: &mut Asker, family: Family) -> Result<()> {
         bail!("{}", show(&Row::default(), &answer));
     }
     let (mut random, mut found) = (fastrand::Rng::with_seed(0), Vec::new());
-    let lengths: Vec<usize> =
-        lengths(family).iter().copied().filter(|&own| family != Family::X86 || own == 3).collect();
-    for &length in lengths.iter().rev().cycle().take(FIRST_TRIES) {
-        let bytes = random_bytes(length, &mut random);
-        let answer = asker.ask(&[Question { input: Input::Bytes(&bytes), group: ("", ""), change: 0 }])?;
-        if matches!(&answer[..], [Some(Answer::Text(text))] if is_sound(text) && !text.contains(';')) {
-            found.push(bytes);
-        }
-        if found.len() == 3 {
-            break;
-        }
+    found.extend((family == Family::X86).then(|| x86::FENCE.to_vec()));
+    // Longer bytes are more often two instructions, which no batch without a fence survives.
+    let mut lengths = lengths(family).iter().filter(|&&own| own == 4).chain(lengths(family)).cycle().take(FIRST_BATCHES);
+    while found.is_empty() && let Some(&length) = lengths.next() {
+        let tried: Vec<Vec<u8>> = (0..FIRST_ROWS).map(|_| random_bytes(length, &mut random)).collect();
+        let questions = tried.iter().map(|bytes| Question { input: Input::Bytes(bytes), group: ("", ""), change: 0 });
+        let answers = asker.ask(&questions.collect::<Vec<_>>())?;
+        let is_one = |answer: &Option<Answer>| matches!(answer, Some(Answer::Text(text)) if is_sound(text) && !text.contains(';'));
+        found.extend(tried.into_iter().zip(&answers).filter(|(_, answer)| is_one(answer)).map(|(bytes, _)| bytes));
     }
     asker.prepare(&found.iter().map(Vec::as_slice).collect::<Vec<_>>()).map(drop)
 }

@@ -6,6 +6,9 @@ use regex::Regex;
 
 use crate::base::pattern::regex;
 
+/// A multiplication, which decodes in every mode.
+pub const FENCE: [u8; 3] = [0x0f, 0xaf, 0xfd];
+
 static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i)^(lock[ ;]+)?(lock$|(addr|data|[ao])\d\d|rex|[c-gs]s\b|xacquire|xrelease|bnd |notrack|[oa]sp |f?wait[ ;]|rep(n?[ez])?\b)",
