@@ -9,7 +9,7 @@ const LAYERS: [(&str, &str); 4] = [
     ("corpus/src", "base tool drivers evaluate formats analysis run"),
     (
         "server/src",
-        "error sync store db integrations context repo queries notify ingest commands queue scheduler tasks web server",
+        "error sync store db integrations context repo queries notify ingest commands queue scheduler diagnosis tasks web server",
     ),
     ("src", "support commands"),
 ];

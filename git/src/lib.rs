@@ -1,10 +1,12 @@
 //! The `git` program, wrapped.
 
 mod access;
+pub mod edits;
 mod history;
 mod remote;
 mod submodules;
 mod tree;
+mod undo;
 
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! Fetching.
+//! Fetching and pushing.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -91,6 +91,22 @@ impl Repo {
             "--no-recurse-submodules",
         ]);
         text(remote.configure(command.args(flags).args(["--", &remote.url]).args(refspecs)), b"").map(drop)
+    }
+
+    /// Gives the remote a branch. One of that name that holds other work is left as it is.
+    pub fn push(&self, remote: &Remote, sha: &str, branch: &str) -> Result<()> {
+        let (mut command, refspec) = (self.git(), format!("{sha}:refs/heads/{branch}"));
+        command.args([
+            "push",
+            "--quiet",
+            "--no-verify",
+            "--no-follow-tags",
+            "--no-signed",
+            "--",
+            &remote.url,
+            &refspec,
+        ]);
+        text(remote.configure(&mut command), b"").map(drop)
     }
 
     /// Makes the branches and tags those of the remote.

@@ -3,6 +3,7 @@
 pub mod commands;
 mod context;
 mod db;
+mod diagnosis;
 mod error;
 mod ingest;
 mod integrations;

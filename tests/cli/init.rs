@@ -23,6 +23,21 @@ fn says(ran: &Ran, text: &str) {
 }
 
 #[test]
+fn a_reference_is_offered_for_the_architecture_that_the_project_speaks_of() {
+    let place = checkout(&[
+        ("README.md", "A small RISC-V assembler.\n"),
+        ("Makefile", "toyasm:\n\tinstall tool.in toyasm\n"),
+        ("tool.in", "#!/bin/sh\nsed s/.*/13000000/\n"),
+        ("cases.csv", "asm,bytes\nnop,13000000\n"),
+    ]);
+    says(&place.run(&["init"]), "opwatch audit");
+    let offered = config(&place);
+    assert!(offered.contains("# reference = { driver = \"llvm-mc\", variant = \"riscv64 "), "{offered}");
+    place.write("opwatch.toml", &offered.replace("# reference", "reference"));
+    assert_eq!(place.run(&["check"]).code, 0);
+}
+
+#[test]
 fn tables_and_lit_files_are_found_and_tried_and_no_config_is_overwritten() {
     let place = checkout(&[
         ("Makefile", "toyasm:\n\tinstall tool.in toyasm\n"),

@@ -12,6 +12,7 @@ mod coverage;
 mod deploy;
 mod doctor;
 mod edits;
+mod explain;
 mod explore;
 mod exploring;
 mod faults;

@@ -178,7 +178,7 @@ fn test_build(
     let mut report = Report {
         clean: build.record.clean,
         built: build.built,
-        build_log: if matches!(job.work, Work::All) && job.build != BuildMode::Cached {
+        build_log: if matches!(job.work, Work::All | Work::Trial { .. }) && job.build != BuildMode::Cached {
             build.record.log.clone()
         } else {
             String::new()
@@ -237,6 +237,7 @@ fn test(
     sandbox.readable.extend(job.suite.references.iter().flat_map(|own| own.tools.clone()).filter(|dir| dir.is_dir()));
     let (only, times) = match &job.work {
         Work::All | Work::Explain { .. } | Work::Analysis { .. } => (None, None),
+        Work::Trial { only } => (only.clone(), None),
         Work::Only(selection) => (Some(selection.clone()), None),
         Work::Repeat { selection, times, .. } => (Some(selection.clone()), Some(*times)),
     };

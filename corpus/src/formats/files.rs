@@ -54,18 +54,24 @@ pub fn of_glue(dir: &Path) -> Result<Vec<File>> {
     to_send(walk(dir, |name| name.iter().all(|part| part != "__pycache__"))?, dir, "glue")
 }
 
-/// The suite's files under `root`, by name. A command that prints the cases may read any.
-pub fn list(suite: &Suite, root: &Path) -> Result<Vec<File>> {
+/// Says whether the suite reads a file, by its name under the corpus. A command that prints the cases may read any.
+pub fn chooser(suite: &Suite) -> Result<impl Fn(&Path) -> bool> {
     let (include, exclude, reads) = (globs(&suite.include)?, globs(&suite.exclude)?, super::of(suite)?.reads);
-    let usual = |path: &Path| {
+    let usual = move |path: &Path| {
         let [stem, extension] =
             [path.file_stem(), path.extension()].map(|part| part.unwrap_or_default().to_string_lossy().to_lowercase());
         suite.generate.is_some() || reads(&FileName { path, stem: &stem, extension: &extension })
     };
-    let chosen = |name: &Path| if include.is_empty() { usual(name) } else { include.is_match(name) };
-    let files = walk(root, |name| chosen(name) && !exclude.is_match(name))?;
+    Ok(move |name: &Path| {
+        !exclude.is_match(name) && if include.is_empty() { usual(name) } else { include.is_match(name) }
+    })
+}
+
+/// The suite's files under `root`, by name.
+pub fn list(suite: &Suite, root: &Path) -> Result<Vec<File>> {
+    let files = walk(root, chooser(suite)?)?;
     if files.is_empty() {
-        let wanted = if include.is_empty() {
+        let wanted = if suite.include.is_empty() {
             format!("is of format `{}`", suite.format)
         } else {
             format!("matches {:?}", suite.include)

@@ -75,6 +75,10 @@ impl Default for Retention {
     }
 }
 
+fn explain_builds() -> u32 {
+    24
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Project {
@@ -93,6 +97,11 @@ pub struct Project {
     pub glue: Option<PathBuf>,
     #[serde(default)]
     pub backfill: Backfill,
+    /// Whether idle workers look for a culprit's guilty hunks and a repair, and in how many builds at most.
+    #[serde(default = "yes")]
+    pub explain: bool,
+    #[serde(default = "explain_builds")]
+    pub explain_builds: u32,
     pub webhook: Option<Webhook>,
     #[serde(default)]
     pub forge: ForgeSettings,

@@ -77,6 +77,9 @@ pub enum Message {
     Culprit {
         commit: String,
         to: Option<String>,
+        /// The second announcement, once the guilty hunks are known.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        with_hunks: bool,
     },
 }
 
@@ -86,7 +89,11 @@ impl Message {
         match self {
             Self::Status(status) => format!("status/{}/{}", status.commit, status.context),
             Self::Comment { number, .. } => format!("comment/{number}"),
-            Self::Culprit { commit, to } => format!("culprit/{commit}/{}", to.as_deref().unwrap_or_default()),
+            Self::Culprit { commit, to, with_hunks } => format!(
+                "{}/{commit}/{}",
+                if *with_hunks { "hunks" } else { "culprit" },
+                to.as_deref().unwrap_or_default()
+            ),
         }
     }
 
@@ -94,6 +101,7 @@ impl Message {
         match self {
             Self::Status(status) => format!("Status {} of {}: {}", status.context, short(&status.commit), status.state),
             Self::Comment { number, .. } => format!("Comment on request #{number}"),
+            Self::Culprit { commit, with_hunks: true, .. } => format!("The guilty hunks of {}", short(commit)),
             Self::Culprit { commit, .. } => format!("Announcement of the culprit {}", short(commit)),
         }
     }

@@ -20,6 +20,8 @@ named! {
         Backfill,
         /// An exploration or an audit, and the bisection of what it finds.
         Explore,
+        /// A part of a culprit, or a repair.
+        Diagnosis,
     }
 }
 
@@ -31,6 +33,7 @@ named! {
         Repeat,
         Explain,
         Borrow,
+        Trial,
         Analysis,
     }
 }

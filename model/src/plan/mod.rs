@@ -6,6 +6,7 @@
 mod analysis;
 mod fixes;
 mod follow;
+pub mod hunks;
 mod incremental;
 mod jobs;
 mod new_cases;
@@ -83,6 +84,16 @@ pub enum Task {
     /// Run cases that this commit lacks, taking them from one that has them. From the commit itself,
     /// they are those that an outside corpus has gained.
     Borrow { cases: CaseSet, from: Commit },
+    /// Build a commit that opwatch made itself in place of this one, and run it. No history holds what it gives.
+    Trial {
+        commit: String,
+        /// Tells it from every other trial.
+        name: String,
+        /// `None` for all of them.
+        cases: Option<CaseSet>,
+        /// The commit whose corpus is used, if not the trial's own.
+        from: Option<Commit>,
+    },
     /// Use the commit's build for something that gives no outcomes. The planner never asks for it.
     Analysis { analysis: Analysis },
 }

@@ -117,6 +117,8 @@ pub enum Work {
     All,
     /// Run some cases once, and report their outcomes.
     Only(Selection),
+    /// Run some cases or all of them once, on a commit that is in no history.
+    Trial { only: Option<Selection> },
     /// Run some cases several times, and report how often each failed.
     Repeat {
         selection: Selection,

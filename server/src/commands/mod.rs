@@ -8,6 +8,7 @@ pub mod gates;
 pub mod inquiries;
 pub mod jobs;
 pub mod ranges;
+pub mod repairs;
 pub mod requests;
 pub mod tokens;
 pub mod triage;

@@ -17,6 +17,7 @@ use crate::sync::locked;
 pub enum TaskName {
     Fetching,
     Planning,
+    Diagnosis,
     Coverage,
     Requests,
     Deliveries,

@@ -76,6 +76,8 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
     let mut lines = Lines { reader: BufReader::new(zstd::Decoder::new(body)?), number: 0, bytes: 0 };
     let mut report: Report = lines.next()?.ok_or(UploadError::Malformed(1, "it is empty".into()))?;
     let mut output = RunOutput::default();
+    // A trial's build is not its commit's.
+    report.clean &= !matches!(job.task.0, Task::Trial { .. });
     match &job.task.0 {
         Task::Analysis { analysis } => {
             output.state =
@@ -157,7 +159,7 @@ pub async fn ingest(app: &App, db: &mut Db, job: &Leased, suite: SuiteId, body: 
                 (report.ending, report.reason) = (Ending::SuiteFailed, reason);
             } else {
                 // The run that the worker named may be far off in history. The nearest commits' are not.
-                let chosen = matches!(task, Task::Borrow { .. });
+                let chosen = matches!(task, Task::Borrow { .. } | Task::Trial { cases: Some(_), .. });
                 let bases = if chosen { Vec::new() } else { store::runs::states_near(db, job).await? };
                 output.state = Some(app.states.save(db, suite, &bases, cells).await?);
             }

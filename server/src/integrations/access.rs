@@ -79,3 +79,13 @@ pub fn remote(project: &config::Project) -> Result<Remote> {
         None => Remote::new(&project.repo),
     })
 }
+
+/// The project's repository, with what lets a branch be pushed: the forge's token where the forge serves it over HTTP.
+pub(crate) fn writable(project: &config::Project) -> Result<Remote> {
+    let bare = without_credentials(&project.repo);
+    let on_forge =
+        project.forge_site().is_some_and(|site| bare.starts_with(&format!("{}/", site.trim_end_matches('/'))));
+    let Some(variable) = project.forge.token_env.as_ref().filter(|_| on_forge) else { return remote(project) };
+    let token = secret(variable, "the forge's API token")?.expose_secret().to_owned();
+    Ok(Remote::new(&bare).with_access(Access::Token { user: TOKEN_USER.into(), token }))
+}

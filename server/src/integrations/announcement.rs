@@ -15,6 +15,7 @@ pub struct Announcement {
     pub damage: String,
     /// The whole bug report, in Markdown.
     pub report: String,
+    pub diagnosis: opwatch_model::findings::diagnosis::Diagnosis,
 }
 
 impl Announcement {

@@ -38,6 +38,15 @@ impl Slack {
         let [title, subject, author] =
             [&announcement.title, &announcement.subject, &announcement.author].map(|text| quoted(text));
         let mut text = format!("*{project}*: {commit} broke {title} ({damage})\n{subject} by {author}");
+        let diagnosis = &announcement.diagnosis;
+        text.extend(
+            diagnosis
+                .guilty
+                .iter()
+                .take(5)
+                .map(|own| format!("\nGuilty: {}", quoted(&format!("{}:{}", own.path, own.line)))),
+        );
+        text.extend(diagnosis.repair_headline().map(|own| format!("\n{own}")));
         text.extend(announcement.url.iter().map(|url| format!("\n<{url}|Regression #{number}>")));
         let request = self.client.post(self.url.expose_secret()).json(&serde_json::json!({ "text": text }));
         error::exchange(request, self.path.expose_secret()).await.map(drop)

@@ -1,10 +1,10 @@
 //! Announcing a culprit, once.
 
-use opwatch_model::Graph;
 use opwatch_model::base::ids::RegressionId;
 use opwatch_model::base::text::{clip, count, short};
 use opwatch_model::findings::message::{Channel, Message, Place, Status, StatusState};
 use opwatch_model::findings::regression::{State, Triage};
+use opwatch_model::{Commit, Graph};
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -18,6 +18,14 @@ use crate::store::commits::Summary;
 use crate::store::regressions::{Found, Regression};
 use crate::store::{self, Db};
 
+/// Each channel that is set up, and for mail each address. `None` there stands for the commit's author.
+fn recipients(project: &Project) -> Vec<(Channel, Option<String>)> {
+    let mail = &project.config.announce;
+    let addresses = mail.to.iter().cloned().map(Some).chain(mail.author.then_some(None)).map(|to| (Channel::Mail, to));
+    let all = [(Channel::Forge, None), (Channel::Slack, None)].into_iter().chain(addresses);
+    all.filter(|own| project.integrations.sends(own.0)).collect()
+}
+
 /// Queues a regression's announcements, if its culprit came to a branch while that was watched.
 /// What a backfill or a bisection finds in older history is news to nobody.
 pub async fn culprit_found(
@@ -27,24 +35,29 @@ pub async fn culprit_found(
     id: RegressionId,
     found: &Found,
 ) -> Result<()> {
-    let channels: Vec<Channel> =
-        Channel::ALL.iter().copied().filter(|&channel| project.integrations.sends(channel)).collect();
-    let Some(culprit) = found.culprit().filter(|_| found.state == State::Open && !channels.is_empty()) else {
+    let recipients = recipients(project);
+    let Some(culprit) = found.culprit().filter(|_| found.state == State::Open && !recipients.is_empty()) else {
         return Ok(());
     };
     let first_heads = store::first_heads::of_regression(db, id).await?;
     if first_heads.into_iter().all(|head| graph.is_ancestor(culprit, head)) {
         return Ok(());
     }
-    let (commit, mail) = (store::commits::summary(db, project.id, culprit).await?.sha, &project.config.announce);
-    for channel in channels {
-        let recipients: Vec<Option<String>> = match channel {
-            Channel::Mail => mail.to.iter().cloned().map(Some).chain(mail.author.then_some(None)).collect(),
-            Channel::Forge | Channel::Slack => vec![None],
-        };
-        for to in recipients {
-            let message = Message::Culprit { commit: commit.clone(), to };
-            store::deliveries::put(db, project.id, channel, None, &message).await?;
+    let commit = store::commits::summary(db, project.id, culprit).await?.sha;
+    for (channel, to) in recipients {
+        let message = Message::Culprit { commit: commit.clone(), to, with_hunks: false };
+        store::deliveries::put(db, project.id, channel, None, &message).await?;
+    }
+    Ok(())
+}
+
+/// Tells those who were told of a culprit its guilty hunks and its repair, once.
+pub async fn diagnosed(db: &mut Db, project: &Project, culprit: Commit) -> Result<()> {
+    let commit = store::commits::summary(db, project.id, culprit).await?.sha;
+    for (channel, to) in recipients(project) {
+        let message = |with_hunks| Message::Culprit { commit: commit.clone(), to: to.clone(), with_hunks };
+        if store::deliveries::exists(db, project.id, channel, &message(false)).await? {
+            store::deliveries::put(db, project.id, channel, None, &message(true)).await?;
         }
     }
     Ok(())
@@ -61,6 +74,7 @@ pub async fn announcement(app: &App, project: &Project, sha: &str) -> Result<Opt
         return Ok(None);
     };
     let commit = reader.commit(commit).await?;
+    let detail = regression_detail::view(&mut reader, worst.id).await?;
     let announcement = Announcement {
         project: project.name().to_owned(),
         commit: short(&commit.sha).to_owned(),
@@ -70,7 +84,8 @@ pub async fn announcement(app: &App, project: &Project, sha: &str) -> Result<Opt
         url: app.page_url(project, &format!("/regressions/{}", worst.id)),
         title: worst.title(),
         damage: format!("{}: {}", count(worst.cases, "case"), clip(&worst.fault(), 300)),
-        report: regression_detail::view(&mut reader, worst.id).await?.markdown(),
+        report: detail.markdown(),
+        diagnosis: detail.diagnosis,
     };
     Ok(Some((commit, announcement)))
 }

@@ -64,7 +64,7 @@ async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Resu
             let thread = api()?.thread(Place::Request(*number)).context("the forge takes no comments")?;
             return Ok(Ending::Sent(api()?.comment(&thread, known, text).await?));
         }
-        Message::Culprit { commit, to } => {
+        Message::Culprit { commit, to, .. } => {
             let Some((culprit, announcement)) =
                 culprits::announcement(app, project, commit).await.map_err(anyhow::Error::from)?
             else {

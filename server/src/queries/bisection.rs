@@ -249,7 +249,7 @@ pub async fn progress(reader: &mut Reader<'_>) -> Result<Progress> {
     let project = reader.project.id;
     let status = store::projects::status(&mut reader.db, project).await?;
     let jobs = store::jobs::list(&mut reader.db, project).await?;
-    if jobs.is_empty() && status.planned == status.version {
+    if jobs.is_empty() && status.planned == status.version && !super::diagnosis::is_busy(reader).await? {
         return Ok(Progress::Done);
     }
     reader.app.check_tasks()?;
@@ -257,6 +257,9 @@ pub async fn progress(reader: &mut Reader<'_>) -> Result<Progress> {
         bail!("can't test {} on this machine: {}", short(&job.commit), job.last_error.as_deref().unwrap_or_default());
     }
     let Some(job) = jobs.iter().find(|job| job.running()) else { return Ok(Progress::Working(None)) };
+    if job.task == TaskKind::Trial {
+        return Ok(Progress::Working(Some(format!("trying a change to {} ({})", short(&job.commit), job.suite))));
+    }
     let regressions = store::regressions::list(&mut reader.db, project, None).await?;
     let standing = regressions.iter().map(|regression| &regression.found).filter(|found| found.stands());
     let (blamed, open): (Vec<_>, Vec<_>) = standing.partition(|found| found.culprit().is_some());

@@ -8,6 +8,7 @@ pub mod commit;
 pub mod commit_state;
 pub mod compare;
 pub mod coverage;
+pub mod diagnosis;
 mod fields;
 pub mod gate;
 pub mod heatmap;

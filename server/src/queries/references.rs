@@ -165,7 +165,8 @@ async fn past(reader: &mut Reader<'_>, inquiry: InquiryId, case: CaseId) -> Resu
     for reply in store::inquiries::replies(&mut reader.db, inquiry).await? {
         let Some(state) = reply.state else { continue };
         let status = states::get(&reader.app.states.load(&mut reader.db, state).await?, case).status();
-        answered.extend(status.map(|status| (reply.commit, status)));
+        // A build that lacks the instruction does not have its fault.
+        answered.extend(status.filter(|&own| own != Status::Unsupported).map(|status| (reply.commit, status)));
     }
     let is_alone = own.as_ref().is_some_and(|own| own.surveyed.len() == 1);
     Ok(match answered.first() {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use opwatch_model::base::ids::{EventId, RegressionId};
 use opwatch_model::base::text::{clip, count, fenced, printable, short};
+use opwatch_model::findings::diagnosis::Diagnosis;
 use opwatch_model::isa::instruction;
 use serde::Serialize;
 
@@ -68,6 +69,8 @@ pub struct RegressionDetail {
     pub good: Summary,
     pub bad: Summary,
     pub commit: Option<Culprit>,
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
     /// The worst kind of failure's case with the shortest input.
     pub smallest: Option<CaseRow>,
     pub reproduce: Option<String>,
@@ -199,6 +202,7 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
     }
     Ok(RegressionDetail {
         reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
+        diagnosis: super::diagnosis::of_regression(reader, id).await?.0,
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,
         acceptances: super::acceptances::of(reader, Subject::Regression(id)).await?,
@@ -303,7 +307,9 @@ impl RegressionDetail {
         for cause in regression.causes.iter().take(3) {
             let _ = write!(text, "\n{}\n\n{}\n", cause.headline(), fenced(&plain(&cause.example), Some("")));
         }
-        if let Some(lines) = self.commit.as_ref().map(|culprit| &culprit.lines).filter(|lines| !lines.is_empty()) {
+        text += &self.diagnosis.markdown();
+        let lines = self.commit.as_ref().map(|culprit| &culprit.lines);
+        if let Some(lines) = lines.filter(|lines| !lines.is_empty() && self.diagnosis.guilty.is_empty()) {
             let diff: Vec<&str> = lines.iter().map(|line| line.text.as_str()).collect();
             let _ = write!(text, "\nFrom its diff:\n\n{}\n", fenced(&diff.join("\n"), Some("diff")));
         }

@@ -132,6 +132,11 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
             }
             (Work::Repeat { selection, times: *times, beside }, describer.chosen(db, own, commit, *from).await?)
         }
+        Task::Trial { cases: None, .. } => (Work::Trial { only: None }, describer.spec(own, own)),
+        Task::Trial { cases: Some(cases), from, .. } => (
+            Work::Trial { only: Some(store::cases::selection(db, suite, cases).await?) },
+            describer.chosen(db, own, commit, *from).await?,
+        ),
         Task::Borrow { cases, from } => (
             Work::Only(store::cases::selection(db, suite, cases).await?),
             describer.chosen(db, own, commit, Some(*from)).await?,
@@ -146,7 +151,7 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
         // Beside a run on a clean build, one on another would not count.
         Task::Run if clean => BuildMode::Clean,
         Task::Run | Task::Analysis { .. } => BuildMode::Any,
-        Task::CleanRun => BuildMode::Clean,
+        Task::CleanRun | Task::Trial { cases: None, .. } => BuildMode::Clean,
         _ if clean => BuildMode::Clean,
         _ => BuildMode::Any,
     };
@@ -162,7 +167,11 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
         lease: job.lease.clone().unwrap_or_default(),
         attempt: job.attempts as u32,
         project: project.name().to_owned(),
-        commit: describer.sha(db, commit).await?,
+        commit: if let Task::Trial { commit, .. } = &job.task.0 {
+            commit.clone()
+        } else {
+            describer.sha(db, commit).await?
+        },
         suite_id: own.public_id.clone(),
         recipe: spec.recipe,
         suite: spec.suite,

@@ -301,6 +301,10 @@ impl GateEvaluation<'_> {
             self.verdict.conclude(about)
         };
         (gate.broke, gate.broken_states) = (self.broke, self.states);
+        gate.verdict.guilty.clear();
+        if gate.verdict.state == GateState::Fail {
+            gate.verdict.guilty = store::diagnoses::of_gate(db, context.project.id, gate.id).await?;
+        }
         if gate.verdict.overridden.is_some() {
             if std::mem::replace(&mut gate.verdict.state, GateState::Pass) == GateState::Pending {
                 gate.verdict.reason.clear();

@@ -154,7 +154,8 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
     }
     let workers = store::workers::list(db, project.name()).await?;
     let workers = workers.iter().filter(|worker| worker.live && worker.environment == status.environment);
-    let idle = (workers.map(|worker| worker.slots).sum::<i32>() as usize).saturating_sub(wanted.len());
+    let slots = workers.map(|worker| worker.slots).sum::<i32>() as usize;
+    let idle = slots.saturating_sub(wanted.len());
     let mut changed = replanners.extract_if(|id, _| tracks.iter().all(|track| track.id != *id)).count() > 0;
     let mut plans = Vec::new();
     for track in &tracks {
@@ -210,6 +211,13 @@ async fn make_plan(context: &PlanContext<'_>, db: &mut Db, status: &Status, cach
         *recorded = Some(under).filter(|_| !is_held);
     }
     related::link(context, db, git, unlinked).await?;
+    // A trial that is left out here is stopped, so no work that anyone waits for queues behind one.
+    let pressing = wanted.iter().filter(|job| !matches!(job.purpose, Purpose::Backfill | Purpose::Explore)).count();
+    if project.config.explain {
+        let trials = store::diagnoses::wanted(db, project.id).await?.into_iter().map(|own| own.1);
+        let is_current = |job: &Wanted| context.current().any(|own| own.suite_id == context.setups[job.setup].suite_id);
+        wanted.extend(trials.filter(is_current).take(slots.max(1).saturating_sub(pressing)));
+    }
     let digested: Vec<JobId> = context.jobs.iter().filter(|job| job.done).map(|job| job.id).collect();
     store::jobs::replace(db, project.id, &digested, &wanted).await?;
     crate::notify::statuses::post_branches(context.app, db, project, &context.refs).await

@@ -131,7 +131,7 @@ impl Sources {
                     if *from == run.commit { &mut self.added } else { &mut self.borrowed }.extend(source);
                     self.asked |= cases;
                 }
-                Task::Run | Task::Borrow { .. } | Task::Analysis { .. } => {}
+                Task::Run | Task::Borrow { .. } | Task::Trial { .. } | Task::Analysis { .. } => {}
             }
         }
     }

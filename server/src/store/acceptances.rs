@@ -26,7 +26,7 @@ pub struct Acceptance {
 }
 
 /// The page on which answers are accepted.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Subject {
     Gate(GateId),
     Regression(RegressionId),

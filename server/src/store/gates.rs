@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use opwatch_model::base::ids::{GateId, ProjectId, StateId, SuiteId};
+use opwatch_model::findings::diagnosis::GuiltyHunk;
 use opwatch_model::findings::gate::{GateState, Override, Verdict};
 use opwatch_model::{CaseSet, Commit};
 use sqlx::types::Json;
@@ -85,6 +86,17 @@ pub async fn due(db: &mut Db, project: ProjectId, run_at: &[Commit]) -> Result<V
     by_ids(db, project, &ids).await
 }
 
+/// The gates that fail, and that someone may still be looking at. Newest first.
+pub async fn failing(db: &mut Db, project: ProjectId) -> Result<Vec<Gate>> {
+    let query = sqlx::query_scalar!(
+        "SELECT id FROM gates WHERE project_id = $1 AND verdict->>'state' = 'fail'
+           AND (closed_at IS NULL OR topic IS NULL AND closed_at > now() - interval '1 day')",
+        project.0
+    );
+    let ids = query.fetch_all(&mut *db).await?;
+    Ok(by_ids(db, project, &ids).await?.into_iter().rev().collect())
+}
+
 /// The new gate keeps what was accepted on its topic, or for its commit.
 pub async fn insert(
     db: &mut Db,
@@ -138,6 +150,16 @@ pub async fn set_accepted_by(db: &mut Db, id: GateId, actor: Option<&str>) -> Re
     .execute(db)
     .await?;
     Ok(())
+}
+
+/// Marks the guilty lines of a gate, if it still fails, and says whether it does.
+pub async fn set_guilty(db: &mut Db, id: GateId, guilty: &[GuiltyHunk]) -> Result<bool> {
+    let query = sqlx::query!(
+        "UPDATE gates SET verdict = verdict || jsonb_build_object('guilty', $2::jsonb) WHERE id = $1 AND verdict->>'state' = 'fail'",
+        id.0,
+        serde_json::to_value(guilty)?
+    );
+    Ok(query.execute(db).await?.rows_affected() > 0)
 }
 
 /// Stores an override, and has the gate judged again.

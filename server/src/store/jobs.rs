@@ -8,13 +8,13 @@ use opwatch_model::base::text::{clip, printable};
 use opwatch_model::plan::{Purpose, Task, TaskKind};
 use opwatch_model::protocol::{Hello, LEASE_SECONDS};
 use opwatch_model::results::shard::Shard;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use super::Db;
 use crate::error::Result;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wanted {
     pub setup: SetupId,
     /// Whose cases are run, in place of the suite's.
@@ -67,10 +67,10 @@ pub async fn add(db: &mut Db, project: ProjectId, wanted: &[Wanted]) -> Result<(
 }
 
 /// Makes the queue hold what a plan wants. `digested` are the finished jobs whose runs it has seen.
-/// A job that has started goes on, unless it was for a gate that no longer needs it.
+/// A job that has started goes on, unless it was for a gate that no longer needs it, or is a trial that must make way.
 pub async fn replace(db: &mut Db, project: ProjectId, digested: &[JobId], wanted: &[Wanted]) -> Result<()> {
     sqlx::query!(
-        "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR (lease IS NULL OR purpose = 'gate') AND NOT done AND key <> ALL($3)
+        "DELETE FROM jobs WHERE project_id = $1 AND (id = ANY($2) OR (lease IS NULL OR purpose IN ('gate', 'diagnosis')) AND NOT done AND key <> ALL($3)
              AND NOT (manual AND setup_id IN (
                  SELECT u.id FROM setups u JOIN setups c ON c.suite_id = u.suite_id AND c.is_current WHERE u.is_current OR purpose = 'rerun')))",
         project.0,

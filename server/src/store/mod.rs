@@ -9,6 +9,7 @@ pub mod changes;
 pub mod commits;
 pub mod coverage;
 pub mod deliveries;
+pub mod diagnoses;
 pub mod exclusive;
 pub mod fields;
 pub mod first_heads;

@@ -223,13 +223,14 @@ pub struct Filter {
     pub only_failed: bool,
 }
 
-/// Newest first.
+/// Newest first. A trial is given only by its id.
 pub async fn list(db: &mut Db, project: ProjectId, filter: Filter, limit: i64) -> Result<Vec<Listed>> {
     let query = sqlx::query!(
         r#"SELECT r.id, s.name AS suite, setup_id, suite_id, inquiry_id, c.sha AS commit, task->>'do' AS "task!", ending, reason, built, seconds, worker, created_at
            FROM runs r JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
            JOIN commits c ON c.project_id = s.project_id AND c.seq = r.seq
            WHERE s.project_id = $1 AND ($2::bigint IS NULL OR r.id = $2) AND ($3::int IS NULL OR r.seq = $3) AND (NOT $4 OR ending <> 'done' AND inquiry_id IS NULL)
+             AND (r.id = $2 OR task->>'do' <> 'trial')
            ORDER BY r.id DESC LIMIT $5"#,
         project.0,
         filter.id.map(|id| id.0),
@@ -268,7 +269,7 @@ pub async fn logs(db: &mut Db, run: RunId) -> Result<(String, String)> {
 pub async fn not_run(db: &mut Db, project: ProjectId) -> Result<Vec<Commit>> {
     let query = sqlx::query_scalar!(
         "SELECT DISTINCT r.seq FROM runs r JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
-         WHERE project_id = $1 AND ending <> 'done' AND inquiry_id IS NULL AND s.id IN (SELECT suite_id FROM setups WHERE is_current)
+         WHERE project_id = $1 AND ending <> 'done' AND task->>'do' <> 'trial' AND inquiry_id IS NULL AND s.id IN (SELECT suite_id FROM setups WHERE is_current)
            AND NOT EXISTS (SELECT FROM results WHERE suite_id = s.id AND seq = r.seq)",
         project.0
     );
@@ -283,7 +284,7 @@ pub async fn to_retry(db: &mut Db, project: ProjectId, at_once: bool) -> Result<
              SELECT suite_id, seq, count(DISTINCT r.id) / max(shards) AS tries, max(r.id) AS last, max(created_at) AS at,
                     (array_agg(shard ORDER BY r.id DESC))[1] AS shard
              FROM runs r JOIN setups u ON u.id = setup_id JOIN suites s ON s.id = suite_id
-             WHERE project_id = $1 AND ending <> 'done' AND ending = 'could-not-run' AND task->>'do' <> 'analysis'
+             WHERE project_id = $1 AND ending <> 'done' AND ending = 'could-not-run' AND task->>'do' NOT IN ('analysis', 'trial')
                AND inquiry_id IS NULL AND (is_current OR task->>'do' <> 'run')
              GROUP BY 1, 2) f
          JOIN setups c ON c.suite_id = f.suite_id AND c.is_current

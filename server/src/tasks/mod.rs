@@ -3,6 +3,7 @@
 pub mod coverage;
 pub mod database;
 pub mod deliveries;
+pub mod diagnosing;
 pub mod fetching;
 pub mod planning;
 pub mod requests;
@@ -44,6 +45,9 @@ fn start_after_fetching(app: &Arc<App>, tasks: &mut JoinSet<()>) {
 
 pub fn start_planning(app: &Arc<App>, project: &Arc<Project>, tasks: &mut JoinSet<()>) {
     app.spawn(tasks, project, TaskName::Planning, planning::keep_planning);
+    if project.config.explain {
+        app.spawn(tasks, project, TaskName::Diagnosis, diagnosing::keep_diagnosing);
+    }
 }
 
 pub fn supervise_database(app: &App, database: &Database, tasks: &mut JoinSet<()>) {

@@ -88,6 +88,11 @@ impl Links {
         format!("{}/projects/{}{rest}", self.base, self.project.as_deref().unwrap_or_default())
     }
 
+    /// Where the project is in the API.
+    pub fn api(&self) -> String {
+        format!("{}/api/v1/projects/{}", self.base, self.project.as_deref().unwrap_or_default())
+    }
+
     /// Whether this page is in one of the project's sections.
     pub fn within(&self, section: &str) -> bool {
         let own = self.path.split('/').nth(3).unwrap_or_default();

@@ -168,7 +168,7 @@ impl World {
         let build = format!("{} -j{flags}{}", if uses_cmake { "cmake" } else { "make" }, spelt(Typo::Build));
         let corpus = if self.kind == CorpusKind::InTree { "tree" } else { "dir" };
         format!(
-            "[[project]]\nname = '{project}'\nrepo = 'repo'\nbuild = '{build}'\nbackfill = 4\n[[project.suite]]\n\
+            "[[project]]\nname = '{project}'\nrepo = 'repo'\nbuild = '{build}'\nbackfill = 4\nexplain = false\n[[project.suite]]\n\
              name = 'suite{name}'\nkind = 'encode'\nformat = 'table'\ncorpus.{corpus} = 'corpus'\ndriver = 'lines'\n\
              command = './asm{}{}'\ntimeout = '{}s'\nlabels = {:?}\n",
             spelt(Typo::Command),

@@ -50,6 +50,9 @@ pub struct Args {
     /// Follow changes of spelling too
     #[arg(long)]
     spelling: bool,
+    /// Find each culprit's guilty hunks, and prove a repair on the bad end
+    #[arg(long)]
+    explain: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -93,6 +96,7 @@ pub async fn run(args: Args, stop: &Stop) -> Result<u8> {
     let project = &mut config.projects[index];
     config::keep_suites(project, &args.suites)?;
     local::check_machine(&source, index, project)?;
+    project.explain = args.explain;
     project.follow.get_or_insert(vec![opwatch_model::plan::Follow::NewCases]);
     if args.spelling || args.one.repo()?.is_some() {
         project.regressions.get_or_insert_with(|| Difference::ALL.to_vec()).push(Difference::EquivalentText);

@@ -4,11 +4,24 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use anyhow::Result;
-use opwatch_model::base::text::{count, indented, short, some_of};
+use opwatch_model::base::text::{count, indented, printable, short, some_of};
+use opwatch_model::findings::diagnosis::Diagnosis;
 use opwatch_server::queries::bisection::Findings;
 use opwatch_server::queries::regression_detail::{RegressionDetail, plain};
 
 use crate::support::exit::{COULD_NOT_RUN, SUCCESS};
+
+fn diagnosed(diagnosis: &Diagnosis) -> String {
+    let mut parts = Vec::from_iter(diagnosis.headline());
+    parts.extend(diagnosis.guilty.iter().map(|own| {
+        let place = printable(&format!("{}:{} breaks {}", own.path, own.line, some_of(&own.opcodes, 6)));
+        format!("{place}\n{}", indented(&own.lines().join("\n")))
+    }));
+    parts.extend(diagnosis.repair_headline());
+    parts.extend(diagnosis.obstacle().map(printable));
+    parts.extend(diagnosis.repair.iter().map(|own| indented(&own.lines().join("\n"))));
+    parts.iter().map(|part| format!("\n{part}\n")).collect()
+}
 
 fn describe(detail: &RegressionDetail) -> String {
     let regression = &detail.regression;
@@ -27,7 +40,7 @@ fn describe(detail: &RegressionDetail) -> String {
             let files: Vec<String> =
                 culprit.files.iter().map(|file| format!("{} (+{} -{})", file.path, file.added, file.removed)).collect();
             let _ = writeln!(text, "files     {}", some_of(&files, 8));
-            if culprit.lines_name_opcode {
+            if culprit.lines_name_opcode && detail.diagnosis.guilty.is_empty() {
                 let lines: Vec<String> = culprit
                     .lines
                     .iter()
@@ -46,6 +59,7 @@ fn describe(detail: &RegressionDetail) -> String {
     for cause in &regression.causes {
         let _ = writeln!(text, "\n{}. The smallest:\n{}", cause.headline(), indented(&plain(&cause.example)));
     }
+    text += &diagnosed(&detail.diagnosis);
     for commit in &regression.altering_commits {
         let _ = writeln!(text, "\nthe wrong answer changed at {} {}", commit.sha, commit.subject);
     }

@@ -26,7 +26,13 @@ const TARGETS: [(Family, [&str; 2], &str); 9] = [
 
 /// The family that the project's names and README speak of far more than of any other, and those words.
 fn spoken_of(survey: &Survey) -> Option<(Family, String)> {
-    let text = survey.files.iter().cloned().chain([survey.description()]).collect::<Vec<_>>().join(" ")
+    let text = survey
+        .files
+        .iter()
+        .cloned()
+        .chain([survey.description()])
+        .collect::<Vec<_>>()
+        .join(" ")
         .to_lowercase()
         .replace("risc-v", "riscv")
         .replace("x86-64", "x86_64");

@@ -10,8 +10,8 @@ use reqwest::Method;
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
-use super::fakes::FakeForge;
-use crate::harness::{Place, SUITE, Service, Toy, blame, eventually, pair, text};
+use super::fakes::{FakeForge, SLACK_PATH};
+use crate::harness::{Ci, Place, SUITE, Service, Toy, blame, eventually, pair, text};
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/gitea/bin/gitea");
 const REPO: &str = "/repos/team/toy";
@@ -215,4 +215,41 @@ fn a_pull_request_on_a_real_gitea_goes_red_and_then_green_and_no_credential_show
     let host = std::fs::read_to_string(gitea.place.path("host.pub")).unwrap();
     toy.write("my hosts", &format!("[127.0.0.1]:{} {host}", gitea.ssh_port));
     assert_eq!(blame(&bisect().json()["regressions"]), [pair("add", &culprit)]);
+}
+
+#[test]
+fn a_click_opens_a_request_with_the_repair_and_nothing_is_pushed_before() {
+    let (gitea, toy, chat) = (Gitea::start(), Toy::new(""), FakeForge::start());
+    gitea.post("/user/repos", json!({ "name": "toy", "private": true, "default_branch": "main" }));
+    let repo = format!("{}/team/toy.git", gitea.url);
+    let with_password = repo.replace("://", &format!("://team:{}@", gitea.token));
+    let git = |verb: &str, name: &str| toy.git(&["-c", "http.proxy=", verb, "--quiet", &with_password, name]);
+    git("push", "main");
+    let keys = "forge = { token_env = 'TOY_TOKEN', pace = '0s' }\ncredentials = { token_env = 'TOY_TOKEN' }";
+    configure(&toy, &repo, &format!("{keys}\nexplain = true\nannounce = {{ slack_env = 'TOY_SLACK' }}"));
+    toy.edit_config("'1h'", "'300ms'");
+    for (name, value) in
+        [("TOY_TOKEN", &*gitea.token), ("NO_PROXY", "127.0.0.1"), ("TOY_SLACK", &format!("{}{SLACK_PATH}", chat.url))]
+    {
+        toy.set_env(name, value);
+    }
+    let up = Service::start(&toy, "up", &[]);
+    up.settle(&toy.git(&["rev-parse", "HEAD"]));
+    toy.write("repo/notes", "Harmless\n");
+    let culprit = toy.set("mul", "13");
+    git("push", "main");
+    let said = eventually("chat hears of the repair", || chat.records().chat.get(1).cloned());
+    assert!(said.contains("Guilty: `ops/mul:1`\nA repair is proven"), "{said}");
+    assert_eq!(git("ls-remote", "refs/heads/*").lines().count(), 1);
+
+    let ci = Ci::new(&toy, &up);
+    let propose = |base: &str| ci.post("/regressions/1/repair", json!({ "base": base }));
+    assert_eq!(propose("0123456").0, 422);
+    let opened = eventually("Gitea has seen the branch", || Some(propose(&culprit)).filter(|own| own.0 == 200));
+    assert_eq!((&opened, text(&opened.1["url"])), (&propose(&culprit), &*format!("{}/team/toy/pulls/1", gitea.url)));
+    let request = gitea.call(Method::GET, &format!("{REPO}/pulls/1"), &Value::Null).unwrap();
+    assert_eq!([&request["title"], &request["base"]["ref"]], ["Repair mul", "main"]);
+    git("fetch", text(&request["head"]["ref"]));
+    assert_eq!(toy.git(&["diff", "--name-only", "good", "FETCH_HEAD"]), "notes");
+    assert!(up.get("/projects/toy/regressions/1").1.contains("/pulls/1"));
 }

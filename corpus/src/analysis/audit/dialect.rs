@@ -12,7 +12,7 @@ use opwatch_model::isa::target::Family;
 
 use super::effect::{self, Effect};
 use super::pairing::{Fit, Names, Pair, Pairing};
-use super::spelling::{Spelling, bare};
+use super::spelling::{Spelling, Value, bare};
 use super::trial::{Proof, Trial, Verdict};
 use super::undefined;
 
@@ -28,6 +28,13 @@ fn form(Pair { right, given, .. }: &Pair) -> Form<'_> {
 
 fn open_text(trial: &Trial) -> Option<&str> {
     if let Verdict::Open { text, .. } = &trial.verdict { Some(text) } else { None }
+}
+
+/// Whether a tool prints the address that an x86 operand reaches from `rip`, where the reference has the distance.
+fn is_target(trial: &Trial, right: &Value, given: &Value) -> bool {
+    let (Value::Number(distance), Value::Number(address)) = (right, given) else { return false };
+    let is_relative = trial.text.contains("rip") || trial.text.contains("eip");
+    is_relative && (distance + trial.bytes.len() as i128) as u32 == *address as u32
 }
 
 /// The open trials, and enough of the agreeing ones to learn from.
@@ -126,6 +133,9 @@ impl<'a> Dialect<'a> {
             {
                 Verdict::Unproven("the tools give a register different widths".into())
             }
+            Fit::Breaks { place, given } if is_target(trial, &pair.right.values[place], &pair.given.values[given]) => {
+                Verdict::Agrees
+            }
             Fit::Breaks { place, given } if is_usual && same_head => {
                 let (right, given) = (&pair.right.values[place], &pair.given.values[given]);
                 let note = format!("it has “{given}” where its other instructions have what stands for “{right}”");
@@ -185,6 +195,13 @@ mod tests {
         assert!(!wrong.is_empty() || trials.iter().all(|own| own.verdict == Verdict::Agrees));
         wrong.dedup();
         wrong
+    }
+
+    #[test]
+    fn an_address_may_stand_for_a_distance_from_rip() {
+        let trial = Trial::new(vec![0; 6], "add ch, byte ptr [rip - 8]".into());
+        let reaches = |address| is_target(&trial, &Value::Number(-8), &Value::Number(address));
+        assert_eq!([0xffff_ffff_ffff_fffe, -2, -3].map(reaches), [true, true, false]);
     }
 
     #[test]

@@ -36,6 +36,7 @@ static REWRITES: LazyLock<Vec<(Family, Regex, &str)>> = LazyLock::new(|| {
         (X86, r"^xchg (?:ax, ?ax|rax, ?rax)$", "nop"),
         (X86, r"^int (?:0x)?3$", "int3"),
         (X86, r"^wait$", "fwait"),
+        (X86, r"\bst\(0\)", "st"),
     ]
     .map(|(family, pattern, with)| (family, regex(pattern), with))
     .into()
@@ -48,7 +49,9 @@ static TERM: LazyLock<Regex> = LazyLock::new(|| regex(r"([+-]?) ?(?:(\d)\*)?(\w+
 
 /// Instructions that never set the upper half of their destination, and moves, which may not.
 static NARROW: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"^(mov|str|sldt|lsl|lar|movzx|v?pextr[bw]|v?extractps|v?p?movmsk\w+) r(?:([a-z]{2})|(\d+))\b(?:, ?(.*))?$")
+    regex(
+        r"^(mov|str|sldt|lsl|lar|crc32|movzx|v?pextr[bw]|v?extractps|v?p?movmsk\w+) r(?:([a-z]{2})|(\d+))\b(?:, ?(.*))?$",
+    )
 });
 
 /// A write to 32 bits of an x86 register clears the others.
@@ -85,7 +88,7 @@ fn summed(address: &Captures) -> String {
 
 fn rewritten(family: Family, text: &str) -> String {
     let own = REWRITES.iter().filter(|(own, ..)| *own == family);
-    let text = own.fold(text.to_lowercase(), |text, (_, pattern, with)| pattern.replace(&text, *with).into_owned());
+    let text = own.fold(text.to_lowercase(), |text, (_, pattern, with)| pattern.replace_all(&text, *with).into_owned());
     if family == Family::X86 {
         ADDRESS.replace_all(&NARROW.replace(&text, narrowed), summed).into_owned()
     } else {
@@ -144,6 +147,9 @@ mod tests {
             (X86, "mov rax, 4294967295", "mov eax, 4294967295", Effect::Same),
             (X86, "mov rax, -1", "mov eax, 4294967295", Effect::Other),
             (X86, "test al, bl", "test bl, al", Effect::Same),
+            (X86, "fadd st, st(0)", "fadd st(0), st", Effect::Same),
+            (X86, "fadd st, st(1)", "fadd st(1), st", Effect::Other),
+            (Amdgpu, "s_or_b32 s0, lit(0x0), lit(0x0)", "s_or_b32 s0, 0, 0", Effect::Same),
             (X86, "smsw ax", "smsw eax", Effect::Other),
             (Riscv, "c.addi zero, 1", "li zero, 1", Effect::Unknown),
             (Riscv, "fsgnj.d fa0, fa1, fa2", "fmv.d fa0, fa1", Effect::Other),

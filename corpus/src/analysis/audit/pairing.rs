@@ -83,7 +83,8 @@ fn in_step<'a>(meetings: &BTreeMap<(&'a Value, &'a Value), usize>) -> Vec<(&'a V
     let explained: usize = bound.iter().map(|(_, times)| **times).sum();
     // Among values that are all different, any two places seem to be in step.
     let all: usize = meetings.values().sum();
-    let is_shown = bound.len() > 1 && 5 * bound.len() < 4 * explained || bound.iter().all(|((right, given), _)| right == given);
+    let is_shown =
+        bound.len() > 1 && 5 * bound.len() < 4 * explained || bound.iter().all(|((right, given), _)| right == given);
     let holds = 4 * explained > 3 * all && is_shown;
     bound.into_iter().filter(|_| holds).map(|(met, _)| *met).collect()
 }

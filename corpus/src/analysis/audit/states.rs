@@ -164,8 +164,7 @@ fn of_cpu(bench: &Bench, cpu: &Cpu, seed: u64, effort: usize) -> Result<Vec<(Str
     let mut names =
         ["llvm-mc".to_owned()].into_iter().chain((14..40).rev().map(|release| format!("llvm-mc-{release}")));
     let command = names.find(|name| host.find(name).is_some());
-    let command =
-        command.context("llvm-mc is needed to find a CPU's instructions; install it, or give the suite a corpus")?;
+    let command = command.context("llvm-mc is needed to find a CPU's instructions; install it")?;
     let (driver, command) = (Some(llvm::DRIVER.name.into()), Some(command));
     let request =
         Request::new(Suite { kind: Some(Kind::Decode), driver, command, ..table::suite("", "") }, PathBuf::new());
@@ -223,7 +222,8 @@ impl States {
 
     /// A form's states depend on no other form's.
     fn draw(&self, instances: &[Row], count: usize, step: usize) -> Vec<Trial> {
-        let mut random = fastrand::Rng::with_seed(self.seed ^ hash(instances[0].asm.as_bytes()).wrapping_add(step as u64));
+        let mut random =
+            fastrand::Rng::with_seed(self.seed ^ hash(instances[0].asm.as_bytes()).wrapping_add(step as u64));
         (0..count).map(|_| state(&instances[random.usize(..instances.len())], &mut random)).collect()
     }
 
@@ -244,7 +244,11 @@ impl States {
         let (each, sampled) = self.sampled();
         let ran = |own: &[Trial]| own.iter().any(|trial| !matches!(trial.verdict, Verdict::Void | Verdict::Lacking));
         let was_run = sample.chunks(each).map(ran).chain(std::iter::repeat(sample.is_empty()));
-        let forms = self.forms.iter().zip(was_run).filter(|(own, ran)| *ran && is_wanted(Trial::of_row(Kind::Execute, &own[0]).opcode()));
+        let forms = self
+            .forms
+            .iter()
+            .zip(was_run)
+            .filter(|(own, ran)| *ran && is_wanted(Trial::of_row(Kind::Execute, &own[0]).opcode()));
         let forms: Vec<&Vec<Row>> = forms.map(|(own, _)| own).collect();
         let share = (self.budget - sampled) / STEPS;
         let states = forms.iter().flat_map(|instances| self.draw(instances, share.div_ceil(forms.len()), step));

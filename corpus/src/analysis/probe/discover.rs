@@ -65,8 +65,11 @@ pub fn prepare(asker: &mut Asker, family: Family) -> Result<()> {
     let (mut random, mut found) = (fastrand::Rng::with_seed(0), Vec::new());
     found.extend((family == Family::X86).then(|| x86::FENCE.to_vec()));
     // Longer bytes are more often two instructions, which no batch without a fence survives.
-    let mut lengths = lengths(family).iter().filter(|&&own| own == 4).chain(lengths(family)).cycle().take(FIRST_BATCHES);
-    while found.is_empty() && let Some(&length) = lengths.next() {
+    let mut lengths =
+        lengths(family).iter().filter(|&&own| own == 4).chain(lengths(family)).cycle().take(FIRST_BATCHES);
+    while found.is_empty()
+        && let Some(&length) = lengths.next()
+    {
         let tried: Vec<Vec<u8>> = (0..FIRST_ROWS).map(|_| random_bytes(length, &mut random)).collect();
         let questions = tried.iter().map(|bytes| Question { input: Input::Bytes(bytes), group: ("", ""), change: 0 });
         let answers = asker.ask(&questions.collect::<Vec<_>>())?;

@@ -14,12 +14,16 @@ static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^(lock[ ;]+)?(lock$|(addr|data|[ao])\d\d|rex|[c-gs]s\b|xacquire|xrelease|bnd |notrack|[oa]sp |f?wait[ ;]|rep(n?[ez])?\b)",
     )
 });
+/// A decoder may print a prefix that no instruction follows as if it were an operand.
+static TRAILING: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)^\w+[ ;]+(lock|rep(n?[ez])?|[c-gs]s|(addr|data|rex)\d\d)$"));
 static REPEATED: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)^rep\w*[ ;]+(movs|cmps|scas|lods|stos|ins|outs)[bwdlq]?\b"));
 
 /// Whether an instruction has a prefix that does nothing to it. Tools show or drop those as they like.
 pub fn has_idle_prefix(text: &str) -> bool {
-    PREFIXED.is_match(text) && !REPEATED.is_match(text)
+    let takes_segment = text.starts_with("push") || text.starts_with("pop");
+    PREFIXED.is_match(text) && !REPEATED.is_match(text) || TRAILING.is_match(text) && !takes_segment
 }
 
 /// Every opcode byte of every map, with a register and a memory operand, and each length of immediate.
@@ -56,4 +60,20 @@ pub fn starts() -> Vec<Vec<u8>> {
         add(&[0x62, 0xf0 | map, (own & 4) << 5 | 0x7c | own & 3, length], tails(map));
     }
     starts
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_prefix_is_idle_where_it_changes_nothing() {
+        for (text, is_idle) in [
+            ("rep add eax, 1", true),
+            ("rep movsb", false),
+            ("rdpru lock", true),
+            ("tdcall gs", true),
+            ("push fs", false),
+        ] {
+            assert_eq!(super::has_idle_prefix(text), is_idle, "{text}");
+        }
+    }
 }

@@ -12,7 +12,7 @@ use opwatch_model::config::{CorpusSource, Suite};
 
 use self::columns::Columns;
 use self::split::{Splitter, find_header};
-pub use self::write::{Edit, columns, of_questions, rewrite, write};
+pub use self::write::{Edit, append, columns, of_questions, rewrite, write};
 use super::descriptor::{FormatDescriptor, Method, Rows, Source};
 use crate::base::row;
 use crate::base::row::{LineError, Row};

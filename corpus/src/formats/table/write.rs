@@ -51,6 +51,20 @@ pub fn columns(table: &[u8]) -> Vec<String> {
     find_header(&text_of(table)).map(|(_, _, columns)| columns).unwrap_or_default()
 }
 
+/// The table with more rows at its end, each as its columns' names and texts. `None` if it lacks such a column.
+pub fn append(table: &[u8], rows: &[Vec<(&str, &str)>]) -> Option<Vec<u8>> {
+    let text = str::from_utf8(table).ok()?;
+    let (_, delimiter, columns) = find_header(&text_of(table))?;
+    let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut out = if text.ends_with('\n') { text.to_owned() } else { format!("{text}{end}") };
+    for row in rows {
+        row.iter().try_for_each(|field| columns.iter().any(|name| name == field.0).then_some(()))?;
+        let fields = columns.iter().map(|name| row.iter().find(|field| field.0 == name).map_or("", |field| field.1));
+        out.extend([write_line(fields, delimiter, csv::QuoteStyle::Necessary).trim_end_matches('\n'), end]);
+    }
+    Some(out.into_bytes())
+}
+
 /// The table with some fields changed, and every other byte as it was. The edits go down the table.
 pub fn rewrite(table: &[u8], edits: &[Edit]) -> Result<Vec<u8>, LineError> {
     let (_, delimiter, columns) = find_header(&text_of(table)).ok_or(LineError(1, "there is no header".into()))?;

@@ -133,6 +133,9 @@ pub struct Verdict {
     /// The first [`LISTED_CASES`] of `counts.answers_changed`.
     #[serde(default)]
     pub changed: Vec<AnswerChange>,
+    /// The lines that break the cases. An idle worker finds them some time after the gate has failed.
+    #[serde(default)]
+    pub guilty: Vec<super::diagnosis::GuiltyHunk>,
     /// The page that compares the two commits.
     pub url: Option<String>,
 }
@@ -141,7 +144,7 @@ impl Verdict {
     /// One of which nothing is known yet.
     pub fn empty() -> Self {
         let (reason, commit, base, inherited_from, unbuilt_base, overridden, url) = Default::default();
-        let (state, (counts, opcodes, broken, changed)) = (GateState::Pending, Default::default());
+        let (state, (counts, opcodes, broken, changed, guilty)) = (GateState::Pending, Default::default());
         Self {
             state,
             reason,
@@ -154,6 +157,7 @@ impl Verdict {
             opcodes,
             broken,
             changed,
+            guilty,
             url,
         }
     }

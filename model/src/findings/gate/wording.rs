@@ -139,6 +139,12 @@ impl Verdict {
         parts.extend(self.url.as_ref().filter(fits_a_link).map(|url| format!("[All that changed](<{url}>)")));
 
         let mut text = parts.join("\n\n") + "\n";
+        if !self.guilty.is_empty() {
+            text += &format!(
+                "\n#### The guilty lines\n{}\n#### The cases\n",
+                crate::findings::diagnosis::hunks_as_markdown(&self.guilty)
+            );
+        }
         list(&mut text, self.broken.iter().map(BrokenCase::describe), self.counts.broke, "broken case");
         if self.counts.answers_changed > 0 {
             text += &format!("\n#### {} changed\n", count(self.counts.answers_changed, "answer"));

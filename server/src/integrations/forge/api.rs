@@ -8,7 +8,7 @@ use reqwest::{Client, Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::{Dialect, Thread};
+use super::{Dialect, Proposal, Thread};
 use crate::integrations::error::{SendError, SendFailure};
 use crate::integrations::{access, error};
 
@@ -79,6 +79,15 @@ impl Api {
             }
             sent => sent.map(drop),
         }
+    }
+
+    /// Returns the new request's address.
+    pub async fn open_request(&self, proposal: &Proposal<'_>) -> Result<String, SendError> {
+        let (path, body, field) =
+            self.dialect.request(&self.repository, &Proposal { text: fitted(proposal.text), ..*proposal });
+        let reply = self.call(Method::POST, &path, Some(&body)).await?;
+        let url = reply[field].as_str().filter(|url| url.starts_with("http"));
+        url.map(str::to_owned).ok_or_else(|| SendError::new(SendFailure::Unclear, "the forge answered with no address"))
     }
 
     pub fn thread(&self, place: Place) -> Option<Thread> {

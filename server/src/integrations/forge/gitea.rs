@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::event::{Event, Hook, signed_in_hex};
 use super::github::{self, Github};
-use super::{Dialect, Thread};
+use super::{Dialect, Proposal, Thread};
 
 pub struct Gitea;
 
@@ -38,6 +38,10 @@ impl Dialect for Gitea {
 
     fn status(&self, repository: &str, status: &Status) -> (String, Value) {
         Github.status(repository, status)
+    }
+
+    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
+        Github.request(repository, proposal)
     }
 
     fn thread(&self, repository: &str, place: Place) -> Option<Thread> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::event::{Event, Hook, signed_in_hex};
-use super::{Dialect, Thread};
+use super::{Dialect, Proposal, Thread};
 
 pub struct Github;
 
@@ -172,6 +172,15 @@ impl Dialect for Github {
             body["target_url"] = json!(url);
         }
         (format!("/repos/{repository}/statuses/{}", status.commit), body)
+    }
+
+    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
+        let Proposal { branch, target, title, text } = proposal;
+        (
+            format!("/repos/{repository}/pulls"),
+            serde_json::json!({ "head": branch, "base": target, "title": title, "body": text }),
+            "html_url",
+        )
     }
 
     fn thread(&self, repository: &str, place: Place) -> Option<Thread> {

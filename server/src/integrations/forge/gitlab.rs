@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::event::{Event, Hook, mac};
-use super::{Dialect, Thread};
+use super::{Dialect, Proposal, Thread};
 
 /// How far a signature's time may be from ours.
 const FRESH_SECONDS: u64 = 300;
@@ -160,6 +160,12 @@ impl Dialect for Gitlab {
 
     fn is_repeat(&self, reply: &str) -> bool {
         reply.contains("Cannot transition status")
+    }
+
+    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
+        let Proposal { branch, target, title, text } = proposal;
+        let body = serde_json::json!({ "source_branch": branch, "target_branch": target, "title": title, "description": text });
+        (format!("{}/merge_requests", project_path(repository)), body, "web_url")
     }
 
     fn thread(&self, repository: &str, place: Place) -> Option<Thread> {

@@ -36,6 +36,17 @@ pub trait Dialect: Sync {
 
     /// The comments of a request or a commit, if the forge has such.
     fn thread(&self, repository: &str, place: Place) -> Option<Thread>;
+
+    /// The path and body that open a request, and the field of the reply that holds its address.
+    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str);
+}
+
+/// A request to merge a branch into another.
+pub struct Proposal<'a> {
+    pub branch: &'a str,
+    pub target: &'a str,
+    pub title: &'a str,
+    pub text: &'a str,
 }
 
 /// Where comments are listed and added, and how one is edited.

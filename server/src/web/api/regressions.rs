@@ -9,8 +9,9 @@ use utoipa_axum::routes;
 
 use super::params::{OfOpcode, OfState, Paged};
 use super::{PAGE, Routes, Sent, body};
+use crate::commands::repairs::{OpenedRequest, RepairRequest};
 use crate::commands::triage::TriageRequest;
-use crate::commands::{ranges, triage};
+use crate::commands::{ranges, repairs, triage};
 use crate::queries::Page;
 use crate::queries::commit_state::{Stated, state_at};
 use crate::queries::regression::RegressionView;
@@ -27,6 +28,8 @@ pub fn routes() -> Routes {
         .routes(routes!(get_regression))
         .routes(routes!(list_regression_cases))
         .routes(routes!(get_bug_report))
+        .routes(routes!(get_repair))
+        .routes(routes!(propose_repair))
         .routes(routes!(triage))
         .routes(routes!(bisect))
 }
@@ -74,6 +77,35 @@ async fn list_regression_cases(at: InProject) -> Result<Json<Page<CaseRow>>> {
 async fn get_bug_report(at: InProject) -> Result<impl IntoResponse> {
     let detail = queries::regression_detail::view(&mut at.reader().await?, at.number("regression")?).await?;
     Ok(([(header::CONTENT_TYPE, "text/markdown; charset=utf-8")], detail.markdown()))
+}
+
+/// A regression's repair, as a patch for its branch's head.
+#[utoipa::path(
+    get,
+    path = "/projects/{project}/regressions/{regression}/repair.patch",
+    responses((status = OK, body = String, content_type = "text/plain"))
+)]
+async fn get_repair(at: InProject) -> Result<impl IntoResponse> {
+    let id = at.number("regression")?;
+    let repair = queries::diagnosis::repair(&mut at.reader().await?, id).await?;
+    let name = format!("attachment; filename=\"repair-{id}.patch\"");
+    Ok((
+        [(header::CONTENT_TYPE, "text/plain; charset=utf-8".into()), (header::CONTENT_DISPOSITION, name)],
+        repair.patch,
+    ))
+}
+
+/// Pushes a regression's repair to a new branch, and opens a request for it.
+///
+/// Needs the scope `triage`.
+#[utoipa::path(
+    post,
+    path = "/projects/{project}/regressions/{regression}/repair",
+    request_body = RepairRequest,
+    responses((status = OK, body = OpenedRequest))
+)]
+async fn propose_repair(at: InProject, request: Sent<RepairRequest>) -> Result<Json<OpenedRequest>> {
+    Ok(Json(repairs::propose(&at.app, &at.project, at.actor()?, at.number("regression")?, &body(request)?).await?))
 }
 
 /// Marks, links, comments on or reruns a regression.

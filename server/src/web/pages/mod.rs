@@ -75,6 +75,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/requests/{request}/approve", post(requests::approve)),
         ("/deliveries", get(deliveries::page)),
         ("/deliveries/{delivery}/retry", post(deliveries::retry)),
+        ("/regressions/{regression}/repair", post(regression::propose)),
         ("/regressions/{regression}/triage", post(forms::triage)),
         ("/commits/{commit}/rerun", post(forms::rerun)),
         ("/gates/{gate}/accept", post(acceptances::on_gate)),

@@ -1,9 +1,11 @@
 //! One regression.
 
 use askama::Template;
+use axum::Form;
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::show_or_export;
+use crate::commands::repairs::{self, RepairRequest};
 use crate::queries;
 use crate::queries::Page;
 use crate::queries::regression_detail::RegressionDetail;
@@ -18,6 +20,7 @@ struct RegressionPage<'a> {
     links: &'a Links,
     view: &'a RegressionDetail,
     cases: &'a Page<CaseRow>,
+    has_forge: bool,
 }
 
 pub async fn page(at: InProject) -> Result<Response> {
@@ -27,5 +30,20 @@ pub async fn page(at: InProject) -> Result<Response> {
         return Ok(Redirect::temporary(&at.links.regression(survivor)).into_response());
     }
     let cases = queries::regression_detail::cases(&mut reader, id, at.window(10)).await?;
-    show_or_export(&at, &cases, RegressionPage { links: &at.links, view: &view, cases: &cases })
+    show_or_export(
+        &at,
+        &cases,
+        RegressionPage {
+            links: &at.links,
+            view: &view,
+            cases: &cases,
+            has_forge: at.project.integrations.api.is_some(),
+        },
+    )
+}
+
+pub async fn propose(at: InProject, Form(request): Form<RepairRequest>) -> Result<Redirect> {
+    let id = at.number("regression")?;
+    repairs::propose(&at.app, &at.project, at.actor()?, id, &request).await?;
+    Ok(Redirect::to(&format!("{}#repair", at.links.regression(id))))
 }
