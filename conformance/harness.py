@@ -122,7 +122,8 @@ class Context:
         return cases
 
     def config(self, project: Json, *suites: Json) -> Path:
-        """Writes a config of one project."""
+        """Writes a config of one project, with no trial builds unless it asks for them."""
+        project = {"explain": False} | project
         tables = [("project", project), *(("project.suite", s) for s in suites)]
         path = self.scratch / "opwatch.toml"
         path.write_text(

@@ -52,6 +52,7 @@ def check_clone(context: Context) -> None:
     history = History(context.maxas, {row["commit"]: row["commit"] for row in commits})
     config = _config(context, history, LISTING)
     _check_bisection(context, config, history)
+    _check_hunks(context, config)
     _check_history(context, config, history, _check_aborts(context, config, history))
 
 
@@ -101,6 +102,19 @@ def _check_bisection(context: Context, config: Path, history: History) -> None:
         found and LOST_BIT in run(command).stdout,
         f"bisect names {CULPRIT}, TLDS and the bit {LOST_BIT}, and nothing else",
         [] if found else [json.dumps(answer)],
+    )
+
+
+def _check_hunks(context: Context, config: Path) -> None:
+    command: list[str | Path] = [context.opwatch, "bisect", "--config", config]
+    command += ["--data", context.scratch / "bisect", "--explain", "--json"]
+    answer = json.loads(run([*command, "--good", GOOD, "--bad", BAD]).stdout)
+    found = answer["regressions"][0]
+    patches = [hunk["patch"] for hunk in found["guilty"]]
+    context.report.expect(
+        len(patches) == 1 and "\n-TLDS: chnls" in patches[0] and bool(found["repair"]),
+        "one hunk is guilty, which removes `TLDS: chnls`, and a repair is proven",
+        patches if len(patches) != 1 else [],
     )
 
 

@@ -257,11 +257,6 @@ impl Repo {
             .to_owned())
     }
 
-    /// Keeps a commit that is on no branch from being pruned, in place of the one that had the name.
-    pub fn hold(&self, name: &str, sha: &str) -> Result<()> {
-        run(self.git().args(["update-ref", &format!("refs/held/{name}"), sha]), b"").map(drop)
-    }
-
     /// A patch from one tree to another. Where the text is no UTF-8, its files are written as binary ones are.
     pub fn patch(&self, from: &str, to: &str) -> Result<String> {
         let flags = ["diff-tree", "-r", "-p", "-M", "--binary", "--full-index", "--ignore-submodules=none", from, to];

@@ -16,7 +16,7 @@ type Lines = Vec<Vec<u8>>;
 /// Where some lines are, once some runs of lines have changed, unless they are among those.
 fn shifted(runs: &[[Range<usize>; 2]], own: &Range<usize>) -> Option<Range<usize>> {
     let overlaps = |old: &Range<usize>| old.start < own.end && own.start < old.end;
-    let before = runs.iter().filter(|[old, _]| old.end <= own.start).next_back();
+    let before = runs.iter().rfind(|[old, _]| old.end <= own.start);
     let start = before.map_or(own.start, |[old, new]| own.start - old.end + new.end);
     runs.iter().all(|[old, _]| !overlaps(old)).then_some(start..start + own.len())
 }
@@ -135,5 +135,54 @@ impl Repo {
             writes.insert(old.path.clone(), Some(Entry { id, ..old }));
         }
         Ok(Ok(writes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn commit(repo: &Repo, parent: &str, path: &str, lines: &[String]) -> String {
+        let id = repo.write_blob(lines.concat().as_bytes()).unwrap();
+        let file = Entry { path: path.into(), mode: "100644".into(), id };
+        let writes = [(b"table".to_vec(), None), (file.path.clone(), Some(file))].into_iter().collect();
+        repo.write_commit(parent, &repo.write_tree(parent, &writes).unwrap(), "A step").unwrap()
+    }
+
+    #[test]
+    fn undoing_some_edits_where_their_lines_have_moved_leaves_just_the_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let repo = Repo::ensure_bare(&folder.path().join("repo"), "").unwrap();
+        let empty = crate::text(repo.git().arg("mktree"), b"").unwrap();
+        let identity = ["-c", "user.name=a", "-c", "user.email=a@opwatch.invalid", "commit-tree", empty.trim()];
+        let root = crate::text(repo.git().args(identity), b"Start").unwrap();
+        let read = |tree: &str, path: &str| {
+            String::from_utf8(repo.blob(&repo.entries(tree, path.as_bytes()).unwrap()[0].id).unwrap()).unwrap()
+        };
+        for seed in 0..12 {
+            let (mut random, end) = (fastrand::Rng::with_seed(seed), ["\n", "\r\n"][seed as usize % 2]);
+            let old: Vec<String> = (0..60).map(|at| format!("the old line {at}{end}")).collect();
+            let mut new = old.clone();
+            for at in (5..55).rev().step_by(5) {
+                let (gone, come) = (random.usize(..3), random.usize(..3));
+                new.splice(at..at + gone, (0..come).map(|own| format!("the new line {at}.{own}{end}")));
+            }
+            let good = commit(&repo, root.trim(), "table", &old);
+            let bad = commit(&repo, &good, "table", &new);
+            let (name, lead) = (if seed % 3 == 0 { "renamed" } else { "table" }, format!("a later line{end}"));
+            let head = commit(&repo, &bad, name, &[vec![lead.clone()], new.clone()].concat());
+
+            let changes = repo.changes(&good, &bad).unwrap();
+            let all: BTreeSet<usize> = (0..changes.edits.len()).collect();
+            assert_eq!(read(&repo.tree_with(&changes, &all).unwrap(), "table"), new.concat());
+            let is_chosen = |&at: &usize| matches!(&changes.edits[at].change, Change::Lines([old, _]) if (old.start + 1) / 5 % 2 == 0);
+            let (undone, kept): (BTreeSet<usize>, BTreeSet<usize>) = all.into_iter().partition(is_chosen);
+            let repaired = repo.write_tree(&head, &repo.undo(&changes, &undone, &head).unwrap().unwrap()).unwrap();
+            assert_eq!(
+                read(&repaired, name),
+                lead + &read(&repo.tree_with(&changes, &kept).unwrap(), "table"),
+                "{seed}"
+            );
+        }
     }
 }

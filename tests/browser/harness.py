@@ -65,6 +65,10 @@ class Site:
             command, env=environment(), text=True, timeout=60
         ).strip()
 
+    def is_diagnosed(self, regression: int) -> bool:
+        diagnosis = self.api(f"/projects/toy/regressions/{regression}")["diagnosis"]
+        return diagnosis is None or diagnosis["state"] == "done"
+
     def is_idle(self) -> bool:
         """Whether the toy's three culprits are found, and nothing is left to run."""
         regressions = self.api("/projects/toy/regressions")["items"]
@@ -72,6 +76,7 @@ class Site:
         return (
             len(regressions) == 3
             and all(item["culprit"] for item in regressions)
+            and all(self.is_diagnosed(item["id"]) for item in regressions)
             and all(
                 item["jobs"] == 0 and (item["name"] == "empty" or not item["waiting"])
                 for item in projects
@@ -166,6 +171,7 @@ PAGES = {
     "suspects": "/projects/toy/suspects",
     "coverage": "/projects/toy/coverage",
     "gaps": "/projects/toy/coverage?variant=wide",
+    "references": "/projects/toy/references",
     "inquiries": "/projects/toy/inquiries",
     "acceptances": "/projects/toy/acceptances",
     "commits": "/projects/toy/commits",

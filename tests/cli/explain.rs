@@ -196,8 +196,9 @@ fn a_trial_makes_way_for_a_push() {
     toy.configure(&format!("sandbox = 'none'\nexplain = true\npoll = '200ms'\nbuild = '{build}'"), SUITE);
     let up = Service::start(&toy, "up", &["--jobs", "1"]);
     up.settle(&toy.git(&["rev-parse", "HEAD"]));
-    toy.set("mul", "13");
+    let culprit = toy.set("mul", "13");
     eventually("a trial", || toy.path("waits").exists().then_some(()));
+    assert_eq!(up.api(&format!("/commits/{culprit}"))["state"], "done");
     toy.set("add", "11");
     eventually("the second culprit", || up.regressions()[1]["culprit"].as_str().map(drop));
 }

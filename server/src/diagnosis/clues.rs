@@ -109,7 +109,8 @@ impl Clues {
             text.match_indices(word).any(is_alone)
         };
         // A clue that many hunks have says little of each.
-        let clues: [(u64, &dyn Fn(&Text) -> bool); 3] = [
+        type Clue<'a> = &'a dyn Fn(&Text) -> bool;
+        let clues: [(u64, Clue); 3] = [
             (400, &|own| has(&own.changed, &opcode)),
             (150, &|own| has(&own.around, &opcode)),
             (150, &|own| others.iter().any(|word| own.changed.contains(word))),

@@ -187,7 +187,6 @@ pub async fn find(
             tests.iter().try_for_each(|tests| add_tests(mirror, &head_sha, &name, tests, &mut writes))?;
             let tree = mirror.write_tree(&head_sha, &writes)?;
             let commit = mirror.write_commit(&head_sha, &tree, &message)?;
-            mirror.hold(&name, &commit)?;
             Ok(Ok((commit, mirror.patch(&head_sha, &tree)?)))
         });
         let why = match made.await? {

@@ -92,8 +92,9 @@ pub(super) async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(V
             run.track() == setup.suite_id.into() && matches!(run.task, TaskKind::Run | TaskKind::CleanRun)
         };
         let run = runs.iter().filter(whole).find(|run| (run.ending == Ending::Done) == holds);
-        let mut own_jobs =
-            jobs.iter().filter(|job| job.track() == setup.suite_id.into() && job.task != TaskKind::Analysis);
+        let mut own_jobs = jobs.iter().filter(|job| {
+            job.track() == setup.suite_id.into() && !matches!(job.task, TaskKind::Analysis | TaskKind::Trial)
+        });
         let state = if own_jobs.clone().any(|job| job.seq as Commit == commit) {
             CommitState::Pending
         } else if holds {

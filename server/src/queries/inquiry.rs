@@ -239,7 +239,8 @@ pub async fn view(reader: &mut Reader<'_>, id: InquiryId) -> Result<InquiryView>
         |regression: &store::regressions::Regression| ids.contains(&regression.id) && regression.merged_into.is_none();
     let mut ends = reader.commits(inquiry.range.into_iter().flat_map(<[Commit; 2]>::from).collect::<Vec<_>>()).await?;
     let (good, bad) = inquiry.range.and_then(|(good, bad)| ends.remove(&good).zip(ends.remove(&bad))).unzip();
-    let bisecting = status.planned < status.version || jobs.iter().any(|job| job.inquiry == Some(id));
+    let bisecting = status.planned < status.version
+        || jobs.iter().any(|job| job.inquiry == Some(id) && job.task != opwatch_model::plan::TaskKind::Trial);
     let (table, lit) = exports(reader.project, &inquiry);
     Ok(InquiryView {
         is_fix: inquiry.is_fix(),

@@ -50,7 +50,8 @@ fn audited(reader: &Reader, only: &str) -> Vec<(SuiteId, String, Vec<String>)> {
 pub async fn suites(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<AuditedSuite>> {
     let (jobs, mut suites) = (store::jobs::list(&mut reader.db, reader.project.id).await?, Vec::new());
     for (id, suite, references) in audited(reader, &filter.suite) {
-        let busy = jobs.iter().any(|job| job.suite_id == id && job.purpose != Purpose::Gate);
+        let busy =
+            jobs.iter().any(|job| job.suite_id == id && !matches!(job.purpose, Purpose::Gate | Purpose::Diagnosis));
         suites.push(AuditedSuite { suite, references, busy, audits: store::audits::recent(&mut reader.db, id).await? });
     }
     reader.app.pager.cut(window, suites, |own| own.suite.clone())

@@ -91,7 +91,7 @@ impl<'a> Encodings<'a> {
     pub fn sample(&mut self, per_opcode: usize, most: usize) -> Result<Vec<Trial>> {
         let forms = self.known.forms.values().flat_map(|own| own.iter().map(|own| &own.encoding.bytes[..]).zip(0..));
         let forms: HashMap<&[u8], usize> = forms.collect();
-        let mut by_opcode: BTreeMap<&str, Vec<((bool, usize), u64, usize)>> = BTreeMap::new();
+        let mut by_opcode: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for (at, probe) in self.survey.probes.iter().enumerate() {
             let Some(text) = probe.text.as_ref().filter(|text| is_sound(text)) else { continue };
             by_opcode.entry(parts(text).opcode).or_default().push((
