@@ -15,6 +15,7 @@ from .harness import Bench
 
 NAMES = (
     "bisect",
+    "hunks",
     "lit",
     "maxas",
     "batches",
