@@ -26,7 +26,6 @@ TARGETS = {
     "aarch64": ("aarch64 +all", "AArch64"),
     "riscv64": ("riscv64 +m,+a,+f,+d,+c,+zba,+zbb,+v", "RISCV"),
     "gfx1100": ("amdgcn gfx1100", "AMDGPU"),
-    "x86_64": ("x86_64", "X86"),
 }
 NUMBER = re.compile(r"(?<![.\w])[a-z#]?(\d+)\b")
 FILTER = """
@@ -96,7 +95,7 @@ def _decode(variant: str, rows: list[bytes]) -> list[str]:
     """The text of each instruction in some rows."""
     triple, *more = variant.split()
     flags = [f"--{'mattr' if '+' in word else 'mcpu'}={word}" for word in more]
-    command = [llvm_bin(22) / "llvm-mc", "--disassemble", f"--triple={triple}", *flags]
+    command = [f"{llvm_bin(22)}/llvm-mc", "--disassemble", f"--triple={triple}", *flags]
     source = "".join(f"[{' '.join(map(hex, row))}]\n" for row in rows)
     ran = subprocess.run(
         command, input=source, text=True, capture_output=True, check=False
@@ -105,11 +104,11 @@ def _decode(variant: str, rows: list[bytes]) -> list[str]:
     return [line.strip() for line in lines if line.strip() and "/*" not in line]
 
 
-def _choose(variant: str, faults: int, rng: random.Random) -> dict[str, Json]:
-    """By opcode: the kind of fault, which of its numbers has it, and a value or a bit."""
+def _choose(variant: str, faults: int, rng: random.Random) -> Json:
+    """By opcode: the kind of fault, which number has it, and a value or a bit."""
     texts = _decode(variant, [rng.randbytes(4) for _ in range(200_000)])
     examples = {text.split()[0]: text for text in texts}
-    chosen: dict[str, Json] = {}
+    chosen: Json = {}
     for opcode in rng.sample(sorted(examples), len(examples)):
         numbers = [int(own) for own in NUMBER.findall(examples[opcode], len(opcode))]
         places = [place for place, value in enumerate(numbers) if value]
@@ -129,7 +128,11 @@ def _audit(
     config = bench.context().config({"name": "tool", "repo": "."}, suite | keys)
     command: list[str | Path] = [bench.opwatch, "audit", "--json", "--config", config]
     ran = subprocess.run(
-        [*command, *flags], cwd=bench.scratch, text=True, capture_output=True, check=False
+        [*command, *flags],
+        cwd=bench.scratch,
+        text=True,
+        capture_output=True,
+        check=False,
     )
     if ran.returncode > 1:
         raise CannotRun(ran.stderr[-2000:])

@@ -122,7 +122,7 @@ class Context:
         return cases
 
     def config(self, project: Json, *suites: Json) -> Path:
-        """Writes a config of one project, with no trial builds unless it asks for them."""
+        """Writes a config of one project, by default with no trial builds."""
         project = {"explain": False} | project
         tables = [("project", project), *(("project.suite", s) for s in suites)]
         path = self.scratch / "opwatch.toml"

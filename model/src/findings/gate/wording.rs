@@ -196,6 +196,7 @@ mod tests {
         };
         let [suite, variant, opcode, input, old, new] = [text; 6].map(String::from);
         Verdict {
+            guilty: Vec::new(),
             state: GateState::Fail,
             unbuilt_base: None,
             overridden: None,
