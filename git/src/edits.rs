@@ -13,9 +13,6 @@ use crate::{Repo, run, text};
 const MOST_FILES: usize = 1000;
 const FILE_BYTES: usize = 16 << 20;
 
-/// Edits with no more unchanged lines between them than this are one hunk, as in `git diff`.
-const NEAR: usize = 6;
-
 /// A file in a tree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -60,7 +57,7 @@ pub struct Changes {
     pub new: String,
     pub files: Vec<ChangedFile>,
     pub edits: Vec<Edit>,
-    /// Each hunk's edits.
+    /// Each hunk's edits. A hunk has no unchanged line inside it.
     pub hunks: Vec<Range<usize>>,
 }
 
@@ -184,8 +181,7 @@ impl Repo {
                     let is_text = old.id != new.id && lines.iter().all(|own| !own.is_empty());
                     let runs = if is_text { self.changed_runs(&old.id, &new.id)? } else { Vec::new() };
                     hunks.extend((runs.is_empty() && old.id != new.id).then(|| vec![Change::Whole]));
-                    let near = runs.chunk_by(|a, b| b[0].start - a[0].end <= NEAR);
-                    hunks.extend(near.map(|runs| runs.iter().cloned().flat_map(singly).map(Change::Lines).collect()));
+                    hunks.extend(runs.into_iter().map(|run| singly(run).into_iter().map(Change::Lines).collect()));
                 }
                 _ => hunks.push(vec![Change::Whole]),
             }

@@ -65,6 +65,8 @@ fn each_cause_gets_its_own_lines_and_the_repair_follows_them_to_where_they_have_
     let toy = project("");
     let entries = [(5, "one 00\nmul 13\ntwo 00"), (9, "gives helper"), (17, "needs helper"), (27, "sub 12")];
     write_table(&toy, &with_noise(&entries));
+    let table = std::fs::read_to_string(toy.path("repo/table")).unwrap();
+    toy.write("repo/table", &table.replace("padding 27 of 1", "a neighbour"));
     toy.commit("Tidy");
     let table = std::fs::read_to_string(toy.path("repo/table")).unwrap();
     toy.write("repo/table", &format!("first 00\nsecond 00\n{table}"));
@@ -74,15 +76,15 @@ fn each_cause_gets_its_own_lines_and_the_repair_follows_them_to_where_they_have_
 
     let found = explain(&toy);
     assert_eq!(guilty(&found), ["mul table +one 00 +mul 13 +two 00", "sub table +sub 12"]);
-    assert_eq!([&found["diagnosis"]["hunks"], &found["diagnosis"]["is_smallest"]], [&json!(16), &json!(true)]);
-    assert!(found["diagnosis"]["builds"].as_u64().unwrap() <= 4, "{found}");
+    assert_eq!([&found["diagnosis"]["hunks"], &found["diagnosis"]["is_smallest"]], [&json!(17), &json!(true)]);
+    assert!(found["diagnosis"]["builds"].as_u64().unwrap() <= 7, "{found}");
     let again = toy.run(&["bisect", "--data", "data", "--good", "good", "--bad", "HEAD", "--explain"]).stdout;
     assert!(
         again.contains("table:46 breaks mul") && again.contains("A repair is proven") && again.contains("0 builds"),
         "{again}"
     );
     apply(&toy, &found["repair"]);
-    assert!(std::fs::read_to_string(toy.path("repo/table")).unwrap().contains("needs helper"));
+    assert!(std::fs::read_to_string(toy.path("repo/table")).unwrap().contains("a neighbour"));
 }
 
 #[test]

@@ -75,6 +75,14 @@ fn shown(patch: &str) -> Vec<String> {
 }
 
 impl GuiltyHunk {
+    /// What it does to its opcodes. One of several may be there only so that another builds.
+    pub fn role(&self, all: &[Self]) -> String {
+        match all.iter().filter(|own| own.cause == self.cause).count() {
+            0 | 1 => "breaks".into(),
+            hunks => format!("is one of {hunks} hunks that together break"),
+        }
+    }
+
     /// Without the diff's header, unless that is all that it has.
     pub fn lines(&self) -> Vec<String> {
         shown(self.patch.find("\n@@ ").map_or(&self.patch, |at| &self.patch[at + 1..]))
@@ -93,7 +101,8 @@ pub fn hunks_as_markdown(hunks: &[GuiltyHunk]) -> String {
         let (place, opcodes) =
             (fenced(&printable(&format!("{}:{}", own.path, own.line)), None), some_of(&own.opcodes, 6));
         format!(
-            "\n{place} breaks {}:\n\n{}\n",
+            "\n{place} {} {}:\n\n{}\n",
+            own.role(hunks),
             fenced(&opcodes, None),
             fenced(&clip(&own.lines().join("\n"), PATCH_BYTES), Some("diff"))
         )

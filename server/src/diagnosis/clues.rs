@@ -4,13 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use opwatch_corpus::regex;
-use opwatch_git::edits::{Change, Changes, Entry};
+use opwatch_git::edits::{Change, Changes, Edit, Entry};
 use opwatch_model::isa::instruction::family;
 use opwatch_model::plan::hunks::Hunk;
 use regex::Regex;
 
 /// How many lines before a hunk are read for the name of what it is part of.
 const LEAD: usize = 8;
+
+/// The most unchanged lines between two hunks that `git diff` shows as one.
+const NEAR: usize = 6;
 
 static PROSE: LazyLock<Regex> = LazyLock::new(|| {
     regex(r"(?i)\.(md|rst|adoc|html|1)$|(^|/)(docs?|tests?|testsuite|\.github)/|(^|/)(readme|change|news|licen)[^/]*$")
@@ -38,6 +41,12 @@ fn stem(entry: &Entry) -> String {
     entry.name().rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default().to_owned()
 }
 
+/// Puts two hunks' groups together.
+fn join(groups: &mut [usize], one: usize, other: usize) {
+    let (one, other) = (groups[one], groups[other]);
+    groups.iter_mut().filter(|own| **own == one.max(other)).for_each(|own| *own = one.min(other));
+}
+
 struct Text {
     /// In lower case: the changed lines, and those before them with the file's name.
     changed: String,
@@ -52,7 +61,7 @@ pub struct Clues {
 }
 
 impl Clues {
-    /// Hunks belong together if they share a name that the commit brings in, or one that it does away with.
+    /// Hunks belong together if they are near, or share a name that the commit brings in or does away with.
     pub fn read(changes: &Changes) -> Self {
         let is_prose = |file: usize| changes.files[file].sides.iter().flatten().any(|own| PROSE.is_match(&own.name()));
         let code = || (0..changes.files.len()).filter(|&file| !is_prose(file)).map(|file| &changes.files[file]);
@@ -72,12 +81,13 @@ impl Clues {
                 let mut own = names(lines(side));
                 own.extend(file.sides[side].iter().filter(|_| !matches!(edits[0].change, Change::Lines(_))).map(stem));
                 for name in own.into_iter().filter(|name| !known[1 - side].contains(name)) {
-                    let (one, other) = (groups[*firsts.entry(name).or_insert(at)], groups[at]);
-                    groups
-                        .iter_mut()
-                        .filter(|own| one != other && **own == one.max(other))
-                        .for_each(|own| *own = one.min(other));
+                    join(&mut groups, at, *firsts.entry(name).or_insert(at));
                 }
+            }
+            if let Some(Edit { file, change: Change::Lines([before, _]) }) = changes.edits[..hunk.start].last()
+                && matches!(&edits[0].change, Change::Lines([own, _]) if *file == edits[0].file && own.start - before.end <= NEAR)
+            {
+                join(&mut groups, at, at - 1);
             }
             let lower = |lines: Vec<&Vec<u8>>| {
                 String::from_utf8_lossy(&lines.into_iter().flatten().copied().collect::<Vec<u8>>()).to_lowercase()

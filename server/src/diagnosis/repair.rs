@@ -199,9 +199,5 @@ pub async fn find(
         };
         obstacle.get_or_insert(why);
     }
-    Ok(Proof::Hindered(format!(
-        "Undoing the hunks on {} is no repair: {}.",
-        short(&base),
-        obstacle.unwrap_or_default()
-    )))
+    Ok(Proof::Hindered(format!("One was tried on {}, but {}.", short(&base), obstacle.unwrap_or_default())))
 }

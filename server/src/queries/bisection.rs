@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use opwatch_corpus::SuiteExt;
 use opwatch_model::base::ids::SetupId;
 use opwatch_model::base::text::{count, indented, short};
+use opwatch_model::findings::diagnosis::DiagnosisState;
 use opwatch_model::findings::regression::State;
 use opwatch_model::isa::instruction::family;
 use opwatch_model::plan::TaskKind;
@@ -18,6 +19,7 @@ use super::{Reader, case, commit, opcodes, regression_detail};
 use crate::error::{Result, bail, ensure};
 use crate::store;
 use crate::store::cases::CaseRow;
+use crate::store::diagnoses::About;
 use crate::store::projects::Range;
 use crate::store::setups::Setup;
 use crate::store::{runs, states};
@@ -257,10 +259,21 @@ pub async fn progress(reader: &mut Reader<'_>) -> Result<Progress> {
         bail!("can't test {} on this machine: {}", short(&job.commit), job.last_error.as_deref().unwrap_or_default());
     }
     let Some(job) = jobs.iter().find(|job| job.running()) else { return Ok(Progress::Working(None)) };
-    if job.task == TaskKind::Trial {
-        return Ok(Progress::Working(Some(format!("trying a change to {} ({})", short(&job.commit), job.suite))));
-    }
     let regressions = store::regressions::list(&mut reader.db, project, None).await?;
+    if job.task == TaskKind::Trial {
+        for regression in &regressions {
+            let stored = store::diagnoses::get(&mut reader.db, project, About::Regression(regression.id)).await?;
+            let own = stored.filter(|own| own.wanted.iter().any(|own| own.commit == job.seq as Commit));
+            let Some(progress) = own.and_then(|own| own.diagnosis.progress) else { continue };
+            let (commit, most) = (short(&job.commit), reader.project.config.explain_builds);
+            return Ok(Progress::Working(Some(match progress.state {
+                DiagnosisState::Searching => {
+                    format!("building a part of {commit}: trial {} of at most {most}", progress.builds + 1)
+                }
+                _ => format!("proving a repair on {commit} ({})", job.suite),
+            })));
+        }
+    }
     let standing = regressions.iter().map(|regression| &regression.found).filter(|found| found.stands());
     let (blamed, open): (Vec<_>, Vec<_>) = standing.partition(|found| found.culprit().is_some());
     let left: usize = open.iter().map(|found| found.candidates.len()).sum();

@@ -14,7 +14,13 @@ use crate::support::exit::{COULD_NOT_RUN, SUCCESS};
 fn diagnosed(diagnosis: &Diagnosis) -> String {
     let mut parts = Vec::from_iter(diagnosis.headline());
     parts.extend(diagnosis.guilty.iter().map(|own| {
-        let place = printable(&format!("{}:{} breaks {}", own.path, own.line, some_of(&own.opcodes, 6)));
+        let place = printable(&format!(
+            "{}:{} {} {}",
+            own.path,
+            own.line,
+            own.role(&diagnosis.guilty),
+            some_of(&own.opcodes, 6)
+        ));
         format!("{place}\n{}", indented(&own.lines().join("\n")))
     }));
     parts.extend(diagnosis.repair_headline());

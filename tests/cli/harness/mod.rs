@@ -225,7 +225,7 @@ impl Toy {
         };
         // Most tests count builds and messages.
         let explain = if keys.contains("explain") { "" } else { "explain = false\n" };
-        self.write("opwatch.toml", &format!("[[project]]\nname = 'toy'\nrepo = 'repo'\n{build}{explain}webhook = {{ forge = 'github', secret_env = 'TOY_SECRET' }}\n{keys}\n{suites}"));
+        self.write("opwatch.toml", &format!("[[project]]\nname = 'toy'\nrepo = 'repo'\n{build}webhook = {{ forge = 'github', secret_env = 'TOY_SECRET' }}\n{keys}\n{explain}{suites}"));
     }
 
     /// Makes each build create the file `building`, and then wait while there is a file `hold`.
