@@ -51,12 +51,12 @@ pub async fn culprit_found(
     Ok(())
 }
 
-/// Tells those who were told of a culprit its guilty hunks and its repair, once.
+/// Tells those who were just told of a culprit its guilty hunks and its repair, once.
 pub async fn diagnosed(db: &mut Db, project: &Project, culprit: Commit) -> Result<()> {
     let commit = store::commits::summary(db, project.id, culprit).await?.sha;
     for (channel, to) in recipients(project) {
         let message = |with_hunks| Message::Culprit { commit: commit.clone(), to: to.clone(), with_hunks };
-        if store::deliveries::exists(db, project.id, channel, &message(false)).await? {
+        if store::deliveries::is_recent(db, project.id, channel, &message(false)).await? {
             store::deliveries::put(db, project.id, channel, None, &message(true)).await?;
         }
     }

@@ -46,6 +46,17 @@ pub async fn exists(db: &mut Db, project: ProjectId, channel: Channel, message: 
     Ok(query.fetch_optional(db).await?.is_some())
 }
 
+/// Whether a message with this one's key was queued, or last tried, within a day.
+pub async fn is_recent(db: &mut Db, project: ProjectId, channel: Channel, message: &Message) -> Result<bool> {
+    let query = sqlx::query_scalar!(
+        "SELECT id FROM deliveries WHERE project_id = $1 AND channel = $2 AND key = $3 AND updated_at > now() - interval '1 day'",
+        project.0,
+        channel.name(),
+        message.key()
+    );
+    Ok(query.fetch_optional(db).await?.is_some())
+}
+
 pub async fn pending_statuses(db: &mut Db, request: RequestId) -> Result<Vec<Status>> {
     let query = sqlx::query_scalar!(
         r#"SELECT message AS "status: Json<Status>" FROM deliveries WHERE request_id = $1 AND message->>'state' = 'pending'"#,

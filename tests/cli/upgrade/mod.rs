@@ -49,18 +49,20 @@ fn the_database_of_04fa217_opens_whole_and_goes_on() {
     let database = url(&socket(&host), "opwatch", "released");
     let load = ["-X", "-q", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null", &database, "-f"];
     assert!(Command::new("psql").args(load).arg(here.join("04fa217.sql")).status().unwrap().success());
-    let runs = psql(&database, "SELECT count(*) FROM runs");
+    let runs = psql(&database, "SELECT count(*) FROM runs WHERE task->>'do' <> 'trial'");
 
     let up = Service::start(&place, "up", &["--database-url", &database]);
     eventually("it has planned", || {
         (psql(&database, "SELECT planned = version AND plans > 0 FROM projects") == "t").then_some(())
     });
+    let undiagnosed = "SELECT count(*) FROM regressions r LEFT JOIN diagnoses d ON regression_id = r.id WHERE state = 'open' AND is_done IS NOT true";
+    eventually("its open regressions are diagnosed", || (psql(&database, undiagnosed) == "0").then_some(()));
     up.settle("main");
     for line in std::fs::read_to_string(here.join("04fa217.json")).unwrap().lines() {
         let (path, then): (String, Value) = serde_json::from_str(line).unwrap();
         assert_holds(&path, &then, &up.api(&path));
     }
-    assert_eq!(psql(&database, "SELECT count(*) FROM runs"), runs, "nothing is run again");
+    assert_eq!(psql(&database, "SELECT count(*) FROM runs WHERE task->>'do' <> 'trial'"), runs, "nothing is run again");
     assert_eq!(psql(&database, "SELECT string_agg(name, ' ') FROM suites"), "encoder");
 
     git(&["branch", "--force", "main", "fixes-all"]);
@@ -72,5 +74,5 @@ fn the_database_of_04fa217_opens_whole_and_goes_on() {
         let facts = |id| ["culprit", "fixed_by", "triage"].map(|key| up.api(&format!("/regressions/{id}"))[key].take());
         (json!([1, 2, 3, 4].map(facts)) == expected).then_some(())
     });
-    assert_eq!(psql(&database, "SELECT count(*) FROM deliveries WHERE state <> 'sent'"), "1");
+    assert_eq!(psql(&database, "SELECT count(*) FROM deliveries WHERE state <> 'sent' AND key LIKE 'culprit%'"), "1");
 }
