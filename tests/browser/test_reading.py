@@ -39,13 +39,9 @@ def test_culprit_and_wrong_bit_are_two_clicks_from_home(
     page.get_by_role("link", name=re.compile(r"#\d+ mul")).click()
 
     culprit = section(page, "Culprit")
-    for text in [
-        history.broke_mul[:7],
-        "Tidy the table of codes",
-        "Toy Author",
-        "+mul 34",
-    ]:
+    for text in [history.broke_mul[:7], "Tidy the table of codes", "Toy Author"]:
         expect(culprit).to_contain_text(text)
+    expect(section(page, "Guilty hunks")).to_contain_text("+mul 34")
     expect(
         culprit.locator(f'a[href="{FORGE}/commit/{history.broke_mul}"]')
     ).to_be_visible()

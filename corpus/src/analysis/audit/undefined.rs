@@ -46,10 +46,12 @@ pub fn is_resized(family: Family, a: &Value, b: &Value) -> bool {
     family == Family::X86 && whole(a).is_some() && whole(a) == whole(b)
 }
 
-/// Whether `given` is an x86 instruction's bytes without the prefix by which a later extension made it a new one.
+/// Whether `given` is what an x86 instruction was before a later extension: the same without a prefix, or a `nop`.
 pub fn is_older_meaning(family: Family, bytes: &[u8], given: &[u8]) -> bool {
-    family == Family::X86
-        && matches!(bytes, [0x66 | 0xf2 | 0xf3, rest @ ..] if rest == given && rest.starts_with(&[0x0f, 0x01]))
+    let was_nop = matches!((bytes, given), ([0x0f, 0x18, modrm, ..], [0x0f, 0x1f, ..]) if modrm & 0x20 != 0);
+    let gained_prefix =
+        matches!(bytes, [0x66 | 0xf2 | 0xf3, rest @ ..] if rest == given && rest.starts_with(&[0x0f, 0x01]));
+    family == Family::X86 && (was_nop || gained_prefix)
 }
 
 /// Whether a decoder may refuse an instruction that the reference takes.

@@ -17,13 +17,25 @@ static PREFIXED: LazyLock<Regex> = LazyLock::new(|| {
 /// A decoder may print a prefix that no instruction follows as if it were an operand.
 static TRAILING: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)^\w+[ ;]+(lock|rep(n?[ez])?|[c-gs]s|(addr|data|rex)\d\d)$"));
+/// Any other instruction is invalid with `lock`.
+static LOCKED: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"(?i)^lock[ ;]+(ad[cd]|and|bt[crs]|cmpxchg(8|16)?|dec|inc|neg|not|x?or|sbb|sub|xadd|xchg)[bwlq]? .*[\[(]")
+});
 static REPEATED: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?i)^rep\w*[ ;]+(movs|cmps|scas|lods|stos|ins|outs)[bwdlq]?\b"));
+    LazyLock::new(|| regex(r"(?i)^(rep[ez]?[ ;]+(movs|lods|stos|ins|outs)|rep\w*[ ;]+(cmps|scas))[bwdlq]?\b"));
 
 /// Whether an instruction has a prefix that does nothing to it. Tools show or drop those as they like.
 pub fn has_idle_prefix(text: &str) -> bool {
     let takes_segment = text.starts_with("push") || text.starts_with("pop");
-    PREFIXED.is_match(text) && !REPEATED.is_match(text) || TRAILING.is_match(text) && !takes_segment
+    text.starts_with("lock") && !LOCKED.is_match(text)
+        || PREFIXED.is_match(text) && !REPEATED.is_match(text)
+        || TRAILING.is_match(text) && !takes_segment
+}
+
+/// Whether an instruction has a scale with no index, or bits in its predicate that a comparison ignores.
+pub fn has_idle_field(text: &str) -> bool {
+    static IDLE: LazyLock<Regex> = LazyLock::new(|| regex(r"\b[re]iz\b|^v?cmp[ps][sdh] .*, ?\d+$"));
+    IDLE.is_match(text)
 }
 
 /// Every opcode byte of every map, with a register and a memory operand, and each length of immediate.
@@ -65,6 +77,12 @@ pub fn starts() -> Vec<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn a_field_is_idle_where_it_changes_nothing() {
+        let texts = ["lea eax, [rax + 8*riz]", "vcmpps k1, zmm0, zmm2, 59", "vcmpltps k1, zmm0, zmm2", "cmp eax, 59"];
+        assert_eq!(texts.map(super::has_idle_field), [true, true, false, false]);
+    }
+
+    #[test]
     fn a_prefix_is_idle_where_it_changes_nothing() {
         for (text, is_idle) in [
             ("rep add eax, 1", true),
@@ -72,6 +90,12 @@ mod tests {
             ("rdpru lock", true),
             ("tdcall gs", true),
             ("push fs", false),
+            ("repne movsb", true),
+            ("repne scasb", false),
+            ("lock; lsl r8, sp", true),
+            ("lock bsr cx, [eax]", true),
+            ("lock cmpxchg8b (%rax)", false),
+            ("lock add [rax], ecx", false),
         ] {
             assert_eq!(super::has_idle_prefix(text), is_idle, "{text}");
         }
