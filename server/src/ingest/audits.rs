@@ -70,7 +70,7 @@ pub async fn of_branch(db: &mut Db, project: &Project, setup: &Setup, commit: Co
     let mut standing = 0;
     for mut old in store::audits::findings(db, project.id).await?.into_iter().filter(|own| own.suite == suite) {
         let (key, example) = (old.disagreement.key(), &old.disagreement.example);
-        match again.get(&example.case.key()).filter(|_| old.gone_at.is_none() || old.is_unsure) {
+        match again.get(&example.case.key()).filter(|_| old.is_followed()) {
             Some(now) if now.status.failing() && now.observed == example.outcome.observed => {
                 let same = found.extract_if(.., |own| own.key() == key).next();
                 old.disagreement.inputs = same.map_or(old.disagreement.inputs, |own| own.inputs);

@@ -4,7 +4,7 @@ use opwatch_model::base::ids::{RegressionId, StateId, TrackId};
 use opwatch_model::base::text::{clip, some_of};
 use opwatch_model::findings::diagnosis::{Diagnosis, DiagnosisProgress, DiagnosisState, Repair};
 use opwatch_model::findings::regression::{State, Triage};
-use opwatch_model::plan::{Purpose, TaskKind};
+use opwatch_model::plan::TaskKind;
 use opwatch_model::{CaseSet, Commit};
 
 use super::Reader;
@@ -111,10 +111,8 @@ pub async fn subjects(reader: &mut Reader<'_>) -> Result<Vec<Subject>> {
         store::jobs::list(&mut reader.db, project).await?,
         store::regressions::parts(&mut reader.db, project, None).await?,
     );
-    let mut runs = jobs
-        .iter()
-        .filter(|job| job.purpose != Purpose::Diagnosis && matches!(job.task, TaskKind::Run | TaskKind::Borrow));
-    let busy: CaseSet = runs.by_ref().map(|job| job.seq as Commit).collect();
+    let runs = jobs.iter().filter(|job| matches!(job.task, TaskKind::Run | TaskKind::Borrow));
+    let busy: CaseSet = runs.map(|job| job.seq as Commit).collect();
     for regression in store::regressions::list(&mut reader.db, project, None).await?.iter().rev() {
         let subject = reader.of_regression(regression, &parts).await?;
         subjects.extend(
@@ -131,16 +129,25 @@ pub async fn is_busy(reader: &mut Reader<'_>) -> Result<bool> {
     Ok(subjects.into_iter().any(|own| standing.get(&own.about) != Some(&(own.basis, true))))
 }
 
-/// A repair is given only while the head on which it was proven is still the head. It comes with its commit.
+/// As `of_loaded`, by its id.
 pub async fn of_regression(reader: &mut Reader<'_>, id: RegressionId) -> Result<(Diagnosis, Option<String>)> {
     let project = reader.project.id;
     let Some(regression) = store::regressions::list(&mut reader.db, project, Some(id)).await?.pop() else {
         return Ok(Default::default());
     };
     let parts = store::regressions::parts(&mut reader.db, project, Some(id)).await?;
+    of_loaded(reader, &regression, &parts).await
+}
+
+/// A repair is given only while the head on which it was proven is still the head. It comes with its commit.
+pub(super) async fn of_loaded(
+    reader: &mut Reader<'_>,
+    regression: &Regression,
+    parts: &[Part],
+) -> Result<(Diagnosis, Option<String>)> {
     let (subject, stored) = (
-        reader.of_regression(&regression, &parts).await?,
-        store::diagnoses::get(&mut reader.db, project, About::Regression(id)).await?,
+        reader.of_regression(regression, parts).await?,
+        store::diagnoses::get(&mut reader.db, reader.project.id, About::Regression(regression.id)).await?,
     );
     let Some(mut stored) = stored.filter(|own| regression.found.culprit() == Some(own.commit)) else {
         return Ok((

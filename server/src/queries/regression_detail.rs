@@ -202,7 +202,7 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
     }
     Ok(RegressionDetail {
         reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
-        diagnosis: super::diagnosis::of_regression(reader, id).await?.0,
+        diagnosis: super::diagnosis::of_loaded(reader, &stored[0], &parts).await?.0,
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,
         acceptances: super::acceptances::of(reader, Subject::Regression(id)).await?,

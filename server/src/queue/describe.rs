@@ -110,7 +110,7 @@ pub async fn describe(app: &App, db: &mut Db, job: &Leased) -> Result<Job> {
             let mut again = Vec::new();
             if matches!(analysis, Analysis::Audit { base: None, .. }) {
                 let findings = store::audits::findings(db, project.id).await?.into_iter();
-                let standing = findings.filter(|own| own.suite == suite && (own.gone_at.is_none() || own.is_unsure));
+                let standing = findings.filter(|own| own.suite == suite && own.is_followed());
                 let kind = reference::audited(&own.spec.suite);
                 again.extend(
                     standing

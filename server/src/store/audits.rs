@@ -100,6 +100,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether later audits try its example: it still shows, or may.
+    pub fn is_followed(&self) -> bool {
+        self.gone_at.is_none() || self.is_unsure
+    }
+
     /// One that has yet to be stored.
     pub fn new(suite: SuiteId, disagreement: Disagreement, (case, cell): (CaseId, Cell), seen_at: Commit) -> Self {
         let (id, gone_at, is_unsure, inquiry, decision, actor, reason, acceptance) = Default::default();
