@@ -12,6 +12,9 @@ use crate::context::app::App;
 use crate::web::error::Error;
 use crate::web::links::Links;
 
+/// How long a caller is asked to wait while the server can't answer.
+const RETRY_SECONDS: u16 = 5;
+
 /// An error, as RFC 9457 has it.
 #[derive(serde::Serialize, utoipa::ToSchema)]
 pub struct Problem {
@@ -55,6 +58,9 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
     parts.headers.remove(header::CONTENT_TYPE);
     if error.status == StatusCode::UNAUTHORIZED {
         parts.headers.insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
+    }
+    if error.status == StatusCode::SERVICE_UNAVAILABLE {
+        parts.headers.insert(header::RETRY_AFTER, RETRY_SECONDS.into());
     }
     if ["/api/", "/worker/", "/hooks/", "/healthz", "/readyz", "/metrics"]
         .iter()
