@@ -82,6 +82,7 @@ pub(crate) async fn assemble(
         source,
         proxy_secret,
         projects,
+        live_logs: Arc::default(),
         states,
         catalogs,
         pager,
@@ -124,6 +125,7 @@ impl Server {
             fetching::check(&app).await?;
             anyhow::Ok(App {
                 process_tokens: self.app.process_tokens.clone(),
+                live_logs: self.app.live_logs.clone(),
                 pager: self.app.pager.clone(),
                 metrics: self.app.metrics.clone(),
                 ..app

@@ -186,10 +186,18 @@ impl Worker {
             let sandbox =
                 StepSandbox { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, glue, network };
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
-            let output = Excess::DropMiddle(LOG_BYTES / 2);
+            let (output, logs) = (Excess::DropMiddle(LOG_BYTES / 2), self.live_logs.of(job));
+            logs.build.add(format!("$ {script}\n").as_bytes());
             let Step { finished, overrun } = sandbox.run_script(
                 script,
-                &Limits { timeout: recipe.timeout, output, merge_stderr: true, grace: Duration::ZERO, stop },
+                &Limits {
+                    timeout: recipe.timeout,
+                    output,
+                    merge_stderr: true,
+                    grace: Duration::ZERO,
+                    stop,
+                    live: Some(&logs.build),
+                },
             )?;
             let log = finished.out();
             record.log += &format!("$ {script}\n{log}");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use opwatch_git::Remote;
-use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, Receipt, Release, Submodule};
+use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, LogEnds, Receipt, Release, Submodule};
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -79,8 +79,8 @@ impl Client {
     }
 
     /// Keeps a lease. It is refused with 410 once the job is no longer this worker's.
-    pub fn renew(&self, job: &Job) -> Result<()> {
-        self.send(self.on_job(job, "renew").timeout(Duration::from_secs(10))).map(drop)
+    pub fn renew(&self, job: &Job, logs: &LogEnds) -> Result<()> {
+        self.send(self.on_job(job, "renew").json(logs).timeout(Duration::from_secs(10))).map(drop)
     }
 
     pub fn release(&self, lease: &str, fault: Option<String>) -> Result<()> {

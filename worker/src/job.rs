@@ -3,18 +3,19 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
 use opwatch_model::config::CorpusSource;
 use opwatch_model::plan::Analysis;
-use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, OlderRun, Report, Work};
+use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, LogEnds, OlderRun, Report, Work};
 use reqwest::StatusCode;
 
 use crate::builds::{Build, EXCUSED_ATTEMPTS};
 use crate::client::ClientError;
+use crate::live_logs::JobLogs;
 use crate::order::Order;
 use crate::process::{Excess, Limits};
 use crate::sandbox::{Step, StepSandbox};
@@ -24,6 +25,9 @@ use crate::{Stop, Worker, suite};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 
+/// How often a lease is renewed while the job's logs grow.
+const RENEW_WITH_NEWS: Duration = Duration::from_secs(2);
+
 /// The file in which an inquiry's cases are run.
 const TABLE: &str = "inquiry.csv";
 
@@ -32,28 +36,10 @@ pub fn perform(worker: &Worker, job: &Job) {
     let _span =
         tracing::info_span!("job", project = job.project, suite = job.suite.name, commit = job.commit).entered();
     let (stop, _occupied) = (Stop::default(), worker.occupy(job));
-    let (finished, waiting) = channel::<()>();
+    let ((finished, waiting), logs) = (channel::<()>(), worker.live_logs.of(job));
     let result = std::thread::scope(|scope| {
-        let stop = &stop;
-        scope.spawn(move || {
-            let (mut renewed, mut asked_to_stop) = (Instant::now(), None);
-            while waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
-                let due = renewed.elapsed() >= RENEW_EVERY;
-                let overdue = worker.stop.requested()
-                    && asked_to_stop.get_or_insert_with(Instant::now).elapsed() >= worker.options.grace;
-                if overdue
-                    || worker.stop.insisted()
-                    || due
-                        && matches!(
-                            worker.client.renew(job),
-                            Err(ClientError::Refused { status: StatusCode::GONE, .. })
-                        )
-                {
-                    stop.request();
-                }
-                renewed = if due { Instant::now() } else { renewed };
-            }
-        });
+        let (stop, logs) = (&stop, &*logs);
+        scope.spawn(move || keep_lease(worker, job, logs, &waiting, stop));
         let scratch = worker.options.dir.join("scratch").join(opwatch_model::digest_hex([&job.lease]));
         let result =
             std::fs::create_dir(&scratch).map_err(Into::into).and_then(|()| attempt(worker, job, &scratch, stop));
@@ -66,6 +52,24 @@ pub fn perform(worker: &Worker, job: &Job) {
         tracing::warn!("the job will be tried again: {error:#}");
     }
     worker.hand_back(&job.lease, (!called_off).then(|| format!("{error:#}")));
+}
+
+/// Renews a job's lease until `waiting` is hung up. Requests `stop` once the job is to be dropped.
+fn keep_lease(worker: &Worker, job: &Job, logs: &JobLogs, waiting: &Receiver<()>, stop: &Stop) {
+    let (mut renewed, mut sent, mut asked_to_stop) = (Instant::now(), LogEnds::default(), None);
+    while waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+        let overdue =
+            worker.stop.requested() && asked_to_stop.get_or_insert_with(Instant::now).elapsed() >= worker.options.grace;
+        if overdue || worker.stop.insisted() {
+            stop.request();
+        } else if renewed.elapsed() >= RENEW_EVERY || renewed.elapsed() >= RENEW_WITH_NEWS && logs.ends() != sent {
+            sent = logs.ends();
+            if let Err(ClientError::Refused { status: StatusCode::GONE, .. }) = worker.client.renew(job, &sent) {
+                stop.request();
+            }
+            renewed = Instant::now();
+        }
+    }
 }
 
 fn attempt(worker: &Worker, job: &Job, scratch: &Path, stop: &Stop) -> Result<()> {
@@ -264,7 +268,9 @@ fn test(
     };
 
     let (timeout, output) = (job.suite.suite_timeout(), Excess::DropMiddle(LOG_BYTES));
-    let limits = Limits { timeout, output, merge_stderr: false, grace: Duration::from_secs(1), stop };
+    let logs = worker.live_logs.of(job);
+    let limits =
+        Limits { timeout, output, merge_stderr: false, grace: Duration::from_secs(1), stop, live: Some(&logs.tool) };
     let Step { finished, overrun } = sandbox.run_own(suite::COMMAND, &serde_json::to_vec(&order)?, &limits)?;
     report.tool_log = finished.err().into_owned();
     let entries = crate::source::inside(&tmp, "entries").ok().filter(|entries| entries.is_file());

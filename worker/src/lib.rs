@@ -6,6 +6,7 @@ mod build_cache;
 mod builds;
 mod client;
 mod job;
+mod live_logs;
 pub mod machine;
 mod meter;
 mod order;
@@ -90,6 +91,7 @@ struct Worker {
     options: Options,
     client: Client,
     builds: build_cache::BuildCache,
+    live_logs: live_logs::LiveLogs,
     upkeep: upkeep::Upkeep,
     stop: Stop,
 }
@@ -127,6 +129,7 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
     let worker = Worker {
         client: Client::new(&options.server, options.token.clone())?,
         builds: build_cache::BuildCache::open(options.dir.join("builds"))?,
+        live_logs: Default::default(),
         upkeep: Default::default(),
         options,
         stop: stop.clone(),

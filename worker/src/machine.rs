@@ -60,6 +60,7 @@ impl Host for Machine {
                 merge_stderr,
                 grace: Duration::ZERO,
                 stop: &self.stop,
+                live: None,
             },
         )
     }

@@ -13,6 +13,7 @@ use nix::unistd::Pid;
 use opwatch_corpus::{Exit, Finished};
 
 use crate::Stop;
+use crate::live_logs::Tail;
 
 /// The work was called off.
 #[derive(Debug, thiserror::Error)]
@@ -35,23 +36,29 @@ pub struct Limits<'a> {
     /// How long a program that is stopped gets to stop its own children.
     pub grace: Duration,
     pub stop: &'a Stop,
+    /// Gets the standard error as it comes, with whatever is merged with it.
+    pub live: Option<&'a Tail>,
 }
 
-struct Capture {
+struct Capture<'a> {
+    live: Option<&'a Tail>,
     pipe: Option<std::fs::File>,
     bytes: Vec<u8>,
 }
 
-impl Capture {
-    fn new(pipe: Option<impl Into<OwnedFd>>) -> Self {
-        Self { pipe: pipe.map(|pipe| pipe.into().into()), bytes: Vec::new() }
+impl<'a> Capture<'a> {
+    fn new(pipe: Option<impl Into<OwnedFd>>, live: Option<&'a Tail>) -> Self {
+        Self { live, pipe: pipe.map(|pipe| pipe.into().into()), bytes: Vec::new() }
     }
 
     /// Reads what is ready. Returns whether the output is within its limit.
     fn read(&mut self, excess: Excess) -> bool {
         let mut buffer = [0; 1 << 16];
         match self.pipe.as_mut().map(|pipe| pipe.read(&mut buffer)) {
-            Some(Ok(count @ 1..)) => self.bytes.extend(&buffer[..count]),
+            Some(Ok(count @ 1..)) => {
+                self.bytes.extend(&buffer[..count]);
+                self.live.inspect(|live| live.add(&buffer[..count]));
+            }
             Some(Err(error)) if error.kind() == std::io::ErrorKind::Interrupted => {}
             _ => self.pipe = None,
         }
@@ -116,7 +123,10 @@ pub fn run_watched(mut command: Command, stdin: &[u8], limits: &Limits, watcher:
         command.process_group(0).spawn().with_context(|| format!("can't run {}", command.get_program().display()))?;
     drop(command);
     let mut group = Group(child, limits.grace);
-    let mut captures = [Capture::new(Some(reader)), Capture::new(group.0.stderr.take())];
+    let mut captures = [
+        Capture::new(Some(reader), limits.live.filter(|_| limits.merge_stderr)),
+        Capture::new(group.0.stderr.take(), limits.live),
+    ];
     let (started, program) = (Instant::now(), Pid::from_raw(group.0.id() as i32));
     let mut pause = Duration::from_micros(50);
     let mut status: Option<std::process::ExitStatus> = None;
@@ -177,7 +187,7 @@ mod tests {
         run(
             command,
             b"in\n",
-            &Limits { timeout, output, merge_stderr: false, grace: Duration::ZERO, stop: &Stop::default() },
+            &Limits { timeout, output, merge_stderr: false, grace: Duration::ZERO, stop: &Stop::default(), live: None },
         )
         .unwrap()
     }

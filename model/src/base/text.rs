@@ -27,6 +27,11 @@ pub fn clip(text: &str, limit: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(limit)])
 }
 
+/// At most the last `limit` bytes of `text`.
+pub fn tail(text: &str, limit: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
 /// The first few names, and how many more there are.
 pub fn some_of(names: &[String], most: usize) -> String {
     if names.len() <= most {

@@ -28,6 +28,9 @@ pub const LEASE_HEADER: &str = "opwatch-lease";
 /// The most that is kept of a log.
 pub const LOG_BYTES: usize = 512 << 10;
 
+/// The most that is sent of a log that is still growing.
+pub const LIVE_LOG_BYTES: usize = 16 << 10;
+
 /// The most that is kept of an input, an expectation or an answer.
 pub const TEXT_BYTES: usize = 8 << 10;
 
@@ -264,6 +267,13 @@ pub struct Learned {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
     pub run: RunId,
+}
+
+/// The ends of a job's logs so far, which a worker sends when it renews the lease.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogEnds {
+    pub build: String,
+    pub tool: String,
 }
 
 /// A worker handing a job back, through no fault of the commit.

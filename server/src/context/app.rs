@@ -10,6 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
 use super::catalog::Catalogs;
+use super::live_logs::LiveLogs;
 use super::metrics::Metrics;
 use super::paging::Pager;
 use super::project::Project;
@@ -29,6 +30,7 @@ pub struct App {
     pub source: Source,
     pub(crate) proxy_secret: Option<secrecy::SecretString>,
     pub projects: Vec<Arc<Project>>,
+    pub live_logs: Arc<LiveLogs>,
     pub(crate) states: States,
     pub(crate) catalogs: Catalogs,
     pub(crate) pager: Arc<Pager>,

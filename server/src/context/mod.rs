@@ -2,6 +2,7 @@
 
 pub mod app;
 pub mod catalog;
+pub mod live_logs;
 pub mod metrics;
 pub mod paging;
 pub mod project;

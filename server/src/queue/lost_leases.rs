@@ -28,6 +28,7 @@ pub async fn recover(app: &App, db: &mut Db, hello: &Hello) -> Result<()> {
             store::projects::touch(&mut transaction, loss.project_id).await?;
         }
         transaction.commit().await?;
+        app.live_logs.forget(&lease);
         app.metrics.leases_lost.inc();
     }
     Ok(())

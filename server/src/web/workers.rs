@@ -12,7 +12,9 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use opwatch_model::protocol::{Corpus, Hello, Job, LEASE_HEADER, PROTOCOL, Receipt, Release, Scope, Submodule};
+use opwatch_model::protocol::{
+    Corpus, Hello, Job, LEASE_HEADER, LogEnds, PROTOCOL, Receipt, Release, Scope, Submodule,
+};
 use tempfile::SpooledTempFile;
 use tokio::io::AsyncWriteExt;
 
@@ -103,17 +105,26 @@ async fn renew_lease<'a>(
     caller: &Caller,
     lease: &str,
 ) -> Result<(Leased, &'a Project, Setups)> {
-    let job = store::jobs::renew(db, lease)
-        .await?
-        .ok_or_else(|| Error::new(StatusCode::GONE, "the lease ran out, or the job was cancelled"))?;
+    let Some(job) = store::jobs::renew(db, lease).await? else {
+        app.live_logs.forget(lease);
+        return Err(Error::new(StatusCode::GONE, "the lease ran out, or the job was cancelled"));
+    };
     let (project, setups) = context(app, db, &job).await?;
     caller.require(Scope::Worker, project)?;
     Ok((job, project, setups))
 }
 
-async fn renew(State(app): State<Arc<App>>, Worker(caller): Worker, Path(lease): Path<String>) -> Result<()> {
+async fn renew(
+    State(app): State<Arc<App>>,
+    Worker(caller): Worker,
+    Path(lease): Path<String>,
+    logs: Option<Json<LogEnds>>,
+) -> Result<()> {
     let mut db = app.db().await?;
     let (job, _, _) = renew_lease(&app, &mut db, &caller, &lease).await?;
+    if let Some(Json(logs)) = logs {
+        app.live_logs.put(job.id, &lease, &logs);
+    }
     Ok(store::workers::mark_seen(&mut db, &job.worker.unwrap_or_default()).await?)
 }
 
@@ -126,6 +137,7 @@ async fn release(
     let mut transaction = app.pool.begin().await?;
     let (_, project, _) = renew_lease(&app, &mut transaction, &caller, &lease).await?;
     store::jobs::release(&mut transaction, &lease, release.fault.as_deref()).await?;
+    app.live_logs.forget(&lease);
     Ok(project.commit(transaction).await?)
 }
 
@@ -202,6 +214,7 @@ async fn store_result(
     let stored = async {
         let run = runs::ingest(&app, &mut transaction, &job, setups[job.setup_id].suite_id, body).await?;
         store::jobs::finish(&mut transaction, project.id, job.id).await?;
+        app.live_logs.forget(&lease);
         project.commit(transaction).await.map(|()| run)
     };
     Ok(Json(Receipt { run: stored.await.inspect_err(|_| app.states.forget())? }))
