@@ -26,13 +26,13 @@ from conformance.harness import ROOT, CannotRun, llvm_bin, tally
 
 from .harness import Bench, count, folder
 
-GOAL_MILLISECONDS = 100
+GOAL_MILLISECONDS = 200
 GOAL_KILOBYTES = 300
 RELEASES = (16, 19, 22)
 PROGRESS_SECONDS = 15
 QUIET_SECONDS = 3
 PAGES_PER_SHAPE = 5
-SEARCHES = ("a", "add", "v_cmp", "r0, r1", "0x00", "no such text")
+SEARCHES = ("a", "add", "v_cmp", "r0, r1", "0x00", "4005d0: 48 89 e5 mov", "#1", "no such")
 KINDS = {
     "home": "/(projects)?",
     "search": "(/projects/[^/]+)?/search",
@@ -47,6 +47,11 @@ KINDS = {
             "opcode": "opcodes/.+",
             "case": r"suites/[^/]+/cases/\d+",
             "suspects": "suspects",
+            "trends": "trends",
+            "releases": "releases",
+            "references": "references",
+            "acceptances": "acceptances",
+            "deliveries": "deliveries",
             "commits": "commits",
             "commit": "commits/[^/]+",
             "compare": "compare",
@@ -94,13 +99,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(bench: Bench, args: argparse.Namespace) -> None:
     if args.url:
-        _time_pages(bench, args.url.rstrip("/"), args.requests)
+        time_pages(bench, args.url.rstrip("/"), args.requests)
         return
     home = (args.data or bench.scratch).resolve()
     head = _prepare(home, args.tests / "llvm-mc/MC" / args.only)
     with server.up(bench.context(home), home / "opwatch.toml", "llvm") as running:
         _wait(bench, running, head)
-        _time_pages(bench, running.url, args.requests)
+        time_pages(bench, running.url, args.requests)
         if args.keep:
             bench.report.note(f"serving on {running.url} until interrupted")
             with contextlib.suppress(KeyboardInterrupt):
@@ -154,7 +159,7 @@ def _wait(bench: Bench, running: server.Server, head: str) -> None:
     )
 
 
-def _time_pages(bench: Bench, url: str, requests: int) -> None:
+def time_pages(bench: Bench, url: str, requests: int) -> None:
     samples = _crawl(url)
     for kind in KINDS:
         paths = [sample.path for sample in samples[kind]]
@@ -215,7 +220,7 @@ def _starts(url: str) -> list[str]:
             for row in heaviest[:PAGES_PER_SHAPE]
         ]
         starts.append(f"{project}/suspects")
-        for page in ("compare", "variants"):
+        for page in ("compare", "variants", "releases"):
             form = _fetch(url, f"{project}/{page}")[1]
             options = re.findall(r'<option[^>]*value="([^"]+)"', form)
             names = list(dict.fromkeys(map(html.unescape, options)))

@@ -14,10 +14,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from conformance.git import git
 from conformance.harness import CannotRun
 
 from .fleet import API, Fleet, Site, site
 from .harness import Bench, count
+from .pages import time_pages
 from .world import CHANGES, World, make_history
 
 DAY = 100
@@ -25,6 +27,7 @@ QUIET = 200
 DISASTER = 8
 REQUESTS = 100
 WORKERS = 100
+RELEASES = 12
 
 Timings = dict[str, list[float]]
 
@@ -39,7 +42,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> None:
     last = args.commits
     shas = make_history(bench.scratch / "repo", last + QUIET + DISASTER + 1)
     world = World(args.cases, args.opcodes, last, last + QUIET + DISASTER // 2 + 1)
-    with site(bench, {"backfill": "all"}, {}) as at:
+    with site(bench, {"backfill": "all", "tags": ["v*"], "explain": False}, {}) as at:
         fleet, note = Fleet(at, world, shas), bench.report.note
         at.push(shas[0])
         fleet.drain(1)
@@ -72,6 +75,7 @@ def measure(bench: Bench, args: argparse.Namespace) -> None:
                 now < 100 and (now < 20 or now <= 2 * then),
                 f"{name}: p95 {now:.0f} ms at {last} commits, {then:.0f} at {early}",
             )
+        _pages(bench, at, shas[: last + 1])
         regressions = at.call(f"{API}/regressions?limit=50000")["items"]
         blamed = sorted(fleet.numbers.get(row["culprit"], -1) for row in regressions)
         bench.report.expect(
@@ -158,6 +162,16 @@ def _queries(fleet: Fleet, shas: list[str]) -> Timings:
         name: [fleet.site.send(f"{API}/{path()}")[1] for _ in range(REQUESTS)]
         for name, path in _routes(fleet, shas).items()
     }
+
+
+def _pages(bench: Bench, at: Site, shas: list[str]) -> None:
+    """Tags some releases, gives the server time to read them, and times every page."""
+    for number in range(1, RELEASES + 1):
+        sha = shas[number * len(shas) // (RELEASES + 1)]
+        git(bench.scratch / "repo", "tag", f"v{number}", sha)
+    at.webhook()
+    time.sleep(20)
+    time_pages(bench, at.running.url, 40)
 
 
 def _crowd(bench: Bench, fleet: Fleet, shas: list[str]) -> None:

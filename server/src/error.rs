@@ -12,6 +12,9 @@ pub enum Error {
     /// The request makes no sense as it stands.
     #[error("{0}")]
     Invalid(String),
+    /// The fault lies in the field of a form, a body or a query that has this name.
+    #[error("{1}")]
+    InField(&'static str, Box<Error>),
     /// Somebody else has changed what a form was about to.
     #[error("{0}")]
     Conflict(String),
@@ -36,6 +39,18 @@ pub enum Error {
 impl Error {
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::NotFound { message: message.into(), near: Vec::new() }
+    }
+
+    pub fn invalid(field: &'static str, message: impl Into<String>) -> Self {
+        Self::Invalid(message.into()).in_field(field)
+    }
+
+    /// Lays a refusal on a field. A fault of the server's own stays as it is.
+    pub fn in_field(self, field: &'static str) -> Self {
+        match self {
+            Self::NotFound { .. } | Self::Invalid(_) => Self::InField(field, Box::new(self)),
+            other => other,
+        }
     }
 }
 

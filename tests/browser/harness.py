@@ -180,6 +180,8 @@ PAGES = {
     "run": "/projects/toy/runs/{run}",
     "compare": "/projects/toy/compare?from=v1.0&to=main",
     "variants": "/projects/toy/variants?from=wide&to=narrow",
+    "trends": "/projects/toy/trends",
+    "releases": "/projects/toy/releases?from=v1.0&to=v2.0",
     "queue": "/projects/toy/queue",
     "requests": "/projects/toy/requests",
     "deliveries": "/projects/toy/deliveries",

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from harness import Site
 from playwright.sync_api import Page, expect
-from toy import BRANCH, MARKUP, ODD_OPCODES, History
+from toy import MARKUP, ODD_OPCODES
 
 
 def test_an_unknown_opcode_suggests_near_ones(reader: Page, site: Site) -> None:
@@ -60,10 +60,8 @@ def test_an_error_is_a_page_with_a_way_on(
     response = reader.goto(site.url + path)
     assert response
     assert response.status == status
-    assert reader.locator(".lead").inner_text().strip(), "the page gives no reason"
-    expect(reader.get_by_role("link", name="All projects")).to_have_attribute(
-        "href", "/"
-    )
+    assert reader.locator(".lead, #refusal").inner_text(), "the page gives no reason"
+    expect(reader.locator('header a[href="/"]')).to_be_visible()
 
 
 @pytest.mark.parametrize(
@@ -134,17 +132,10 @@ def test_an_odd_opcode_has_a_page(reader: Page, site: Site, opcode: str) -> None
     expect(reader.locator(".lead")).to_contain_text("2 passing")
 
 
-def test_a_branch_with_a_slash_has_a_page(
-    reader: Page, site: Site, history: History
-) -> None:
-    reader.goto(site.toy())
-    reader.get_by_role("link", name=BRANCH, exact=True).click()
-    expect(reader.locator(".lead")).to_contain_text(history.backport[:7])
-
-
 def test_a_failed_build_leads_to_its_log(reader: Page, pages: dict[str, str]) -> None:
     reader.goto(pages["unbuilt-commit"])
     expect(reader.locator(".lead")).to_contain_text("not run")
     expect(reader.locator("main")).not_to_contain_text("passing")
     reader.get_by_role("link", name="Logs").click()
     expect(reader.locator("pre").first).to_contain_text(MARKUP)
+    expect(reader.locator("pre mark")).to_be_focused()

@@ -14,6 +14,7 @@ def test_text_is_not_assembled_outside_a_sandbox(operator: Page, site: Site) -> 
     operator.get_by_label("Instruction to assemble").fill("say r9")
     operator.get_by_role("button", name="Try").click()
     expect(operator.locator("main")).to_contain_text("only in a sandbox")
+    expect(operator.locator("[aria-invalid]")).to_have_value("say r9")
 
 
 def test_a_typed_instruction_leads_to_its_culprit(

@@ -90,14 +90,66 @@ def test_a_heatmap_cell_leads_to_its_commit(reader: Page, site: Site) -> None:
 def test_heatmap_states_differ_in_more_than_colour(reader: Page, site: Site) -> None:
     reader.goto(site.toy())
     cells = reader.locator(".heatmap td a")
-    looks = {
-        tuple(look)
-        for look in cells.evaluate_all(
-            "all => all.map(a => [a.className, a.textContent])"
-        )
-    }
-    assert {"all", "none", "broke", "fixed"} <= {state for state, _ in looks}
-    assert len({sign.strip() for _, sign in looks} - {""}) == len(looks)
+    looks = cells.evaluate_all("all => all.map(a => [a.classList, a.textContent])")
+    signs = {list(classes.values())[-1]: sign for classes, sign in looks}
+    assert {"all", "most", "none", "broke", "fixed"} <= signs.keys()
+    assert len(set(signs.values())) == len(signs)
+
+
+def test_the_heatmap_is_one_tab_stop_and_is_walked_with_the_arrows(
+    reader: Page, site: Site
+) -> None:
+    reader.goto(site.toy())
+    reader.get_by_role("button", name="Filter").focus()
+    reader.keyboard.press("Tab")
+    first = reader.locator(".heatmap tbody tr").first
+    expect(first.locator("a").last).to_be_focused()
+    reader.keyboard.press("ArrowDown")
+    reader.keyboard.press("ArrowLeft")
+    expect(reader.locator("output")).to_have_text("mul at v2.0: 6 of 6 fail")
+    reader.keyboard.press("Tab")
+    expect(reader.locator(".heatmap :focus")).to_have_count(0)
+
+
+def test_the_overview_says_first_how_the_branch_stands(
+    reader: Page, site: Site
+) -> None:
+    reader.goto(site.toy())
+    expect(reader.locator("h2").first).to_have_text("✗ main has 2 open regressions")
+    expect(section(reader, "Pass rate")).to_contain_text("73.8%")
+
+
+def test_the_chosen_branch_holds_across_tabs_links_and_forms(
+    scriptless: Page, site: Site, history: History
+) -> None:
+    page = scriptless
+    page.goto(site.toy())
+    page.locator(".branches summary").click()
+    page.get_by_role("link", name=BRANCH, exact=True).click()
+    expect(page.locator("h2").first).to_have_text(f"✓ {BRANCH} is healthy")
+    page.get_by_role("link", name="Regressions", exact=True).click()
+    expect(page.locator(".regressions .title")).to_have_text([re.compile("sub")])
+    page.get_by_role("link", name="Opcodes", exact=True).click()
+    page.get_by_role("button", name="Filter").click()
+    search(page, "mul")
+    page.get_by_role("link", name="mul", exact=True).click()
+    expect(page.locator(".lead")).to_contain_text(f"6 passing at {history.backport[:7]}")
+    expect(page.locator(".branches summary")).to_have_text(BRANCH)
+
+
+def test_release_notes_list_what_changed(scriptless: Page, site: Site) -> None:
+    scriptless.goto(site.toy("/releases"))
+    expect(scriptless.locator(".heatmap tbody th").first).to_have_text("mul")
+    scriptless.get_by_role("button", name="List what changed").click()
+    expect(scriptless.locator("pre")).to_contain_text("### Broken - `mul` (6 cases)")
+
+
+def test_a_refused_filter_keeps_what_was_typed(scriptless: Page, site: Site) -> None:
+    scriptless.goto(site.toy("/compare"))
+    compare(scriptless, "v1.0", "v9.9")
+    expect(scriptless.get_by_role("alert")).to_contain_text("v9.9")
+    expect(scriptless.get_by_label("From", exact=True)).to_have_value("v1.0")
+    expect(scriptless.locator("[aria-invalid]")).to_have_value("v9.9")
 
 
 def test_a_commit_that_does_not_build_never_looks_like_a_pass(
@@ -116,6 +168,9 @@ def test_a_commit_that_does_not_build_never_looks_like_a_pass(
         ("sub r2", "sub r2"),
         ("20 03", "sub r3"),
         ("2003", "sub r3"),
+        (r"\x21\x03", "sub r3"),
+        ("0x0234", "mul r2"),
+        ("  4005d0:  34 02    mul r2", "mul r2"),
     ],
 )
 def test_search_finds_instructions(
@@ -128,11 +183,28 @@ def test_search_finds_instructions(
 
 
 def test_search_finds_commits(scriptless: Page, site: Site, history: History) -> None:
-    for text in [history.broke_mul, history.broke_mul[:7], "table of codes"]:
+    for text in [history.broke_mul, f"since {history.broke_mul[:7]}.", "table of codes"]:
         scriptless.goto(site.url)
         search(scriptless, text)
         scriptless.get_by_role("link", name=history.broke_mul[:7]).click()
         expect(scriptless.locator("h1")).to_have_text("Tidy the table of codes")
+
+
+def test_search_finds_a_regression_and_offers_to_try_what_is_unknown(
+    operator: Page, site: Site
+) -> None:
+    operator.goto(site.toy())
+    search(operator, "#" + site.regression("mul").rpartition("/")[2])
+    expect(operator.locator(".regressions .title")).to_contain_text("mul")
+    search(operator, "0xfe, 0xed")
+    operator.get_by_role("link", name="Try it").click()
+    expect(operator.get_by_label("Or bytes to decode")).to_have_value("feed")
+
+
+def test_hex_stays_text_in_a_spreadsheet(reader: Page, site: Site) -> None:
+    text = reader.request.get(site.toy("/opcodes/add?format=csv")).text()
+    rows = csv.DictReader(text.splitlines())
+    assert {row["outcome.observed"] for row in rows} == {f"'100{n}" for n in "1234"}
 
 
 def test_tags_and_branches_are_compared(scriptless: Page, site: Site) -> None:
@@ -224,3 +296,28 @@ def test_a_live_page_follows_the_server(page: Page, site: Site) -> None:
     page.locator("h1").evaluate("heading => { heading.textContent = 'Stale' }")
     page.clock.fast_forward(3000)
     expect(page.locator("h1")).to_have_text("Queue")
+
+
+def test_a_refresh_keeps_the_scroll_position_and_a_half_written_comment(
+    page: Page, site: Site
+) -> None:
+    page.clock.install()
+    page.goto(site.sign_in_link)
+    page.goto(site.regression("mul"))
+    page.get_by_text("Bug report").click()
+    page.get_by_label("Comment").fill("Half a thou")
+    page.locator("h1").evaluate(
+        """heading => {
+          heading.textContent = 'Stale';
+          heading.after(document.createElement('span'));
+          document.querySelector('main').dataset.live = '';
+        }"""
+    )
+    scrolled = page.evaluate("scrollY")
+    assert scrolled > 0
+    page.clock.fast_forward(3000)
+    expect(page.locator("h1")).to_contain_text("mul")
+    page.keyboard.type("ght")
+    expect(page.get_by_label("Comment")).to_have_value("Half a thought")
+    expect(page.locator("main details")).to_have_attribute("open", "")
+    assert page.evaluate("scrollY") == scrolled

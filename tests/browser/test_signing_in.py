@@ -91,7 +91,7 @@ def test_an_old_form_overwrites_nothing_and_a_form_sent_twice_posts_once(
             { method: "POST", body: new URLSearchParams(new FormData(form)) })))"""
     )
     staler.get_by_label("Bug").fill("#72")
-    with staler.expect_response(f"{address}/triage") as reply:
+    with staler.expect_response(f"{address}/triage?*") as reply:
         comment(staler, "It is another bug")
     assert reply.value.status == 409
     expect(staler.locator("main")).to_contain_text('changed its bug to "#71"')
@@ -108,8 +108,12 @@ def test_a_bug_is_a_web_address_or_a_number(operator: Page, site: Site) -> None:
     operator.goto(site.regression("sub"))
     operator.get_by_label("Bug").fill("javascript:alert(1)")
     with operator.expect_navigation() as navigation:
-        comment(operator, "")
+        comment(operator, f"\nA long thought: {MARKUP}")
     assert navigation.value.status == 422
+    expect(operator.get_by_role("alert")).to_contain_text("a bug is")
+    expect(operator.locator("[aria-invalid]")).to_have_value("javascript:alert(1)")
+    expect(operator.get_by_label("Bug")).to_be_focused()
+    assert operator.locator("textarea").input_value() == f"\nA long thought: {MARKUP}"
     operator.goto(site.regression("sub"))
     expect(operator.get_by_label("Bug")).to_have_value("")
 
@@ -239,6 +243,7 @@ def test_a_failed_build_is_retried_from_the_queue(
             "button", name="Retry"
         ).first.click()
     expect(operator.locator("main")).to_contain_text("Nothing is running or waiting")
+    expect(operator.locator("main")).to_contain_text("Tried 2 times")
     assert runs() > before
 
 

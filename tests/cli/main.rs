@@ -38,6 +38,7 @@ mod operations;
 mod order;
 mod output;
 mod own_tests;
+mod pages;
 mod references;
 mod report;
 mod sandbox;

@@ -257,6 +257,19 @@ impl CellDiff {
             _ => Change::OutputChanged,
         })
     }
+
+    /// The same between any two commits, of which neither need be the earlier. Swapping them gives the
+    /// mirror: a break for a fix, and a removal for an addition.
+    pub fn contrast(self) -> Option<Change> {
+        match (self.change(), Self { before: self.after, after: self.before, ..self }.change()) {
+            (Some(Change::Broke), _) => Some(Change::Broke),
+            (_, Some(Change::Broke)) => Some(Change::Fixed),
+            (None, _) | (_, None) => None,
+            (own @ Some(Change::LostSupport), _) => own,
+            (_, Some(Change::Fixed)) => Some(Change::Broke),
+            (own, _) => own,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -285,6 +298,26 @@ mod tests {
         assert_eq!(change(pass, cell(Status::Unsupported, 0, 1)), Some(Change::LostSupport));
         assert_eq!(change(fail, cell(Status::Crash, 0, 2)), Some(Change::OutputChanged));
         assert_eq!(change(pass, Cell::FLAKY), None);
+    }
+
+    #[test]
+    fn a_contrast_the_other_way_round_is_its_mirror() {
+        use Change::*;
+        let numbers = [(0, 0), (0, 1), (1, 2), (NOT_GIVEN, 3), (0, ASSUMED)];
+        let own =
+            Status::ALL.iter().flat_map(|&status| numbers.map(|(expected, outcome)| cell(status, expected, outcome)));
+        let cells: Vec<Cell> =
+            own.flat_map(|cell| [cell, cell.as_borrowed()]).chain([Cell::ABSENT, Cell::FLAKY]).collect();
+        let contrast = |before, after| CellDiff { case: 0, before, after }.contrast();
+        for (&a, &b) in cells.iter().flat_map(|a| cells.iter().map(move |b| (a, b))).filter(|(a, b)| a != b) {
+            let is_mirror = match (contrast(a, b), contrast(b, a)) {
+                (Some(LostSupport), Some(other)) | (Some(other), Some(LostSupport)) => other != Broke,
+                (Some(Broke), Some(Fixed)) | (Some(Fixed), Some(Broke)) => true,
+                (Some(Added), Some(Removed)) | (Some(Removed), Some(Added)) => true,
+                (there, back) => there == back && matches!(there, None | Some(ExpectationChanged | OutputChanged)),
+            };
+            assert!(is_mirror, "{a:x?} and {b:x?}");
+        }
     }
 
     #[test]

@@ -25,7 +25,9 @@ named! {
         NoCase,
         EncodeOnly,
         DecodeOnly,
-        /// Cases of both directions, a round trip, or an execution.
+        /// It shows only that the two directions agree, and they may share a fault.
+        RoundTripOnly,
+        /// Cases of both directions, of one and a round trip, or an execution.
         Covered,
     }
 }
@@ -35,7 +37,8 @@ impl Tried {
         match kind {
             Kind::Encode => Self::EncodeOnly,
             Kind::Decode => Self::DecodeOnly,
-            Kind::Roundtrip | Kind::Execute => Self::Covered,
+            Kind::Roundtrip => Self::RoundTripOnly,
+            Kind::Execute => Self::Covered,
             Kind::Reject | Kind::Test => Self::NoCase,
         }
     }
@@ -46,7 +49,11 @@ impl Tried {
     }
 
     fn and(self, other: Self) -> Self {
-        Self::ALL[self as usize | other as usize]
+        match (self, other) {
+            (Self::NoCase, only) | (only, Self::NoCase) => only,
+            _ if self == other => self,
+            _ => Self::Covered,
+        }
     }
 }
 
@@ -352,5 +359,14 @@ mod tests {
             let regex = regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap();
             prop_assert_eq!(fits(&pattern, &text), regex.is_match(&text));
         }
+    }
+
+    #[test]
+    fn a_round_trip_covers_an_opcode_only_beside_a_case_of_one_direction() {
+        let (mut tally, item) = (Tally::default(), Item::new("nop", Level::Opcode, ""));
+        (0..2).for_each(|_| tally.add(Kind::Roundtrip, "nop", "nop"));
+        assert_eq!(tally.tried(&item), Tried::RoundTripOnly);
+        tally.add(Kind::Encode, "nop", "nop");
+        assert_eq!(tally.tried(&item), Tried::Covered);
     }
 }

@@ -114,7 +114,10 @@ async fn review(db: &mut Db, project: &Project, subject: Option<Subject>) -> Res
 /// A typed reason, as it is stored.
 pub(super) fn reason(typed: &str) -> Result<String> {
     let reason = printable(typed.trim());
-    ensure!(reason.len() <= REASON_BYTES, Error::Invalid(format!("a reason is at most {REASON_BYTES} bytes")));
+    ensure!(
+        reason.len() <= REASON_BYTES,
+        Error::invalid("reason", format!("a reason is at most {REASON_BYTES} bytes"))
+    );
     Ok(reason)
 }
 

@@ -173,7 +173,7 @@ pub async fn override_verdict(
     let reason = text::printable(request.reason.trim());
     ensure!(
         (1..=REASON_BYTES).contains(&reason.len()),
-        Error::Invalid(format!("an override needs a reason, of at most {REASON_BYTES} bytes"))
+        Error::invalid("reason", format!("an override needs a reason, of at most {REASON_BYTES} bytes"))
     );
     let mut transaction = app.pool.begin().await?;
     let verdict = undecided(&mut transaction, project, id).await?.verdict;

@@ -60,6 +60,10 @@ pub struct InquiryRange {
     pub bad: String,
 }
 
+fn typed_field(request: &InquiryRequest) -> &'static str {
+    if request.asm.trim().is_empty() { "bytes" } else { "asm" }
+}
+
 /// The suite and the variant to ask. A variant becomes the tool's flags, so only a case's is taken.
 async fn choose(reader: &mut Reader<'_>, request: &InquiryRequest, kind: Kind) -> Result<(String, String)> {
     let mut offered = inquiry::offered(reader).await?;
@@ -72,7 +76,10 @@ async fn choose(reader: &mut Reader<'_>, request: &InquiryRequest, kind: Kind) -
         _ => "decode bytes",
     };
     let named = if request.suite.is_empty() { String::new() } else { format!(" named {:?}", request.suite) };
-    ensure!(!offered.is_empty(), Error::Invalid(format!("no tested suite{named} has a tool to {verb} with")));
+    ensure!(
+        !offered.is_empty(),
+        Error::invalid(typed_field(request), format!("no tested suite{named} has a tool to {verb} with"))
+    );
     let all: BTreeSet<&String> = offered.iter().flat_map(|(_, variants)| variants).collect();
     let only = all.first().filter(|_| all.len() == 1 && request.variant.trim().is_empty());
     let variant = only.map_or(request.variant.trim(), |only| only.as_str());
@@ -80,7 +87,7 @@ async fn choose(reader: &mut Reader<'_>, request: &InquiryRequest, kind: Kind) -
     let having = offered.iter().filter(|(_, variants)| variants.contains(variant)).map(|(suite, _)| suite);
     let Some(suite) = having.min_by_key(|suite| suite.kind() != kind) else {
         let some = some_of(&all.iter().map(|variant| format!("{variant:?}")).collect::<Vec<_>>(), 8);
-        bail!(Error::Invalid(format!("`variant` must be one that a case has: {some}")));
+        bail!(Error::invalid("variant", format!("`variant` must be one that a case has: {some}")));
     };
     Ok((suite.name.clone(), variant.to_owned()))
 }
@@ -104,13 +111,14 @@ async fn check_rate(db: &mut Db, project: &Project, actor: &str) -> Result<()> {
 }
 
 /// What was typed, or why it can't be asked. The variant says in which order a word's bytes go.
-fn question(request: &InquiryRequest, kind: Kind, variant: String) -> Result<Question, String> {
+fn question(request: &InquiryRequest, kind: Kind, variant: String) -> Result<Question> {
+    let at = |field| move |message: String| Error::invalid(field, message);
     let [asm, bytes] = [&request.asm, &request.bytes].map(|text| Some(text.trim()).filter(|text| !text.is_empty()));
-    let asm = asm.map(typed_text).transpose()?.unwrap_or_default();
-    let bytes = bytes.map(|text| typed_bytes(text, &variant)).transpose()?.unwrap_or_default();
+    let asm = asm.map(typed_text).transpose().map_err(at("asm"))?.unwrap_or_default();
+    let bytes = bytes.map(|text| typed_bytes(text, &variant)).transpose().map_err(at("bytes"))?.unwrap_or_default();
     let input = if asm.is_empty() { bytes.clone() } else { asm.clone() };
     let execution = (kind == Kind::Execute).then(|| Execution::typed(asm, bytes, &request.inputs, &request.outputs));
-    Ok(Question { variant, input, answer: None, execution: execution.transpose()? })
+    Ok(Question { variant, input, answer: None, execution: execution.transpose().map_err(at("inputs"))? })
 }
 
 /// Has an instruction tried on the cached builds. Returns the inquiry's id.
@@ -118,27 +126,28 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     let kind = match (request.asm.trim(), request.bytes.trim()) {
         (asm, bytes) if !request.outputs.trim().is_empty() && [asm, bytes] != ["", ""] => Kind::Execute,
         _ if !request.inputs.trim().is_empty() => {
-            bail!(Error::Invalid("with `inputs`, give an instruction and its `outputs`".into()))
+            bail!(Error::invalid("outputs", "with `inputs`, give an instruction and its `outputs`"))
         }
         (asm, "") if !asm.is_empty() => Kind::Encode,
         ("", bytes) if !bytes.is_empty() => Kind::Decode,
-        _ => bail!(Error::Invalid("give either an instruction in `asm`, or its `bytes`".into())),
+        _ => bail!(Error::invalid("asm", "give either an instruction in `asm`, or its `bytes`")),
     };
-    question(request, kind, String::new()).map_err(Error::Invalid)?;
+    question(request, kind, String::new())?;
     ensure!(
         kind == Kind::Decode || project.config.sandbox != Some(Sandbox::None),
-        Error::Invalid(
-            "typed text is assembled or run only in a sandbox, and this project has none; bytes can be decoded".into()
+        Error::invalid(
+            "asm",
+            "typed text is assembled or run only in a sandbox, and this project has none; bytes can be decoded"
         )
     );
     let mut reader = Reader::open(app, project).await?;
     let (suite, variant) = choose(&mut reader, request, kind).await?;
     let head = reader.head(&request.at).await?.context("a tested project has a commit")?;
-    let from = if request.from.trim().is_empty() { None } else { Some(reader.find(&request.from).await?) };
+    let from = if request.from.trim().is_empty() { None } else { Some(reader.find_for("from", &request.from).await?) };
     let (graph, results) = (project.graph(&mut reader.db).await?, reader.results(None).await?);
     ensure!(
         from.is_none_or(|from| graph.first_parents(head).any(|commit| commit == from)),
-        Error::Invalid("`from` must be on the history that is asked, along first parents".into())
+        Error::invalid("from", "`from` must be on the history that is asked, along first parents")
     );
     let own = results.iter().filter(|result| reader.setups[result.setup].suite == suite);
     let tested: BTreeSet<Commit> = own.map(|result| result.commit).collect();
@@ -146,7 +155,7 @@ pub async fn ask(app: &App, project: &Project, actor: &str, request: &InquiryReq
     ensure!(!line.is_empty(), Error::Invalid(format!("suite {suite} has not been run on that history")));
     drop(reader);
 
-    let new = Inquiry::new(&suite, kind, vec![question(request, kind, variant).map_err(Error::Invalid)?]);
+    let new = Inquiry::new(&suite, kind, vec![question(request, kind, variant)?]);
     let surveyed = spread(&line).into_iter().chain(from).collect::<BTreeSet<_>>().into_iter().collect();
     let new = Inquiry { actor: Some(actor.to_owned()), surveyed, build_from: from, ..new };
     let mut transaction = app.pool.begin().await?;

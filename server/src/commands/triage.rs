@@ -102,13 +102,16 @@ pub async fn triage(
             && !bug.contains(|c: char| c.is_whitespace() || c.is_control());
         ensure!(
             bug.is_empty() || is_number || is_url,
-            Error::Invalid("a bug is an http(s) URL of at most 500 bytes, or a number such as #123".into())
+            Error::invalid("bug", "a bug is an http(s) URL of at most 500 bytes, or a number such as #123")
         );
         triage::link_bug(db, id, Some(bug).filter(|bug| !bug.is_empty())).await?;
         triage::log(db, id, actor, if bug.is_empty() { "unlinked the bug" } else { "linked" }, bug).await?;
     }
     if let Some(comment) = request.comment.as_deref().map(str::trim).filter(|comment| !comment.is_empty()) {
-        ensure!(comment.len() <= COMMENT_BYTES, Error::Invalid(format!("a comment is at most {COMMENT_BYTES} bytes")));
+        ensure!(
+            comment.len() <= COMMENT_BYTES,
+            Error::invalid("comment", format!("a comment is at most {COMMENT_BYTES} bytes"))
+        );
         triage::log(db, id, actor, COMMENTED, comment).await?;
     }
     if request.rerun {

@@ -19,6 +19,7 @@ pub enum TaskName {
     Planning,
     Diagnosis,
     Coverage,
+    Preparing,
     Requests,
     Deliveries,
     Retention,

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use opwatch_model::base::ids::{RegressionId, SuiteId};
 use opwatch_model::isa::encoding::wrong_bits;
-use opwatch_model::{CaseId, Cell, CellDiff, Commit};
+use opwatch_model::{CaseId, CaseSet, Cell, CellDiff};
 use serde::Serialize;
 
-use super::{Page, Reader, Window};
+use super::{Page, Reader, Window, course, presence, reproduce};
 use crate::error::{Error, Result};
 use crate::store::cases::{CaseRow, StoredCase};
 use crate::store::commits::Summary;
@@ -67,17 +67,6 @@ impl Reader<'_> {
         let page = self.app.pager.cut(window, diffs, |(suite, diff)| (*suite, diff.case))?;
         Ok(page.with(self.rows(&page.items).await?))
     }
-
-    /// One command that builds a commit and runs one case on it.
-    pub fn reproduce(&self, row: &CaseRow, sha: &str) -> String {
-        let config = self.app.source.file.to_string_lossy();
-        let mut words = vec!["opwatch", "check", "--config", &config];
-        if self.app.projects.len() > 1 {
-            words.extend(["--project", self.project.name()]);
-        }
-        words.extend(["--suite", &row.suite, "--commit", sha.get(..12).unwrap_or(sha), "--input", &row.case.input]);
-        shlex::try_join(words).unwrap_or_default()
-    }
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -98,14 +87,14 @@ pub struct CaseView {
     /// Its file within the repository, where the corpus is there.
     pub path: Option<String>,
     pub made_flaky_by: Option<Summary>,
+    /// A command that builds the commit and runs the case, on any machine.
     pub reproduce: String,
+    #[serde(skip)]
+    pub needs_token: bool,
     pub regressions: Vec<RegressionId>,
     /// Newest first.
     pub history: Vec<Step>,
 }
-
-/// The most commits at which a case's history is looked at.
-const HISTORY_COMMITS: usize = 200;
 
 pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) -> Result<CaseView> {
     let missing = || Error::not_found(format!("Suite {suite:?} has no case {id} at a tested commit."));
@@ -118,32 +107,22 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
 
     let mut changes =
         store::changes::of_opcodes(&mut reader.db, reader.project.id, std::slice::from_ref(&row.case.opcode)).await?;
-    let reached = reader.reached(at).await?;
-    changes.retain(|change| change.suite == now.result.suite && !change.inherited && reached.contains(change.commit));
-    changes.dedup_by_key(|change| (change.commit, change.suite));
-    let regressions = store::regressions::parts(&mut reader.db, reader.project.id, None).await?;
-    let regressions = regressions
-        .iter()
-        .filter(|part| part.track.suite == now.result.suite && part.cases.contains(id))
-        .map(|part| part.regression)
-        .collect();
-    let mut steps: Vec<(Commit, bool, (SuiteId, CellDiff))> = Vec::new();
-    for change in changes.iter().take(HISTORY_COMMITS) {
-        let diffs = store::flaky::counted_diffs(&mut reader.db, change.suite, change.neighbour, change.commit).await?;
-        let own = diffs
-            .binary_search_by_key(&id, |diff| diff.case)
-            .ok()
-            .map(|at| diffs[at])
-            .filter(|diff| diff.change().is_some());
-        steps.extend(own.map(|diff| (change.commit, change.neighbour.is_none(), (change.suite, diff))));
-    }
-    let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
-    let step_rows = reader.rows(&steps.iter().map(|step| step.2).collect::<Vec<_>>()).await?;
+    let reached = reader.project.graph(&mut reader.db).await?.reachable([now.result.commit]);
+    changes.retain(|change| reached.contains(change.commit));
+    let (own, only) = (course::without_inherited(changes), CaseSet::from([id]));
+    let mut steps = course::steps(&mut reader.db, now.result.suite, &own, &only).await?.remove(&id).unwrap_or_default();
+    steps.retain(|step| step.diff.change().is_some());
+    let commits = reader.commits(steps.iter().map(|step| step.commit).collect::<Vec<_>>()).await?;
+    let step_rows = rows(&mut reader.db, &now.setup, &steps.iter().map(|step| step.diff).collect::<Vec<_>>()).await?;
     let history = steps
         .iter()
         .zip(step_rows)
-        .map(|(step, row)| Step { commit: commits[&step.0].clone(), first: step.1, row })
+        .map(|(step, row)| Step { commit: commits[&step.commit].clone(), first: step.neighbour.is_none(), row })
         .collect();
+    let mut parts = presence::standing_parts(reader).await?;
+    parts.retain(|part| part.track.suite == now.result.suite && part.cases.contains(id));
+    let mut regressions: Vec<RegressionId> = parts.iter().map(|part| part.regression).collect();
+    regressions.dedup();
 
     let made_flaky_by = match store::flaky::recent(&mut reader.db, now.result.suite).await?.remove(&id).flatten() {
         Some(commit) => Some(reader.commit(commit).await?),
@@ -156,7 +135,8 @@ pub async fn view(reader: &mut Reader<'_>, suite: &str, id: CaseId, at: &str) ->
     }
     let at = reader.commit(now.result.commit).await?;
     Ok(CaseView {
-        reproduce: reader.reproduce(&row, &at.sha),
+        reproduce: reproduce::command(reader, &row, &at.sha).unwrap_or_default(),
+        needs_token: reproduce::needs_token(reader.project, &now.setup),
         row,
         at,
         seen_at,

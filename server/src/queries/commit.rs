@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use opwatch_model::Commit;
 use opwatch_model::base::ids::RegressionId;
 use opwatch_model::plan::Stage;
+use opwatch_model::{CellDiff, Commit};
 use serde::Serialize;
 
 use super::commit_state::{CommitState, SuiteAtCommit, state, state_of, suites};
@@ -85,7 +85,7 @@ pub async fn changes(reader: &mut Reader<'_>, commit: Commit, filter: &Filter, w
             None => {}
         }
     }
-    compare::of_results(reader, pairs, (known, Vec::new()), filter, window).await
+    compare::collect(reader, pairs, CellDiff::change, known, filter).await?.finish(reader, window).await
 }
 
 #[derive(Serialize, utoipa::ToSchema)]

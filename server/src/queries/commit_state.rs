@@ -60,6 +60,9 @@ pub struct SuiteAtCommit {
     pub run: Option<RunId>,
     /// The commit was built or asked in another way than the config now says, or in another environment.
     pub earlier_setup: bool,
+    /// A run of all of it is waiting or running.
+    #[serde(skip)]
+    pub is_queued: bool,
 }
 
 /// Whether a head's result holds under today's config and corpus. `runs` holds its runs that did not happen.
@@ -70,6 +73,11 @@ pub(super) fn holds_today(setups: &Setups, result: &Shown, runs: &[runs::Listed]
         run.setup_id == today.id && run.inquiry.is_none() && run.task == TaskKind::Run && run.ending != Ending::Done
     };
     own.runs_like(today) && (own.files == today.files || !runs.iter().any(failed))
+}
+
+/// Whether a task runs all of a suite.
+pub(super) fn is_whole(task: TaskKind) -> bool {
+    matches!(task, TaskKind::Run | TaskKind::CleanRun)
 }
 
 /// Where each suite stands at a commit, and the commit's runs.
@@ -88,13 +96,12 @@ pub(super) async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(V
         let result = results.iter().find(|result| result.suite == setup.suite_id);
         let is_head = reader.refs.iter().any(|watched| !watched.is_tag && watched.commit == commit);
         let holds = result.is_some_and(|result| !is_head || holds_today(&reader.setups, result, &runs));
-        let whole = |run: &&runs::Listed| {
-            run.track() == setup.suite_id.into() && matches!(run.task, TaskKind::Run | TaskKind::CleanRun)
-        };
+        let whole = |run: &&runs::Listed| run.track() == setup.suite_id.into() && is_whole(run.task);
         let run = runs.iter().filter(whole).find(|run| (run.ending == Ending::Done) == holds);
         let mut own_jobs = jobs.iter().filter(|job| {
             job.track() == setup.suite_id.into() && !matches!(job.task, TaskKind::Analysis | TaskKind::Trial)
         });
+        let is_queued = own_jobs.clone().any(|job| job.seq as Commit == commit && is_whole(job.task) && !job.done);
         let state = if own_jobs.clone().any(|job| job.seq as Commit == commit) {
             CommitState::Pending
         } else if holds {
@@ -114,6 +121,7 @@ pub(super) async fn suites(reader: &mut Reader<'_>, commit: Commit) -> Result<(V
         suites.push(SuiteAtCommit {
             suite: setup.suite.clone(),
             state,
+            is_queued,
             reason: (state == CommitState::NotRun).then(|| reason.to_owned()),
             flaky: store::flaky::count_aside(&mut reader.db, setup.suite_id, commit).await?,
             totals: result.map(|result| result.totals),

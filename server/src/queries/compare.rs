@@ -1,17 +1,18 @@
 //! How two commits, or two variants, differ.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::base::text;
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::results::history::as_counted;
-use opwatch_model::{CaseId, Cell, CellDiff, Change, Commit, Difference};
+use opwatch_model::{CaseId, CaseSet, Cell, CellDiff, Change, Commit, Difference};
 use serde::Serialize;
 
 use super::commit_state::CommitState;
+use super::opcodes::in_scope;
 use super::{Filter, Page, Reader, Snapshot, Window, admits};
-use crate::error::Result;
+use crate::error::{Error, Result, ensure};
 use crate::store::cases::CaseRow;
 use crate::store::results::Shown;
 use crate::store::{self, states};
@@ -45,29 +46,30 @@ fn named(counts: PerChange) -> BTreeMap<Change, u32> {
 
 /// Collects changes, counting all and keeping those that the filter lets through. Two commits can
 /// differ in a million cases, so it works on numbers and loads only what the window shows.
-struct Collector {
-    window: Window,
+pub struct Collector {
+    pub state: CommitState,
     counts: PerChange,
-    opcodes: BTreeMap<std::sync::Arc<str>, PerChange>,
+    pub opcodes: BTreeMap<std::sync::Arc<str>, PerChange>,
     /// By change, and then by kind of difference.
     kept: Vec<Vec<(Change, SuiteId, CellDiff)>>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 impl Collector {
     const DIFFERENCES: usize = Difference::ALL.len() + 1;
 
-    fn new(window: Window, notes: Vec<String>) -> Self {
+    fn new(state: CommitState) -> Self {
         let kept = vec![Vec::new(); Change::ALL.len() * Self::DIFFERENCES];
-        Self { window, counts: PerChange::default(), opcodes: BTreeMap::new(), kept, notes }
+        Self { state, counts: PerChange::default(), opcodes: BTreeMap::new(), kept, notes: Vec::new() }
     }
 
     fn add(&mut self, filter: &Filter, snapshot: &Snapshot, changes: impl Iterator<Item = (Change, CellDiff)>) {
-        if !admits(&filter.suite, &snapshot.setup.suite) {
-            return;
-        }
         let catalog = &snapshot.catalog;
-        let in_scope: Vec<bool> = catalog.series.iter().map(|series| admits(&filter.opcode, &series.opcode)).collect();
+        let in_scope: Vec<bool> = catalog
+            .series
+            .iter()
+            .map(|series| admits(&filter.opcode, &series.opcode) && in_scope(filter, &snapshot.setup.suite, series))
+            .collect();
         let wanted: Vec<bool> = Change::ALL.iter().map(|change| admits(&filter.change, change.name())).collect();
         let mut by_series = vec![PerChange::default(); catalog.series.len()];
         for (change, diff) in changes {
@@ -87,9 +89,9 @@ impl Collector {
         }
     }
 
-    async fn finish(self, reader: &mut Reader<'_>, state: CommitState) -> Result<Comparison> {
+    pub async fn finish(self, reader: &mut Reader<'_>, window: Window) -> Result<Comparison> {
         let kept = self.kept.into_iter().flatten().collect();
-        let page = reader.app.pager.cut(self.window, kept, |(_, suite, diff)| (*suite, diff.case))?;
+        let page = reader.app.pager.cut(window, kept, |(_, suite, diff)| (*suite, diff.case))?;
         let mut rows =
             reader.rows(&page.items.iter().map(|(_, suite, diff)| (*suite, *diff)).collect::<Vec<_>>()).await?;
         rows.iter_mut().zip(&page.items).for_each(|(row, (change, _, _))| row.change = Some(*change));
@@ -97,9 +99,9 @@ impl Collector {
         opcodes.sort_by_cached_key(|(_, counts)| {
             counts.iter().position(|&cases| cases > 0).map(|gravest| (gravest, std::cmp::Reverse(counts[gravest])))
         });
-        let listed = opcodes.iter().take(if self.window.size > 50 { self.window.size } else { LISTED_OPCODES });
+        let listed = opcodes.iter().take(if window.size > 50 { window.size } else { LISTED_OPCODES });
         Ok(Comparison {
-            state,
+            state: self.state,
             counts: named(self.counts),
             opcodes: listed
                 .map(|(name, counts)| OpcodeChanges { opcode: name.to_string(), counts: named(*counts) })
@@ -117,49 +119,45 @@ pub struct Earlier {
     pub state: StateId,
 }
 
-/// Compares each result with an earlier one of its suite.
-pub async fn of_results(
+/// Compares each result with another of its suite. `meaning` says what a case's difference is called.
+pub async fn collect(
     reader: &mut Reader<'_>,
     pairs: Vec<(Earlier, Shown)>,
-    (state, notes): (CommitState, Vec<String>),
+    meaning: fn(CellDiff) -> Option<Change>,
+    state: CommitState,
     filter: &Filter,
-    window: Window,
-) -> Result<Comparison> {
+) -> Result<Collector> {
     reader.check(filter).await?;
-    let mut collector = Collector::new(window, notes);
+    let mut collector = Collector::new(state);
     for (earlier, result) in pairs {
         let (before, after) =
             (reader.app.states.load(&mut reader.db, earlier.state).await?, reader.snapshot(result).await?);
         let then = store::flaky::counted_cells(&mut reader.db, after.result.suite, Some(earlier.commit)).await?;
         let now = store::flaky::counted_cells(&mut reader.db, after.result.suite, Some(after.result.commit)).await?;
         let diffs = as_counted(&CellDiff::between(&before, &after.cells), &then, &now);
-        collector.add(filter, &after, diffs.into_iter().filter_map(|diff| Some((diff.change()?, diff))));
-        if let aside @ 1.. = now.values().filter(|counted_cell| counted_cell.aside).count() {
+        collector.add(filter, &after, diffs.into_iter().filter_map(|diff| Some((meaning(diff)?, diff))));
+        let aside = then.iter().chain(&now).filter(|(_, counted_cell)| counted_cell.aside);
+        if let aside @ 1.. = aside.map(|(&case, _)| case).collect::<CaseSet>().len() {
             let (cases, suite) = (text::count(aside, "case"), &after.setup.suite);
             collector.notes.push(format!("Set aside as flaky, and counted as unchanged: {cases} of suite {suite}."));
         }
     }
-    collector.finish(reader, state).await
+    Ok(collector)
 }
 
-pub async fn commits(
-    reader: &mut Reader<'_>,
-    from: Commit,
-    to: Commit,
-    filter: &Filter,
-    window: Window,
-) -> Result<Comparison> {
+/// How the commits `filter.from` and `filter.to` differ.
+pub async fn commits(reader: &mut Reader<'_>, filter: &Filter) -> Result<Collector> {
+    let (from, to) = (reader.find_for("from", &filter.from).await?, reader.find_for("to", &filter.to).await?);
     let results = reader.results(Some(&[from, to])).await?;
     let (mut pairs, mut notes) = (Vec::new(), Vec::new());
     for setup in reader.current_setups() {
         let at = |commit| results.iter().find(|result| result.commit == commit && result.suite == setup.suite_id);
         let (Some(old), Some(new)) = (at(from), at(to)) else {
-            let untested = reader.commit(if at(from).is_none() { from } else { to }).await?;
-            notes.push(format!(
-                "Suite {} has no result at {}, so it is not compared.",
-                setup.suite,
-                text::short(&untested.sha)
-            ));
+            for commit in BTreeSet::from([from, to]).into_iter().filter(|&commit| at(commit).is_none()) {
+                let untested = reader.commit(commit).await?;
+                let (suite, sha) = (&setup.suite, text::short(&untested.sha));
+                notes.push(format!("Suite {suite} has no result at {sha}, so it is not compared."));
+            }
             continue;
         };
         if !reader.setups[old.setup].runs_like(&reader.setups[new.setup]) {
@@ -174,13 +172,19 @@ pub async fn commits(
         super::commit_state::state(reader, from, &filter.suite).await?,
         super::commit_state::state(reader, to, &filter.suite).await?,
     ];
-    of_results(reader, pairs, (states[0].min(states[1]), notes), filter, window).await
+    let mut collector = collect(reader, pairs, CellDiff::contrast, states[0].min(states[1]), filter).await?;
+    collector.notes.splice(0..0, notes);
+    Ok(collector)
 }
 
 /// The same inputs under the variants `filter.from` and `filter.to`, at one commit.
 pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Comparison> {
     reader.check(filter).await?;
-    let mut collector = Collector::new(window, Vec::new());
+    let names = variant_names(reader).await?;
+    for (field, name) in [("from", &filter.from), ("to", &filter.to)] {
+        ensure!(names.contains(name), Error::not_found(format!("No case has the variant {name:?}.")).in_field(field));
+    }
+    let mut collector = Collector::new(super::commit_state::state_at(reader, filter).await?);
     let mut counterparts = HashMap::new();
     for now in reader.latest(&filter.at).await? {
         let cell = |case: CaseId| states::get(&now.cells, case);
@@ -221,8 +225,7 @@ pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) 
         }
         collector.add(filter, &now, changes.into_iter());
     }
-    let state = super::commit_state::state_at(reader, filter).await?;
-    let mut comparison = collector.finish(reader, state).await?;
+    let mut comparison = collector.finish(reader, window).await?;
     for row in &mut comparison.cases.items {
         row.before = counterparts.remove(&(row.suite.clone(), row.case.id));
     }
@@ -232,7 +235,7 @@ pub async fn variants(reader: &mut Reader<'_>, filter: &Filter, window: Window) 
 /// Every variant that the project's cases have.
 pub async fn variant_names(reader: &mut Reader<'_>) -> Result<Vec<String>> {
     let snapshots = reader.latest("").await?;
-    let names: std::collections::BTreeSet<&String> =
+    let names: BTreeSet<&String> =
         snapshots.iter().flat_map(|now| &now.catalog.series).map(|series| &series.variant).collect();
     Ok(names.into_iter().filter(|name| !name.is_empty()).cloned().collect())
 }

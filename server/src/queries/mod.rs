@@ -7,22 +7,31 @@ pub mod causes;
 pub mod commit;
 pub mod commit_state;
 pub mod compare;
+pub mod course;
 pub mod coverage;
 pub mod diagnosis;
 mod fields;
 pub mod gate;
+pub mod health;
 pub mod heatmap;
 pub mod inquiry;
+pub mod logs;
 pub mod opcode;
 pub mod opcodes;
 pub mod overview;
+pub mod place;
+pub mod presence;
 pub mod queue;
 pub mod references;
 pub mod regression;
 pub mod regression_detail;
+pub mod releases;
+pub mod reproduce;
 pub mod requests;
 pub mod search;
 pub mod standing;
+pub mod timeline;
+pub mod trends;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -41,6 +50,7 @@ use crate::error::{Error, Result, ensure};
 use crate::store;
 use crate::store::commits::Summary;
 use crate::store::projects::Ref;
+use crate::store::regressions::Regression;
 use crate::store::results::Shown;
 use crate::store::setups::{Setup, Setups};
 use crate::store::states::State;
@@ -94,6 +104,9 @@ pub struct Reader<'a> {
     pub(crate) db: PoolConnection<sqlx::Postgres>,
     pub(crate) setups: Setups,
     pub(crate) refs: Vec<Ref>,
+    /// The server's own address, where that is known.
+    pub(crate) site: Option<String>,
+    regressions: Option<Arc<[Regression]>>,
 }
 
 impl<'a> Reader<'a> {
@@ -101,7 +114,21 @@ impl<'a> Reader<'a> {
         let mut db = app.db().await?;
         let (setups, refs) =
             (store::setups::all(&mut db, project.id).await?, store::projects::refs(&mut db, project.id).await?);
-        Ok(Self { app, project, db, setups, refs })
+        let site = app.config.public_url.as_ref().map(|url| url.trim_end_matches('/').to_owned());
+        Ok(Self { app, project, db, setups, refs, site, regressions: None })
+    }
+
+    /// All of the project's, as they were when this was first asked.
+    pub async fn regressions(&mut self) -> Result<Arc<[Regression]>> {
+        if self.regressions.is_none() {
+            self.regressions = Some(store::regressions::list(&mut self.db, self.project.id, None).await?.into());
+        }
+        Ok(self.regressions.clone().unwrap_or_default())
+    }
+
+    /// The watched branch of this name, or the first if the name is empty.
+    pub fn branch(&self, name: &str) -> Option<&Ref> {
+        self.refs.iter().find(|watched| !watched.is_tag && admits(name.trim(), &watched.name))
     }
 
     /// A suite as it is configured today, or as it last was.
@@ -120,7 +147,7 @@ impl<'a> Reader<'a> {
         let Filter { suite, variant, opcode, change, status, .. } = filter;
         ensure!(
             suite.is_empty() || self.project.config.suites.iter().any(|own| own.name == *suite),
-            lacks("suite", suite)
+            lacks("suite", suite).in_field("suite")
         );
         ensure!(["", "any"].contains(&&**change) || change.parse::<Change>().is_ok(), lacks("kind of change", change));
         ensure!(["", "pass", "fail"].contains(&&**status), lacks("status", status));
@@ -133,7 +160,7 @@ impl<'a> Reader<'a> {
                 has_opcode |= catalog.opcodes.contains_key(&**opcode);
             }
         }
-        ensure!(has_variant, lacks("variant or target", variant));
+        ensure!(has_variant, lacks("variant or target", variant).in_field("variant"));
         ensure!(has_opcode, lacks("opcode", opcode));
         Ok(())
     }
@@ -156,10 +183,15 @@ impl<'a> Reader<'a> {
         store::commits::find(&mut self.db, self.project.id, &name).await?.ok_or_else(missing)
     }
 
+    /// The same, for a name that was typed into a field.
+    pub async fn find_for(&mut self, field: &'static str, name: &str) -> Result<Commit> {
+        self.find(name).await.map_err(|error| error.in_field(field))
+    }
+
     /// The commit named, or else the first branch's head, or else the newest commit.
     pub async fn head(&mut self, name: &str) -> Result<Option<Commit>> {
         if !name.is_empty() {
-            return self.find(name).await.map(Some);
+            return self.find_for("at", name).await.map(Some);
         }
         let newest = self.project.graph(&mut self.db).await?.len().checked_sub(1);
         Ok(self.refs.iter().find(|watched| !watched.is_tag).map(|branch| branch.commit).or(newest))
@@ -183,25 +215,35 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Each suite at the nearest commit, from the one named back, at which it was tested.
-    pub async fn latest(&mut self, name: &str) -> Result<Vec<Snapshot>> {
-        let Some(head) = self.head(name).await? else { return Ok(Vec::new()) };
+    /// Each suite's result at the nearest commit, from this one back along first parents, at which it was tested.
+    pub async fn nearest(&mut self, head: Commit) -> Result<Vec<Shown>> {
         let graph = self.project.graph(&mut self.db).await?;
-        let line: Vec<Commit> = graph.first_parents(head).collect();
-        let (mut found, suites): (Vec<Snapshot>, _) = (Vec::new(), self.current_setups().len());
-        let (recent, older) = line.split_at(line.len().min(50));
-        for stretch in std::iter::once(recent).chain(older.chunks(20_000)) {
-            for result in self.results(Some(stretch)).await? {
-                if !found.iter().any(|snapshot| snapshot.result.suite == result.suite) {
-                    found.push(self.snapshot(result).await?);
-                }
-            }
-            if found.len() == suites {
+        let (mut line, suites) = (graph.first_parents(head), self.current_setups().len());
+        let (mut found, mut length): (Vec<Shown>, _) = (Vec::new(), 4);
+        while found.len() < suites {
+            let stretch: Vec<Commit> = line.by_ref().take(length).collect();
+            if stretch.is_empty() {
                 break;
             }
+            for result in self.results(Some(&stretch)).await? {
+                if found.iter().all(|newer| newer.suite != result.suite) {
+                    found.push(result);
+                }
+            }
+            length = (16 * length).min(20_000);
         }
-        found.sort_by_key(|snapshot| snapshot.result.suite);
+        found.sort_by_key(|result| result.suite);
         Ok(found)
+    }
+
+    /// The [nearest](Self::nearest) results to the commit named, with their cases.
+    pub async fn latest(&mut self, name: &str) -> Result<Vec<Snapshot>> {
+        let Some(head) = self.head(name).await? else { return Ok(Vec::new()) };
+        let mut snapshots = Vec::new();
+        for result in self.nearest(head).await? {
+            snapshots.push(self.snapshot(result).await?);
+        }
+        Ok(snapshots)
     }
 
     /// The commits that `at` reaches or, if it is empty, that any watched ref does.
@@ -209,17 +251,5 @@ impl<'a> Reader<'a> {
         let mut heads: Vec<Commit> = self.refs.iter().map(|watched| watched.commit).filter(|_| at.is_empty()).collect();
         heads.extend(self.head(at).await?);
         Ok(self.project.graph(&mut self.db).await?.reachable(heads))
-    }
-
-    /// The watched tags, oldest commit first, each with its results.
-    pub async fn releases(&mut self) -> Result<Vec<(String, Vec<Shown>)>> {
-        let mut tags: Vec<Ref> = self.refs.iter().filter(|watched| watched.is_tag).cloned().collect();
-        tags.sort_by_key(|tag| tag.commit);
-        tags.drain(..tags.len().saturating_sub(30));
-        let results = self.results(Some(&tags.iter().map(|tag| tag.commit).collect::<Vec<_>>())).await?;
-        Ok(tags
-            .into_iter()
-            .map(|tag| (tag.name, results.iter().filter(|result| result.commit == tag.commit).cloned().collect()))
-            .collect())
     }
 }

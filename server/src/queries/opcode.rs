@@ -1,25 +1,25 @@
 //! One opcode: its history, where it stands under each variant, and its cases.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use opwatch_model::base::ids::SuiteId;
 use opwatch_model::isa::instruction;
 use opwatch_model::isa::instruction::{family, form, parts};
-use opwatch_model::{CaseId, Cell, Change, Commit, Kind};
+use opwatch_model::{CaseId, CaseSet, Cell, Change};
 use serde::Serialize;
 
 use super::case::standing;
+use super::course;
 use super::opcodes::{in_scope, near, target, totals};
 use super::regression::RegressionView;
+use super::timeline::{self, Timeline};
 use super::{Filter, Page, Reader, Snapshot, Window, admits};
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result, bail, ensure};
 use crate::store::cases::CaseRow;
 use crate::store::commits::Summary;
 use crate::store::results::Totals;
 use crate::store::{self, states};
 
-/// How many of the newest changing commits the timelines show.
-const TIMELINE_COMMITS: usize = 40;
 const TIMELINES: usize = 120;
 const GROUPS: usize = 30;
 
@@ -99,27 +99,18 @@ async fn history_of(
     Ok(page.with(page.items.iter().map(item).collect::<Result<_>>()?))
 }
 
-/// The changes on `filter.at`, or on anything watched. Those that a merge only inherited are left out.
-async fn changes(reader: &mut Reader<'_>, names: &[String], filter: &Filter) -> Result<Vec<store::changes::Counted>> {
-    let reached = reader.reached(&filter.at).await?;
-    let mut changes = store::changes::of_opcodes(&mut reader.db, reader.project.id, names).await?;
+/// The changes that a history lists: those in `reached` that pass the filters.
+fn listed(
+    reader: &Reader,
+    all: &[store::changes::Counted],
+    reached: &CaseSet,
+    filter: &Filter,
+) -> Vec<store::changes::Counted> {
     let in_suite = |id| reader.setups.iter().any(|setup| setup.suite_id == id && admits(&filter.suite, &setup.suite));
-    changes.retain(|change| {
+    let wanted = all.iter().filter(|change| {
         reached.contains(change.commit) && in_suite(change.suite) && admits(&filter.change, change.change.name())
     });
-    // An inherited change whose own commit is untested has only the merge to stand for it.
-    let own: Vec<_> = changes
-        .iter()
-        .filter(|change| !change.inherited)
-        .map(|change| (change.suite, change.opcode.clone(), change.change, change.commit))
-        .collect();
-    changes.retain(|merge| {
-        !merge.inherited
-            || !own.iter().any(|(suite, opcode, change, at)| {
-                (*suite, opcode, *change) == (merge.suite, &merge.opcode, merge.change) && *at < merge.commit
-            })
-    });
-    Ok(changes)
+    course::without_inherited(wanted.cloned().collect())
 }
 
 /// Newest first.
@@ -131,47 +122,10 @@ pub async fn history(
 ) -> Result<Page<HistoryItem>> {
     reader.check(filter).await?;
     let names = names(reader, opcode, false).await?;
-    let changes = changes(reader, &names, filter).await?;
+    let all = store::changes::of_opcodes(&mut reader.db, reader.project.id, &names).await?;
+    let reached = reader.reached(&filter.at).await?;
+    let changes = listed(reader, &all, &reached, filter);
     history_of(reader, changes, window).await
-}
-
-#[derive(Clone, Serialize, utoipa::ToSchema)]
-pub struct Moment {
-    pub commit: Summary,
-    /// `None` at the first tested commit.
-    pub change: Option<Change>,
-    pub cases: u32,
-    /// Whether any of those cases fails afterwards.
-    pub failing: bool,
-    /// Some case that fails now began to fail here.
-    pub lasting: bool,
-}
-
-#[derive(Serialize, utoipa::ToSchema)]
-pub struct Timeline {
-    pub suite: String,
-    pub target: String,
-    pub opcode: String,
-    pub variant: String,
-    pub kind: Kind,
-    #[serde(flatten)]
-    pub totals: Totals,
-    /// Oldest first.
-    pub moments: Vec<Moment>,
-}
-
-impl Timeline {
-    /// The moment since which no case has failed, or since which some have.
-    pub fn since(&self) -> Option<&Moment> {
-        let mut newest_first = self.moments.iter().rev();
-        if self.totals.failing > 0 {
-            return newest_first.find(|moment| moment.lasting);
-        }
-        let last_failure = self.moments.iter().rposition(|moment| moment.failing);
-        newest_first
-            .find(|moment| moment.change == Some(Change::Fixed))
-            .or(self.moments.get(last_failure.map_or(0, |at| at + 1)))
-    }
 }
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -219,55 +173,6 @@ impl OpcodeView {
     }
 }
 
-type SeriesKey = (SuiteId, std::sync::Arc<str>, String, Kind);
-
-/// Each series' changes at the newest commits that changed the opcode, oldest first.
-async fn moments(
-    reader: &mut Reader<'_>,
-    snapshots: &[Snapshot],
-    names: &[String],
-    changes: &[store::changes::Counted],
-) -> Result<HashMap<SeriesKey, Vec<Moment>>> {
-    let mut steps: Vec<(Commit, SuiteId, Option<Commit>)> =
-        changes.iter().map(|change| (change.commit, change.suite, change.neighbour)).collect();
-    steps.dedup();
-    steps.truncate(TIMELINE_COMMITS);
-    let commits = reader.commits(steps.iter().map(|step| step.0).collect::<Vec<_>>()).await?;
-    let mut moments: HashMap<SeriesKey, Vec<Moment>> = HashMap::new();
-    for (commit, suite, neighbour) in steps.into_iter().rev() {
-        let first = neighbour.is_none();
-        let catalog = reader.app.catalogs.get(&mut reader.db, suite).await?;
-        let diffs = store::flaky::counted_diffs(&mut reader.db, suite, neighbour, commit).await?;
-        for series in names.iter().flat_map(|name| catalog.series_named(name)) {
-            let mut counts: BTreeMap<Change, (u32, bool, bool)> = BTreeMap::new();
-            let own = series
-                .cases
-                .iter()
-                .filter_map(|case| Some(diffs[diffs.binary_search_by_key(case, |diff| diff.case).ok()?]));
-            for (change, diff) in own.filter_map(|diff| Some((diff.change()?, diff))) {
-                let count = counts.entry(change).or_default();
-                let fails_now = snapshots
-                    .iter()
-                    .any(|now| now.result.suite == suite && states::get(&now.cells, diff.case).failing());
-                let begins = diff.after.failing() && !diff.before.failing();
-                *count = (count.0 + 1, count.1 || diff.after.failing(), count.2 || begins && fails_now);
-            }
-            let moment = |(change, (cases, failing, lasting))| Moment {
-                commit: commits[&commit].clone(),
-                change: Some(change).filter(|_| !first),
-                cases,
-                failing,
-                lasting,
-            };
-            moments
-                .entry((suite, series.opcode.clone(), series.variant.clone(), series.kind))
-                .or_default()
-                .extend(counts.into_iter().map(moment));
-        }
-    }
-    Ok(moments)
-}
-
 /// The opcode's present cases with their flags and operand form, failing ones first.
 async fn shaped_cases(
     reader: &mut Reader<'_>,
@@ -283,7 +188,7 @@ async fn shaped_cases(
             .filter(|series| in_scope(filter, &now.setup.suite, series));
         let ids: Vec<CaseId> = series
             .flat_map(|series| series.cases.iter().copied())
-            .filter(|&case| states::get(&now.cells, case) != Cell::ABSENT)
+            .filter(|&case| Totals::of([states::get(&now.cells, case)]).all() > 0)
             .collect();
         let cases = store::cases::get(&mut reader.db, now.result.suite, &ids).await?;
         let is_bytes =
@@ -303,52 +208,38 @@ async fn shaped_cases(
 
 pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window: Window) -> Result<OpcodeView> {
     reader.check(filter).await?;
-    let names = names(reader, opcode, true).await?;
-    let (snapshots, changes) = (reader.latest(&filter.at).await?, changes(reader, &names, filter).await?);
-    let mut moments = moments(reader, &snapshots, &names, &changes).await?;
-    let (mut timelines, mut targets, mut all) = (Vec::new(), BTreeSet::new(), Totals::default());
+    let encodings = names(reader, opcode, true).await?;
+    let names: Vec<String> = encodings.iter().filter(|name| admits(&filter.opcode, name)).cloned().collect();
+    ensure!(!names.is_empty(), Error::not_found(format!("{:?} is no encoding of {opcode}.", filter.opcode)));
+    let (snapshots, head) = (reader.latest(&filter.at).await?, reader.head(&filter.at).await?);
+    let reached = reader.project.graph(&mut reader.db).await?.reachable(head);
+    let mut known = store::changes::of_opcodes(&mut reader.db, reader.project.id, &names).await?;
+    known.retain(|change| reached.contains(change.commit));
+    let changes = listed(reader, &known, &reached, filter);
+
+    let (mut chosen, mut targets, mut all) = (Vec::new(), BTreeSet::new(), Totals::default());
+    let mut in_view: Vec<(SuiteId, CaseSet)> = Vec::new();
     for now in &snapshots {
+        let mut cases = CaseSet::new();
         for series in names.iter().flat_map(|name| now.catalog.series_named(name)) {
             targets.extend(Some(target(&series.variant).to_owned()).filter(|target| !target.is_empty()));
             if in_scope(filter, &now.setup.suite, series) {
-                let moments = moments
-                    .remove(&(now.result.suite, series.opcode.clone(), series.variant.clone(), series.kind))
-                    .unwrap_or_default();
-                let (suite, variant, totals) =
-                    (now.setup.suite.clone(), series.variant.clone(), totals(series, &now.cells));
+                let totals = totals(series, &now.cells);
                 all += totals;
-                timelines.push(Timeline {
-                    suite,
-                    target: target(&variant).to_owned(),
-                    opcode: series.opcode.to_string(),
-                    variant,
-                    kind: series.kind,
-                    totals,
-                    moments,
-                });
+                cases.extend(&series.cases);
+                chosen.push((now, series, totals));
             }
         }
+        in_view.extend((!cases.is_empty()).then_some((now.result.suite, cases)));
     }
-    let timeline_count = timelines.len();
-    timelines.sort_by_key(|timeline| timeline.totals.failing == 0);
-    timelines.truncate(TIMELINES);
+    let timeline_count = chosen.len();
+    chosen.sort_by_key(|(_, _, totals)| totals.failing == 0);
+    chosen.truncate(TIMELINES);
+    let mut timelines = timeline::all(reader, &chosen, &known, &changes).await?;
     timelines
         .sort_by(|a, b| (&a.target, &a.variant, &a.opcode, a.kind).cmp(&(&b.target, &b.variant, &b.opcode, b.kind)));
-
-    let mut releases = Vec::new();
-    for (tag, results) in reader.releases().await? {
-        let mut sum = None::<Totals>;
-        for result in results {
-            let then = reader.snapshot(result).await?;
-            let sum = sum.get_or_insert_default();
-            let series = names
-                .iter()
-                .flat_map(|name| then.catalog.series_named(name))
-                .filter(|series| in_scope(filter, &then.setup.suite, series));
-            series.for_each(|series| *sum += totals(series, &then.cells));
-        }
-        releases.push(Release { tag, totals: sum });
-    }
+    let releases = reader.releases().await?;
+    let releases = releases.into_iter().map(|(tag, place)| Release { tag, totals: place.totals(&in_view) }).collect();
 
     let shaped = shaped_cases(reader, &snapshots, &names, filter).await?;
     let mut groups: BTreeMap<&(String, String), Totals> = BTreeMap::new();
@@ -365,14 +256,20 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         return Err(Error::not_found(format!("No case of {opcode} has {shape}.")));
     }
     groups.truncate(GROUPS);
+    let has_status = |cell: Cell| match &*filter.status {
+        "fail" => cell.failing(),
+        "pass" => cell.passing(),
+        _ => true,
+    };
     let chosen = shaped.iter().filter(|((flags, form), _, _, cell)| {
-        (any_shape || (flags, form) == (&filter.flags, &filter.form)) && (filter.status != "fail" || cell.failing())
+        (any_shape || (flags, form) == (&filter.flags, &filter.form)) && has_status(*cell)
     });
     let cases =
         reader.case_page(window, chosen.map(|&(_, suite, case, cell)| (suite, standing(case, cell))).collect()).await?;
 
-    let involved = |regression: &store::regressions::Regression| {
-        regression.found.stands() && regression.found.opcodes.iter().any(|opcode| names.contains(opcode))
+    let involved = |store::regressions::Regression { found, .. }: &store::regressions::Regression| {
+        let is_here = found.candidates.last().is_some_and(|&commit| reached.contains(commit));
+        found.stands() && is_here && found.opcodes.iter().any(|opcode| names.contains(opcode))
     };
     Ok(OpcodeView {
         state: super::commit_state::state_at(reader, filter).await?,
@@ -391,6 +288,6 @@ pub async fn view(reader: &mut Reader<'_>, opcode: &str, filter: &Filter, window
         groups,
         group_count,
         cases,
-        encodings: names,
+        encodings,
     })
 }

@@ -18,6 +18,9 @@ pub struct OpcodeRow {
     #[serde(flatten)]
     pub totals: Totals,
     pub targets: Vec<String>,
+    /// Its page also shows its other encodings.
+    #[serde(skip)]
+    pub has_family: bool,
 }
 
 /// The part of a variant that names its instruction set: `aarch64` of `aarch64-linux +sve`.
@@ -60,9 +63,16 @@ pub fn rows(snapshots: &[Snapshot], filter: &Filter) -> Vec<OpcodeRow> {
         "pass" => totals.failing == 0 && totals.passing > 0,
         _ => totals.all() > 0,
     };
+    let names = || snapshots.iter().flat_map(|now| now.catalog.opcodes.keys());
+    let families: BTreeSet<&str> = names()
+        .map(|name| (name, instruction::family(name)))
+        .filter(|(name, family)| name.len() != family.len())
+        .map(|(_, family)| family)
+        .collect();
     let row = |(opcode, (totals, targets)): (&str, (Totals, BTreeSet<&str>))| OpcodeRow {
         opcode: opcode.to_owned(),
         totals,
+        has_family: families.contains(instruction::family(opcode)),
         targets: targets.into_iter().map(str::to_owned).collect(),
     };
     let mut rows: Vec<OpcodeRow> = opcodes.into_iter().filter(|(_, (totals, _))| wanted(totals)).map(row).collect();

@@ -1,5 +1,7 @@
 //! Regressions, as lists show them.
 
+use std::borrow::Borrow;
+
 use chrono::{DateTime, Utc};
 use opwatch_model::base::ids::RegressionId;
 use opwatch_model::base::text::{count, short, some_of};
@@ -9,9 +11,8 @@ use opwatch_model::plan::Stage;
 use opwatch_model::{Commit, Difference};
 use serde::Serialize;
 
-use super::{Filter, Page, Reader, Window, admits};
+use super::{Filter, Page, Reader, Window, admits, presence};
 use crate::error::{Error, Result, ensure};
-use crate::store;
 use crate::store::causes::Cause;
 use crate::store::commits::Summary;
 use crate::store::regressions::Regression;
@@ -98,7 +99,8 @@ impl RegressionView {
 }
 
 impl Reader<'_> {
-    pub async fn regression_views(&mut self, regressions: &[Regression]) -> Result<Vec<RegressionView>> {
+    pub async fn regression_views(&mut self, regressions: &[impl Borrow<Regression>]) -> Result<Vec<RegressionView>> {
+        let regressions: Vec<&Regression> = regressions.iter().map(Borrow::borrow).collect();
         let named = regressions.iter().flat_map(|Regression { found, .. }| {
             found.candidates.iter().chain(&found.fix_candidates).chain(&found.altered_by)
         });
@@ -145,7 +147,7 @@ impl Reader<'_> {
                 altering_commits: found.altered_by.iter().map(|commit| commits[commit].clone()).collect(),
             }
         };
-        Ok(regressions.iter().map(view).collect())
+        Ok(regressions.into_iter().map(view).collect())
     }
 
     /// The regressions that `wanted` picks: open ones first, with the worst kind first and those
@@ -155,8 +157,8 @@ impl Reader<'_> {
         window: Window,
         wanted: impl Fn(&Regression) -> bool,
     ) -> Result<Page<RegressionView>> {
-        let mut regressions = store::regressions::list(&mut self.db, self.project.id, None).await?;
-        regressions.retain(wanted);
+        let all = self.regressions().await?;
+        let mut regressions: Vec<&Regression> = all.iter().filter(|regression| wanted(regression)).collect();
         regressions.sort_by_key(|Regression { found, triage, id, .. }| {
             let urgency = (found.state == State::Open).then_some((*triage == Triage::Intended, found.worst));
             (urgency.is_none(), urgency, std::cmp::Reverse(found.candidates.last().copied()), *id)
@@ -166,15 +168,28 @@ impl Reader<'_> {
     }
 }
 
-/// Without a `state`, those that a watched branch has or had.
+/// Without a `state`, those that a watched branch has or had. With `at`, those that it has or had, as they stand there.
 pub async fn list(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> Result<Page<RegressionView>> {
     reader.check(filter).await?;
     let known = ["", "all"].contains(&&*filter.state) || filter.state.parse::<State>().is_ok();
     ensure!(known, Error::not_found(format!("No regression can be in the state {:?}.", filter.state)));
-    let wanted = |Regression { found, .. }: &Regression| {
+    let here = match filter.at.as_str() {
+        "" => None,
+        at => Some((presence::open_at(reader, at).await?, reader.reached(at).await?)),
+    };
+    let wanted = |Regression { id, found, .. }: &Regression| {
+        let own = match &here {
+            None => found.state,
+            Some((open, _)) if open.contains(id) => State::Open,
+            Some((_, reached)) if found.candidates.last().is_none_or(|&commit| !reached.contains(commit)) => {
+                return false;
+            }
+            Some(_) if found.state == State::Open => State::Fixed,
+            Some(_) => found.state,
+        };
         let state = match filter.state.as_str() {
-            "" => matches!(found.state, State::Open | State::Fixed | State::Deleted | State::Accepted),
-            state => state == "all" || state == found.state.name(),
+            "" => matches!(own, State::Open | State::Fixed | State::Deleted | State::Accepted),
+            state => state == "all" || state == own.name(),
         };
         state && found.opcodes.iter().any(|opcode| admits(&filter.opcode, opcode))
     };

@@ -10,12 +10,14 @@ use opwatch_model::isa::instruction;
 use serde::Serialize;
 
 use super::case::standing;
+use super::presence::{self, Release};
 use super::regression::RegressionView;
-use super::{Page, Reader, Window};
+use super::{Page, Reader, Window, reproduce};
 use crate::error::{Error, Result};
 use crate::store::acceptances::{Acceptance, Subject};
 use crate::store::cases::CaseRow;
 use crate::store::commits::Summary;
+use crate::store::projects::Ref;
 use crate::store::regressions::Part;
 use crate::store::triage::Event;
 use crate::store::{self, states};
@@ -54,14 +56,6 @@ pub struct Culprit {
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
-#[schema(as = RegressionRelease)]
-pub struct Release {
-    pub tag: String,
-    /// How many of the regression's cases fail there in the same way. `None` where the tag is untested.
-    pub failing: Option<usize>,
-}
-
-#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct RegressionDetail {
     #[serde(flatten)]
     pub regression: RegressionView,
@@ -74,7 +68,11 @@ pub struct RegressionDetail {
     /// The worst kind of failure's case with the shortest input.
     pub smallest: Option<CaseRow>,
     pub reproduce: Option<String>,
+    #[serde(skip)]
+    pub needs_token: bool,
     pub still_failing: u64,
+    /// The watched branches that have the fix.
+    pub fixed_on: Vec<String>,
     pub releases: Vec<Release>,
     pub events: Vec<Event>,
     /// Those that were given here, newest first.
@@ -127,8 +125,10 @@ async fn culprit(reader: &Reader<'_>, commit: Summary, opcodes: Vec<String>) -> 
     reader
         .project
         .git(move |mirror| {
-            let (all, files) =
-                (changed_lines(&mirror.diff(&commit.sha)?), mirror.changed_files(&commit.sha).unwrap_or_default());
+            let (all, files) = (
+                changed_lines(&mirror.diff(&commit.sha).unwrap_or_default()),
+                mirror.changed_files(&commit.sha).unwrap_or_default(),
+            );
             let named = naming(&all, &opcodes);
             Ok(Culprit {
                 message: printable(&clip(&mirror.message(&commit.sha).unwrap_or(commit.subject.clone()), 5000)),
@@ -164,23 +164,15 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
     let part = parts.iter().find(of_smallest).or(parts.first()).ok_or_else(missing)?;
     let (good, bad) = (reader.commit(part.good).await?, reader.commit(part.bad).await?);
 
-    let mut releases = Vec::new();
-    for (tag, results) in reader.releases().await? {
-        let mut failing = None;
-        for result in results {
-            let cells = reader.app.states.load(&mut reader.db, result.state).await?;
-            for part in parts.iter().filter(|part| part.track == result.suite.into()) {
-                let Some(bad) = part.state else { continue };
-                let bad = reader.app.states.load(&mut reader.db, bad).await?;
-                let alike = |&case: &u32| {
-                    states::get(&cells, case).failing()
-                        && states::get(&cells, case).difference() == states::get(&bad, case).difference()
-                };
-                *failing.get_or_insert(0) += part.cases.iter().filter(alike).count();
-            }
-        }
-        releases.push(Release { tag, failing });
-    }
+    let releases = presence::releases(reader, &stored[0].found, &parts).await?;
+    let graph = reader.project.graph(&mut reader.db).await?;
+    let has_fix = |branch: &&Ref| {
+        let fix = stored[0].found.fix_candidates.last();
+        !branch.is_tag
+            && !regression.open_on.contains(&branch.name)
+            && fix.is_some_and(|&fix| graph.is_ancestor(fix, branch.commit))
+    };
+    let fixed_on = reader.refs.iter().filter(has_fix).map(|branch| branch.name.clone()).collect();
     let newest: Vec<_> = stored[0]
         .found
         .candidates
@@ -201,7 +193,9 @@ pub async fn view(reader: &mut Reader<'_>, id: RegressionId) -> Result<Regressio
         runnable.take_if(|row| states::get(&cells, row.case.id).borrowed());
     }
     Ok(RegressionDetail {
-        reproduce: runnable.map(|row| reader.reproduce(row, &bad.sha)),
+        reproduce: runnable.and_then(|row| reproduce::command(reader, row, &bad.sha)),
+        needs_token: reproduce::needs_token(reader.project, &reader.setup(part.track.suite)?),
+        fixed_on,
         diagnosis: super::diagnosis::of_loaded(reader, &stored[0], &parts).await?.0,
         still_failing: parts.iter().map(|part| part.still_failing.len()).sum(),
         events: store::triage::events(&mut reader.db, id).await?,

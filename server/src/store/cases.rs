@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use opwatch_model::base::ids::{InquiryId, SuiteId};
 use opwatch_model::base::text::{clip, printable};
 use opwatch_model::isa::instruction::opcode;
+use opwatch_model::isa::search::squeeze;
 use opwatch_model::protocol::{Selection, TEXT_BYTES};
 use opwatch_model::{Case, CaseId, CaseKey, CaseResult, CaseSet, Change, Commit, Kind, Location, Outcome};
 use serde::{Deserialize, Serialize};
@@ -111,6 +112,8 @@ pub async fn intern(db: &mut Db, suite: SuiteId, commit: Commit, case_results: &
                 next as CaseId + new.len() as CaseId - 1
             });
         }
+        let inputs = new.iter().map(|(key, case_result)| (known[*key], &*case_result.case.input)).collect();
+        super::answer_keys::add(db, suite, inputs).await?;
         let column = |field: fn(&CaseResult) -> &str| {
             new.iter().map(|(_, case_result)| printable(&clip(field(case_result), TEXT_BYTES))).collect::<Vec<_>>()
         };
@@ -230,22 +233,15 @@ pub async fn series_from(db: &mut Db, suite: SuiteId, first: CaseId) -> Result<V
     Ok(query.fetch_all(db).await?)
 }
 
-/// Text without what varies in how people type an instruction or its bytes.
-fn squeeze(text: &str) -> String {
-    let text = clip(text, 300).to_lowercase().replace("0x", "");
-    text.chars().filter(|c| !c.is_whitespace() && !c.is_control() && !",[];".contains(*c)).collect()
-}
-
-/// The first cases whose input or expectation holds the text.
-pub async fn search(db: &mut Db, suite: SuiteId, text: &str, limit: i64) -> Result<Vec<CaseId>> {
-    let terms = squeeze(text);
+/// Some of the cases whose input or first expectation holds the [squeezed](squeeze) text.
+pub async fn search(db: &mut Db, suite: SuiteId, part: &str, limit: i64) -> Result<Vec<CaseId>> {
     let query = sqlx::query_scalar!(
         "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 LIMIT $3",
         suite.0,
-        super::containing(&terms),
+        super::containing(part),
         limit
     );
-    Ok(if terms.is_empty() { Vec::new() } else { super::unsigned(query.fetch_all(db).await?) })
+    Ok(if part.is_empty() { Vec::new() } else { super::unsigned(query.fetch_all(db).await?) })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]

@@ -103,6 +103,8 @@ pub struct AtCommit {
     pub commit: Commit,
     pub change: Change,
     pub cases: u32,
+    /// How many more changed in this way, in a branch that the commit merged.
+    pub inherited: u32,
     pub opcodes: u32,
     /// The first few.
     pub named: Vec<String>,
@@ -110,16 +112,18 @@ pub struct AtCommit {
 
 /// What the commits themselves changed, newest first. A first tested commit changes nothing.
 pub async fn at_commits(db: &mut Db, project: ProjectId, commits: &[Commit]) -> Result<Vec<AtCommit>> {
-    let mut groups: BTreeMap<(Reverse<Commit>, Change), (u32, BTreeSet<String>)> = BTreeMap::new();
-    for counted in at(db, project, commits).await?.into_iter().filter(|counted| !counted.inherited) {
+    let mut groups: BTreeMap<(Reverse<Commit>, Change), ([u32; 2], BTreeSet<String>)> = BTreeMap::new();
+    for counted in at(db, project, commits).await? {
         let (cases, opcodes) = groups.entry((Reverse(counted.commit), counted.change)).or_default();
-        *cases += counted.cases;
-        opcodes.insert(counted.opcode);
+        cases[usize::from(counted.inherited)] += counted.cases;
+        opcodes.extend((!counted.inherited).then_some(counted.opcode));
     }
-    let sums = groups.into_iter().map(|((Reverse(commit), change), (cases, opcodes))| AtCommit {
+    groups.retain(|_, (_, opcodes)| !opcodes.is_empty());
+    let sums = groups.into_iter().map(|((Reverse(commit), change), ([cases, inherited], opcodes))| AtCommit {
         commit,
         change,
         cases,
+        inherited,
         opcodes: opcodes.len() as u32,
         named: opcodes.into_iter().take(8).collect(),
     });

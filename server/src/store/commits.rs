@@ -104,6 +104,16 @@ pub async fn summaries(db: &mut Db, project: ProjectId, commits: &[Commit]) -> R
     Ok(summaries.map(|summary| (summary.seq, summary)).collect())
 }
 
+/// When each of some commits was made.
+pub async fn times(db: &mut Db, project: ProjectId, commits: &[Commit]) -> Result<HashMap<Commit, DateTime<Utc>>> {
+    let query = sqlx::query!(
+        "SELECT seq, committed_at FROM commits WHERE project_id = $1 AND seq = ANY($2)",
+        project.0,
+        &signed(commits.iter().copied())
+    );
+    Ok(query.fetch_all(db).await?.into_iter().map(|row| (row.seq as Commit, row.committed_at)).collect())
+}
+
 pub async fn summary(db: &mut Db, project: ProjectId, commit: Commit) -> Result<Summary> {
     Ok(summaries(db, project, &[commit]).await?.remove(&commit).context("no such commit")?)
 }

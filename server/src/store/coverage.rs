@@ -83,6 +83,8 @@ pub struct ItemCounts {
     pub no_case: u32,
     pub encode_only: u32,
     pub decode_only: u32,
+    #[serde(default)]
+    pub round_trip_only: u32,
     pub covered: u32,
 }
 
@@ -92,6 +94,7 @@ impl ItemCounts {
             Tried::NoCase => &mut self.no_case,
             Tried::EncodeOnly => &mut self.encode_only,
             Tried::DecodeOnly => &mut self.decode_only,
+            Tried::RoundTripOnly => &mut self.round_trip_only,
             Tried::Covered => &mut self.covered,
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use opwatch_model::base::ids::SuiteId;
-use opwatch_model::results::history::{CountedCell, CountedCells, as_counted};
-use opwatch_model::{CaseId, Cell, CellDiff, Commit};
+use opwatch_model::results::history::{CountedCell, CountedCells};
+use opwatch_model::{CaseId, CaseSet, Cell, Commit};
 
 use super::{Db, signed};
 use crate::error::Result;
@@ -66,15 +66,19 @@ pub async fn count_aside(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<
     Ok(query.fetch_one(db).await? as u32)
 }
 
-/// A commit's diffs from its neighbour, as they count.
-pub async fn counted_diffs(
-    db: &mut Db,
-    suite: SuiteId,
-    neighbour: Option<Commit>,
-    commit: Commit,
-) -> Result<Vec<CellDiff>> {
-    let ran = super::results::diffs(db, suite, &[commit]).await?.remove(&commit).unwrap_or_default();
-    Ok(as_counted(&ran, &counted_cells(db, suite, neighbour).await?, &counted_cells(db, suite, Some(commit)).await?))
+/// The counted cells of some cases, at every commit.
+pub async fn of_cases(db: &mut Db, suite: SuiteId, cases: &CaseSet) -> Result<BTreeMap<Commit, CountedCells>> {
+    let query = sqlx::query!(
+        "SELECT seq, case_id, ran, counts_as, aside FROM flaky_cases WHERE suite_id = $1 AND case_id = ANY($2)",
+        suite.0,
+        &signed(cases)
+    );
+    let mut cells: BTreeMap<Commit, CountedCells> = BTreeMap::new();
+    for row in query.fetch_all(db).await? {
+        let cell = CountedCell { ran: Cell(row.ran as u32), counts_as: Cell(row.counts_as as u32), aside: row.aside };
+        cells.entry(row.seq as Commit).or_default().insert(row.case_id as CaseId, cell);
+    }
+    Ok(cells)
 }
 
 pub async fn replace(db: &mut Db, suite: SuiteId, rows: &[Row]) -> Result<()> {

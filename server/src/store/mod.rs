@@ -2,6 +2,7 @@
 
 pub mod acceptances;
 pub mod analyses;
+pub mod answer_keys;
 pub mod audits;
 pub mod cases;
 pub mod causes;
@@ -20,6 +21,7 @@ pub mod jobs;
 pub mod metrics;
 pub mod old_inquiries;
 pub mod outcomes;
+pub mod outline;
 pub mod projects;
 pub mod pushes;
 pub mod regressions;

@@ -52,7 +52,12 @@ pub struct Outcomes(HashMap<CaseId, Vec<Outcome>>);
 impl Outcomes {
     /// The outcome that a cell stands for.
     pub fn of(&self, case: CaseId, cell: Cell) -> Option<&Outcome> {
-        self.0.get(&case)?.get(usize::from(cell.outcome()?))
+        self.all(case).get(usize::from(cell.outcome()?))
+    }
+
+    /// In the order in which they were first seen.
+    pub fn all(&self, case: CaseId) -> &[Outcome] {
+        self.0.get(&case).map_or(&[], Vec::as_slice)
     }
 }
 
@@ -116,6 +121,12 @@ pub async fn intern(db: &mut Db, suite: SuiteId, outcomes: Vec<(CaseId, Outcome)
             });
         }
     }
+    let texts = blocks
+        .values()
+        .flatten()
+        .flat_map(|new| new.expected.iter().chain(&new.observed).map(|text| (new.case, text.as_str())));
+    let texts = texts.filter(|(_, text)| *text != Outcome::NOT_GIVEN).collect();
+    super::answer_keys::add(db, suite, texts).await?;
     let (mut slots, mut packs) = (Vec::new(), Vec::new());
     let mut zstd = zstd::bulk::Compressor::new(3)?;
     for (slot, entries) in blocks {

@@ -40,6 +40,15 @@ pub async fn status(db: &mut Db, project: ProjectId) -> Result<Status> {
     Ok(query.fetch_one(db).await?)
 }
 
+/// Whether a plan or a job is still to come.
+pub async fn is_busy(db: &mut Db, project: ProjectId) -> Result<bool> {
+    let query = sqlx::query_scalar!(
+        r#"SELECT planned < version OR EXISTS (SELECT FROM jobs WHERE project_id = $1) AS "busy!" FROM projects WHERE id = $1"#,
+        project.0
+    );
+    Ok(query.fetch_one(db).await?)
+}
+
 /// Notes that the project's plan is out of date.
 pub async fn touch(db: &mut Db, project: ProjectId) -> Result<()> {
     sqlx::query!("UPDATE projects SET version = version + 1 WHERE id = $1", project.0).execute(db).await?;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::TryStreamExt;
 use opwatch_model::base::ids::{ProjectId, SetupId, StateId, SuiteId};
-use opwatch_model::{CaseId, Cell, CellDiff, Commit};
+use opwatch_model::{CaseId, CaseSet, Cell, CellDiff, Commit};
 use serde::Serialize;
 
 use super::{Db, signed};
@@ -39,6 +40,13 @@ impl Totals {
         (self.passing, self.failing, self.other) =
             (self.passing - old.passing, self.failing - old.failing, self.other - old.other);
         self.count(now);
+    }
+
+    /// The share that passes of the cases that pass or fail. It is 100% only if all of them do.
+    pub fn pass_rate(&self) -> Option<String> {
+        let judged = u64::from(self.passing) + u64::from(self.failing);
+        let tenths = (1000 * u64::from(self.passing)).checked_div(judged)?;
+        Some(if tenths % 10 == 0 { format!("{}%", tenths / 10) } else { format!("{}.{}%", tenths / 10, tenths % 10) })
     }
 
     pub fn all(&self) -> u32 {
@@ -98,14 +106,17 @@ fn pack(diffs: &[CellDiff]) -> Result<Vec<u8>> {
     Ok(zstd::encode_all(&words.flat_map(u32::to_le_bytes).collect::<Vec<u8>>()[..], 3)?)
 }
 
-fn unpack(packed: &[u8]) -> Result<Vec<CellDiff>> {
-    let words: Vec<u32> = zstd::decode_all(packed)?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+fn unpack(packed: &[u8], only: Option<&CaseSet>) -> Result<Vec<CellDiff>> {
+    let bytes = zstd::decode_all(packed)?;
+    let words: &[[u8; 4]] = bytes.as_chunks().0;
     let (count, mut case): (usize, CaseId) = (words.len() / 3, 0);
+    let cell = |at: usize| Cell(u32::from_le_bytes(words[at]));
     let diff = |at: usize| {
-        case += words[at];
-        CellDiff { case, before: Cell(words[count + at]), after: Cell(words[2 * count + at]) }
+        case += u32::from_le_bytes(words[at]);
+        let wanted = only.is_none_or(|only| only.contains(case));
+        wanted.then(|| CellDiff { case, before: cell(count + at), after: cell(2 * count + at) })
     };
-    Ok((0..count).map(diff).collect())
+    Ok((0..count).filter_map(diff).collect())
 }
 
 pub async fn save(
@@ -172,12 +183,26 @@ pub async fn delete(db: &mut Db, suite: SuiteId, commit: Commit) -> Result<()> {
 }
 
 pub async fn diffs(db: &mut Db, suite: SuiteId, commits: &[Commit]) -> Result<BTreeMap<Commit, Vec<CellDiff>>> {
+    diffs_of(db, suite, commits, None).await
+}
+
+/// Those of some cases, or of all.
+pub async fn diffs_of(
+    db: &mut Db,
+    suite: SuiteId,
+    commits: &[Commit],
+    only: Option<&CaseSet>,
+) -> Result<BTreeMap<Commit, Vec<CellDiff>>> {
     let query = sqlx::query!(
         "SELECT seq, diffs FROM results WHERE suite_id = $1 AND seq = ANY($2)",
         suite.0,
         &signed(commits.iter().copied())
     );
-    query.fetch_all(db).await?.into_iter().map(|row| Ok((row.seq as Commit, unpack(&row.diffs)?))).collect()
+    let (mut rows, mut diffs) = (query.fetch(db), BTreeMap::new());
+    while let Some(row) = rows.try_next().await? {
+        diffs.insert(row.seq as Commit, unpack(&row.diffs, only)?);
+    }
+    Ok(diffs)
 }
 
 /// A suite's result at a commit.
@@ -244,7 +269,8 @@ mod tests {
     #[test]
     fn diffs_survive_packing() {
         let diffs = [3, 4, 900_000].map(|case| CellDiff { case, before: Cell(case), after: Cell(u32::MAX - case) });
-        assert_eq!(unpack(&pack(&diffs).unwrap()).unwrap(), diffs);
-        assert_eq!(unpack(&pack(&[]).unwrap()).unwrap(), []);
+        assert_eq!(unpack(&pack(&diffs).unwrap(), None).unwrap(), diffs);
+        assert_eq!(unpack(&pack(&[]).unwrap(), None).unwrap(), []);
+        assert_eq!(unpack(&pack(&diffs).unwrap(), Some(&CaseSet::from([4, 5]))).unwrap(), [diffs[1]]);
     }
 }

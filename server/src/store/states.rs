@@ -6,6 +6,7 @@ use hashlink::LruCache;
 use opwatch_model::base::ids::{StateId, SuiteId};
 use opwatch_model::{Cell, CellDiff};
 
+use super::outline::Outline;
 use super::{Db, signed};
 use crate::error::{Result, ensure};
 use crate::sync::locked;
@@ -17,21 +18,25 @@ const MAX_PATCH: usize = 50_000;
 const SMALL_PATCH: usize = 256;
 const CACHED_CELLS: usize = 8 << 20;
 const CACHED_STATES: usize = 256;
+const CACHED_OUTLINES: usize = 512;
 
 pub type State = Arc<Vec<Cell>>;
 
 /// Reads and writes states, keeping the latest ones in memory. A state's cells never change.
-pub struct States(Mutex<LruCache<StateId, State>>);
+pub struct States {
+    cells: Mutex<LruCache<StateId, State>>,
+    outlines: Mutex<LruCache<StateId, Arc<Outline>>>,
+}
 
 impl Default for States {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::new(CACHED_STATES)))
+        Self { cells: Mutex::new(LruCache::new(CACHED_STATES)), outlines: Mutex::new(LruCache::new(CACHED_OUTLINES)) }
     }
 }
 
 impl States {
     fn remember(&self, id: StateId, state: State) {
-        let mut cache = locked(&self.0);
+        let mut cache = locked(&self.cells);
         cache.insert(id, state);
         while cache.len() > 2 && cache.iter().map(|(_, state)| state.len()).sum::<usize>() > CACHED_CELLS {
             cache.remove_lru();
@@ -40,15 +45,25 @@ impl States {
 
     /// For when a transaction that saved states has failed. If Postgres crashed, it may give their ids out again.
     pub fn forget(&self) {
-        locked(&self.0).clear();
+        locked(&self.cells).clear();
+    }
+
+    /// Only for a state that has been committed.
+    pub async fn outline(&self, db: &mut Db, id: StateId) -> Result<Arc<Outline>> {
+        if let Some(outline) = locked(&self.outlines).get(&id).cloned() {
+            return Ok(outline);
+        }
+        let outline = Arc::new(Outline::of(&self.load(db, id).await?));
+        locked(&self.outlines).insert(id, outline.clone());
+        Ok(outline)
     }
 
     pub async fn load(&self, db: &mut Db, id: StateId) -> Result<State> {
-        if let Some(state) = locked(&self.0).get(&id).cloned() {
+        if let Some(state) = locked(&self.cells).get(&id).cloned() {
             return Ok(state);
         }
         // A state that leaves the cache meanwhile is not kept alive, since many loads may wait at once.
-        let held: Vec<StateId> = locked(&self.0).iter().map(|(id, _)| *id).collect();
+        let held: Vec<StateId> = locked(&self.cells).iter().map(|(id, _)| *id).collect();
         let cells = match self.rebuild(db, id, &held).await? {
             Some(cells) => cells,
             None => self.rebuild(db, id, &[]).await?.unwrap_or_default(),
@@ -76,7 +91,7 @@ impl States {
         let mut cells = Vec::new();
         for link in chain {
             if held.contains(&StateId(link.id)) {
-                let Some(state) = locked(&self.0).peek(&StateId(link.id)).cloned() else { return Ok(None) };
+                let Some(state) = locked(&self.cells).peek(&StateId(link.id)).cloned() else { return Ok(None) };
                 cells = state.to_vec();
             } else if let Some(snapshot) = link.snapshot {
                 cells = snapshot.as_chunks().0.iter().map(|&bytes| Cell(u32::from_be_bytes(bytes))).collect();

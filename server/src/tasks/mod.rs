@@ -6,6 +6,7 @@ pub mod deliveries;
 pub mod diagnosing;
 pub mod fetching;
 pub mod planning;
+pub mod preparing;
 pub mod requests;
 pub mod retention;
 
@@ -38,6 +39,7 @@ fn start_after_fetching(app: &Arc<App>, tasks: &mut JoinSet<()>) {
         }
         start_planning(app, project, tasks);
         app.spawn(tasks, project, TaskName::Coverage, coverage::keep_counting);
+        app.spawn(tasks, project, TaskName::Preparing, preparing::keep_preparing);
     }
     let own = app.clone();
     app.metrics.supervisor.spawn(tasks, TaskName::Retention, move || retention::keep_sweeping(own.clone()));

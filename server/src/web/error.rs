@@ -12,11 +12,12 @@ pub struct Error {
     pub status: StatusCode,
     pub detail: String,
     pub near: Vec<String>,
+    pub field: Option<&'static str>,
 }
 
 impl Error {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), near: Vec::new() }
+        Self { status, detail: detail.into(), near: Vec::new(), field: None }
     }
 }
 
@@ -40,7 +41,8 @@ impl<E: Into<Cause>> From<E> for Error {
     fn from(cause: E) -> Self {
         let cause = cause.into();
         let status = match cause {
-            Cause::NotFound { message, near } => return Self { status: StatusCode::NOT_FOUND, detail: message, near },
+            Cause::NotFound { message, near } => return Self { near, ..Self::new(StatusCode::NOT_FOUND, message) },
+            Cause::InField(field, cause) => return Self { field: Some(field), ..Self::from(*cause) },
             Cause::Database(ref error) if let Some(known) = of_database(error) => return known,
             Cause::Upload(UploadError::Malformed(..)) => StatusCode::BAD_REQUEST,
             Cause::Upload(UploadError::UnknownBase) | Cause::Conflict(_) => StatusCode::CONFLICT,

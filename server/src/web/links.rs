@@ -6,6 +6,7 @@ use opwatch_model::protocol::Scope;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::auth::Caller;
+use super::refusal::Refusal;
 use crate::context::app::App;
 use crate::context::project::Project;
 
@@ -46,6 +47,14 @@ pub struct Links {
     public_url: Option<String>,
     pub user: Option<String>,
     pub project: Option<String>,
+    /// The branch that the reader has chosen, which every link within the project keeps. Empty if none.
+    pub branch: String,
+    /// The project's watched branches.
+    pub branches: Vec<String>,
+    /// The project has work to do, so what this page shows may be about to change.
+    pub busy: bool,
+    /// The page is shown again, after one of its forms was refused.
+    pub refusal: Option<Refusal>,
     pub may_triage: bool,
     forge: Option<String>,
 }
@@ -85,7 +94,64 @@ impl Links {
 
     /// A page of the project: `""` for its own, or `"/queue"`.
     pub fn to(&self, rest: &str) -> String {
-        format!("{}/projects/{}{rest}", self.base, self.project.as_deref().unwrap_or_default())
+        self.on(&self.branch, rest)
+    }
+
+    /// The same on a branch. No branch has `~` in its name, and proxies leave it alone as they don't `%2F`.
+    pub fn on(&self, branch: &str, rest: &str) -> String {
+        let branch = if branch.is_empty() { String::new() } else { format!("@{}", escape(&branch.replace('/', "~"))) };
+        format!("{}/projects/{}{branch}{rest}", self.base, self.project.as_deref().unwrap_or_default())
+    }
+
+    /// This page on another branch.
+    pub fn switch_to(&self, branch: &str) -> String {
+        let here = self.with("at", "");
+        let within = here[self.base.len()..].trim_start_matches("/projects/");
+        self.on(branch, &within[within.find(['/', '?']).unwrap_or(within.len())..])
+    }
+
+    /// Whether this is the page that is about every branch until one is chosen.
+    pub fn spans_branches(&self) -> bool {
+        self.path.ends_with("/regressions")
+    }
+
+    /// The branch that this page is about, unless it names a commit.
+    pub fn shown_branch(&self) -> &str {
+        match self.branches.first() {
+            _ if !self.branch.is_empty() => &self.branch,
+            Some(first) if !self.spans_branches() => first,
+            _ => "all branches",
+        }
+    }
+
+    /// A value of this page's query.
+    pub fn get(&self, key: &str) -> Option<String> {
+        form_urlencoded::parse(self.query.as_bytes()).find(|(own, _)| own == key).map(|(_, value)| value.into_owned())
+    }
+
+    /// Where a form on this page is posted.
+    pub fn action(&self, path: &str) -> String {
+        format!("{path}?next={}", escape(&self.here()))
+    }
+
+    /// The page on which a posted form stood.
+    pub fn came_from(&self) -> Option<String> {
+        let is_ours = |page: &String| page.starts_with(&format!("{}/projects/", self.base));
+        self.get("next").filter(is_ours).filter(|page| page.bytes().all(|c| c.is_ascii_graphic()))
+    }
+
+    /// The refusal of the form that is posted to `action`, or with an empty one that of this page's filters.
+    pub fn refusal_of(&self, action: &str) -> Option<&Refusal> {
+        self.refusal.as_ref().filter(|refusal| refusal.is_of(action))
+    }
+
+    /// What a field of that form holds.
+    pub fn typed(&self, action: &str, name: &str, usual: impl std::fmt::Display) -> String {
+        self.refusal_of(action).and_then(|refusal| refusal.typed(name)).map_or_else(|| usual.to_string(), str::to_owned)
+    }
+
+    pub fn is_at_fault(&self, action: &str, name: &str) -> bool {
+        self.refusal_of(action).is_some_and(|refusal| refusal.error.field == Some(name))
     }
 
     /// Where the project is in the API.
@@ -96,9 +162,16 @@ impl Links {
     /// Whether this page is in one of the project's sections.
     pub fn within(&self, section: &str) -> bool {
         let own = self.path.split('/').nth(3).unwrap_or_default();
-        let filed = [("variants", "compare"), ("suites", "opcodes"), ("runs", "queue"), ("deliveries", "requests")]
-            .into_iter()
-            .find(|(page, _)| *page == own);
+        let filed = [
+            ("variants", "compare"),
+            ("suites", "opcodes"),
+            ("runs", "queue"),
+            ("gates", "requests"),
+            ("acceptances", "regressions"),
+            ("deliveries", "requests"),
+        ]
+        .into_iter()
+        .find(|(page, _)| *page == own);
         filed.map_or(own, |(_, under)| under) == section
     }
 
@@ -107,12 +180,26 @@ impl Links {
         self.to(&format!("/opcodes/{}{}", escape(opcode), if matches!(opcode, "." | "..") { "%20" } else { "" }))
     }
 
+    /// An opcode's page, with just the cases that a row of a list counts.
+    pub fn listed_opcode(&self, row: &crate::queries::opcodes::OpcodeRow) -> String {
+        let kept = ["at", "suite", "variant"].into_iter().filter_map(|key| Some((key, self.get(key)?)));
+        let pairs =
+            kept.chain(row.has_family.then(|| ("opcode", row.opcode.clone()))).filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        format!("{}{}{query}", self.opcode(&row.opcode), if query.is_empty() { "" } else { "?" })
+    }
+
     pub fn commit(&self, sha: &str) -> String {
         self.to(&format!("/commits/{}", sha.get(..12).unwrap_or(sha)))
     }
 
     pub fn commit_for(&self, sha: &str, opcode: &str) -> String {
         format!("{}?opcode={}", self.commit(sha), escape(opcode))
+    }
+
+    /// A suite's logs at a commit, while it runs and afterwards.
+    pub fn logs(&self, sha: &str, suite: &str) -> String {
+        format!("{}/logs/{suite}", self.commit(sha))
     }
 
     pub fn regression(&self, id: impl std::fmt::Display) -> String {
@@ -144,8 +231,12 @@ impl Links {
         if let Some(id) = row.inquiry {
             return self.inquiry(id);
         }
-        let at = if at.is_empty() { String::new() } else { format!("?at={}", escape(at)) };
-        self.to(&format!("/suites/{}/cases/{}{at}", row.suite, row.case.id))
+        self.case_of(&row.suite, &row.case.id, at)
+    }
+
+    pub fn case_of(&self, suite: &str, id: &u32, at: &str) -> String {
+        let at = if at.is_empty() || at == self.branch { String::new() } else { format!("?at={}", escape(at)) };
+        self.to(&format!("/suites/{suite}/cases/{id}{at}"))
     }
 
     pub fn compare(&self, from: &str, to: &str) -> String {

@@ -11,6 +11,7 @@ pub mod metrics;
 pub mod middleware;
 mod pages;
 mod probes;
+mod refusal;
 mod request;
 mod workers;
 
@@ -49,7 +50,7 @@ async fn asset(Path(name): Path<String>) -> Result<impl IntoResponse, Error> {
     Ok(([(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=300")], body))
 }
 
-fn router(app: Arc<App>) -> Router {
+pub(crate) fn router(app: Arc<App>) -> Router {
     let mut routes = Router::new()
         .merge(probes::routes())
         .route("/metrics", get(metrics::scrape))
@@ -65,8 +66,10 @@ fn router(app: Arc<App>) -> Router {
         routes = routes.clone().nest(&prefix, routes).route(&format!("{prefix}/"), get(pages::home::page));
     }
     let always = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
+    let plain = routes.clone().with_state(app.clone());
     routes
         .fallback(async || not_found())
+        .layer(axum::middleware::from_fn_with_state((app.clone(), plain), refusal::show_form_again))
         .layer(axum::middleware::from_fn_with_state(app.clone(), middleware::errors::present))
         .layer(axum::middleware::from_fn_with_state(app.clone(), middleware::observe::observe))
         .layer(axum::middleware::from_fn_with_state(app.clone(), middleware::no_store::forbid_storing))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, OriginalUri, Query, RawPathParams};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::response::Redirect;
 use opwatch_model::protocol::Scope;
 use serde::Deserialize;
 
@@ -15,6 +16,7 @@ use crate::context::app::App;
 use crate::context::paging::Cursor;
 use crate::context::project::Project;
 use crate::queries::{Filter, Reader, Window};
+use crate::store;
 
 /// The most items in one page of the API, or in one export.
 pub const MOST_ITEMS: usize = 50_000;
@@ -65,6 +67,7 @@ impl FromRequestParts<Arc<App>> for Visit {
         let mut links =
             Links::new(app, parts.extensions.get::<OriginalUri>().map_or(&parts.uri, |original| &original.0));
         links.enter(&caller, None);
+        links.refusal = parts.extensions.get().cloned();
         links.host = parts.headers.get("host").and_then(|host| host.to_str().ok()).unwrap_or_default().to_owned();
         let visit = Self { app: app.clone(), caller, filter, links, paging, params };
         visit.allow_only(&[&Filter::KEYS[..], &OTHER_KEYS].concat())?;
@@ -81,6 +84,36 @@ impl Visit {
             Some(key) => Err(Error::new(StatusCode::BAD_REQUEST, format!("This address takes no query key {key:?}."))),
             None => Ok(()),
         }
+    }
+
+    fn is_page(&self) -> bool {
+        self.links.path.starts_with("/projects/")
+    }
+
+    /// Takes the branch from `at` or else from the path. A form is still taken when its page's branch has gone.
+    async fn choose_branch(
+        &mut self,
+        project: &Project,
+        in_path: String,
+        must_exist: bool,
+    ) -> crate::error::Result<()> {
+        let db = &mut *self.app.db().await?;
+        self.links.busy = store::projects::is_busy(db, project.id).await?;
+        let refs = store::projects::refs(db, project.id).await?;
+        let branches: Vec<String> = refs.into_iter().filter(|own| !own.is_tag).map(|own| own.name).collect();
+        if must_exist && !in_path.is_empty() && !branches.contains(&in_path) {
+            return Err(crate::error::Error::not_found(format!(
+                "{} has no watched branch {in_path:?}.",
+                project.name()
+            )));
+        }
+        self.links.branch =
+            [&self.filter.at, &in_path].into_iter().find(|name| branches.contains(name)).cloned().unwrap_or_default();
+        self.links.branches = branches;
+        if self.filter.at.is_empty() {
+            self.filter.at.clone_from(&self.links.branch);
+        }
+        Ok(())
     }
 
     pub fn export(&self) -> Option<Export> {
@@ -129,21 +162,32 @@ impl FromRequestParts<Arc<App>> for InProject {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
         let mut visit = Visit::from_request_parts(parts, app).await?;
         // A private project looks like none at all.
-        let project = app.project(visit.param("project")).filter(|project| visit.caller.may_read(project)).cloned();
+        let named = visit.param("project").to_owned();
+        let (name, branch) = named.split_once('@').filter(|_| visit.is_page()).unwrap_or((&named, ""));
+        let project = app.project(name).filter(|project| visit.caller.may_read(project)).cloned();
         let project = project.ok_or_else(|| {
             crate::error::Error::not_found(format!(
-                "There is no project {:?}, or it is private and needs a sign-in.",
-                visit.param("project")
+                "There is no project {name:?}, or it is private and needs a sign-in."
             ))
         })?;
         visit.links.enter(&visit.caller, Some(&project));
+        if visit.is_page() {
+            visit.choose_branch(&project, branch.replace('~', "/"), parts.method.is_safe()).await?;
+        }
         Ok(Self { visit, project })
     }
 }
 
 impl InProject {
     pub async fn reader(&self) -> Result<Reader<'_>> {
-        Ok(Reader::open(&self.app, &self.project).await?)
+        let mut reader = Reader::open(&self.app, &self.project).await?;
+        reader.site = Some(self.links.absolute(&self.links.base));
+        Ok(reader)
+    }
+
+    /// Goes back to the page on which a form stood, or else to another of the project's.
+    pub fn back(&self, rest: &str) -> Redirect {
+        Redirect::to(&self.links.came_from().unwrap_or_else(|| self.links.to(rest)))
     }
 
     /// The caller's name, if they may change things.

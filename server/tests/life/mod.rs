@@ -3,6 +3,7 @@
 //! `OPWATCH_LIVES=0..1000` chooses the seeds. A life that breaks a promise is printed with as few steps as still do.
 
 mod known;
+mod pages;
 mod promises;
 mod rig;
 mod steps;
@@ -18,7 +19,7 @@ use opwatch_model::base::ids::{AcceptanceId, RegressionId};
 
 use self::rig::Rig;
 use self::steps::Step;
-use self::world::{CorpusKind, World};
+use self::world::{CorpusKind, Typo, World};
 use crate::Database;
 
 const STEPS: usize = 50;
@@ -38,6 +39,8 @@ pub struct Life<'a> {
     ever_accepted: BTreeSet<usize>,
     /// The opcodes that each regression had when it was triaged.
     triaged: BTreeMap<RegressionId, BTreeSet<String>>,
+    /// A mistyped config or expectation has, at some time, made right answers look wrong.
+    was_misled: bool,
     /// Before the step in hand, every head ran, and no expectation was mistyped.
     was_steady: bool,
 }
@@ -50,6 +53,7 @@ impl Life<'_> {
             let (done, world) = (self.rig.jobs.len(), &self.world);
             self.was_steady = world.heads.iter().all(|&head| world.runs_today(head))
                 && world.rows.values().all(|expected| *expected != Some(world::MISTYPED));
+            self.was_misled |= matches!(step, Step::Mistype(Typo::Command | Typo::Flag) | Step::ToggleExpectation(_));
             let turn = async {
                 self.take(step).await?;
                 if let Some(jobs) = jobs {
@@ -63,7 +67,8 @@ impl Life<'_> {
             };
             before = turn.await.with_context(|| format!("at step {at}"))?;
         }
-        Ok(())
+        self.rig.settle(&mut self.world).await?;
+        self.check_pages().await.context("on the pages")
     }
 
     async fn account(&self) -> Result<String> {
@@ -77,13 +82,13 @@ impl Life<'_> {
             )?;
         }
         for job in &self.rig.jobs {
-            let (work, short) = (serde_json::to_value(&job.work)?, |sha: &str| sha.parse::<usize>().ok());
-            let (beside, build) = (work["beside"]["commit"].as_str().and_then(short), &job.recipe.build);
+            let work = serde_json::to_value(&job.work)?;
+            let (beside, build) = (work["beside"]["commit"].as_str().map(world::number), &job.recipe.build);
             writeln!(
                 text,
                 "job {} at {:?} beside {beside:?}: {build:?} {:?}",
                 work["do"],
-                short(&job.commit),
+                world::number(&job.commit),
                 job.suite.command
             )?;
         }
@@ -104,7 +109,7 @@ async fn broken_promise(database: &Database, kind: CorpusKind, turns: &[Turn]) -
     let world = World::new(kind);
     let rig = Rig::new(database, &world).await.unwrap();
     let (noisy, accepted, ever_accepted, triaged) = Default::default();
-    let mut life = Life { world, rig, noisy, accepted, ever_accepted, triaged, was_steady: true };
+    let mut life = Life { world, rig, noisy, accepted, ever_accepted, triaged, was_misled: false, was_steady: true };
     let error = life.live(turns).await.err()?;
     Some((error, life.account().await.unwrap()))
 }

@@ -7,7 +7,7 @@ use opwatch_model::protocol::Work;
 
 use super::Life;
 use super::steps::Step;
-use super::world::{BRANCHES, CorpusKind, MISTYPED, Typo, bytes};
+use super::world::{BRANCHES, CorpusKind, MISTYPED, Typo, bytes, number};
 use crate::queries::standing;
 use crate::store;
 use crate::store::regressions::Regression;
@@ -153,9 +153,7 @@ impl Life<'_> {
                     .any(|job| job.commit == commit && job.recipe.build == done[0].recipe.build)
             };
             let again = done.iter().find(|job| {
-                matches!(job.work, Work::All)
-                    && known(&job.commit)
-                    && self.world.runs_today(job.commit.parse().unwrap())
+                matches!(job.work, Work::All) && known(&job.commit) && self.world.runs_today(number(&job.commit))
             });
             ensure!(again.is_none(), "{step:?} ran commit {} again", again.unwrap().commit);
         }

@@ -86,7 +86,9 @@ impl<'a> Rig<'a> {
         store::commits::insert(&mut *self.app.db().await?, self.project().id, &new).await?;
         self.fetched = world.nodes.len();
         let branch = |(name, &head): (&str, &usize)| Ref { name: name.into(), is_tag: false, commit: head as u32 };
-        let refs: Vec<Ref> = BRANCHES.into_iter().zip(&world.heads).map(branch).collect();
+        let tag = |&commit: &usize| Ref { name: format!("v{commit}"), is_tag: true, commit: commit as u32 };
+        let refs: Vec<Ref> =
+            BRANCHES.into_iter().zip(&world.heads).map(branch).chain(world.tags.iter().map(tag)).collect();
         Ok(tasks::fetching::move_refs(self.app.pool.begin().await?, self.project(), &refs).await?)
     }
 

@@ -6,7 +6,7 @@ use opwatch_model::config::{Recipe, Suite};
 use opwatch_model::protocol::{Corpus, Ending, Entry, Job, OlderRun, Report, Selection, Work};
 use opwatch_model::{Case, CaseResult, Difference, Kind, Outcome, Status};
 
-use super::world::{FROM_FLAG, Mishap, Rows, World, bytes};
+use super::world::{FROM_FLAG, Mishap, Rows, World, bytes, number};
 
 /// The outside corpora that there have been, by digest.
 pub type Archives = HashMap<String, Rows>;
@@ -26,14 +26,14 @@ impl Run<'_> {
         corpus: &Corpus,
         only: Option<&Selection>,
     ) -> Option<Vec<CaseResult>> {
-        let (commit, build) = (commit.parse().unwrap(), recipe.build.as_deref().unwrap());
+        let (commit, build) = (number(commit), recipe.build.as_deref().unwrap());
         let tree = self.world.tree(commit);
         if !tree.compiles || tree.uses_cmake != build.starts_with("cmake") || build.ends_with("typo") {
             return None;
         }
         let rows = match corpus {
             Corpus::Checkout { .. } => &tree.rows,
-            Corpus::Commit { commit, .. } => &self.world.tree(commit.parse().unwrap()).rows,
+            Corpus::Commit { commit, .. } => &self.world.tree(number(commit)).rows,
             Corpus::Archive { digest, .. } => &self.archives[digest],
             Corpus::Table { .. } => panic!("no life has inquiries"),
         };

@@ -76,6 +76,8 @@ pub struct World {
     pub nodes: Vec<Node>,
     /// The heads of `main` and, once it is made, `dev`.
     pub heads: Vec<usize>,
+    /// The commits that have a tag, which is `v` and the commit's number.
+    pub tags: Vec<usize>,
     /// An outside corpus.
     pub rows: Rows,
     pub config: Config,
@@ -102,6 +104,7 @@ impl World {
             kind,
             nodes,
             heads: vec![START],
+            tags: Vec::new(),
             rows,
             config: Config::default(),
             miscompiled: None,
@@ -187,5 +190,10 @@ impl World {
 }
 
 pub fn sha(commit: usize) -> String {
-    format!("{commit:040}")
+    format!("{commit:06}{}", "a".repeat(34))
+}
+
+/// The commit that an id names.
+pub fn number(sha: &str) -> usize {
+    sha[..6].parse().unwrap()
 }

@@ -1,6 +1,7 @@
 //! `opwatch check`: suites on a working tree, with no database and no sandbox.
 
 mod baseline;
+mod bundle;
 pub mod checkout;
 mod comparison;
 pub mod report;
@@ -13,7 +14,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use opwatch_corpus::{File, Request, SuiteExt, Summary, formats};
 use opwatch_model::CaseResult;
-use opwatch_model::config::{CorpusSource, Project, Suite};
+use opwatch_model::config::{CorpusSource, Project, Suite, is_url};
 use opwatch_model::findings::gate::{GateState, Verdict};
 use opwatch_model::isa::instruction::identity;
 use opwatch_model::plan::Rules;
@@ -39,6 +40,12 @@ pub struct Args {
     /// Check this revision out into a temporary folder, and use that
     #[arg(long, value_name = "REV", conflicts_with = "checkout")]
     commit: Option<String>,
+    /// With --commit: take it from this repository, in place of the project's `repo`
+    #[arg(long, value_name = "URL", requires = "commit")]
+    repo: Option<String>,
+    /// With --repo: fetch a suite from a server, in place of a config. A case's page gives the whole command
+    #[arg(long, value_name = "URL", requires = "repo", conflicts_with_all = ["config", "project", "suites"])]
+    from: Option<String>,
     /// Don't run the build command first
     #[arg(long)]
     no_build: bool,
@@ -158,9 +165,18 @@ fn run_all(args: &Args, report: &mut Report, stop: &Stop) -> Result<()> {
         let ran = run_files(args, format, report, stop);
         return report.end_suite(format, ran);
     }
-    let (config, source) = config::load(&args.chosen.config)?;
+    let fetched = tempfile::tempdir()?;
+    let (config, source) = match args.from.as_ref().zip(args.commit.as_ref()) {
+        Some((url, commit)) => config::load(&bundle::fetch(url, commit, fetched.path())?)?,
+        None => config::load(&args.chosen.config)?,
+    };
     let index = config::choose_project(&config, args.chosen.project.as_deref())?;
     let mut project = config.projects[index].clone();
+    if let Some(repo) = &args.repo {
+        // The config's credentials are for its own repository.
+        project.credentials = Default::default();
+        project.repo = if is_url(repo) { repo.clone() } else { std::path::absolute(repo)?.to_string_lossy().into() };
+    }
     opwatch_server::commands::checkup::check_glue(&source, index, &project)?;
     for (at, suite) in project.suites.iter().enumerate() {
         if let CorpusSource::Dir(dir) = &suite.corpus {

@@ -65,6 +65,13 @@ fn the_database_of_04fa217_opens_whole_and_goes_on() {
     assert_eq!(psql(&database, "SELECT count(*) FROM runs WHERE task->>'do' <> 'trial'"), runs, "nothing is run again");
     assert_eq!(psql(&database, "SELECT string_agg(name, ' ') FROM suites"), "encoder");
 
+    eventually("the old answers get their keys", || {
+        (psql(&database, "SELECT unkeyed FROM suites") == "0").then_some(())
+    });
+    let wrong = up.api("/regressions/2/cases")["items"][0].take();
+    let found = up.api(&format!("/search?q={}", wrong["outcome"]["observed"].as_str().unwrap()));
+    assert_eq!(found["cases"]["items"][0]["input"], wrong["input"]);
+
     git(&["branch", "--force", "main", "fixes-all"]);
     let [add, sub, neg, mul, first_fix, fix] =
         ["breaks-add", "breaks-sub", "breaks-neg", "breaks-mul", "fixes-add", "fixes-all"]

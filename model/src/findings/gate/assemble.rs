@@ -74,7 +74,7 @@ impl Assembly {
             });
         }
         self.counts.answers_changed += classified.changed.len().saturating_sub(LISTED_CASES) as u64;
-        for Described { case, before, after, .. } in
+        for Described { id, case, place, before, after, .. } in
             classified.changed.iter().take(LISTED_CASES).filter_map(|&at| describe(at))
         {
             let Some(before) = before.filter(|before| identity(&before.observed) != identity(&after.observed)) else {
@@ -83,7 +83,8 @@ impl Assembly {
             self.counts.answers_changed += 1;
             let Case { kind, variant, opcode, input, .. } = case;
             let (suite, old, new) = (suite.into(), before.observed, after.observed);
-            self.changed.push(AnswerChange { suite, kind, variant, opcode, input, old, new });
+            let (file, line) = (place.file.to_string(), place.line);
+            self.changed.push(AnswerChange { suite, id, file, line, kind, variant, opcode, input, old, new });
         }
     }
 

@@ -52,6 +52,13 @@ pub struct BrokenCase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct AnswerChange {
     pub suite: String,
+    /// These three are as for a broken case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<u32>,
+    #[serde(default)]
+    pub file: String,
+    #[serde(default)]
+    pub line: u32,
     pub kind: Kind,
     pub variant: String,
     pub opcode: String,

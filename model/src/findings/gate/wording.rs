@@ -200,7 +200,21 @@ mod tests {
             state: GateState::Fail,
             unbuilt_base: None,
             overridden: None,
-            changed: vec![AnswerChange { suite, kind, variant, opcode, input, old, new }; cases],
+            changed: vec![
+                AnswerChange {
+                    suite,
+                    id: None,
+                    file: String::new(),
+                    line: 0,
+                    kind,
+                    variant,
+                    opcode,
+                    input,
+                    old,
+                    new
+                };
+                cases
+            ],
             reason: text.into(),
             commit: Some("1234567890".into()),
             base: Some("abcdef0123".into()),

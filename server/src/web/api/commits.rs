@@ -79,7 +79,7 @@ async fn rerun_commit(at: InProject) -> Result<(StatusCode, Json<Rerun>)> {
 
 /// How any two commits differ.
 ///
-/// The cases are paged.
+/// Swapping the two gives the mirror. The cases are paged.
 #[utoipa::path(
     get,
     path = "/projects/{project}/compare",
@@ -88,6 +88,5 @@ async fn rerun_commit(at: InProject) -> Result<(StatusCode, Json<Rerun>)> {
 )]
 async fn compare_commits(at: InProject) -> Result<Json<Comparison>> {
     let mut reader = at.reader().await?;
-    let (from, to) = (reader.find(&at.filter.from).await?, reader.find(&at.filter.to).await?);
-    Ok(Json(queries::compare::commits(&mut reader, from, to, &at.filter, at.window(PAGE)).await?))
+    Ok(Json(queries::compare::commits(&mut reader, &at.filter).await?.finish(&mut reader, at.window(PAGE)).await?))
 }

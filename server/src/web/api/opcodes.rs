@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use utoipa_axum::routes;
 
 use super::params::{
-    At, OfChange, OfOpcode, OfSuite, OfVariant, Paged, Reaching, TwoVariants, WhichCases, WhichOpcodes,
+    At, OfChange, OfEncoding, OfOpcode, OfSuite, OfVariant, Paged, Reaching, TwoVariants, WhichCases, WhichOpcodes,
 };
 use super::{PAGE, Routes};
 use crate::queries;
@@ -49,7 +49,7 @@ async fn list_opcodes(at: InProject) -> Result<Json<Stated<OpcodeRow>>> {
 #[utoipa::path(
     get,
     path = "/projects/{project}/opcodes/{opcode}",
-    params(At, OfSuite, OfVariant, WhichCases, Paged),
+    params(At, OfSuite, OfVariant, OfEncoding, WhichCases, Paged),
     responses((status = OK, body = OpcodeView))
 )]
 async fn get_opcode(at: InProject) -> Result<Json<OpcodeView>> {
@@ -109,10 +109,6 @@ async fn list_variants(at: InProject) -> Result<Json<Page<String>>> {
 )]
 async fn compare_variants(at: InProject) -> Result<Json<Comparison>> {
     let (mut reader, filter) = (at.reader().await?, &at.filter);
-    let names = queries::compare::variant_names(&mut reader).await?;
-    if let Some(unknown) = [&filter.from, &filter.to].into_iter().find(|name| !names.contains(name)) {
-        return Err(crate::error::Error::not_found(format!("No case has the variant {unknown:?}.")).into());
-    }
     if filter.from == filter.to {
         return Err(Error::new(StatusCode::BAD_REQUEST, "`from` and `to` are the same variant."));
     }

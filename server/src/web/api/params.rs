@@ -75,6 +75,8 @@ parameters! {
     OfSuite = [text("suite", "Only this suite.")];
     OfVariant = [text("variant", "Only this variant, or all the variants of this target.")];
     OfOpcode = [text("opcode", "Only this opcode.")];
+    OfEncoding = [text("opcode", "Only this one of the opcode's `encodings`.")];
+    OpcodePart = [text("q", "Only opcodes whose name holds this, in any letter case.")];
     OfChange = [choice("change", "Only this kind of change.", changes())];
     OfState = [choice(
         "state",
@@ -97,9 +99,9 @@ parameters! {
     WhichGaps = [
         text("q", "Only items whose opcode, flag or form holds this, in any letter case."),
         choice("level", "Only items of this level.", Level::ALL.iter().map(|level| level.name())),
-        choice("tried", "Only items with these cases.", ["no-case", "encode-only", "decode-only"]),
+        choice("tried", "Only items with these cases.", ["no-case", "encode-only", "decode-only", "round-trip-only"]),
     ];
-    Sought = [needed("q", "An opcode, part of an instruction, hex bytes, a commit, or part of its subject or author.")];
+    Sought = [needed("q", "An opcode, an instruction, bytes, a line of a listing, a commit, part of its subject or author, or `#1`.")];
     TwoCommits = [
         needed("from", "The earlier commit, watched branch or watched tag."),
         needed("to", "The later one."),

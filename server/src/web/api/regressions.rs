@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::params::{OfOpcode, OfState, Paged};
+use super::params::{OfOpcode, OfState, Paged, Reaching};
 use super::{PAGE, Routes, Sent, body};
 use crate::commands::repairs::{OpenedRequest, RepairRequest};
 use crate::commands::triage::TriageRequest;
@@ -35,10 +35,12 @@ pub fn routes() -> Routes {
 }
 
 /// Regressions: the open ones, worst first, then the others, newest first.
+///
+/// With `at`, the filter `state` goes by how each stands there, so one that is open only elsewhere counts as fixed.
 #[utoipa::path(
     get,
     path = "/projects/{project}/regressions",
-    params(OfState, OfOpcode, Paged),
+    params(Reaching, OfState, OfOpcode, Paged),
     responses((status = OK, body = Stated<RegressionView>))
 )]
 async fn list_regressions(at: InProject) -> Result<Json<Stated<RegressionView>>> {

@@ -11,6 +11,7 @@ use axum::response::{Html, IntoResponse, Response};
 use crate::context::app::App;
 use crate::web::error::Error;
 use crate::web::links::Links;
+use crate::web::refusal::Refusal;
 
 /// How long a caller is asked to wait while the server can't answer.
 const RETRY_SECONDS: u16 = 5;
@@ -23,6 +24,8 @@ pub struct Problem {
     detail: String,
     /// Opcodes that may have been meant.
     near: Vec<String>,
+    /// The field of the body, or the key of the query, that is at fault.
+    field: Option<&'static str>,
 }
 
 #[derive(Template)]
@@ -40,7 +43,8 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
     let caller = crate::web::auth::Credentials::of(&app, request.headers(), request.extensions());
     let repeatable = request.method().is_safe();
     let response = next.run(request).await;
-    if !response.status().is_client_error() && !response.status().is_server_error() {
+    let failed = response.status().is_client_error() || response.status().is_server_error();
+    if !failed || response.extensions().get::<Refusal>().is_some() {
         return response;
     }
     let (mut parts, body) = response.into_parts();
@@ -66,13 +70,18 @@ pub async fn present(State(app): State<Arc<App>>, request: Request, next: Next) 
         .iter()
         .any(|start| links.path.starts_with(start))
     {
-        let Error { status, detail, near } = error;
-        let problem =
-            Problem { status: status.as_u16(), title: status.canonical_reason().unwrap_or_default(), detail, near };
+        let Error { status, detail, near, field } = error;
+        let problem = Problem {
+            status: status.as_u16(),
+            title: status.canonical_reason().unwrap_or_default(),
+            detail,
+            near,
+            field,
+        };
         return (parts, [(header::CONTENT_TYPE, "application/problem+json")], axum::Json(problem)).into_response();
     }
     let caller = caller.check(&app).await.unwrap_or_default();
-    let named = links.path.strip_prefix("/projects/").and_then(|rest| app.project(rest.split('/').next()?));
+    let named = links.path.strip_prefix("/projects/").and_then(|rest| app.project(rest.split(['/', '@']).next()?));
     links.enter(&caller, named.filter(|project| caller.may_read(project)).map(|project| &**project));
     (parts, Html(ErrorPage { links, error, repeatable }.render().unwrap_or_default())).into_response()
 }

@@ -24,8 +24,8 @@ struct ComparePage<'a> {
 pub async fn page(at: InProject) -> Result<Response> {
     let (mut reader, filter, mut found) = (at.reader().await?, &at.filter, None);
     if !filter.from.is_empty() && !filter.to.is_empty() {
+        let diff = queries::compare::commits(&mut reader, filter).await?.finish(&mut reader, at.window(50)).await?;
         let (from, to) = (reader.find(&filter.from).await?, reader.find(&filter.to).await?);
-        let diff = queries::compare::commits(&mut reader, from, to, filter, at.window(50)).await?;
         found = Some((reader.commit(from).await?, reader.commit(to).await?, diff));
     }
     let refs: Vec<String> = reader.refs.iter().take(500).map(|watched| watched.name.clone()).collect();

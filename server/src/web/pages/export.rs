@@ -1,14 +1,31 @@
 //! Lists as CSV and JSON.
 
+use std::sync::LazyLock;
+
 use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::queries::Page;
 use crate::web::error::Result;
 use crate::web::request::Export;
+
+/// Text that a spreadsheet would not show as it is: a formula, or what it takes for a number, a date or a truth value.
+static MISREAD: LazyLock<Regex> = LazyLock::new(|| {
+    let formula = r"^['\t\r]|^\s*[-=+@－＝＋＠]";
+    let month = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec";
+    let number = r"[\s($€£]*[.,]?\d[\d\s.,:/-]*(e[-+]?\d+|[ap]m?|[%)$€£])?";
+    Regex::new(&format!(r"(?i){formula}|^({number}|\d+[ /-]?({month})[ /-]?\d*|({month})[ /-]?\d+|true|false)\s*$"))
+        .unwrap()
+});
+
+/// A quote before a cell makes it text.
+fn defuse(text: &str) -> String {
+    format!("{}{text}", if MISREAD.is_match(text) { "'" } else { "" })
+}
 
 /// Nested objects become dotted columns, and lists of plain values one cell.
 fn flatten(name: &str, value: &Value, cells: &mut Vec<(String, String)>) {
@@ -18,15 +35,12 @@ fn flatten(name: &str, value: &Value, cells: &mut Vec<(String, String)>) {
         Value::Object(fields) => fields
             .iter()
             .for_each(|(key, value)| flatten(format!("{name}.{key}").trim_start_matches('.'), value, cells)),
-        Value::Array(items) => cells.push((name.to_owned(), items.iter().map(plain).collect::<Vec<_>>().join(" "))),
-        _ => cells.push((name.to_owned(), plain(value))),
+        Value::Array(items) => {
+            cells.push((name.to_owned(), defuse(&items.iter().map(plain).collect::<Vec<_>>().join(" "))))
+        }
+        Value::String(text) => cells.push((name.to_owned(), defuse(text))),
+        Value::Bool(_) | Value::Number(_) => cells.push((name.to_owned(), value.to_string())),
     }
-}
-
-/// A spreadsheet takes a cell that starts with one of these for a formula, unless a quote comes first.
-fn defuse(cell: &str) -> String {
-    let risky = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    format!("{}{cell}", if risky { "'" } else { "" })
 }
 
 fn csv<T: Serialize>(items: &[T]) -> crate::error::Result<Vec<u8>> {
@@ -42,11 +56,11 @@ fn csv<T: Serialize>(items: &[T]) -> crate::error::Result<Vec<u8>> {
         rows.push(cells);
     }
     let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    writer.write_record(&columns)?;
+    writer.write_record(columns.iter().map(|name| defuse(name)))?;
     for cells in rows {
-        writer.write_record(columns.iter().map(|column| {
-            cells.iter().find(|(name, _)| name == column).map(|(_, cell)| defuse(cell)).unwrap_or_default()
-        }))?;
+        writer.write_record(
+            columns.iter().map(|column| cells.iter().find(|(name, _)| name == column).map_or("", |(_, cell)| cell)),
+        )?;
     }
     Ok(writer.into_inner()?)
 }
@@ -77,5 +91,17 @@ mod tests {
             String::from_utf8(super::csv(&items).unwrap()).unwrap(),
             "\"input\",\"outcome.observed\",\"n\"\n\"'@P0 BRA;=1\",\"' =cmd()\",3\n\"nop\",\"\",\"\"\n"
         );
+    }
+
+    #[test]
+    fn hex_that_looks_like_a_number_or_a_date_stays_text() {
+        for text in
+            ["0410", "1e10", "00", "12345678901234567890", "dec1", "01dec0", "10 02", "1.10", "1/2", "true", "'a'"]
+        {
+            assert_eq!(super::defuse(text), format!("'{text}"));
+        }
+        for text in ["0f01", "e10", "0x10", "dec", "dec r1", "b744f88", "2025-08-05T21:48:27Z", ""] {
+            assert_eq!(super::defuse(text), text);
+        }
     }
 }

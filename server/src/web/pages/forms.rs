@@ -39,7 +39,7 @@ pub async fn rerun(at: InProject) -> Result<Redirect> {
     at.actor()?;
     let commit = at.reader().await?.find(at.param("commit")).await?;
     jobs::rerun(&at.app, &at.project, commit).await?;
-    Ok(Redirect::to(&at.links.to("/queue")))
+    Ok(at.back("/queue"))
 }
 
 pub async fn override_verdict(at: InProject, Form(request): Form<OverrideRequest>) -> Result<Redirect> {

@@ -17,6 +17,13 @@ struct GatePage<'a> {
     view: &'a GateView,
 }
 
+impl GatePage<'_> {
+    /// A test's file on the forge.
+    fn source(&self, suite: &str, file: &str) -> Option<String> {
+        self.links.forge_file(self.view.files_at(suite)?, file)
+    }
+}
+
 pub async fn page(at: InProject) -> Result<Response> {
     show(GatePage { links: &at.links, view: &queries::gate::view(&mut at.reader().await?, at.number("gate")?).await? })
 }

@@ -5,7 +5,7 @@ use axum::response::Response;
 
 use super::{links_for, show};
 use crate::queries;
-use crate::queries::overview::Health;
+use crate::queries::health::Health;
 use crate::queries::{Reader, Window};
 use crate::web::error::Result;
 use crate::web::links::Links;
@@ -23,7 +23,7 @@ pub async fn page(visit: Visit) -> Result<Response> {
     for project in &visit.readable().collect::<Vec<_>>() {
         projects.push((
             links_for(&visit, project),
-            queries::overview::health(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?,
+            queries::health::view(&mut Reader::open(&visit.app, project).await?, "", Window::first(5)).await?,
         ));
     }
     show(HomePage { links: &visit.links, projects: &projects })

@@ -7,6 +7,7 @@ use axum::Form;
 use axum::response::{Redirect, Response};
 use opwatch_corpus::SuiteExt;
 use opwatch_model::Kind;
+use opwatch_model::isa::search::Sought;
 
 use super::show_or_export;
 use crate::commands::inquiries;
@@ -25,6 +26,8 @@ struct InquiriesPage<'a> {
     suites: Vec<&'a str>,
     variants: Vec<&'a str>,
     simulates: bool,
+    /// What a search that found nothing was for: text, or else bytes.
+    sought: [&'a str; 2],
     page: &'a Page<InquiryRow>,
 }
 
@@ -35,10 +38,19 @@ pub async fn page(at: InProject) -> Result<Response> {
     let suites = offered.iter().map(|(suite, _)| suite.name.as_str()).collect();
     let variants: BTreeSet<&str> = offered.iter().flat_map(|(_, variants)| variants).map(String::as_str).collect();
     let simulates = offered.iter().any(|(suite, _)| suite.kind() == Kind::Execute);
+    let Sought { text, bytes, .. } = &Sought::read(&at.filter.q);
+    let sought = [text.as_str(), bytes.first().filter(|_| text.is_empty()).map_or("", String::as_str)];
     show_or_export(
         &at,
         &page,
-        InquiriesPage { links: &at.links, suites, variants: variants.into_iter().collect(), simulates, page: &page },
+        InquiriesPage {
+            links: &at.links,
+            suites,
+            variants: variants.into_iter().collect(),
+            simulates,
+            sought,
+            page: &page,
+        },
     )
 }
 

@@ -1,11 +1,7 @@
-//! Marking what differs between two texts, and drawing heatmaps and trends.
+//! Marking what differs between two texts.
 
-use opwatch_model::Change;
 use opwatch_model::isa::encoding::{Encoding, both, wrong_bits};
 use similar::{ChangeTag, TextDiff};
-
-use crate::queries::heatmap::{Column, Square, Stretch};
-use crate::store::results::Totals;
 
 pub struct Piece {
     pub text: String,
@@ -86,42 +82,6 @@ impl Marks {
         }
         marks
     }
-}
-
-/// A heatmap square's class, its sign, and what it says in words.
-pub fn square(square: &Square, column: &Column) -> (&'static str, &'static str, String) {
-    let Some(Totals { passing, failing, .. }) = square.totals else {
-        let (sign, words) =
-            if column.stretch == Stretch::NotRun { ("!", "did not build or run") } else { ("?", "untested") };
-        return ("untested", sign, words.into());
-    };
-    let (class, sign) = match (square.change, passing, failing) {
-        (Some(Change::Broke), ..) => ("broke", "▼"),
-        (Some(Change::Fixed), ..) => ("fixed", "▲"),
-        (Some(_), ..) => ("other", "◆"),
-        (None, 0, 0) => ("absent", "–"),
-        (None, _, 0) => ("all", "✓"),
-        (None, 0, _) => ("none", "✗"),
-        (None, ..) => ("some", "◐"),
-    };
-    let change = square.change.map(|change| format!("{}: ", change.describe())).unwrap_or_default();
-    (class, sign, format!("{change}{passing} pass, {failing} fail"))
-}
-
-/// The points of an SVG line of failing cases over commits, in a box of 240 by 40.
-pub fn trend_line(points: &[Totals]) -> String {
-    step_line(&points.iter().map(|totals| totals.failing).collect::<Vec<_>>())
-}
-
-/// The same for any counts.
-pub fn step_line(points: &[u32]) -> String {
-    let most = points.iter().copied().max().unwrap_or(0).max(1);
-    let step = 240.0 / points.len() as f32;
-    let level = |(index, &count): (usize, &u32)| {
-        let y = 38.0 - 36.0 * count as f32 / most as f32;
-        format!("{:.0},{y:.0} {:.0},{y:.0}", index as f32 * step, (index + 1) as f32 * step)
-    };
-    points.iter().enumerate().map(level).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub mod acceptances;
 pub mod case;
+pub mod charts;
 pub mod commit;
 pub mod commits;
 pub mod compare;
@@ -14,6 +15,7 @@ pub mod gate;
 pub mod home;
 pub mod inquiries;
 pub mod inquiry;
+pub mod logs;
 pub mod marks;
 pub mod opcode;
 pub mod opcodes;
@@ -22,11 +24,13 @@ pub mod queue;
 pub mod references;
 pub mod regression;
 pub mod regressions;
+pub mod releases;
 pub mod requests;
 pub mod run;
 pub mod search;
 pub mod sign_in;
 pub mod suspects;
+pub mod trends;
 pub mod variants;
 
 use std::sync::Arc;
@@ -54,6 +58,10 @@ pub fn routes() -> Router<Arc<App>> {
         ("/opcodes", get(opcodes::page)),
         ("/opcodes/{*opcode}", get(opcode::page)),
         ("/suites/{suite}/cases/{case}", get(case::page)),
+        ("/suites/{suite}/bundle.tar", get(case::bundle)),
+        ("/trends", get(trends::page)),
+        ("/releases", get(releases::page)),
+        ("/releases/notes.md", get(releases::notes)),
         ("/suspects", get(suspects::page)),
         ("/coverage", get(coverage::page)),
         ("/references", get(references::page)),
@@ -61,6 +69,7 @@ pub fn routes() -> Router<Arc<App>> {
         ("/findings/{finding}/decide", post(references::decide)),
         ("/commits", get(commits::page)),
         ("/commits/{commit}", get(commit::page)),
+        ("/commits/{commit}/logs/{suite}", get(logs::page)),
         ("/compare", get(compare::page)),
         ("/variants", get(variants::page)),
         ("/gates/{gate}", get(gate::page)),

@@ -34,10 +34,10 @@ async fn search_in(visit: &Visit, projects: Vec<&Arc<Project>>) -> Result<Respon
     let mut results = Vec::new();
     for project in if visit.filter.q.trim().is_empty() { Vec::new() } else { projects } {
         let matches =
-            queries::search::view(&mut Reader::open(&visit.app, project).await?, &visit.filter.q, visit.window(25))
+            queries::search::view(&mut Reader::open(&visit.app, project).await?, &visit.filter, visit.window(25))
                 .await?;
         let mut links = links_for(visit, project);
-        links.path = format!("/projects/{}/search", project.name());
+        links.path = links.to("/search")[links.base.len()..].to_owned();
         results.push((links, matches));
     }
     let page = SearchPage { links: &visit.links, filter: &visit.filter, results: &results };

@@ -24,9 +24,6 @@ pub async fn page(at: InProject) -> Result<Response> {
     let (mut reader, filter, mut found) = (at.reader().await?, &at.filter, None);
     let names = queries::compare::variant_names(&mut reader).await?;
     if filter.from != filter.to {
-        if let Some(unknown) = [&filter.from, &filter.to].into_iter().find(|name| !names.contains(name)) {
-            return Err(crate::error::Error::not_found(format!("No case has the variant {unknown:?}.")).into());
-        }
         found = Some(queries::compare::variants(&mut reader, filter, at.window(50)).await?);
     }
     let page = VariantsPage { links: &at.links, filter, names: &names, found: &found };
