@@ -3,7 +3,7 @@
 use opwatch_corpus::SuiteExt;
 use opwatch_model::config::{self, CorpusSource, Suite, is_url};
 use opwatch_model::protocol::Corpus;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Reader;
 use crate::context::project::Project;
@@ -66,6 +66,18 @@ pub async fn setup(reader: &mut Reader<'_>, suite: &str, at: &str) -> Result<Set
     Ok(setup)
 }
 
+/// TOML has none.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(keys) => {
+            keys.retain(|_, value| !value.is_null());
+            keys.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}
+
 /// A tar file. It holds `project.json`, which is a `[[project]]` less its `repo`, and the folders that this names, each
 /// as `NAME.tar.zst`.
 pub async fn bundle(reader: &mut Reader<'_>, setup: Setup) -> Result<Vec<u8>> {
@@ -85,7 +97,7 @@ pub async fn bundle(reader: &mut Reader<'_>, setup: Setup) -> Result<Vec<u8>> {
         "name": reader.project.name(), "build": recipe.build, "prebuilt": recipe.prebuilt, "glue": glue, "env": recipe.env,
         "caches": recipe.caches, "submodules": recipe.submodules, "suite": [suite],
     });
-    project.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
+    drop_nulls(&mut project);
     let mut tar = tar::Builder::new(Vec::new());
     let mut add = |name: &str, bytes: &[u8]| {
         let mut header = tar::Header::new_gnu();
