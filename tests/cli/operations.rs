@@ -1,8 +1,8 @@
-//! Metrics, logs, stopping, reloading and retention.
+//! Metrics, logs, stopping, reloading, retention and the greeting to a mail server.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, SystemTime};
 
 use nix::sys::signal::Signal;
@@ -120,4 +120,30 @@ fn on_sigterm_a_worker_finishes_or_hands_back_its_job_and_a_server_its_requests(
     slow.read_to_string(&mut reply).unwrap();
     assert!(reply.starts_with("HTTP/1.1 422") && reply.contains("unknown revision"), "{reply}");
     assert_eq!(eventually("the server ends", || server.ended()).code(), Some(0));
+}
+
+#[test]
+fn mail_greets_with_a_full_name_or_the_one_in_the_url() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let toy =
+        Toy::new("poll = '200ms'\nannounce = { smtp_env = 'TOY_SMTP', from = 'bot@sender.invalid', author = true }");
+    let start = |path: &str| {
+        toy.set_env("TOY_SMTP", &format!("smtp://{}{path}", listener.local_addr().unwrap()));
+        Service::start(&toy, "up", &[])
+    };
+    // It hangs up after that, so the message is tried again.
+    let greeting = || {
+        let (mut stream, _) = eventually("mail is sent", || listener.accept().ok());
+        stream.write_all(b"220 ready\r\n").ok()?;
+        BufReader::new(stream).lines().next()?.ok()
+    };
+    let up = start("");
+    up.settle("main");
+    toy.set("mul", "13");
+    let (said, own) = (eventually("it greets", greeting), nix::unistd::gethostname().unwrap().into_string().unwrap());
+    assert!(said == "EHLO sender.invalid" || (own.contains('.') && said == format!("EHLO {own}")), "{said}");
+    drop(up);
+    let _up = start("/relay.invalid");
+    assert_eq!(eventually("it greets again", greeting), "EHLO relay.invalid");
 }

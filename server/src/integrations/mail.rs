@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use lettre::message::Mailbox;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use opwatch_model::config::Announce;
 use secrecy::ExposeSecret;
@@ -25,6 +26,14 @@ fn mailbox(text: &str) -> Result<Mailbox> {
     text.parse().ok().with_context(|| format!("{text:?} is no mail address"))
 }
 
+/// Mail servers distrust a greeting that is no full domain name, and a container's own name is none.
+fn greeting(from: &Mailbox) -> ClientId {
+    let own = nix::unistd::gethostname().ok().and_then(|name| name.into_string().ok());
+    let is_private = |last: &str| ["local", "localdomain", "localhost"].contains(&last);
+    let full = own.filter(|name| name.rsplit_once('.').is_some_and(|(_, last)| !is_private(last)));
+    ClientId::Domain(full.unwrap_or_else(|| from.email.domain().to_owned()))
+}
+
 fn send_error(error: &lettre::transport::smtp::Error) -> SendError {
     let cause = match error.status().map(u16::from) {
         // The server is not there, is closing, or doesn't take our password.
@@ -39,10 +48,15 @@ impl Mail {
     pub fn new(config: &Announce) -> Result<Option<Self>> {
         let Some((variable, from)) = config.smtp_env.as_ref().zip(config.from.as_ref()) else { return Ok(None) };
         let url = access::secret(variable, "a mail server's URL")?;
-        let server = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.expose_secret())
+        let mut server = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.expose_secret())
             .map_err(|_| anyhow!("the environment variable {variable} must hold an smtp:// or smtps:// URL"))?;
+        let from = mailbox(from)?;
+        // The URL's path, if it has one, is the name to greet with.
+        if reqwest::Url::parse(url.expose_secret()).is_ok_and(|url| url.path().len() <= 1) {
+            server = server.hello_name(greeting(&from));
+        }
         let to = config.to.iter().map(|text| mailbox(text)).collect::<Result<_>>()?;
-        Ok(Some(Self { transport: server.build(), from: mailbox(from)?, to }))
+        Ok(Some(Self { transport: server.build(), from, to }))
     }
 
     /// Whether the address gets every announcement anyway.
