@@ -20,8 +20,11 @@ x-database: &database
 
 services:
   postgres:
+    # No newer than the Dockerfile's PostgreSQL, whose pg_dump backs it up.
     image: postgres:17
     restart: unless-stopped
+    # It writes a checkpoint before it stops.
+    stop_grace_period: 120s
     shm_size: 256m
     environment:
       POSTGRES_USER: opwatch
@@ -38,9 +41,12 @@ services:
   server:
     <<: *opwatch
     command: [server, --config=/etc/opwatch/opwatch.toml, --data=/var/lib/opwatch/data, "--listen=0.0.0.0:7878"]
+    # Requests in hand get 10 s, and background work a few more.
+    stop_grace_period: 30s
     environment:
       <<: *database
       OPWATCH_WEBHOOK_SECRET:
+      OPWATCH_SIGN_IN_SECRET:
     ports:
       - ${OPWATCH_PUBLISH:-127.0.0.1:7878}:7878
     volumes:
@@ -82,6 +88,8 @@ services:
         OPWATCH_TOKEN=$$(cat /var/lib/opwatch-token/worker)
         export OPWATCH_TOKEN
         exec opwatch worker --data /var/lib/opwatch/data
+    # A running job gets 25 s, and is then handed back to the server.
+    stop_grace_period: 45s
     environment:
       OPWATCH_SERVER: http://server:7878
     volumes:
