@@ -78,6 +78,8 @@ enum Command {
     Backup(backup::Args),
     /// Fill a new data folder or an empty database from a backup
     Restore(backup::Args),
+    /// Move the embedded database to the newest installed PostgreSQL
+    UpgradeDatabase(serve::Storage),
     /// What a worker runs inside its sandbox
     #[command(name = opwatch_worker::suite::COMMAND, hide = true)]
     RunSuite,
@@ -127,6 +129,7 @@ fn run(Cli { command, log_format }: Cli) -> Result<u8> {
         Command::Doctor(args) => return doctor::run(args, &runtime),
         Command::Backup(args) => runtime.block_on(backup::backup(args, &stop)),
         Command::Restore(args) => runtime.block_on(backup::restore(args, &stop)),
+        Command::UpgradeDatabase(storage) => runtime.block_on(backup::upgrade(storage, &stop)),
         Command::RunSuite => {
             let order = serde_json::from_reader(std::io::stdin().lock())?;
             // The worker reads the reason from standard output, and the tool log from standard error.

@@ -23,6 +23,7 @@ mod web;
 
 pub use self::db::backup;
 pub use self::db::database::Database;
+pub use self::db::upgrade::{Upgrade, upgrade};
 pub use self::error::{Error, Result};
 pub use self::integrations::access::{remote, submodule_sources};
 pub use self::repo::ranges::RangeRequest;

@@ -16,6 +16,7 @@ use crate::context::project::Project;
 use crate::db::database::Database;
 use crate::integrations::access;
 use crate::integrations::clients::Integrations;
+use crate::integrations::identity::Provider;
 use crate::repo::ranges;
 use crate::repo::ranges::RangeRequest;
 use crate::scheduler::snapshots::Snapshots;
@@ -48,18 +49,20 @@ pub struct Server {
 /// The secrets that a config names.
 pub(crate) struct Secrets {
     proxy: Option<SecretString>,
+    provider: Option<Provider>,
     projects: Vec<Integrations>,
 }
 
 /// Checks a config against the world.
 pub(crate) fn check(config: &Config, source: &Source, watch: bool) -> Result<Secrets> {
     let proxy = if watch { access::proxy_secret(config, source)? } else { None };
+    let provider = if watch { Provider::new(config, source)? } else { None };
     let mut projects = Vec::new();
     for (index, project) in config.projects.iter().enumerate() {
         checkup::check_corpora(source, index, project)?;
         projects.push(Integrations::new(source, index, project, watch)?);
     }
-    Ok(Secrets { proxy, projects })
+    Ok(Secrets { proxy, provider, projects })
 }
 
 pub(crate) async fn assemble(
@@ -81,6 +84,7 @@ pub(crate) async fn assemble(
         config,
         source,
         proxy_secret,
+        provider: secrets.provider.map(Arc::new),
         projects,
         states,
         catalogs,

@@ -1,9 +1,9 @@
-//! `opwatch backup` and `opwatch restore`.
+//! `opwatch backup`, `opwatch restore` and `opwatch upgrade-database`.
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use opwatch_server::backup;
+use anyhow::{Context, Result, ensure};
+use opwatch_server::{Upgrade, backup};
 use opwatch_worker::Stop;
 
 use super::serve::Storage;
@@ -27,5 +27,19 @@ pub async fn restore(Args { file, storage }: Args, stop: &Stop) -> Result<()> {
     let restored = unless_stopped(stop, backup::restore(&storage.data, storage.url(), &file)).await;
     let major = restored.context("interrupted; restore again into a new --data folder or a new database")??;
     println!("Restored {} into PostgreSQL {major}.", file.display());
+    Ok(())
+}
+
+pub async fn upgrade(storage: Storage, stop: &Stop) -> Result<()> {
+    ensure!(storage.url().is_none(), "this upgrades only the embedded database, and DATABASE_URL names another");
+    let Upgrade { from, to, old } =
+        unless_stopped(stop, opwatch_server::upgrade(&storage.data)).await.context("interrupted")??;
+    match old {
+        Some(old) => println!(
+            "Moved the database from PostgreSQL {from} to {to}. Delete {} once you are content with it.",
+            old.display()
+        ),
+        None => println!("The database is on PostgreSQL {from}, and no newer one is installed."),
+    }
     Ok(())
 }

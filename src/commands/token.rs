@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use opwatch_model::base::ids::TokenId;
+use opwatch_model::base::text::count;
 use opwatch_model::protocol::Scope;
 use opwatch_server::Database;
+use opwatch_server::commands::sessions;
 use opwatch_server::commands::tokens::{self, Grant};
 
 use super::serve::Storage;
@@ -33,10 +35,15 @@ enum Action {
     },
     /// List the tokens, without their secrets
     List,
-    /// Make a token stop working
+    /// Make a token stop working, and sign out the browsers that used it
     Revoke {
         /// Its number in the list
         id: TokenId,
+    },
+    /// Sign browsers out, however they signed in
+    SignOut {
+        /// The name that their pages show [default: everyone]
+        name: Option<String>,
     },
 }
 
@@ -74,6 +81,9 @@ async fn act(database: &Database, action: Action) -> Result<()> {
         Action::Revoke { id } => {
             tokens::revoke(database, id).await?;
             println!("Token {id} is revoked.");
+        }
+        Action::SignOut { name } => {
+            println!("Signed out {}.", count(sessions::end_all(database, name.as_deref()).await?, "browser"));
         }
     }
     Ok(())

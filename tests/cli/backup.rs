@@ -1,4 +1,4 @@
-//! `opwatch backup` and `opwatch restore`, and the migrations on a populated database.
+//! `opwatch backup`, `restore` and `upgrade-database`, and the migrations on a populated database.
 
 use std::path::Path;
 
@@ -117,6 +117,41 @@ fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
         &toy.run(&["doctor", "server", "--database-url", &url(&socket, "tracker", "none")]),
         &["can't connect"],
     );
+}
+
+#[test]
+fn the_embedded_database_is_upgraded_in_place_and_the_old_one_is_kept() {
+    let (toy, newer) = (Toy::new("poll = '200ms'"), path_with_newer_postgres());
+    let upgrade = |path: &str| toy.run_with(&["upgrade-database", "--data", "data"], &[("PATH", path)]);
+    let made_by =
+        |cluster: &str| std::fs::read_to_string(toy.path(&format!("data/postgres/{cluster}/PG_VERSION"))).unwrap();
+    upgrade(&newer).refused("there is no embedded database in data");
+    let (mut up, token) = populate(&toy);
+    let (before, old) = (history(&up, &url(&socket(&toy), "opwatch", "postgres")), made_by("cluster"));
+    upgrade(&newer).refused("another opwatch is using data");
+    up.signal(Signal::SIGTERM);
+
+    toy.write_program("broken/initdb", r#"[ "$1" = -V ] && echo 99"#);
+    upgrade(&format!("{}:{newer}", toy.path("broken").display())).refused("the database is left as it was");
+    assert_eq!(made_by("cluster"), old);
+
+    let (ran, retired) = (upgrade(&newer), format!("cluster-{}", old.trim()));
+    assert!(ran.stdout.contains(&format!("from PostgreSQL {} to 18", old.trim())), "{}", ran.stderr);
+    assert_eq!([made_by("cluster"), made_by(&retired)], ["18\n", &old]);
+    assert!(upgrade(&newer).stdout.contains("no newer one is installed"));
+    toy.run(&["token", "list", "--data", "data"]).refused("needs PostgreSQL 18, which is not installed");
+    let names = std::fs::read_dir(toy.path("data")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(names.filter(|name| name.to_string_lossy().starts_with("upgrade")).count(), 0);
+
+    // This is what a power cut between the last two steps would leave.
+    std::fs::rename(toy.path("data/postgres/cluster"), toy.path("data/postgres/successor")).unwrap();
+    toy.set_env("PATH", &newer);
+    let up = Service::start(&toy, "up", &[]);
+    assert_eq!(history(&up, &url(&socket(&toy), "opwatch", "postgres")), before);
+    assert_eq!(toy.run(&["triage", "--server", &up.url, "--token", &token, "acknowledge", "1"]).code, 0);
+    let culprit = toy.set("sub", "12");
+    up.settle(&culprit);
+    assert!(blame(&up.regressions()).contains(&pair("sub", &culprit)));
 }
 
 /// Makes the fixtures anew, which is right only while no release has made a database.

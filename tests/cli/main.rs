@@ -42,6 +42,7 @@ mod references;
 mod report;
 mod sandbox;
 mod service;
+mod sign_in;
 mod simulators;
 mod unknown;
 mod upgrade;

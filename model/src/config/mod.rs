@@ -6,6 +6,7 @@ mod keys;
 mod limits;
 mod recipe;
 mod reference;
+mod sign_in;
 mod source;
 mod suite;
 
@@ -20,6 +21,7 @@ pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
 pub use self::recipe::{GLUE_VARIABLE, Recipe};
 pub use self::reference::Reference;
+pub use self::sign_in::{ProviderKind, Right, SignIn, SignInGrant};
 pub use self::source::{ConfigError, Source};
 pub use self::suite::{CorpusSource, GlobError, Suite, globs};
 use crate::base::named::named;
@@ -40,6 +42,7 @@ pub struct Config {
     /// The addresses from which that header is believed. Empty means loopback.
     #[serde(default)]
     pub trusted_proxies: Vec<std::net::IpAddr>,
+    pub sign_in: Option<SignIn>,
     #[serde(default)]
     pub retention: Retention,
     #[serde(default, rename = "project")]
@@ -53,7 +56,7 @@ impl Config {
             let optional = [&forge.token_env, &credentials.token_env, &announce.slack_env, &announce.smtp_env];
             optional.into_iter().flatten().chain(webhook.iter().map(|webhook| &webhook.secret_env))
         });
-        own.chain(&self.proxy_secret_env)
+        own.chain(&self.proxy_secret_env).chain(self.sign_in.iter().map(|sign_in| &sign_in.secret_env))
     }
 }
 

@@ -63,6 +63,9 @@ impl Source {
         if config.projects.is_empty() {
             return Err(self.error_at(0, "there is no [[project]]".into()));
         }
+        if let Some(sign_in) = &config.sign_in {
+            sign_in.check(&config).map_err(|(key, cause)| self.top_error(key, cause))?;
+        }
         let mut names = BTreeSet::new();
         for (index, project) in config.projects.iter_mut().enumerate() {
             let checked = check_name(&project.name, &mut names).and_then(|()| project.check());

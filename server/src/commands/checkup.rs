@@ -16,6 +16,7 @@ use crate::db::postgres::OLDEST_VERSION;
 use crate::db::{backup, database, postgres};
 use crate::integrations::access;
 use crate::integrations::clients::Integrations;
+use crate::integrations::identity::Provider;
 use crate::store::schema;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -60,6 +61,7 @@ pub fn backups(major: u32) -> Result<String> {
 /// Checks the secrets that a project needs.
 pub fn secrets(config: &Config, source: &Source, index: usize, project: &Project) -> Result<()> {
     access::proxy_secret(config, source)?;
+    Provider::new(config, source)?;
     Integrations::new(source, index, project, true)?;
     Ok(())
 }

@@ -10,5 +10,6 @@ pub mod jobs;
 pub mod ranges;
 pub mod repairs;
 pub mod requests;
+pub mod sessions;
 pub mod tokens;
 pub mod triage;

@@ -15,6 +15,7 @@ use super::paging::Pager;
 use super::project::Project;
 use super::supervisor::TaskName;
 use crate::error::Result;
+use crate::integrations::identity::Provider;
 use crate::store;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
@@ -28,6 +29,7 @@ pub struct App {
     pub config: Config,
     pub source: Source,
     pub(crate) proxy_secret: Option<secrecy::SecretString>,
+    pub(crate) provider: Option<Arc<Provider>>,
     pub projects: Vec<Arc<Project>>,
     pub(crate) states: States,
     pub(crate) catalogs: Catalogs,

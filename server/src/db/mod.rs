@@ -1,8 +1,9 @@
-//! Opening the database, running one of our own, and backups.
+//! Opening the database, running one of our own, backups and upgrades.
 
 pub mod backup;
 pub mod database;
 pub mod postgres;
+pub mod upgrade;
 
 #[cfg(test)]
 mod tests;

@@ -56,6 +56,29 @@ pub fn made_by(dir: &Path) -> Option<u32> {
     fs::read_to_string(dir.join("cluster/PG_VERSION")).ok()?.trim().parse().ok()
 }
 
+/// Where the cluster of a major version is kept once another has replaced it.
+pub fn retired(dir: &Path, major: u32) -> PathBuf {
+    dir.join(format!("cluster-{major}"))
+}
+
+/// Puts the cluster in `other` in the place of the one in `dir`. Neither may be running.
+pub fn replace(dir: &Path, other: &Path) -> Result<()> {
+    fs::rename(other.join("cluster"), dir.join("successor"))?;
+    finish_replacing(dir)
+}
+
+/// Replacing takes several steps, so every start first completes one that was cut short.
+pub fn finish_replacing(dir: &Path) -> Result<()> {
+    if dir.join("successor").exists() {
+        if let Some(major) = made_by(dir) {
+            fs::rename(dir.join("cluster"), retired(dir, major))?;
+        }
+        fs::rename(dir.join("successor"), dir.join("cluster"))?;
+        File::open(dir)?.sync_all()?;
+    }
+    Ok(())
+}
+
 /// Each installed copy of one of Postgres's programs, with its major version, oldest first.
 pub fn installed(program: &str) -> Vec<(u32, PathBuf)> {
     let mut dirs: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
@@ -82,7 +105,7 @@ pub fn find_binaries(wanted: Option<u32>) -> Result<(u32, PathBuf)> {
     let servers = installed("initdb").into_iter().filter_map(|(major, file)| Some((major, file.parent()?.to_owned())));
     let fitting = servers.filter(|(major, _)| *major >= OLDEST_VERSION && wanted.is_none_or(|wanted| wanted == *major));
     fitting.max().with_context(|| match wanted {
-        Some(major) => format!("the data folder needs PostgreSQL {major}, which is not installed; install it, and then `opwatch backup` and `opwatch restore` can move to a newer one"),
+        Some(major) => format!("the data folder needs PostgreSQL {major}, which is not installed; install it beside any newer one, and then `opwatch upgrade-database` can move the data to that"),
         None => format!("PostgreSQL {OLDEST_VERSION} or later is not installed; install it (`apt-get install postgresql`) or set DATABASE_URL"),
     })
 }
@@ -91,6 +114,7 @@ impl Cluster {
     /// Starts the cluster in `dir`, creating or recovering it first. It blocks. The caller makes
     /// sure that no other opwatch uses the folder.
     pub fn start(dir: &Path) -> Result<Self> {
+        finish_replacing(dir)?;
         let made_by = made_by(dir);
         let unprivileged = || ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok().flatten());
         let user = Uid::effective()

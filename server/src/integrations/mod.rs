@@ -5,5 +5,6 @@ pub mod announcement;
 pub mod clients;
 pub mod error;
 pub mod forge;
+pub mod identity;
 pub mod mail;
 pub mod slack;

@@ -28,6 +28,7 @@ pub mod results;
 pub mod retention;
 pub mod runs;
 pub mod schema;
+pub mod sessions;
 pub mod setups;
 pub mod states;
 pub mod tokens;

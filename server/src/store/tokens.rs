@@ -9,19 +9,13 @@ use sha2::{Digest, Sha256};
 use super::Db;
 use crate::error::Result;
 
-/// Who is asking, and what they may do.
+/// Whose a token is, and what it allows.
 #[derive(Clone, Debug)]
 pub struct Grant {
     pub name: String,
     pub scope: Scope,
     /// `None` means every project.
     pub project: Option<String>,
-}
-
-impl Grant {
-    pub fn allows(&self, scope: Scope, project: &str) -> bool {
-        self.scope.allows(scope) && self.project.as_ref().is_none_or(|own| own == project)
-    }
 }
 
 #[derive(Debug, Serialize)]

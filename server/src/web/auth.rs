@@ -12,20 +12,21 @@ use opwatch_model::protocol::Scope;
 use secrecy::ExposeSecret;
 
 use super::error::{Error, Result};
+use crate::commands::{self, sessions};
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::integrations::access::PROXY_SECRET_HEADER;
+use crate::store::sessions::{Identity, Rights};
 use crate::store::tokens::{self, Grant};
-use crate::sync::locked;
 
 pub const COOKIE: &str = "opwatch_token";
 
 #[derive(Clone, Default)]
-pub struct Caller(pub Option<Grant>);
+pub struct Caller(pub Option<Identity>);
 
 impl Caller {
     pub fn may(&self, scope: Scope, project: &Project) -> bool {
-        self.0.as_ref().is_some_and(|grant| grant.allows(scope, project.name()))
+        self.0.as_ref().is_some_and(|own| own.rights.allow(scope, project.name()))
     }
 
     pub fn may_read(&self, project: &Project) -> bool {
@@ -35,7 +36,15 @@ impl Caller {
     /// The caller's name, if they have the scope.
     pub fn require(&self, scope: Scope, project: &Project) -> Result<&str> {
         match &self.0 {
-            Some(grant) if self.may(scope, project) => Ok(&grant.name),
+            Some(own) if self.may(scope, project) => Ok(&own.name),
+            Some(Identity { rights: Rights::Unknown, .. }) => Err(Error::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "The site that signed you in does not answer, so your rights are unknown. Try again in a moment.",
+            )),
+            Some(Identity { rights: Rights::Provider(_), name }) => Err(Error::new(
+                StatusCode::FORBIDDEN,
+                format!("This needs the scope `{scope}` for this project, which {name} does not have."),
+            )),
             Some(_) => Err(Error::new(
                 StatusCode::FORBIDDEN,
                 format!("This needs a token with the scope `{scope}` for this project."),
@@ -46,6 +55,12 @@ impl Caller {
             )),
         }
     }
+}
+
+pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+    let found = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
+    found.map(|cookie| cookie.value().to_owned())
 }
 
 /// What a request claims, before it is checked.
@@ -79,30 +94,24 @@ impl Credentials {
         {
             return Self::Proxy(text::clip(&user, 200));
         }
-        let lines = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-        let ours = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
-        ours.map_or(Self::None, |cookie| Self::Cookie(cookie.value().into()))
+        cookie(headers, COOKIE).map_or(Self::None, Self::Cookie)
     }
 
     pub async fn check(self, app: &App) -> Result<Caller> {
         Ok(Caller(match self {
             Self::None => None,
-            Self::Proxy(name) => Some(Grant { name, scope: Scope::Triage, project: None }),
-            Self::Cookie(token) => find(app, &token).await?,
-            Self::Bearer(token) => Some(
-                find(app, &token)
-                    .await?
-                    .ok_or_else(|| Error::new(StatusCode::UNAUTHORIZED, "The token is unknown or revoked."))?,
-            ),
+            Self::Proxy(name) => Some(Grant { name, scope: Scope::Triage, project: None }.into()),
+            Self::Cookie(secret) => match sessions::identify(app, &secret).await? {
+                // The cookies of earlier releases hold the token itself.
+                None => commands::tokens::find(app, &secret).await?.map(Identity::from),
+                known => known,
+            },
+            Self::Bearer(token) => {
+                let unknown = || Error::new(StatusCode::UNAUTHORIZED, "The token is unknown or revoked.");
+                Some(commands::tokens::find(app, &token).await?.ok_or_else(unknown)?.into())
+            }
         }))
     }
-}
-
-pub async fn find(app: &App, token: &str) -> crate::error::Result<Option<Grant>> {
-    let hash = tokens::hash(token);
-    let own_token =
-        locked(&app.process_tokens).iter().find(|(known, _)| *known == hash).map(|(_, grant)| grant.clone());
-    if own_token.is_some() { Ok(own_token) } else { tokens::find(&mut *app.db().await?, token).await }
 }
 
 /// Whether a browser says that another site made it send this request.

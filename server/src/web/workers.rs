@@ -91,7 +91,7 @@ async fn lease(
     }
     let projects: Vec<&Arc<Project>> =
         app.projects.iter().filter(|project| caller.may(Scope::Worker, project)).collect();
-    let only = caller.0.as_ref().and_then(|grant| grant.project.as_deref());
+    let only = caller.0.as_ref().and_then(|own| own.rights.only_project());
     leases::greet(&app, &projects, &hello, only).await?;
     Ok(Json(leases::wait_for_job(&app, &projects, &hello, &name).await?))
 }

@@ -16,17 +16,17 @@ use crate::harness::{Ci, Place, SUITE, Service, Toy, blame, eventually, pair, te
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/gitea/bin/gitea");
 const REPO: &str = "/repos/team/toy";
 
-struct Gitea {
+pub struct Gitea {
     child: Child,
-    url: String,
+    pub url: String,
     ssh_port: u16,
-    token: String,
+    pub token: String,
     client: Client,
     place: Place,
 }
 
 impl Gitea {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let place = Place::new();
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, ssh_port] = listeners.each_ref().map(|listener| listener.local_addr().unwrap().port());
@@ -79,14 +79,14 @@ impl Gitea {
         gitea
     }
 
-    fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
+    pub fn call(&self, method: Method, path: &str, body: &Value) -> Result<Value, String> {
         let request = self.client.request(method, format!("{}/api/v1{path}", self.url)).bearer_auth(&self.token);
         let reply = request.json(body).send().unwrap();
         if reply.status().is_success() { Ok(reply.json().unwrap_or_default()) } else { Err(reply.text().unwrap()) }
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: Value) -> Value {
+    pub fn post(&self, path: &str, body: Value) -> Value {
         self.call(Method::POST, path, &body).unwrap()
     }
 

@@ -5,6 +5,7 @@ mod fakes;
 mod gitea;
 mod github;
 mod gitlab;
+mod signing_in;
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};

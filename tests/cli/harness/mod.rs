@@ -1,5 +1,6 @@
 //! A toy assembler in a real git repository, and the real binary run on it.
 
+pub mod browser;
 mod ci;
 pub mod database;
 mod service;

@@ -48,6 +48,11 @@ impl Service {
         self
     }
 
+    /// Waits for the next line that it prints.
+    pub fn next_line(&mut self) -> String {
+        self._stdout.by_ref().lines().next().unwrap().unwrap()
+    }
+
     pub fn spawn(place: &Place, arguments: &[&str]) -> Self {
         Self::launch(place.command(arguments).env("OPWATCH_LOG", "error"))
     }

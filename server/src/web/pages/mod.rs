@@ -32,10 +32,9 @@ pub mod variants;
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::Query;
+use axum::Router;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Form, Router};
 use serde::Serialize;
 
 use super::error::Result;
@@ -92,12 +91,7 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/", get(home::page))
         .route("/projects", get(home::page))
         .route("/search", get(search::page))
-        .route(
-            "/sign-in",
-            get(async |visit, Query(form)| sign_in::sign_in(visit, form).await)
-                .post(async |visit, Form(form)| sign_in::sign_in(visit, form).await),
-        )
-        .route("/sign-out", post(sign_in::sign_out));
+        .merge(sign_in::routes());
     pages.into_iter().fold(routes, |routes, (path, page)| routes.route(&format!("/projects/{{project}}{path}"), page))
 }
 
