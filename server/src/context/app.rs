@@ -16,6 +16,7 @@ use super::paging::Pager;
 use super::project::Project;
 use super::supervisor::TaskName;
 use crate::error::Result;
+use crate::integrations::identity::Provider;
 use crate::store;
 use crate::store::states::States;
 use crate::store::tokens::Grant;
@@ -29,6 +30,7 @@ pub struct App {
     pub config: Config,
     pub source: Source,
     pub(crate) proxy_secret: Option<secrecy::SecretString>,
+    pub(crate) provider: Option<Arc<Provider>>,
     pub projects: Vec<Arc<Project>>,
     pub live_logs: Arc<LiveLogs>,
     pub(crate) states: States,
