@@ -101,11 +101,7 @@ impl Credentials {
         Ok(Caller(match self {
             Self::None => None,
             Self::Proxy(name) => Some(Grant { name, scope: Scope::Triage, project: None }.into()),
-            Self::Cookie(secret) => match sessions::identify(app, &secret).await? {
-                // The cookies of earlier releases hold the token itself.
-                None => commands::tokens::find(app, &secret).await?.map(Identity::from),
-                known => known,
-            },
+            Self::Cookie(secret) => sessions::identify(app, &secret).await?,
             Self::Bearer(token) => {
                 let unknown = || Error::new(StatusCode::UNAUTHORIZED, "The token is unknown or revoked.");
                 Some(commands::tokens::find(app, &token).await?.ok_or_else(unknown)?.into())
