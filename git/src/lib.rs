@@ -3,22 +3,31 @@
 mod access;
 pub mod edits;
 mod history;
+mod lfs;
 mod remote;
+mod stalls;
 mod submodules;
+mod tags;
 mod tree;
 mod undo;
 
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail};
 
 pub use self::access::Access;
 pub use self::history::{CommitInfo, FileChange};
+pub use self::lfs::{LargeFile, LargeFileStore};
 pub use self::remote::{Remote, without_credentials};
-pub use self::submodules::SubmoduleSources;
+pub use self::stalls::patience;
+pub use self::submodules::{Submodule, SubmoduleSources};
+pub use self::tags::Tag;
 pub use self::tree::Gitlink;
+
+/// What is added to the config of each repository that opwatch makes.
+const SETTINGS: &str = "[gc]\n\tpruneExpire = never\n\tautoDetach = false\n[uploadpack]\n\tallowAnySHA1InWant = true\n";
 
 /// A repository, named by its git directory or by a work tree that holds one.
 #[derive(Clone, Debug)]
@@ -41,11 +50,7 @@ impl Repo {
             let repo = Self::open(fresh.path());
             let format = if sample.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
             run(repo.git().args(["init", "--quiet", "--bare", "--template=", format]), b"")?;
-            for (key, value) in
-                [("gc.pruneExpire", "never"), ("gc.autoDetach", "false"), ("uploadpack.allowAnySHA1InWant", "true")]
-            {
-                run(repo.git().args(["config", key, value]), b"")?;
-            }
+            std::fs::File::options().append(true).open(fresh.path().join("config"))?.write_all(SETTINGS.as_bytes())?;
             std::fs::rename(fresh.keep(), dir)?;
         }
         Ok(Self::open(dir))
@@ -55,10 +60,17 @@ impl Repo {
         &self.dir
     }
 
+    /// Whether its folder is a git directory, and no work tree.
+    fn is_git_dir(&self) -> bool {
+        self.dir.join("HEAD").is_file() && self.dir.join("objects").is_dir() && !self.dir.join(".git").exists()
+    }
+
     /// A git command on this repository, which never prompts.
     pub fn git(&self) -> Command {
         let mut command = git();
         command.arg("-C").arg(&self.dir);
+        // Under `safe.bareRepository = explicit`, git uses a bare repository only if it is named.
+        command.args(self.is_git_dir().then_some("--git-dir=."));
         command
     }
 
@@ -127,7 +139,10 @@ pub fn run(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
         file.rewind()?;
         command.stdin(file);
     }
-    let output = command.output().context("can't run git")?;
+    accept(command.output().context("can't run git")?)
+}
+
+fn accept(output: Output) -> Result<Vec<u8>> {
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!("git: {}", said.split_whitespace().map(without_credentials).collect::<Vec<_>>().join(" "));

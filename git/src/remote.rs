@@ -1,12 +1,22 @@
 //! Fetching and pushing.
+//!
+//! A forge may have a ref for each of 100,000 requests. `fetch` asks only for the refs that it is given, but
+//! `ls-remote` is sent them all and filters them itself, unless it has `--heads` or `--tags`.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::process::Command;
 
 use anyhow::{Result, bail};
 
 use crate::access::origin;
-use crate::{Access, Repo, git, text};
+use crate::{Access, Repo, git, stalls, text};
+
+/// Where a mirror keeps the commit of its remote's `HEAD`.
+const REMOTE_HEAD: &str = "refs/default/HEAD";
+
+/// The file in which a mirror notes the branch that this was last found to be.
+const DEFAULT_BRANCH: &str = "default-branch";
 
 /// Somewhere to fetch from.
 #[derive(Clone)]
@@ -25,7 +35,8 @@ pub fn without_credentials(url: &str) -> String {
 
 impl Remote {
     pub fn new(url: &str) -> Self {
-        let settings = vec![("http.lowSpeedLimit", "1".into()), ("http.lowSpeedTime", "120".into())];
+        let patience = stalls::patience().as_secs().to_string();
+        let settings = vec![("http.lowSpeedLimit", "1".into()), ("http.lowSpeedTime", patience)];
         Self { url: url.to_owned(), settings, access: None }
     }
 
@@ -53,34 +64,39 @@ impl Remote {
         self
     }
 
-    fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    /// Runs a git command that reaches it, and returns the output.
+    pub(crate) fn run(&self, command: &mut Command) -> Result<String> {
         let mut settings = self.access.as_ref().map(|access| access.grant(&self.url, command)).unwrap_or_default();
         settings.extend(self.settings.iter().map(|(key, value)| ((*key).to_owned(), value.clone())));
         command.env("GIT_CONFIG_COUNT", settings.len().to_string());
         for (index, (key, value)) in settings.iter().enumerate() {
             command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
-        command
+        stalls::run(command)
     }
 
-    /// The default branch, if there is one, and the id of some object, unless the repository is empty.
-    pub fn probe(&self) -> Result<(Option<String>, Option<String>)> {
-        let listed =
-            text(self.configure(git().args(["ls-remote", "--symref", "--", &self.url, "HEAD", "refs/heads/*"])), b"")?;
-        let first_words = || listed.lines().filter_map(|line| line.split('\t').next());
-        let default = first_words().find_map(|word| word.strip_prefix("ref: refs/heads/"));
-        Ok((default.map(str::to_owned), first_words().find(|word| crate::is_id(word)).map(str::to_owned)))
+    fn list(&self, flags: &[&str], patterns: &[&str]) -> Result<String> {
+        self.run(git().arg("ls-remote").args(flags).args(["--", &self.url]).args(patterns))
+    }
+
+    /// Checks that it answers. Returns the id of some object, unless the repository is empty.
+    pub fn probe(&self) -> Result<Option<String>> {
+        let first_id = |listed: String| Some(listed.split_once('\t')?.0.to_owned());
+        match first_id(self.list(&["--heads"], &[])?) {
+            None => Ok(first_id(self.list(&[], &["HEAD"])?)),
+            found => Ok(found),
+        }
     }
 
     /// The names of its branches.
     pub fn branches(&self) -> Result<Vec<String>> {
-        let listed = text(self.configure(git().args(["ls-remote", "--", &self.url, "refs/heads/*"])), b"")?;
+        let listed = self.list(&["--heads"], &[])?;
         Ok(listed.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1.to_owned())).collect())
     }
 }
 
 impl Repo {
-    fn fetch(&self, remote: &Remote, flags: &[&str], refspecs: &[&str]) -> Result<()> {
+    fn fetch(&self, remote: &Remote, flags: &[&str], refspecs: &[impl AsRef<OsStr>]) -> Result<()> {
         let mut command = self.git();
         command.args([
             "fetch",
@@ -90,7 +106,17 @@ impl Repo {
             "--no-write-fetch-head",
             "--no-recurse-submodules",
         ]);
-        text(remote.configure(command.args(flags).args(["--", &remote.url]).args(refspecs)), b"").map(drop)
+        remote.run(command.args(flags).args(["--", &remote.url]).args(refspecs)).map(drop)
+    }
+
+    /// Fetches any number of refspecs.
+    pub(crate) fn fetch_each(
+        &self,
+        remote: &Remote,
+        flags: &[&str],
+        refspecs: impl Iterator<Item = String>,
+    ) -> Result<()> {
+        refspecs.collect::<Vec<_>>().chunks(500).try_for_each(|some| self.fetch(remote, flags, some))
     }
 
     /// Gives the remote a branch. One of that name that holds other work is left as it is.
@@ -106,12 +132,12 @@ impl Repo {
             &remote.url,
             &refspec,
         ]);
-        text(remote.configure(&mut command), b"").map(drop)
+        remote.run(&mut command).map(drop)
     }
 
     /// Makes the branches and tags those of the remote.
     pub fn mirror(&self, remote: &Remote) -> Result<()> {
-        let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+        let refspecs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", &format!("+HEAD*:{REMOTE_HEAD}*")];
         let was_shallow = self.is_shallow();
         self.fetch(remote, if was_shallow { &["--prune", "--unshallow"] } else { &["--prune"] }, &refspecs)?;
         if self.is_shallow() {
@@ -120,13 +146,29 @@ impl Repo {
         Ok(())
     }
 
+    /// The default branch of the remote that this has just mirrored, and whose [`Self::refs`] are given. To
+    /// ask for its name is to be sent every ref, so the last answer stands while that branch is at `HEAD`.
+    pub fn default_branch(&self, remote: &Remote, refs: &[(String, String)]) -> Result<Option<String>> {
+        let Some(head) = self.resolve(REMOTE_HEAD) else { return Ok(None) };
+        let note = self.dir.join(DEFAULT_BRANCH);
+        let mut branch = std::fs::read_to_string(&note).unwrap_or_default();
+        if !refs.contains(&(format!("refs/heads/{branch}"), head)) {
+            let listed = remote.list(&["--symref"], &["HEAD"])?;
+            let named = listed.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+            named.unwrap_or_default().clone_into(&mut branch);
+            std::fs::write(note, &branch)?;
+        }
+        Ok(Some(branch).filter(|branch| !branch.is_empty()))
+    }
+
     /// Fetches a whole commit id or a full ref name, and returns the commit, if the remote has it.
     pub fn fetch_revision(&self, remote: &Remote, revision: &str) -> Option<String> {
+        const ASKED: &str = "refs/asked";
         let mut sha = revision.to_lowercase();
         if revision.starts_with("refs/") {
-            let listed = text(remote.configure(git().args(["ls-remote", "--", &remote.url, revision])), b"").ok()?;
-            let exact = listed.lines().filter_map(|line| line.split_once('\t')).find(|(_, name)| *name == revision);
-            sha = exact?.0.to_owned();
+            self.fetch(remote, &[], &[format!("+{revision}:{ASKED}")]).ok()?;
+            sha = self.resolve(ASKED)?;
+            crate::run(self.git().args(["update-ref", &format!("refs/kept/{sha}"), &sha]), b"").ok()?;
         }
         (crate::is_id(&sha) && self.fetch_commit(remote, &sha).is_ok()).then(|| self.resolve(&sha))?
     }
@@ -134,11 +176,8 @@ impl Repo {
     /// Fetches refs by their full names, and returns the commits of those that the remote has.
     pub fn fetch_heads(&self, remote: &Remote, names: &[String]) -> Result<HashMap<String, String>> {
         const KEPT: &str = "refs/followed/";
-        for names in names.chunks(500) {
-            // A pattern, unlike a name, may match nothing.
-            let refspecs: Vec<String> = names.iter().map(|name| format!("+{name}*:{KEPT}{name}*")).collect();
-            self.fetch(remote, &["--prune"], &refspecs.iter().map(String::as_str).collect::<Vec<_>>())?;
-        }
+        // A pattern, unlike a name, may match nothing.
+        self.fetch_each(remote, &["--prune"], names.iter().map(|name| format!("+{name}*:{KEPT}{name}*")))?;
         let listed = text(self.git().args(["for-each-ref", "--format=%(refname) %(objectname)", KEPT]), b"")?;
         let kept: HashMap<&str, &str> =
             listed.lines().filter_map(|line| line.strip_prefix(KEPT)?.split_once(' ')).collect();
@@ -151,7 +190,9 @@ impl Repo {
         if self.resolve(&name).is_some() {
             return Ok(());
         }
-        self.fetch(remote, &[], &[&format!("+{sha}:{name}")])
+        let fetched = self.fetch(remote, &[], &[format!("+{sha}:{name}")]);
+        // Of two that fetch it at once, one can't make the ref.
+        fetched.or_else(|error| self.resolve(&name).map(drop).ok_or(error))
     }
 }
 

@@ -17,6 +17,15 @@ pub struct SubmoduleSources {
     pub private: Vec<String>,
 }
 
+/// A submodule whose commit has been fetched.
+#[derive(Clone, Debug)]
+pub struct Submodule {
+    /// From the top of the outermost tree.
+    pub path: String,
+    pub commit: String,
+    url: String,
+}
+
 /// A submodule's URL. One that starts with `./` or `../` is relative to its parent's.
 fn submodule_url(parent: &str, mut url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
@@ -41,6 +50,16 @@ fn host_and_path(url: &str) -> (&str, &str) {
     };
     let path = path.trim_matches('/').trim_end_matches(".git").trim_end_matches('/');
     (authority.rsplit('@').next().unwrap_or_default(), path)
+}
+
+/// Where a stranger would find a repository: with no account in the URL, which a relative one takes from
+/// its parent's, and over HTTPS if it is beside a project that is reached over SSH.
+fn public_url(project: &str, url: &str) -> String {
+    let host = |url| host_and_path(url).0.split(':').next().unwrap_or_default();
+    if origin(url).is_some_and(|(scheme, _)| scheme == "ssh") && host(url) == host(project) {
+        return format!("https://{}/{}.git", host(url), host_and_path(url).1);
+    }
+    without_credentials(url)
 }
 
 impl SubmoduleSources {
@@ -69,34 +88,53 @@ impl Repo {
             return self.fetch_commit(&remote, commit);
         }
         // The reason is the same in every case, so that it tells nobody which repositories exist.
-        sources.public(url).and_then(|remote| self.fetch_commit(&remote, commit).ok()).ok_or_else(|| {
-            anyhow!(
-                "it is no public http(s) or git repository with that commit; to let this project's builds read it, \
+        sources
+            .public(&public_url(project.url(), url))
+            .and_then(|remote| self.fetch_commit(&remote, commit).ok())
+            .ok_or_else(|| {
+                anyhow!(
+                    "it is no public http(s) or git repository with that commit; to let this project's builds read it, \
                  add it to `submodule_repos`, and run the commit again"
-            )
-        })
+                )
+            })
     }
 
     /// Fetches the submodules of a commit that came from `project` into this repository. Returns
-    /// their paths and commits, outer ones first.
-    pub fn fetch_submodules(
-        &self,
-        project: &Remote,
-        sources: &SubmoduleSources,
-        sha: &str,
-    ) -> Result<Vec<(String, String)>> {
+    /// them, outer ones first.
+    pub fn fetch_submodules(&self, project: &Remote, sources: &SubmoduleSources, sha: &str) -> Result<Vec<Submodule>> {
         let (mut found, mut unread) = (Vec::new(), vec![(String::new(), sha.to_owned(), project.url().to_owned())]);
         while let Some((prefix, sha, parent)) = unread.pop() {
             for link in self.gitlinks(&sha)? {
                 let (path, url) = (format!("{prefix}{}", link.path), submodule_url(&parent, &link.url));
                 let context = || format!("can't fetch the submodule {path} from {}", without_credentials(&url));
                 self.fetch_submodule(project, sources, &url, &link.commit).with_context(context)?;
-                unread.push((format!("{path}/"), link.commit.clone(), url));
-                found.push((path, link.commit));
+                unread.push((format!("{path}/"), link.commit.clone(), url.clone()));
+                found.push(Submodule { path, commit: link.commit, url });
                 ensure!(found.len() <= MAX_SUBMODULES, "the commit has over {MAX_SUBMODULES} submodules");
             }
         }
         Ok(found)
+    }
+
+    /// Fetches a submodule's large files, from where its commit may come.
+    pub fn fetch_large_files_of(&self, project: &Remote, sources: &SubmoduleSources, module: &Submodule) -> Result<()> {
+        if let Some(remote) = sources.known(project, &module.url) {
+            return self.fetch_large_files(&remote, &module.commit);
+        }
+        if self.large_files(&module.commit, "")?.is_empty() {
+            return Ok(());
+        }
+        // git-lfs heeds neither git's list of protocols nor its ban on redirects.
+        let url = public_url(project.url(), &module.url);
+        let over_http = origin(&url).is_some_and(|(scheme, _)| matches!(scheme, "http" | "https"));
+        let public = sources.public(&url).filter(|_| over_http && sources.private.is_empty());
+        public.and_then(|remote| self.fetch_large_files(&remote, &module.commit).ok()).with_context(|| {
+            format!(
+                "can't fetch the LFS files of the submodule {} anonymously; check that git-lfs is installed, and add \
+                 it to `submodule_repos`, or set `lfs = false`",
+                module.path
+            )
+        })
     }
 }
 
@@ -110,6 +148,19 @@ mod tests {
         assert_eq!(submodule_url("git@host:a/b", "../../x/c"), "git@host:x/c");
         assert_eq!(submodule_url("/srv/a/", "./c"), "/srv/a/c");
         assert_eq!(submodule_url("/srv/a", "https://host/c"), "https://host/c");
+    }
+
+    #[test]
+    fn an_unlisted_neighbour_is_sought_with_no_account() {
+        for (project, public) in [
+            ("https://token@forge/team/tool.git", "https://forge/team/lib.git"),
+            ("git@forge:team/tool.git", "https://forge/team/lib.git"),
+            ("ssh://git@forge:2222/team/tool", "https://forge/team/lib.git"),
+            ("/srv/tool", "/srv/lib.git"),
+        ] {
+            assert_eq!(public_url(project, &submodule_url(project, "../lib.git")), public);
+        }
+        assert_eq!(public_url("git@forge:team/tool", "git@other:team/lib"), "git@other:team/lib");
     }
 
     #[test]

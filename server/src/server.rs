@@ -87,6 +87,7 @@ pub(crate) async fn assemble(
         catalogs,
         pager,
         work,
+        heard_from_workers: Default::default(),
         permits,
         process_tokens,
         metrics,
@@ -111,7 +112,6 @@ impl Server {
             fetching::check(&app).await?;
             tasks::start(&app, &mut tasks).await;
         }
-        store::jobs::revive_leases(&mut *app.db().await?).await?;
         let address = listener.local_addr()?;
         Ok(Self { listener: Listener::open(listener, app.clone()), app, address, mirrors, tasks, supervisor, database })
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use backon::{BlockingRetryable, ExponentialBuilder};
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::protocol::DATABASE_DOWN;
 use opwatch_worker::Stop;
 use reqwest::blocking::{RequestBuilder, Response};
 use reqwest::{Method, StatusCode};
@@ -29,6 +30,9 @@ pub enum ApiError {
     /// The server is down, restarting or busy, which may pass.
     #[error(transparent)]
     Unavailable(anyhow::Error),
+    /// The server is there, so its address is right, but its database is not.
+    #[error("{DATABASE_DOWN}")]
+    DatabaseDown,
     #[error(transparent)]
     Failed(#[from] anyhow::Error),
 }
@@ -62,6 +66,9 @@ impl Server {
         }
         let problem: Value = serde_json::from_slice(&body).unwrap_or_default();
         let cause = problem["detail"].as_str().map_or(format!("the server answered {status}"), |text| clip(text, 2000));
+        if status == StatusCode::SERVICE_UNAVAILABLE && cause == DATABASE_DOWN {
+            return Err(ApiError::DatabaseDown);
+        }
         if status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT].contains(&status) {
             return Err(ApiError::Unavailable(anyhow!(cause)));
         }
@@ -84,6 +91,22 @@ impl Server {
 
 /// Tries again while the server is unavailable, until the deadline.
 pub fn patiently<T>(deadline: Instant, stop: &Stop, attempt: impl FnMut() -> Result<T, ApiError>) -> Result<T> {
+    outlasting(deadline, deadline, stop, attempt)
+}
+
+/// Tries again until `deadline` while the server's database is down, and until `patience` while the
+/// server is unavailable in another way, which may be due to a wrong address or config.
+pub fn outlasting<T>(
+    patience: Instant,
+    deadline: Instant,
+    stop: &Stop,
+    attempt: impl FnMut() -> Result<T, ApiError>,
+) -> Result<T> {
+    let may_pass = |error: &ApiError| match error {
+        ApiError::Unavailable(_) => Instant::now() < patience,
+        ApiError::DatabaseDown => true,
+        ApiError::Failed(_) => false,
+    };
     let (left, own_stop) = (move || deadline.saturating_duration_since(Instant::now()), stop.clone());
     let first = Duration::from_millis(200);
     let done = attempt
@@ -91,7 +114,7 @@ pub fn patiently<T>(deadline: Instant, stop: &Stop, attempt: impl FnMut() -> Res
             ExponentialBuilder::new().with_min_delay(first).with_max_delay(Duration::from_secs(5)).without_max_times(),
         )
         .sleep(move |pause: Duration| own_stop.sleep(pause.min(left())))
-        .when(|error| matches!(error, ApiError::Unavailable(_)) && !left().is_zero() && !stop.requested())
+        .when(|error| may_pass(error) && !left().is_zero() && !stop.requested())
         .notify(|error, pause| {
             if pause == first {
                 eprintln!("{}; trying again", printable(&error.to_string()));

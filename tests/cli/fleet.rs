@@ -12,7 +12,7 @@ use crate::order::{case_result, upload};
 
 fn lease(server: &Service, token: &str, name: &str, instance: u32) -> Option<Job> {
     let (name, instance, environment, labels) = (name.into(), instance.to_string(), String::new(), Vec::new());
-    let hello = Hello { protocol: PROTOCOL, name, instance, slots: 1, environment, labels };
+    let hello = Hello { protocol: PROTOCOL, name, instance, slots: 1, environment, labels, no_sandbox: false };
     server.post("/worker/v1/lease").bearer_auth(token).json(&hello).send().unwrap().json().unwrap()
 }
 

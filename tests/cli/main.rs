@@ -21,6 +21,7 @@ mod fleet;
 mod forges;
 mod gas;
 mod gate;
+mod git;
 mod glue;
 mod golden;
 mod harness;

@@ -68,6 +68,7 @@ fn work(server: &Service, token: &str, failing: &HashMap<String, u64>, rng: &mut
         slots: 1,
         environment: String::new(),
         labels: Vec::new(),
+        no_sandbox: false,
     };
     let (mut held, mut earlier): (Vec<Job>, Vec<(String, RunId, u64)>) = Default::default();
     eventually("every job is done", || {

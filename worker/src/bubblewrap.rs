@@ -80,6 +80,18 @@ pub fn bubblewrap() -> Result<Command> {
     Ok(command)
 }
 
+/// Adds the devices of the machine's NVIDIA GPUs, and `/sys`, without which their library does not start.
+pub fn show_gpus(command: &mut Command) -> Result<()> {
+    for entry in std::fs::read_dir("/dev")?.flatten() {
+        // Under WSL, `dxg` stands for them all.
+        if entry.file_name().as_encoded_bytes().starts_with(b"nvidia") || entry.file_name() == "dxg" {
+            command.arg("--dev-bind").arg(entry.path()).arg(entry.path());
+        }
+    }
+    command.args(["--ro-bind-try", "/sys", "/sys"]);
+    Ok(())
+}
+
 /// What would allow user namespaces, on a machine whose files `read` gives.
 fn cure(read: impl Fn(&str) -> Option<String>) -> String {
     let forbids = |name: &str, value: &str| read(&format!("/proc/sys/{name}")).is_some_and(|text| text.trim() == value);

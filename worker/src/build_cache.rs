@@ -23,6 +23,9 @@ pub struct Record {
     /// The [`crate::Worker::toolchain`] under which it was built.
     #[serde(default)]
     pub toolchain: String,
+    /// The tags that its checkout had, as a digest, or nothing if it had none.
+    #[serde(default)]
+    pub tags: String,
     /// A build that failed is tried again under other limits.
     #[serde(default)]
     pub limits: String,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use opwatch_corpus::Exit;
+use opwatch_git::Tag;
 use opwatch_model::protocol::{BuildMode, Job, LOG_BYTES, NOT_CACHED, Work};
 
 use crate::build_cache::Record;
@@ -29,6 +30,14 @@ pub struct Build {
     _in_use: File,
 }
 
+fn digest(tags: &[Tag]) -> String {
+    if tags.is_empty() {
+        String::new()
+    } else {
+        opwatch_model::digest_hex(tags.iter().flat_map(|(name, id)| [name, id]))
+    }
+}
+
 impl Worker {
     /// The fingerprint of what a job's build and some more commands may use of this machine.
     pub(crate) fn toolchain(&self, job: &Job, commands: &[&str]) -> String {
@@ -47,14 +56,18 @@ impl Worker {
         let fingerprint = || if compiles { self.toolchain(job, &[]) } else { String::new() };
         let toolchain = std::cell::LazyCell::new(fingerprint);
         let limits = serde_json::json!([job.recipe.timeout, job.recipe.limits]).to_string();
-        let usable = |record: &Record| {
+        let usable = |record: &Record| -> Result<bool> {
             // Any build may steer a search, but blame needs both commits built alike.
             let must_match = record.failure.is_some() || matches!(job.work, Work::Repeat { beside: Some(_), .. });
+            let matches =
+                || anyhow::Ok(record.toolchain == *toolchain && record.tags == digest(&self.client.tags(job)?));
             let fits = job.build == BuildMode::Any || job.build == BuildMode::Clean && record.clean;
             let as_limited = record.failure.is_none() || record.limits == limits;
-            job.build == BuildMode::Cached || fits && as_limited && (!must_match || record.toolchain == *toolchain)
+            Ok(job.build == BuildMode::Cached || fits && as_limited && (!must_match || matches()?))
         };
-        if let Some(record) = self.builds.record(&name).filter(usable) {
+        if let Some(record) = self.builds.record(&name)
+            && usable(&record)?
+        {
             self.builds.mark_used(&name)?;
             return Ok(Build { place, record, built: false, _in_use: in_use });
         }
@@ -65,8 +78,8 @@ impl Worker {
 
         in_use.lock()?;
         self.builds.remove(&name)?;
-        let toolchain = toolchain.clone();
-        let mut record = match self.make(job, &place, scratch, stop) {
+        let (toolchain, tags) = (toolchain.clone(), self.client.tags(job)?);
+        let mut record = match self.make(job, &tags, &place, scratch, stop) {
             Err(BuildError::Commit(cause)) => Record { failure: Some(cause), clean: true, ..Record::default() },
             Err(error) => {
                 remove_tree(&place)?;
@@ -79,7 +92,7 @@ impl Worker {
             fs::create_dir_all(&place)?;
         }
         record.toolchain = if fingerprint() == toolchain { toolchain } else { "changed during the build".into() };
-        record.limits = limits;
+        (record.limits, record.tags) = (limits, digest(&tags));
         self.builds.add(&name, &mut record)?;
         in_use.lock_shared()?;
         self.builds.evict(self.options.cache_bytes, |name| {
@@ -89,14 +102,14 @@ impl Worker {
         Ok(Build { place, record, built: job.recipe.build.is_some(), _in_use: in_use })
     }
 
-    fn make(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record, BuildError> {
+    fn make(&self, job: &Job, tags: &[Tag], place: &Path, scratch: &Path, stop: &Stop) -> Result<Record, BuildError> {
         let recipe = &job.recipe;
         if recipe.incremental && job.build == BuildMode::Any {
             let (workspace, _lock) = self.free_workspace(job)?;
             let clean = !workspace.exists();
-            let record = self.compile(job, &workspace, scratch, stop)?;
+            let record = self.compile(job, tags, &workspace, scratch, stop)?;
             if record.failure.is_none() {
-                self.keep(job, &workspace, place)?;
+                self.keep(job, tags, &workspace, place)?;
                 return Ok(Record { clean, ..record });
             }
             // Leftovers of another commit may be the cause, so only a fresh checkout's failure counts.
@@ -105,12 +118,12 @@ impl Worker {
             }
         }
         if recipe.keep.is_empty() {
-            return self.compile(job, place, scratch, stop);
+            return self.compile(job, tags, place, scratch, stop);
         }
         let workspace = scratch.join("workspace");
-        let record = self.compile(job, &workspace, scratch, stop)?;
+        let record = self.compile(job, tags, &workspace, scratch, stop)?;
         if record.failure.is_none() {
-            self.keep(job, &workspace, place)?;
+            self.keep(job, tags, &workspace, place)?;
         }
         Ok(record)
     }
@@ -137,7 +150,7 @@ impl Worker {
     }
 
     /// Makes a cache entry of a workspace: a fresh checkout, and the built paths that are to be kept.
-    fn keep(&self, job: &Job, workspace: &Path, place: &Path) -> Result<(), BuildError> {
+    fn keep(&self, job: &Job, tags: &[Tag], workspace: &Path, place: &Path) -> Result<(), BuildError> {
         let copy = |from: PathBuf, to: PathBuf| -> Result<()> {
             let status = Command::new("cp").arg("-a").arg(&from).arg(to).status()?;
             ensure!(status.success(), "can't copy {}", from.display());
@@ -148,7 +161,7 @@ impl Worker {
             copy(workspace.join("tree"), place.join("tree"))?;
             copy(workspace.join("git"), place.join("git"))?;
         }
-        self.check_out(job, place)?;
+        self.check_out(job, tags, place)?;
         for path in &job.recipe.keep {
             let (from, to) = (entry_inside(&workspace.join("tree"), path)?, entry_inside(&place.join("tree"), path)?);
             if from.symlink_metadata().is_ok() {
@@ -165,10 +178,17 @@ impl Worker {
     }
 
     /// Checks the commit out in `place`, and runs `prebuilt`, or else `build`.
-    fn compile(&self, job: &Job, place: &Path, scratch: &Path, stop: &Stop) -> Result<Record, BuildError> {
+    fn compile(
+        &self,
+        job: &Job,
+        tags: &[Tag],
+        place: &Path,
+        scratch: &Path,
+        stop: &Stop,
+    ) -> Result<Record, BuildError> {
         let recipe = &job.recipe;
         let mut record = Record { clean: true, ..Record::default() };
-        if let Err(error) = self.check_out(job, place) {
+        if let Err(error) = self.check_out(job, tags, place) {
             remove_tree(place)?;
             return Err(error);
         }
@@ -183,8 +203,18 @@ impl Worker {
             let readable = vec![place.join("git"), self.mirror_dir(job).join("objects")];
             let (worker_dir, tree) = (&self.options.dir, &place.join("tree"));
             let (hidden, network, glue) = (&self.options.hidden, recipe.network, self.glue(job, tmp.path())?);
-            let sandbox =
-                StepSandbox { job, worker_dir, hidden, tree, scratch: tmp.path(), caches, readable, glue, network };
+            let sandbox = StepSandbox {
+                job,
+                worker_dir,
+                hidden,
+                tree,
+                scratch: tmp.path(),
+                caches,
+                readable,
+                glue,
+                network,
+                gpus: false,
+            };
             self.options.builds.fetch_add(is_build.into(), Ordering::Relaxed);
             let (output, logs) = (Excess::DropMiddle(LOG_BYTES / 2), self.live_logs.of(job));
             logs.build.add(format!("$ {script}\n").as_bytes());

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use opwatch_git::Remote;
-use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, LogEnds, Receipt, Release, Submodule};
+use opwatch_git::{Remote, Tag};
+use opwatch_model::protocol::{Hello, Job, LEASE_HEADER, LargeFileRequest, LogEnds, Receipt, Release, Submodule};
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
@@ -62,9 +62,17 @@ impl Client {
     }
 
     /// Renews a lease that can't exist. Only a worker's token gets as far as being told so.
+    fn knock(&self) -> Result<Response> {
+        self.send(self.http.post(format!("{}/jobs/none/renew", self.base)).timeout(Duration::from_secs(10)))
+    }
+
+    /// Whether the server, or its database, can't be reached just now.
+    pub fn is_down(&self) -> bool {
+        matches!(self.knock(), Err(ClientError::Unavailable { .. } | ClientError::Unreachable(_)))
+    }
+
     pub fn check(&self) -> anyhow::Result<()> {
-        let request = self.http.post(format!("{}/jobs/none/renew", self.base)).timeout(Duration::from_secs(10));
-        match self.send(request) {
+        match self.knock() {
             Err(ClientError::Refused { status: StatusCode::GONE, .. }) => Ok(()),
             Err(error) => Err(error.into()),
             Ok(_) => anyhow::bail!("what answers there is no opwatch server"),
@@ -95,6 +103,14 @@ impl Client {
 
     pub fn submodules(&self, job: &Job) -> Result<Vec<Submodule>> {
         Ok(self.send(self.on_job(job, "submodules").json(&job.commit))?.json()?)
+    }
+
+    pub fn tags(&self, job: &Job) -> Result<Vec<Tag>> {
+        Ok(self.send(self.on_job(job, "tags").json(&job.commit))?.json()?)
+    }
+
+    pub fn large_file(&self, job: &Job, wanted: &LargeFileRequest) -> Result<Response> {
+        self.send(self.on_job(job, "large-file").json(wanted))
     }
 
     pub fn corpus(&self, job: &Job, digest: &str) -> Result<Response> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use opwatch_corpus::{Exit, Request};
-use opwatch_model::config::CorpusSource;
+use opwatch_model::config::{CorpusSource, Sandbox};
 use opwatch_model::plan::Analysis;
 use opwatch_model::protocol::{Beside, BuildMode, Corpus, Ending, Job, LOG_BYTES, LogEnds, OlderRun, Report, Work};
 use reqwest::StatusCode;
@@ -51,7 +51,10 @@ pub fn perform(worker: &Worker, job: &Job) {
     if !called_off {
         tracing::warn!("the job will be tried again: {error:#}");
     }
-    worker.hand_back(&job.lease, (!called_off).then(|| format!("{error:#}")));
+    // A fault counts against the job, and makes it wait. These are no reason for that.
+    let no_sandbox = || job.recipe.sandbox == Sandbox::Bubblewrap && worker.check_sandbox().is_err();
+    let excused = called_off || no_sandbox() || worker.client.is_down();
+    worker.hand_back(&job.lease, (!excused).then(|| format!("{error:#}")));
 }
 
 /// Renews a job's lease until `waiting` is hung up. Requests `stop` once the job is to be dropped.
@@ -219,6 +222,7 @@ fn test(
         readable,
         glue: worker.glue(job, &tmp)?,
         network: false,
+        gpus: opwatch_corpus::drivers::needs_gpu(&job.suite),
     };
     let (folder, path) = match &job.corpus {
         Corpus::Checkout { path } => (sandbox.checkout(), path.as_str()),

@@ -20,11 +20,12 @@ mod upload;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use opwatch_model::protocol::{Hello, PROTOCOL};
+use reqwest::StatusCode;
 use secrecy::SecretString;
 
 pub use self::bubblewrap::{check_bubblewrap, forbids_nesting};
@@ -93,6 +94,8 @@ struct Worker {
     builds: build_cache::BuildCache,
     live_logs: live_logs::LiveLogs,
     upkeep: upkeep::Upkeep,
+    /// The last try at making a sandbox failed.
+    no_sandbox: AtomicBool,
     stop: Stop,
 }
 
@@ -125,15 +128,19 @@ pub fn run(mut options: Options, stop: &Stop) -> Result<()> {
             .into_iter()
             .chain(options.labels.clone())
             .collect(),
+        no_sandbox: false,
     };
     let worker = Worker {
         client: Client::new(&options.server, options.token.clone())?,
         builds: build_cache::BuildCache::open(options.dir.join("builds"))?,
         live_logs: Default::default(),
         upkeep: Default::default(),
+        no_sandbox: AtomicBool::default(),
         options,
         stop: stop.clone(),
     };
+    // Only the server knows whether a sandbox is needed.
+    let _ = worker.check_sandbox();
     std::thread::scope(|scope| {
         let slots: Vec<_> = (0..worker.options.slots).map(|_| scope.spawn(|| worker.serve(&hello))).collect();
         slots.into_iter().try_for_each(|slot| slot.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -149,9 +156,13 @@ impl Worker {
                 continue;
             }
             let lease = format!("{:032x}", fastrand::u128(..));
-            match self.client.lease(hello, &lease) {
+            let hello = Hello { no_sandbox: self.no_sandbox.load(Ordering::Relaxed), ..hello.clone() };
+            match self.client.lease(&hello, &lease) {
                 Ok(Some(job)) => job::perform(self, &job),
                 Ok(None) => {}
+                Err(ClientError::Refused { status: StatusCode::PRECONDITION_FAILED, detail }) if hello.no_sandbox => {
+                    self.check_sandbox().context(detail).inspect_err(|_| self.stop.request())?;
+                }
                 Err(error @ ClientError::Refused { .. }) => {
                     self.stop.request();
                     return Err(error.into());
@@ -167,6 +178,13 @@ impl Worker {
             }
         }
         Ok(())
+    }
+
+    /// Tries to make a sandbox. The server is told the outcome with each request for a job.
+    fn check_sandbox(&self) -> Result<()> {
+        let checked = check_bubblewrap();
+        self.no_sandbox.store(checked.is_err(), Ordering::Relaxed);
+        checked
     }
 
     /// Gives a lease up, trying until the server answers. After a stop, it is left to run out.

@@ -10,7 +10,7 @@ use opwatch_corpus::{Exit, Finished};
 use opwatch_model::config::{GLUE_VARIABLE, Recipe, Sandbox};
 use opwatch_model::protocol::Job;
 
-use crate::bubblewrap::{SYSTEM, bubblewrap};
+use crate::bubblewrap::{SYSTEM, bubblewrap, show_gpus};
 use crate::meter::Meter;
 use crate::process::{self, Limits};
 
@@ -48,6 +48,7 @@ pub struct StepSandbox<'a> {
     pub readable: Vec<PathBuf>,
     pub glue: Option<PathBuf>,
     pub network: bool,
+    pub gpus: bool,
 }
 
 /// How a step ended.
@@ -162,6 +163,9 @@ impl StepSandbox<'_> {
         let mut command = bubblewrap()?;
         if self.network {
             command.arg("--share-net");
+        }
+        if self.gpus {
+            show_gpus(&mut command)?;
         }
         command.arg("--bind").arg(self.scratch).arg("/tmp");
         command.arg("--bind").arg(self.scratch).arg("/dev/shm");

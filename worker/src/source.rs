@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use opwatch_git::Repo;
+use opwatch_git::{LargeFile, Repo, Tag};
 use opwatch_model::config::Sandbox;
-use opwatch_model::protocol::Job;
+use opwatch_model::protocol::{Job, LargeFileRequest, Submodule};
 use reqwest::StatusCode;
 
 use crate::Worker;
@@ -17,33 +17,59 @@ impl Worker {
         self.options.dir.join("repos").join(&job.project)
     }
 
-    /// The project's repository, holding the commit.
-    fn mirror(&self, job: &Job, commit: &str) -> Result<Repo> {
+    /// The project's repository, holding the commit and the objects of the tags.
+    fn mirror(&self, job: &Job, commit: &str, tags: &[Tag]) -> Result<Repo> {
         let _lock = self.lock(&format!("repo-{}", job.project))?;
-        let repo = Repo::ensure_bare(&self.mirror_dir(job), commit)?;
-        repo.fetch_commit(&self.client.remote(&job.project), commit)?;
+        let (repo, remote) = (Repo::ensure_bare(&self.mirror_dir(job), commit)?, self.client.remote(&job.project));
+        repo.fetch_commit(&remote, commit)?;
+        repo.fetch_tags(&remote, tags)?;
         Ok(repo)
+    }
+
+    /// The large files under a path of a commit, or of its submodule, once the mirror holds their contents.
+    fn large_files(
+        &self,
+        job: &Job,
+        commit: &str,
+        module: Option<&Submodule>,
+        under: &str,
+    ) -> Result<Vec<LargeFile>, BuildError> {
+        if job.recipe.skips_lfs {
+            return Ok(Vec::new());
+        }
+        let repo = Repo::open(self.mirror_dir(job));
+        let (files, store) =
+            (repo.large_files(module.map_or(commit, |own| &own.commit), under)?, repo.large_file_store()?);
+        for file in files.iter().filter(|file| !store.has(&file.oid)) {
+            let submodule = module.map(|own| own.path.clone());
+            let wanted = LargeFileRequest { commit: commit.to_owned(), submodule, oid: file.oid.clone() };
+            store.add(&file.oid, self.client.large_file(job, &wanted)?)?;
+        }
+        Ok(files)
     }
 
     /// Makes `place/tree` hold the job's commit and its submodules. Their git directories go in
     /// `place/git`.
-    pub(crate) fn check_out(&self, job: &Job, place: &Path) -> Result<(), BuildError> {
-        let (repo, tree) = (self.mirror(job, &job.commit)?, place.join("tree"));
-        repo.check_out(&job.commit, &place.join("git/main"), &tree)?;
+    pub(crate) fn check_out(&self, job: &Job, tags: &[Tag], place: &Path) -> Result<(), BuildError> {
+        let (repo, tree) = (self.mirror(job, &job.commit, tags)?, place.join("tree"));
+        let large = self.large_files(job, &job.commit, None, "")?;
+        repo.check_out(&job.commit, tags, &large, &place.join("git/main"), &tree)?;
         if !job.recipe.submodules || repo.gitlinks(&job.commit)?.is_empty() {
             return Ok(());
         }
         for module in self.client.submodules(job)? {
             let git_dir = place.join("git").join(opwatch_model::digest_hex([&module.path]));
-            self.mirror(job, &module.commit)?.check_out(&module.commit, &git_dir, &inside(&tree, &module.path)?)?;
+            self.mirror(job, &module.commit, &[])?;
+            let large = self.large_files(job, &job.commit, Some(&module), "")?;
+            repo.check_out(&module.commit, &[], &large, &git_dir, &inside(&tree, &module.path)?)?;
         }
         Ok(())
     }
 
     /// A folder that holds `path` of another commit.
     pub(crate) fn corpus_of_commit(&self, job: &Job, commit: &str, path: &str, scratch: &Path) -> Result<PathBuf> {
-        let dir = scratch.join("corpus");
-        self.mirror(job, commit)?.export(commit, path, &dir)?;
+        let (repo, dir) = (self.mirror(job, commit, &[])?, scratch.join("corpus"));
+        repo.export(commit, path, &self.large_files(job, commit, None, path)?, &dir)?;
         Ok(dir)
     }
 
@@ -116,7 +142,7 @@ impl From<std::io::Error> for BuildError {
 impl From<ClientError> for BuildError {
     fn from(error: ClientError) -> Self {
         match error {
-            // The server found that a submodule's commit is not to be had.
+            // The server found that a submodule's commit, or a large file, is not to be had.
             ClientError::Refused { status: StatusCode::UNPROCESSABLE_ENTITY, .. } => Self::Commit(error.to_string()),
             _ => Self::Other(error.into()),
         }

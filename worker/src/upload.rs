@@ -8,9 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use backon::{BlockingRetryable, ConstantBuilder};
 use opwatch_model::base::ids::RunId;
-use opwatch_model::protocol::{Corpus, Entry, Job, Report, Work};
+use opwatch_model::protocol::{Corpus, Entry, Job, Receipt, Report, Work};
 use opwatch_model::{CaseKey, CaseResult, Location, Status};
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
@@ -18,8 +17,9 @@ use serde::{Deserialize, Serialize};
 use crate::client::ClientError;
 use crate::{Stop, Worker};
 
-/// How often an upload is tried while the server can't be reached, two seconds apart.
+/// How often an upload is tried while the server is up, and how long apart.
 const TRIES: usize = 25;
+const PAUSE: Duration = Duration::from_secs(2);
 
 /// The most places in one entry.
 const PLACES: usize = 5000;
@@ -162,6 +162,25 @@ impl Baseline {
 }
 
 impl Worker {
+    /// Sends an upload. A server or a database that is down is waited for, since the run may have taken hours.
+    fn deliver(&self, job: &Job, body: &[u8], stop: &Stop) -> Result<Receipt, ClientError> {
+        let mut tries = 0;
+        loop {
+            let sent = self.client.upload(job, body.to_vec());
+            tries += 1;
+            if matches!(sent, Ok(_) | Err(ClientError::Refused { .. })) || tries == TRIES {
+                return sent;
+            }
+            stop.sleep(PAUSE);
+            while !stop.requested() && self.client.is_down() {
+                stop.sleep(PAUSE);
+            }
+            if stop.requested() {
+                return sent;
+            }
+        }
+    }
+
     pub(crate) fn upload(
         &self,
         job: &Job,
@@ -173,16 +192,7 @@ impl Worker {
         let whole_suite =
             matches!(job.work, Work::All) && entries.is_some() && !matches!(job.corpus, Corpus::Table { .. });
         let (body, mut next) = if whole_suite { baseline } else { Baseline::default() }.pack(job, &report, entries)?;
-        let send = |body: Vec<u8>| {
-            (|| self.client.upload(job, body.clone()))
-                .retry(ConstantBuilder::new().with_delay(Duration::from_secs(2)).with_max_times(TRIES - 1))
-                .sleep({
-                    let stop = stop.clone();
-                    move |wait| stop.sleep(wait)
-                })
-                .when(|error| !matches!(error, ClientError::Refused { .. }) && !stop.requested())
-                .call()
-        };
+        let send = |body: Vec<u8>| self.deliver(job, &body, stop);
         let receipt = match send(body) {
             Err(ClientError::Refused { status: StatusCode::CONFLICT, .. }) => {
                 let whole;

@@ -43,6 +43,12 @@ pub fn taking(kind: Kind) -> Vec<&'static str> {
     names(|driver| driver.kinds.contains(&kind))
 }
 
+/// Whether a suite, or one of its references, runs on a GPU.
+pub fn needs_gpu(suite: &Suite) -> bool {
+    let mut used = suite.driver.iter().chain(suite.references.iter().map(|reference| &reference.driver));
+    used.any(|name| names(|driver| driver.needs_gpu).contains(&name.as_str()))
+}
+
 /// The driver that a suite names.
 pub fn of(suite: &Suite) -> Result<&'static DriverDescriptor> {
     let name = suite.driver.as_ref().with_context(|| format!("format `{}` needs a `driver`", suite.format))?;

@@ -50,4 +50,7 @@ pub const GPGPU_SIM: DriverDescriptor =
     adapter("gpgpu-sim", |suite, _| Ok(Box::new(Simulator::adapter(suite, &["ptx.gpgpu_sim"])?)));
 
 /// A real NVIDIA GPU.
-pub const CUDA: DriverDescriptor = adapter("cuda", |suite, _| Ok(Box::new(Simulator::adapter(suite, &["ptx.cuda"])?)));
+pub const CUDA: DriverDescriptor = DriverDescriptor {
+    needs_gpu: true,
+    ..adapter("cuda", |suite, _| Ok(Box::new(Simulator::adapter(suite, &["ptx.cuda"])?)))
+};

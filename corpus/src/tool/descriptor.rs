@@ -39,6 +39,8 @@ pub struct DriverDescriptor {
     pub explored_rows: usize,
     /// Each row costs a process.
     pub process_per_row: bool,
+    /// Its sandbox is given the machine's NVIDIA GPUs.
+    pub needs_gpu: bool,
     /// For a tool whose output doesn't say which row a line belongs to.
     pub fence: Option<Fence>,
     /// What makes an x86 variant use Intel's syntax, if it may use another.
@@ -66,6 +68,7 @@ impl DriverDescriptor {
             checks_variants: false,
             explored_rows: Self::EXPLORED_ROWS,
             process_per_row: false,
+            needs_gpu: false,
             fence: None,
             intel: None,
             respell: str::to_owned,

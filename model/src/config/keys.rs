@@ -20,7 +20,7 @@ impl Recipe {
     pub fn key(&self) -> String {
         let Self { build, prebuilt, sandbox, env, mounts, network, submodules, keep, .. } = self;
         let always = json!(["build 1", build, prebuilt, sandbox, env, mounts, network, submodules, keep]);
-        key_of(always, [("glue", json!(self.glue))])
+        key_of(always, [("glue", json!(self.glue)), ("skips_lfs", json!(self.skips_lfs.then_some(true)))])
     }
 }
 
@@ -75,6 +75,7 @@ mod tests {
             ("'make'", "'make'\nincremental = true\ncaches = ['CCACHE_DIR']\nlimits.memory_mib = 512", [false; 2]),
             ("dir = 'c'", "dir = 'd'", [false; 2]),
             ("'s'", "'s'\nreference.driver = 'gnu'\naudit_budget = 9", [false; 2]),
+            ("'make'", "'make'\nlfs = false", [true, false]),
             ("'make'", "'ninja'", [true, false]),
             ("'make'", "'make'\nenv.CC = 'clang'", [true, false]),
             ("'./asm'", "'./asm -O'", [false, true]),

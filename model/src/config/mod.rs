@@ -127,6 +127,9 @@ pub struct Project {
     pub network: bool,
     #[serde(default = "yes")]
     pub submodules: bool,
+    /// Whether files in Git LFS are checked out whole, and not as pointers.
+    #[serde(default = "yes")]
+    pub lfs: bool,
     /// Repositories that are not public, and that submodules may come from.
     #[serde(default)]
     pub submodule_repos: Vec<String>,
@@ -280,6 +283,7 @@ impl Project {
             caches: self.caches.clone(),
             network: self.network,
             submodules: self.submodules,
+            skips_lfs: !self.lfs,
             timeout: self.build_timeout,
             limits: self.limits,
             incremental: self.incremental,

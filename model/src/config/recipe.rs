@@ -28,6 +28,8 @@ pub struct Recipe {
     pub caches: Vec<String>,
     pub network: bool,
     pub submodules: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skips_lfs: bool,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     #[serde(default, skip_serializing_if = "Limits::is_default")]

@@ -37,6 +37,9 @@ pub const TEXT_BYTES: usize = 8 << 10;
 /// Why a job that may not build did not run.
 pub const NOT_CACHED: &str = "its build is no longer cached";
 
+/// What a server says with a 503 that is due to its database. Such an outage is waited out.
+pub const DATABASE_DOWN: &str = "The database is down, busy or full. Try again in a moment.";
+
 /// A worker asking for a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hello {
@@ -50,6 +53,9 @@ pub struct Hello {
     /// What it offers to the suites that ask for it.
     #[serde(default)]
     pub labels: Vec<String>,
+    /// It can't make a sandbox, and so is refused if any of its projects needs one.
+    #[serde(default)]
+    pub no_sandbox: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -288,6 +294,16 @@ pub struct Release {
 pub struct Submodule {
     pub path: String,
     pub commit: String,
+}
+
+/// A worker asking for the content of a file in Git LFS.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LargeFileRequest {
+    /// A commit of the project.
+    pub commit: String,
+    /// The path of its submodule, if that is what has the file.
+    pub submodule: Option<String>,
+    pub oid: String,
 }
 
 named! {

@@ -36,6 +36,8 @@ pub struct App {
     pub(crate) pager: Arc<Pager>,
     /// Wakes the workers that are waiting for a job.
     pub(crate) work: Notify,
+    /// When a worker last got through to the database.
+    pub(crate) heard_from_workers: tokio::sync::Mutex<Option<std::time::Instant>>,
     pub(crate) permits: WorkerPermits,
     /// The server is about to stop, and leases no more jobs.
     pub(crate) stopping: AtomicBool,

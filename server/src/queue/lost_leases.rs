@@ -1,5 +1,7 @@
 //! Jobs whose worker vanished.
 
+use std::time::{Duration, Instant};
+
 use opwatch_model::protocol::Hello;
 
 use crate::context::app::App;
@@ -11,8 +13,23 @@ use crate::store::{self, Db};
 /// chance, so it is not lower.
 const MOST_LOST_LEASES: i32 = 8;
 
+/// Live workers are heard from more often than this.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Notes that a worker has got through. If none has for a while, the server or its database was
+/// probably down, and the leases that ran out meanwhile get a moment to be renewed.
+pub async fn note_contact(app: &App, db: &mut Db) -> Result<()> {
+    let mut heard = app.heard_from_workers.lock().await;
+    if heard.is_none_or(|at| at.elapsed() > SILENCE) {
+        store::jobs::revive_leases(db).await?;
+    }
+    *heard = Some(Instant::now());
+    Ok(())
+}
+
 /// Puts back the jobs whose leases ran out, or that an earlier instance of this worker held.
 pub async fn recover(app: &App, db: &mut Db, hello: &Hello) -> Result<()> {
+    note_contact(app, db).await?;
     for lease in store::jobs::lost(db, hello).await? {
         let mut transaction = sqlx::Connection::begin(&mut *db).await?;
         let Some(loss) = store::jobs::count_lost_lease(&mut transaction, &lease, hello).await? else { continue };

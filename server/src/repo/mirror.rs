@@ -1,11 +1,12 @@
 //! Keeping a project's mirror, and copying its commits into the database.
 
 use std::collections::HashMap;
+use std::fs::File;
 
-use opwatch_git::{Repo, without_credentials};
+use opwatch_git::{Remote, Repo, without_credentials};
 use opwatch_model::Commit;
 use opwatch_model::config::is_url;
-use opwatch_model::protocol::Submodule;
+use opwatch_model::protocol::{LargeFileRequest, Submodule};
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -24,16 +25,18 @@ fn unreadable(app: &App, project: &Project, error: &Error) -> Error {
     .into()
 }
 
-/// Checks that the repository answers. Returns its default branch, and some id unless it is empty.
-pub async fn probe(app: &App, project: &Project) -> Result<(Option<String>, Option<String>)> {
+fn refuse_shallow(remote: &Remote) -> anyhow::Result<()> {
+    ensure!(
+        is_url(remote.url()) || !Repo::open(remote.url()).is_shallow(),
+        "it is a shallow clone, which hides history; run `git fetch --unshallow` in it"
+    );
+    Ok(())
+}
+
+/// Checks that the repository answers.
+pub async fn probe(app: &App, project: &Project) -> Result<()> {
     let remote = project.integrations.remote.clone();
-    let probed = project.git(move |_| {
-        ensure!(
-            is_url(remote.url()) || !Repo::open(remote.url()).is_shallow(),
-            "it is a shallow clone, which hides history; run `git fetch --unshallow` in it"
-        );
-        remote.probe()
-    });
+    let probed = project.git(move |_| refuse_shallow(&remote).and_then(|()| remote.probe()).map(drop));
     probed.await.map_err(|error| unreadable(app, project, &error))
 }
 
@@ -47,13 +50,18 @@ pub struct Fetched {
 
 pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
     let _fetching = project.fetching.lock().await;
-    let (default_branch, Some(sample)) = probe(app, project).await? else { return Ok(Fetched::default()) };
     let remote = project.integrations.remote.clone();
-    let refs = project.git(move |mirror| {
-        Repo::ensure_bare(mirror.dir(), &sample)?.mirror(&remote)?;
-        mirror.refs()
+    let fetched = project.git(move |mirror| {
+        refuse_shallow(&remote)?;
+        if !mirror.dir().exists() {
+            let Some(sample) = remote.probe()? else { return Ok(Fetched::default()) };
+            Repo::ensure_bare(mirror.dir(), &sample)?;
+        }
+        mirror.mirror(&remote)?;
+        let refs = mirror.refs()?;
+        Ok(Fetched { default_branch: mirror.default_branch(&remote, &refs)?, refs })
     });
-    Ok(Fetched { default_branch, refs: refs.await.map_err(|error| unreadable(app, project, &error))? })
+    fetched.await.map_err(|error| unreadable(app, project, &error))
 }
 
 /// Fetches refs by their full names, and returns the commits of those that exist.
@@ -107,10 +115,32 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
     store::commits::numbers(db, project.id, &heads).await
 }
 
-/// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
+/// Fetches a commit's submodules into the mirror, and lists them, outer ones first. A worker is waiting,
+/// so this doesn't queue behind a poll, which may have stalled.
 pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec<Submodule>> {
-    let sources = access::submodule_sources(&app.config, &project.config);
-    let (_fetching, origin) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (sources, origin) =
+        (access::submodule_sources(&app.config, &project.config), project.integrations.remote.clone());
     let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sources, &sha)).await?;
-    Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
+    Ok(found.into_iter().map(|module| Submodule { path: module.path, commit: module.commit }).collect())
+}
+
+/// Opens a file in Git LFS. If the mirror lacks it, all those of its commit are fetched.
+pub async fn large_file(app: &App, project: &Project, wanted: LargeFileRequest) -> Result<File> {
+    let (sources, origin) =
+        (access::submodule_sources(&app.config, &project.config), project.integrations.remote.clone());
+    let opened = project.git(move |mirror| {
+        let store = mirror.large_file_store()?;
+        match &wanted.submodule {
+            _ if store.has(&wanted.oid) => {}
+            None => mirror.fetch_large_files(&origin, &wanted.commit)?,
+            Some(path) => {
+                let modules = mirror.fetch_submodules(&origin, &sources, &wanted.commit)?;
+                for module in modules.iter().filter(|module| module.path == *path) {
+                    mirror.fetch_large_files_of(&origin, &sources, module)?;
+                }
+            }
+        }
+        store.open(&wanted.oid)
+    });
+    opened.await
 }

@@ -20,11 +20,15 @@ pub async fn store(app: &App, db: &mut Db, project: &Project, setup: &Setup) -> 
         Corpus::Archive { digest, .. } => store::setups::corpus(db, digest).await?,
         _ => Vec::new(),
     };
+    let skips_lfs = setup.spec.recipe.skips_lfs;
     let read = project.git(move |mirror| {
         let (folder, mut entries) = (tempfile::tempdir()?, BufWriter::new(tempfile::tempfile()?));
         let files = folder.path().join("corpus");
         let path = match &corpus {
-            Corpus::Commit { commit, path } => mirror.export(commit, path, &files).map(|()| path)?,
+            Corpus::Commit { commit, path } => {
+                let large = if skips_lfs { Vec::new() } else { mirror.large_files(commit, path)? };
+                mirror.export(commit, path, &large, &files).map(|()| path)?
+            }
             Corpus::Archive { path, .. } => {
                 tar::Archive::new(zstd::Decoder::new(&archive[..])?).unpack(&files).map(|()| path)?
             }

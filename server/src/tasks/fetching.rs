@@ -20,21 +20,27 @@ use crate::scheduler::snapshots::Snapshots;
 use crate::store;
 use crate::store::projects::Ref;
 
+/// How long the start waits for new repositories to answer.
+const FIRST_ANSWER: Duration = Duration::from_secs(5);
+
 /// How long the start waits for first fetches. A large clone goes on while pages are served.
 const FIRST_FETCH: Duration = Duration::from_secs(10);
 
 /// Where GitHub's merge queue keeps its heads. They are requests, whatever `branches` matches.
 const MERGE_QUEUE: &str = "gh-readonly-queue/";
 
-/// A repository that has never been read must answer now, since it is probably misspelt. One that
-/// is only down is tried again at every poll.
+/// A repository that has never been read must not refuse now, since it is probably misspelt. One that
+/// is only down, or is slow to answer, is tried again at every poll.
 pub async fn check(app: &App) -> Result<()> {
+    let mut unread = Vec::new();
     for project in app.projects.iter().filter(|project| !project.mirror_dir.exists()) {
         if store::projects::refs(&mut *app.db().await?, project.id).await?.is_empty() {
-            mirror::probe(app, project).await?;
+            unread.push(project);
         }
     }
-    Ok(())
+    let wait = FIRST_ANSWER.min(opwatch_git::patience() / 2);
+    let probes = unread.into_iter().map(|project| tokio::time::timeout(wait, mirror::probe(app, project)));
+    futures_util::future::join_all(probes).await.into_iter().flatten().collect()
 }
 
 /// The future ends once each project has been fetched, or has had [`FIRST_FETCH`].

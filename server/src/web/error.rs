@@ -2,6 +2,7 @@
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use opwatch_model::protocol::DATABASE_DOWN;
 
 use crate::error::{Error as Cause, UploadError};
 
@@ -32,7 +33,7 @@ fn of_database(error: &sqlx::Error) -> Option<Error> {
     }
     ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class)).then(|| {
         tracing::warn!("the database can't serve a request: {error}");
-        Error::new(StatusCode::SERVICE_UNAVAILABLE, "The database is down, busy or full. Try again in a moment.")
+        Error::new(StatusCode::SERVICE_UNAVAILABLE, DATABASE_DOWN)
     })
 }
 

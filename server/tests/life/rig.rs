@@ -96,8 +96,15 @@ impl<'a> Rig<'a> {
         pass(app, project, &mut self.cache).await?;
         let (environment, labels) =
             (world.config.environment.to_string(), Vec::from_iter(world.config.label.then(|| "big".into())));
-        let hello =
-            Hello { protocol: PROTOCOL, name: "w".into(), instance: String::new(), slots: 1, environment, labels };
+        let hello = Hello {
+            protocol: PROTOCOL,
+            name: "w".into(),
+            instance: String::new(),
+            slots: 1,
+            environment,
+            labels,
+            no_sandbox: false,
+        };
         let (mut transaction, lease) = (app.pool.begin().await?, format!("{}-{}", self.name, self.jobs.len()));
         let Some(leased) = store::jobs::lease(&mut transaction, &[project.id], &hello, &lease).await? else {
             return Ok(false);

@@ -19,6 +19,7 @@ const OWN_SECRETS: [&str; 2] = ["OPWATCH_TOKEN", "DATABASE_URL"];
 pub struct Checkout {
     pub dir: PathBuf,
     scratch: tempfile::TempDir,
+    lfs: bool,
     /// Whether each command that has been run succeeded.
     built: HashMap<String, bool>,
     /// The environment variables that builds and tools must not see.
@@ -44,7 +45,7 @@ impl Checkout {
         };
         let dir = dir.canonicalize().with_context(|| format!("the checkout {} does not exist", dir.display()))?;
         let secrets = config.secret_variables().cloned().chain(OWN_SECRETS.map(String::from)).collect();
-        Ok(Self { dir, scratch, built: HashMap::new(), secrets })
+        Ok(Self { dir, scratch, lfs: project.lfs, built: HashMap::new(), secrets })
     }
 
     /// Makes ready to run a suite on this tree.
@@ -113,7 +114,8 @@ impl Checkout {
                     .resolve(pin)
                     .with_context(|| format!("the pin {pin:?} is no revision of {}", self.dir.display()))?;
                 let into = self.scratch.path().join(&sha);
-                repo.export(&sha, path, &into)?;
+                let large = if self.lfs { repo.large_files(&sha, path)? } else { Vec::new() };
+                repo.export(&sha, path, &large, &into)?;
                 into.join(path)
             }
         })
@@ -123,20 +125,25 @@ impl Checkout {
 fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch: &Path) -> Result<PathBuf> {
     let (remote, tree) = (opwatch_server::remote(project)?, scratch.join("tree"));
     let context = || format!("can't use the repository {}", without_credentials(&project.repo));
-    let sample = remote.probe().with_context(context)?.1.with_context(context)?;
+    let sample = remote.probe().with_context(context)?.with_context(context)?;
     let mirror = Repo::ensure_bare(&scratch.join("mirror"), &sample)?;
     eprintln!("Fetching {}", without_credentials(&project.repo));
     mirror.mirror(&remote).with_context(context)?;
     let local = Some(&project.repo).filter(|repo| !is_url(repo)).and_then(|path| Repo::open(path).resolve(revision));
     local.iter().try_for_each(|sha| mirror.fetch_commit(&remote, sha))?;
     let sha = local.or_else(|| mirror.resolve(revision)).with_context(|| format!("unknown revision {revision:?}"))?;
-    mirror.check_out(&sha, &scratch.join("git"), &tree)?;
-    for (index, (path, commit)) in
-        if project.submodules { mirror.fetch_submodules(&remote, sources, &sha)? } else { Vec::new() }
-            .iter()
-            .enumerate()
-    {
-        mirror.check_out(commit, &scratch.join(format!("git-{index}")), &tree.join(path))?;
+    let large = |commit: &str| if project.lfs { mirror.large_files(commit, "") } else { Ok(Vec::new()) };
+    if project.lfs {
+        mirror.fetch_large_files(&remote, &sha)?;
+    }
+    mirror.check_out(&sha, &mirror.tags_behind(&sha)?, &large(&sha)?, &scratch.join("git"), &tree)?;
+    let modules = if project.submodules { mirror.fetch_submodules(&remote, sources, &sha)? } else { Vec::new() };
+    for (index, module) in modules.iter().enumerate() {
+        if project.lfs {
+            mirror.fetch_large_files_of(&remote, sources, module)?;
+        }
+        let git_dir = scratch.join(format!("git-{index}"));
+        mirror.check_out(&module.commit, &[], &large(&module.commit)?, &git_dir, &tree.join(&module.path))?;
     }
     Ok(tree)
 }

@@ -14,7 +14,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use self::outputs::Outputs;
-use crate::support::client::{Server, patiently};
+use crate::support::client::{Server, outlasting, patiently};
 use crate::support::print::Progress;
 
 /// For one request, during which the server may have to fetch the commit.
@@ -67,7 +67,8 @@ fn wait(args: &Args, stop: &Stop, latest: &mut Verdict) -> Result<()> {
     };
     let against = args.against.as_deref().filter(|against| !against.is_empty());
     let body = json!({ "commit": commit(&args.commit)?, "against": against });
-    let (path, mut gate) = patiently(deadline.min(started + Duration::from_secs(args.patience.into())), stop, || {
+    let patience = started + Duration::from_secs(args.patience.into());
+    let (path, mut gate) = outlasting(patience, deadline, stop, || {
         let gates = format!("/{}/gates", server.project()?);
         let gate = ask(server.request(Method::POST, &gates)?.json(&body))?;
         Ok((format!("{gates}/{}", gate.id), gate))

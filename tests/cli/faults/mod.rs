@@ -1,5 +1,6 @@
 //! Nothing is lost, and no commit is wrongly blamed, when things die.
 
+mod database;
 mod disk;
 mod outages;
 mod proxy;

@@ -3,11 +3,12 @@
 use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::Signal;
+use opwatch_model::protocol::LIVE_LOG_BYTES;
 use serde_json::json;
 
 use super::proxy::{Proxy, Trick};
 use super::{server, worker};
-use crate::harness::{Toy, blame, eventually, pair, text};
+use crate::harness::{SUITE, Toy, blame, eventually, pair, text};
 
 #[test]
 fn an_unreachable_repository_a_killed_git_and_a_worker_of_another_version_only_delay_the_answer() {
@@ -73,6 +74,17 @@ fn a_job_that_kills_every_worker_is_given_up_and_blames_no_commit() {
     assert_eq!(server.api(&format!("/commits/{poison}"))["state"], "not-run");
     assert_eq!(blame(&server.regressions()), [pair("mul", "")]);
     assert_eq!(server.regressions()[0]["candidates"], json!([poison, head]));
+}
+
+#[test]
+fn a_renewal_brings_the_end_of_a_log_that_is_still_growing() {
+    let toy = Toy::new("");
+    toy.configure("build = 'seq 100000; echo half way; sleep 200'", SUITE);
+    let (server, proxy) = (server(&toy, "data", &[]), Proxy::start());
+    proxy.point_at(&[&server]);
+    let _worker = worker(&toy, &proxy.url, &toy.token(&["--scope", "worker"]), "worker");
+    let logs = eventually("the log arrives", || proxy.logs().filter(|logs| logs.build.ends_with("half way\n")));
+    assert_eq!((logs.build.len(), &*logs.tool), (LIVE_LOG_BYTES, ""));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use opwatch_model::protocol::PROTOCOL;
+use opwatch_model::protocol::{LogEnds, PROTOCOL};
 
 use crate::harness::Service;
 
@@ -31,6 +31,7 @@ struct State {
     /// Played on the next request that it suits.
     trick: Option<Trick>,
     uploads: Vec<Vec<u8>>,
+    renewal: Option<LogEnds>,
 }
 
 pub struct Proxy {
@@ -59,6 +60,11 @@ impl Proxy {
 
     pub fn arm(&self, trick: Trick) {
         self.state.lock().unwrap().trick = Some(trick);
+    }
+
+    /// The logs that came with the last renewal of a lease.
+    pub fn logs(&self) -> Option<LogEnds> {
+        self.state.lock().unwrap().renewal.clone()
     }
 
     pub fn is_armed(&self) -> bool {
@@ -107,6 +113,9 @@ fn relay(mut client: TcpStream, state: &Mutex<State>) -> Result<()> {
             .chain(std::iter::repeat(b' '))
             .take(body.len())
             .collect();
+    }
+    if head.contains("/renew HTTP/") {
+        state.lock().unwrap().renewal = serde_json::from_slice(&body).ok();
     }
     let request = [head.as_bytes(), &body].concat();
     if !head.contains("/result HTTP/") {

@@ -127,6 +127,8 @@ impl Place {
             .current_dir(self.0.path())
             .env_remove("DATABASE_URL")
             .env("XDG_CACHE_HOME", self.path("cache"))
+            // Git means to make this its default.
+            .env("GIT_CONFIG_PARAMETERS", "'safe.bareRepository=explicit'")
             .env("TOY_SECRET", "secret");
         for file in std::fs::read_dir(self.path("env")).into_iter().flatten().flatten() {
             command.env(file.file_name(), std::fs::read_to_string(file.path()).unwrap());

@@ -1,8 +1,10 @@
 //! What builds and tools can't do. Each project of a test's config tries one thing.
 
+mod gpus;
 mod isolation;
 mod limits;
 mod links;
+mod missing;
 
 use serde_json::Value;
 

@@ -1,22 +1,20 @@
 //! The routes that workers use.
 
+mod source;
+
 use std::io::{Seek, Write};
-use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::post;
 use axum::{Json, Router};
 use futures_util::StreamExt;
-use opwatch_model::protocol::{
-    Corpus, Hello, Job, LEASE_HEADER, LogEnds, PROTOCOL, Receipt, Release, Scope, Submodule,
-};
+use opwatch_model::config::Sandbox;
+use opwatch_model::protocol::{Corpus, Hello, Job, LEASE_HEADER, LogEnds, PROTOCOL, Receipt, Release, Scope};
 use tempfile::SpooledTempFile;
-use tokio::io::AsyncWriteExt;
 
 use super::auth::Caller;
 use super::error::{Error, Result};
@@ -24,8 +22,7 @@ use crate::context::app::App;
 use crate::context::project::Project;
 use crate::ingest::runs;
 use crate::queue::describe::context;
-use crate::queue::leases;
-use crate::repo::{mirror, other_servers};
+use crate::queue::{leases, lost_leases};
 use crate::store::jobs::Leased;
 use crate::store::setups::{Setups, Spec};
 use crate::store::{self, Db};
@@ -35,14 +32,9 @@ pub fn routes() -> Router<Arc<App>> {
         .route("/lease", post(lease))
         .route("/jobs/{lease}/renew", post(renew))
         .route("/jobs/{lease}/release", post(release))
-        .route("/jobs/{lease}/submodules", post(submodules))
         .route("/jobs/{lease}/corpus", post(corpus))
         .route("/jobs/{lease}/result", post(store_result))
-        .route("/git/{project}/info/refs", get(advertise))
-        .route(
-            "/git/{project}/git-upload-pack",
-            post(upload_pack).layer(tower_http::decompression::RequestDecompressionLayer::new()),
-        )
+        .merge(source::routes())
 }
 
 /// A caller with a worker's token. It is checked before any body is read.
@@ -93,6 +85,11 @@ async fn lease(
     }
     let projects: Vec<&Arc<Project>> =
         app.projects.iter().filter(|project| caller.may(Scope::Worker, project)).collect();
+    let confined = projects.iter().find(|project| project.config.sandbox != Some(Sandbox::None));
+    if let Some(project) = confined.filter(|_| hello.no_sandbox) {
+        let detail = format!("this worker's token covers the project {}, which needs a sandbox", project.name());
+        return Err(Error::new(StatusCode::PRECONDITION_FAILED, detail));
+    }
     let only = caller.0.as_ref().and_then(|grant| grant.project.as_deref());
     leases::greet(&app, &projects, &hello, only).await?;
     Ok(Json(leases::wait_for_job(&app, &projects, &hello, &name).await?))
@@ -122,6 +119,7 @@ async fn renew(
 ) -> Result<()> {
     let mut db = app.db().await?;
     let (job, _, _) = renew_lease(&app, &mut db, &caller, &lease).await?;
+    lost_leases::note_contact(&app, &mut db).await?;
     if let Some(Json(logs)) = logs {
         app.live_logs.put(job.id, &lease, &logs);
     }
@@ -139,26 +137,6 @@ async fn release(
     store::jobs::release(&mut transaction, &lease, release.fault.as_deref()).await?;
     app.live_logs.forget(&lease);
     Ok(project.commit(transaction).await?)
-}
-
-async fn submodules(
-    State(app): State<Arc<App>>,
-    Worker(caller): Worker,
-    Path(lease): Path<String>,
-    Json(commit): Json<String>,
-) -> Result<Json<Vec<Submodule>>> {
-    let mut db = app.db().await?;
-    let (job, project, _) = renew_lease(&app, &mut db, &caller, &lease).await?;
-    let commit = store::commits::find(&mut db, project.id, &commit).await?;
-    let commit = commit.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "the project has no such commit"))?;
-    let commit = store::commits::summary(&mut db, project.id, commit).await?;
-    drop(db);
-    // A first failure may be the network's. One that lasts is the commit's.
-    let status = if job.attempts < 2 { StatusCode::BAD_GATEWAY } else { StatusCode::UNPROCESSABLE_ENTITY };
-    mirror::submodules(&app, project, commit.sha)
-        .await
-        .map(Json)
-        .map_err(|error| Error::new(status, format!("{error:#}")))
 }
 
 async fn corpus(
@@ -218,45 +196,4 @@ async fn store_result(
         project.commit(transaction).await.map(|()| run)
     };
     Ok(Json(Receipt { run: stored.await.inspect_err(|_| app.states.forget())? }))
-}
-
-/// Serves one exchange of git's HTTP protocol, version 2, from a project's mirror.
-fn serve_git(app: &App, caller: &Caller, project: &str, flags: &[&str], request: Bytes) -> Result<Body> {
-    let project = app.project(project).filter(|project| caller.may_read(project));
-    let project = project.ok_or_else(|| Error::new(StatusCode::NOT_FOUND, "no such project"))?;
-    caller.require(Scope::Worker, project)?;
-    let mut command = tokio::process::Command::from(project.mirror().git());
-    command.args(["upload-pack", "--stateless-rpc"]).args(flags).arg(".").env("GIT_PROTOCOL", "version=2");
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
-    tokio::spawn(async move {
-        let _ = stdin.write_all(&request).await;
-        drop(stdin);
-        let _ = child.wait().await;
-    });
-    Ok(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(stdout, 1 << 16)))
-}
-
-async fn advertise(
-    State(app): State<Arc<App>>,
-    Worker(caller): Worker,
-    Path(project): Path<String>,
-) -> Result<impl IntoResponse> {
-    let body = serve_git(&app, &caller, &project, &["--advertise-refs"], Bytes::new())?;
-    Ok(([(header::CONTENT_TYPE, "application/x-git-upload-pack-advertisement")], body))
-}
-
-async fn upload_pack(
-    State(app): State<Arc<App>>,
-    Worker(caller): Worker,
-    Path(project): Path<String>,
-    request: Bytes,
-) -> Result<impl IntoResponse> {
-    if let Some(project) = app.project(&project).filter(|project| caller.may(Scope::Worker, project)) {
-        other_servers::supply_wanted(&app, project, &request).await?;
-    }
-    Ok((
-        [(header::CONTENT_TYPE, "application/x-git-upload-pack-result")],
-        serve_git(&app, &caller, &project, &[], request)?,
-    ))
 }
