@@ -181,6 +181,9 @@ fn projects(findings: &mut Findings, role: Role, config: &Config, source: &Sourc
             findings.need(&subject("corpora"), corpora.map(|()| "those outside the repository can be read".into()));
             let secrets = checkup::secrets(config, source, index, project);
             findings.need(&subject("secrets"), secrets.map(|()| "none is missing".into()));
+            if let Some(forge) = checkup::forge(project) {
+                findings.need(&subject("forge"), forge);
+            }
         }
         if role != Role::Server {
             findings.need(&subject("tools"), tools(source, index, project));

@@ -33,14 +33,25 @@ named! {
     }
 }
 
+/// A GitHub App that is installed on the repository.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GithubApp {
+    /// Its client ID, or its app ID.
+    pub id: String,
+    /// The environment variable that holds its private key.
+    pub key_env: String,
+}
+
 /// The table `forge`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ForgeSettings {
     /// For a project with no webhook.
     pub kind: Option<Forge>,
-    /// The environment variable that holds the API token. Without one, nothing is sent to the forge.
+    /// The environment variable that holds the API token. Without one or an app, nothing is sent to the forge.
     pub token_env: Option<String>,
+    pub app: Option<GithubApp>,
     pub api_url: Option<String>,
     /// Such as `owner/name`.
     pub repository: Option<String>,
@@ -49,6 +60,9 @@ pub struct ForgeSettings {
     /// The least time between deliveries.
     #[serde(with = "humantime_serde")]
     pub pace: Duration,
+    /// The time between asking the forge for what webhooks may have missed.
+    #[serde(with = "humantime_serde")]
+    pub catch_up: Duration,
     pub forks: Forks,
     /// The users whose requests from forks need no approval.
     pub trusted: Vec<String>,
@@ -56,9 +70,16 @@ pub struct ForgeSettings {
 
 impl Default for ForgeSettings {
     fn default() -> Self {
-        let (kind, token_env, api_url, repository, trusted) = Default::default();
-        let (context, pace) = ("opwatch".into(), Duration::from_secs(1));
-        Self { kind, token_env, api_url, repository, context, pace, forks: Forks::Approved, trusted }
+        let (kind, token_env, app, api_url, repository, trusted) = Default::default();
+        let (context, pace, catch_up) = ("opwatch".into(), Duration::from_secs(1), Duration::from_mins(5));
+        Self { kind, token_env, app, api_url, repository, context, pace, catch_up, forks: Forks::Approved, trusted }
+    }
+}
+
+impl ForgeSettings {
+    /// The environment variable that holds the token, or the app's key.
+    pub fn secret_variable(&self) -> Option<&String> {
+        self.token_env.as_ref().or(self.app.as_ref().map(|app| &app.key_env))
     }
 }
 
@@ -70,6 +91,9 @@ pub struct Credentials {
     pub user: Option<String>,
     pub ssh_key: Option<PathBuf>,
     pub known_hosts: Option<PathBuf>,
+    /// It is read as `forge.app`.
+    #[serde(default)]
+    pub app: bool,
 }
 
 /// Who else hears of a culprit.
@@ -125,14 +149,20 @@ impl Project {
         in_forge(forge.api_url.as_deref().is_none_or(is_web), "`api_url` must start with https:// or http://")?;
         in_forge((1..=100).contains(&forge.context.len()), "`context` must be 1 to 100 bytes")?;
         in_forge(forge.pace <= Duration::from_secs(3600), "`pace` must be at most 1h")?;
-        if forge.token_env.is_some() {
+        in_forge(!forge.catch_up.is_zero(), "`catch_up` must be more than 0s")?;
+        in_forge(forge.token_env.is_none() || forge.app.is_none(), "`forge` takes `token_env` or `app`, not both")?;
+        if forge.secret_variable().is_some() {
             in_forge(self.forge_kind().is_some(), "a project with no `webhook` needs the forge's `kind`")?;
             let located = self.forge_repository().is_some() && (forge.api_url.is_some() || self.forge_site().is_some());
             in_forge(located, "`repo` names no host, so `forge` needs `api_url` and `repository`")?;
+            in_forge(forge.app.is_none() || self.forge_kind() == Some(Forge::Github), "`app` is only for GitHub")?;
         }
 
         let fits = match &self.credentials {
-            Credentials { token_env: None, user: None, ssh_key: None, known_hosts: None } => true,
+            Credentials { token_env: None, user: None, ssh_key: None, known_hosts: None, app } => {
+                !app || forge.app.is_some() && is_web(&self.repo)
+            }
+            Credentials { app: true, .. } => false,
             Credentials { token_env: Some(_), ssh_key: None, known_hosts: None, .. } => is_web(&self.repo),
             Credentials { ssh_key: Some(_), token_env: None, user: None, .. } => {
                 is_url(&self.repo) && self.repo.split_once("://").is_none_or(|(scheme, _)| scheme == "ssh")
@@ -140,8 +170,8 @@ impl Project {
             _ => false,
         };
         require(fits, "credentials", || {
-            "`credentials` takes `token_env` and perhaps `user` for an http(s) `repo`, or `ssh_key` and perhaps \
-             `known_hosts` for an SSH one"
+            "`credentials` takes `token_env` and perhaps `user` for an http(s) `repo`, or `app` for one with a \
+             `forge.app`, or `ssh_key` and perhaps `known_hosts` for an SSH one"
                 .into()
         })?;
 
@@ -178,6 +208,10 @@ mod tests {
             ("b", "forge = { kind = 'gitea', token_env = 'T' }", "`repo` names no host"),
             ("b", "forge = { api_url = 'h/api' }", "`api_url` must start"),
             ("b", "forge = { token = 'T' }", "unknown field `token`"),
+            ("https://h/a/b", "forge = { kind = 'gitea', app = { id = '1', key_env = 'K' } }", "`app` is only"),
+            ("https://h/a/b", "forge = { token_env = 'T', app = { id = '1', key_env = 'K' } }", "`forge` takes"),
+            ("https://h/a/b", "credentials = { app = true }", "`credentials` takes"),
+            ("b", "forge = { catch_up = '0s' }", "`catch_up` must"),
             ("git@h:a/b", "credentials = { token_env = 'T' }", "`credentials` takes"),
             ("https://h/a/b", "credentials = { ssh_key = 'k' }", "`credentials` takes"),
             ("b", "announce = { to = ['a@b'] }", "mail needs"),

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, Webhook};
+pub use self::forge::{Announce, Credentials, Forge, ForgeSettings, Forks, GithubApp, Webhook};
 pub use self::inventory::InventorySource;
 pub use self::limits::Limits;
 pub use self::recipe::{GLUE_VARIABLE, Recipe};
@@ -50,8 +50,12 @@ impl Config {
     /// The environment variables that hold secrets.
     pub fn secret_variables(&self) -> impl Iterator<Item = &String> {
         let own = self.projects.iter().flat_map(|Project { webhook, forge, credentials, announce, .. }| {
-            let optional = [&forge.token_env, &credentials.token_env, &announce.slack_env, &announce.smtp_env];
-            optional.into_iter().flatten().chain(webhook.iter().map(|webhook| &webhook.secret_env))
+            let optional = [&credentials.token_env, &announce.slack_env, &announce.smtp_env];
+            optional
+                .into_iter()
+                .flatten()
+                .chain(forge.secret_variable())
+                .chain(webhook.iter().map(|webhook| &webhook.secret_env))
         });
         own.chain(&self.proxy_secret_env)
     }
@@ -259,7 +263,7 @@ impl Project {
         let address = self.repo.split_once("://");
         let has_user = address.is_some_and(|(_, rest)| rest.split('/').next().is_some_and(|host| host.contains('@')));
         let by_ssh = is_url(&self.repo) && address.is_none_or(|(scheme, _)| scheme.contains("ssh"));
-        self.private.unwrap_or(has_user || by_ssh || self.credentials.token_env.is_some())
+        self.private.unwrap_or(has_user || by_ssh || self.credentials.token_env.is_some() || self.credentials.app)
     }
 
     /// The variables of a build on this machine, which finds the glue where it is kept.

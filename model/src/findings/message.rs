@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::named::named;
-use crate::base::text::short;
+use crate::base::text::{clip, printable, short, some_of};
+use crate::findings::diagnosis::GuiltyHunk;
 
 /// The longest description that every forge takes, in characters.
 const DESCRIPTION: usize = 140;
+
+/// The most annotations that GitHub takes in one call.
+const ANNOTATIONS: usize = 50;
 
 named! {
     pub enum Channel {
@@ -45,11 +49,53 @@ pub struct Status {
     pub state: StatusState,
     pub description: String,
     pub url: Option<String>,
-    /// The ref whose pipeline it joins, on GitLab.
+    /// The branch whose pipeline it joins, on GitLab.
     pub branch: Option<String>,
+    /// The numbers of the requests whose pipelines it joins, on GitLab.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<i64>,
+    /// While pending, it waits for a person and not for a run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
+    /// What a check run says at length, in Markdown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<Annotation>,
+}
+
+/// What a check run says of one line, in plain text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Annotation {
+    pub path: String,
+    pub line: u32,
+    pub message: String,
+}
+
+impl Annotation {
+    /// One for each hunk, as far as they fit in a check run.
+    pub fn of_guilty(hunks: &[GuiltyHunk]) -> Vec<Self> {
+        let at_hunk = |hunk: &GuiltyHunk| {
+            let shared = hunks.iter().filter(|other| other.cause == hunk.cause).count() > 1;
+            let subject = if shared { "Together with another change, this one" } else { "This change" };
+            let message = printable(&clip(&format!("{subject} breaks {}.", some_of(&hunk.opcodes, 20)), 2000));
+            Self { path: hunk.path.clone(), line: hunk.line.max(1), message }
+        };
+        hunks.iter().take(ANNOTATIONS).map(at_hunk).collect()
+    }
 }
 
 impl Status {
+    pub fn new(commit: String, context: String, state: StatusState, description: String, url: Option<String>) -> Self {
+        let (branch, requests, held, summary, annotations) = Default::default();
+        Self { commit, context, state, description, url, branch, requests, held, summary, annotations }
+    }
+
+    /// The [key](Message::key) of a commit's status.
+    pub fn key(commit: &str, context: &str) -> String {
+        format!("status/{commit}/{context}")
+    }
+
     /// The description, on one short line and with none of the characters that GitHub refuses.
     pub fn brief(&self) -> String {
         let fit = |c: char| if c.is_control() || c > '\u{ffff}' { ' ' } else { c };
@@ -87,7 +133,7 @@ impl Message {
     /// Messages with the same key are about the same thing, so a newer one replaces an older one.
     pub fn key(&self) -> String {
         match self {
-            Self::Status(status) => format!("status/{}/{}", status.commit, status.context),
+            Self::Status(status) => Status::key(&status.commit, &status.context),
             Self::Comment { number, .. } => format!("comment/{number}"),
             Self::Culprit { commit, to, with_hunks } => format!(
                 "{}/{commit}/{}",
@@ -114,11 +160,21 @@ mod tests {
     #[test]
     fn a_description_fits_every_forge() {
         let brief = |description: String| {
-            let (commit, context, url, branch) = Default::default();
-            Status { commit, context, state: StatusState::Failure, description, url, branch }.brief()
+            Status::new(String::new(), String::new(), StatusState::Failure, description, None).brief()
         };
         assert_eq!(brief("é".repeat(140)), "é".repeat(140));
         assert_eq!(brief("é".repeat(141)), "é".repeat(139) + "…");
         assert_eq!(brief("a\n🦀b".into()), "a  b");
+    }
+
+    #[test]
+    fn annotations_fit_in_one_call() {
+        let hunk = |line: u32| {
+            let (path, patch, opcodes) = ("a.c".into(), String::new(), vec!["é".repeat(40_000)]);
+            GuiltyHunk { path, line, patch, cause: line.min(1), opcodes }
+        };
+        let all = Annotation::of_guilty(&(0..200).map(hunk).collect::<Vec<_>>());
+        assert!(all.len() == 50 && all.iter().all(|own| own.line > 0 && own.message.len() < 64_000));
+        assert!(all[0].message.starts_with("This change breaks") && all[1].message.starts_with("Together"));
     }
 }

@@ -10,11 +10,13 @@ pub enum Phase {
     Reopened,
 }
 
-/// A request or a merge queue's head, as one webhook describes it.
+/// A request or a merge queue's head, as a webhook or the forge's API describes it.
 #[derive(Clone, Debug)]
 pub struct Notice {
     /// The repository that it asks to change.
     pub repository: Option<String>,
+    /// The forge's id of that repository.
+    pub repository_id: Option<i64>,
     pub number: Option<i64>,
     pub title: String,
     pub author: Option<String>,
@@ -29,9 +31,16 @@ pub struct Notice {
     pub merge_commit: Option<String>,
     pub phase: Phase,
     pub at: DateTime<Utc>,
+    /// The API gave it, so it is how things stood after all the events of its time.
+    pub asked: bool,
 }
 
 impl Notice {
+    /// Of two notices with the same time, the one of higher rank wins.
+    pub fn rank(&self) -> i32 {
+        if self.asked { Phase::Reopened as i32 + 1 } else { self.phase as i32 }
+    }
+
     pub fn topic(&self) -> String {
         self.number.map_or_else(|| format!("queue/{}", self.head), |number| format!("request/{number}"))
     }

@@ -14,8 +14,10 @@ use sqlx::ConnectOptions;
 
 use crate::db::postgres::OLDEST_VERSION;
 use crate::db::{backup, database, postgres};
-use crate::integrations::access;
 use crate::integrations::clients::Integrations;
+use crate::integrations::forge::api::Api;
+use crate::integrations::forge::rights::Rights;
+use crate::integrations::{access, clients};
 use crate::store::schema;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -64,6 +66,18 @@ pub fn secrets(config: &Config, source: &Source, index: usize, project: &Project
     Ok(())
 }
 
+/// Checks that the forge lets its token or app do the work. `None` if there is none that can be used. It blocks.
+pub fn forge(project: &Project) -> Option<Result<String>> {
+    let api = Api::new(project).ok()??;
+    Some(clients::block_on(async {
+        match api.rights().await {
+            Ok(Rights::Enough(_)) => Ok("it grants what is needed".into()),
+            Ok(Rights::Lacking(remedy, _)) => bail!(remedy),
+            Err(fault) => bail!("it can't be asked ({}); check `forge.api_url`", fault.text),
+        }
+    }))
+}
+
 /// Checks that the repository answers, and has the branches that are watched. It blocks.
 pub fn repository(source: &Source, index: usize, project: &Project) -> Result<String> {
     let (url, shown) = (&project.repo, without_credentials(&project.repo));
@@ -72,7 +86,7 @@ pub fn repository(source: &Source, index: usize, project: &Project) -> Result<St
         is_url(url) || !Repo::open(url).is_shallow(),
         fault("repo", format!("{shown} is a shallow clone; run `git fetch --unshallow` in it"))
     );
-    let branches = access::remote(project).and_then(|remote| remote.branches()).map_err(|error| {
+    let branches = clients::remote(project).and_then(|remote| remote.branches()).map_err(|error| {
         let said = error.to_string().replace(url, &shown);
         fault("repo", format!("can't read {shown} ({said}); correct `repo`, or give this user's git access to it"))
     })?;

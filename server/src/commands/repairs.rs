@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::context::app::App;
 use crate::context::project::Project;
 use crate::error::{Error, Result, bail, ensure};
-use crate::integrations::access;
 use crate::integrations::forge::Proposal;
 use crate::queries::{Reader, diagnosis, regression_detail};
 use crate::store;
@@ -35,7 +34,8 @@ pub async fn propose(
 ) -> Result<OpenedRequest> {
     let Some(api) = &project.integrations.api else {
         bail!(Error::Invalid(
-            "the project has no `forge.token_env`, so no request can be opened; download the patch".into()
+            "the project has no `forge.token_env` or `forge.app`, so no request can be opened; download the patch"
+                .into()
         ))
     };
     let Some(mut lock) = ExclusiveLock::take(&app.pool, &format!("repair {id}")).await? else {
@@ -59,7 +59,7 @@ pub async fn propose(
         (target.map(|own| own.name.clone()).unwrap_or_default(), format!("opwatch/repair-{id}-{}", short(&commit)));
     drop(reader);
 
-    let (remote, name) = (access::writable(&project.config)?, branch.clone());
+    let (remote, name) = (project.integrations.writable(&project.config).await?, branch.clone());
     let title = project
         .git(move |mirror| Ok(mirror.push(&remote, &commit, &name).and_then(|()| mirror.message(&commit))))
         .await?;

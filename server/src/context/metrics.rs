@@ -15,6 +15,7 @@ pub struct Metrics {
     pub seconds: Family<Labels, Histogram>,
     pub plan_seconds: Histogram,
     pub leases_lost: Counter,
+    pub delivery_attempts: Family<Labels, Counter>,
     pub reload_failed: Gauge,
     pub supervisor: Supervisor,
 }
@@ -22,12 +23,13 @@ pub struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         let buckets: fn() -> Histogram = || Histogram::new([0.005, 0.02, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
-        let (requests, leases_lost, reload_failed, supervisor) = Default::default();
+        let (requests, leases_lost, delivery_attempts, reload_failed, supervisor) = Default::default();
         Self {
             requests,
             seconds: Family::new_with_constructor(buckets),
             plan_seconds: buckets(),
             leases_lost,
+            delivery_attempts,
             reload_failed,
             supervisor,
         }

@@ -20,6 +20,7 @@ pub enum TaskName {
     Diagnosis,
     Coverage,
     Requests,
+    CatchingUp,
     Deliveries,
     Retention,
     Database,

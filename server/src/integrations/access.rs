@@ -53,8 +53,8 @@ pub fn submodule_sources(config: &Config, project: &config::Project) -> Submodul
     SubmoduleSources { listed: project.submodule_repos.clone(), private }
 }
 
-/// The project's repository, with what lets it be read.
-pub fn remote(project: &config::Project) -> Result<Remote> {
+/// The project's repository, with what lets it be read, unless that is an app's token.
+pub(super) fn remote(project: &config::Project) -> Result<Remote> {
     let (given, bare) = (&project.credentials, without_credentials(&project.repo));
     if let Some(variable) = &given.token_env {
         let token = secret(variable, "a token that reads the repository")?.expose_secret().to_owned();
@@ -80,12 +80,8 @@ pub fn remote(project: &config::Project) -> Result<Remote> {
     })
 }
 
-/// The project's repository, with what lets a branch be pushed: the forge's token where the forge serves it over HTTP.
-pub(crate) fn writable(project: &config::Project) -> Result<Remote> {
-    let bare = without_credentials(&project.repo);
-    let on_forge =
-        project.forge_site().is_some_and(|site| bare.starts_with(&format!("{}/", site.trim_end_matches('/'))));
-    let Some(variable) = project.forge.token_env.as_ref().filter(|_| on_forge) else { return remote(project) };
-    let token = secret(variable, "the forge's API token")?.expose_secret().to_owned();
-    Ok(Remote::new(&bare).with_access(Access::Token { user: TOKEN_USER.into(), token }))
+/// A repository on a forge, with that forge's token.
+pub(super) fn with_token(repo: &str, token: &SecretString) -> Remote {
+    let access = Access::Token { user: TOKEN_USER.into(), token: token.expose_secret().to_owned() };
+    Remote::new(&without_credentials(repo)).with_access(access)
 }

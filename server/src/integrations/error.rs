@@ -34,6 +34,8 @@ pub struct SendError {
     pub cause: SendFailure,
     pub status: Option<StatusCode>,
     pub text: String,
+    /// Where a redirect leads.
+    pub location: Option<String>,
 }
 
 /// What follows a failed attempt.
@@ -74,6 +76,7 @@ impl SendFailure {
         match status.as_u16() {
             429 => Self::Limited(after.or(reset)),
             403 if after.is_some() || spent || body.contains("rate limit") => Self::Limited(after.or(reset)),
+            403 | 422 if body.contains("submitted too quickly") => Self::Limited(None),
             503 if after.is_some() => Self::Limited(after),
             401 | 502..=504 => Self::Down,
             400 | 410 | 413 | 422 => Self::Refused,
@@ -84,13 +87,24 @@ impl SendFailure {
 
 impl SendError {
     pub fn new(cause: SendFailure, text: impl Into<String>) -> Self {
-        Self { cause, status: None, text: text.into() }
+        Self { cause, status: None, text: text.into(), location: None }
+    }
+
+    /// Whether the reply had one of these statuses, and was no rate limit.
+    pub fn is(&self, statuses: &[StatusCode]) -> bool {
+        self.status.is_some_and(|status| statuses.contains(&status)) && !matches!(self.cause, SendFailure::Limited(_))
     }
 }
 
 impl From<anyhow::Error> for SendError {
     fn from(error: anyhow::Error) -> Self {
         Self::new(SendFailure::Unclear, format!("{error:#}"))
+    }
+}
+
+impl From<crate::error::Error> for SendError {
+    fn from(error: crate::error::Error) -> Self {
+        anyhow::Error::from(error).into()
     }
 }
 
@@ -118,7 +132,9 @@ pub async fn exchange(request: RequestBuilder, secret: &str) -> Result<String, S
         return Ok(body.into_owned());
     }
     let text = format!("{status}: {}", printable(&clip(body.replace(secret, "…").trim(), 300)));
+    let location = reply.headers().get("location").filter(|_| status.is_redirection());
     Err(SendError {
+        location: location.and_then(|location| Some(location.to_str().ok()?.to_owned())),
         cause: SendFailure::of_reply(status, reply.headers(), &body, Utc::now()),
         status: Some(status),
         text,
@@ -142,6 +158,7 @@ mod tests {
             (429, &[("retry-after", "99999999999999")], "", pause(86_400)),
             (401, &[], "", pause(1)),
             (403, &[], "Resource not accessible", retry),
+            (422, &[], "was submitted too quickly", pause(60)),
             (422, &[], "", Next::GiveUp),
         ] {
             let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();

@@ -11,7 +11,7 @@ use crate::context::project::Project;
 use crate::error::Result;
 use crate::integrations::announcement::Announcement;
 use crate::integrations::error::SendError;
-use crate::integrations::forge::api::{Api, KnownComment};
+use crate::integrations::forge::api::{Api, Earlier};
 use crate::queries::{Reader, regression_detail};
 use crate::repo::other_servers;
 use crate::store::commits::Summary;
@@ -108,21 +108,15 @@ pub async fn on_forge(
     app: &App,
     project: &Project,
     api: &Api,
-    known: KnownComment<'_>,
+    known: Earlier<'_>,
     commit: &Summary,
     announcement: &Announcement,
 ) -> Result<(), SendError> {
-    let request = merged_by(app, project, commit).await.map_err(anyhow::Error::from)?;
+    let request = merged_by(app, project, commit).await?;
     if let Some(thread) = api.thread(request.map_or(Place::Commit(&commit.sha), Place::Request)) {
         return api.comment(&thread, known, &announcement.markdown()).await.map(drop);
     }
-    let status = Status {
-        commit: commit.sha.clone(),
-        context: format!("{}/culprit", project.config.forge.context),
-        state: StatusState::Failure,
-        description: announcement.headline(),
-        url: announcement.url.clone(),
-        branch: None,
-    };
-    api.status(&status).await
+    let (context, url) = (format!("{}/culprit", project.config.forge.context), announcement.url.clone());
+    let status = Status::new(commit.sha.clone(), context, StatusState::Failure, announcement.headline(), url);
+    api.status(&status, &known).await
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use opwatch_model::config;
 use opwatch_model::findings::message::{Channel, Message, Place};
+use reqwest::StatusCode;
 
 use super::culprits;
 use crate::context::app::App;
@@ -12,19 +13,22 @@ use crate::context::project::Project;
 use crate::context::supervisor::idle;
 use crate::error::Result;
 use crate::integrations::error::{Next, SendError};
-use crate::integrations::forge::api::KnownComment;
+use crate::integrations::forge::api::Earlier;
 use crate::store::deliveries::{self, Due, Ending};
 use crate::store::exclusive::ExclusiveLock;
+
+/// The replies that may mean that the token has expired, or lacks a right.
+const REFUSALS: [StatusCode; 3] = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN, StatusCode::NOT_FOUND];
 
 /// A channel's account, named by its secret's variable, and the least time between its deliveries.
 /// Projects that share a token then share its rate limit.
 fn account(project: &config::Project, channel: Channel) -> (&str, Duration) {
     let (variable, pace) = match channel {
-        Channel::Forge => (&project.forge.token_env, project.forge.pace),
-        Channel::Slack => (&project.announce.slack_env, Duration::from_secs(1)),
-        Channel::Mail => (&project.announce.smtp_env, Duration::ZERO),
+        Channel::Forge => (project.forge.secret_variable(), project.forge.pace),
+        Channel::Slack => (project.announce.slack_env.as_ref(), Duration::from_secs(1)),
+        Channel::Mail => (project.announce.smtp_env.as_ref(), Duration::ZERO),
     };
-    (variable.as_deref().unwrap_or_default(), pace)
+    (variable.map_or("", String::as_str), pace)
 }
 
 pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()> {
@@ -38,7 +42,11 @@ pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()>
         deliveries::begin(lock.db(), due.id).await?;
         let (ending, pause) = match send(app, project, channel, &due).await {
             Ok(ending) => (ending, pace),
-            Err(SendError { cause, text, .. }) => {
+            Err(fault) => {
+                if channel == Channel::Forge && (fault.is(&REFUSALS) || fault.location.is_some()) {
+                    project.integrations.refused.notify_one();
+                }
+                let SendError { cause, text, .. } = fault;
                 tracing::warn!("{}: {} ({}): {text}", project.name(), due.message.describe(), channel.name());
                 match cause.next(due.attempts + 1) {
                     Next::Pause(wait) => (Ending::Retry(wait, text), wait.max(pace)),
@@ -47,6 +55,8 @@ pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()>
                 }
             }
         };
+        let labels = vec![("channel", channel.name().to_owned()), ("outcome", ending.name().to_owned())];
+        app.metrics.delivery_attempts.get_or_create(&labels).inc();
         deliveries::pause(lock.db(), account, pause).await?;
         deliveries::end(lock.db(), &due, ending).await?;
         idle(async {}).await;
@@ -57,17 +67,15 @@ pub async fn drain(app: &App, project: &Project, channel: Channel) -> Result<()>
 async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Result<Ending, SendError> {
     let integrations = &project.integrations;
     let api = || integrations.api.as_ref().context("the project has no API token");
-    let known = KnownComment { marker: &due.marker, begun: due.begun, id: due.comment_id };
+    let known = Earlier { marker: &due.marker, begun: due.begun, id: due.comment_id };
     match &due.message {
-        Message::Status(status) => api()?.status(status).await?,
+        Message::Status(status) => api()?.status(status, &known).await?,
         Message::Comment { number, text } => {
             let thread = api()?.thread(Place::Request(*number)).context("the forge takes no comments")?;
             return Ok(Ending::Sent(api()?.comment(&thread, known, text).await?));
         }
         Message::Culprit { commit, to, .. } => {
-            let Some((culprit, announcement)) =
-                culprits::announcement(app, project, commit).await.map_err(anyhow::Error::from)?
-            else {
+            let Some((culprit, announcement)) = culprits::announcement(app, project, commit).await? else {
                 return Ok(Ending::Dropped("the commit is no longer to blame"));
             };
             match (channel, &integrations.slack, &integrations.mail) {
@@ -76,9 +84,7 @@ async fn send(app: &App, project: &Project, channel: Channel, due: &Due) -> Resu
                     let sha = commit.clone();
                     let address = match to {
                         Some(address) => address.clone(),
-                        None => {
-                            project.git(move |mirror| mirror.author_address(&sha)).await.map_err(anyhow::Error::from)?
-                        }
+                        None => project.git(move |mirror| mirror.author_address(&sha)).await?,
                     };
                     if to.is_none() && mail.is_listed(&address) {
                         return Ok(Ending::Dropped("the author is mailed already"));

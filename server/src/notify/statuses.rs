@@ -3,7 +3,7 @@
 use opwatch_model::base::ids::GateId;
 use opwatch_model::base::text::{count, short, some_of};
 use opwatch_model::findings::gate::{GateState, Verdict};
-use opwatch_model::findings::message::{Channel, Message, Status, StatusState};
+use opwatch_model::findings::message::{Annotation, Channel, Message, Status, StatusState};
 
 use crate::context::app::App;
 use crate::context::project::Project;
@@ -71,50 +71,40 @@ pub async fn post_request(app: &App, db: &mut Db, project: &Project, request: &R
         }
     }
     if !post_head(app, db, project, head).await? && state != StatusState::Cancelled {
-        put(db, status(app, project, request, head, (state, description))).await?;
+        put(db, Message::Status(status(app, project, request, head, verdict.as_ref()))).await?;
     }
     Ok(())
 }
 
-fn status(
-    app: &App,
-    project: &Project,
-    request: &Request,
-    head: &str,
-    (state, description): (StatusState, String),
-) -> Message {
-    let page = request.gate_id.map_or("/requests".into(), |gate| format!("/gates/{gate}"));
-    Message::Status(Status {
-        commit: head.into(),
-        context: project.config.forge.context.clone(),
-        state,
-        description,
-        url: app.page_url(project, &page),
-        // A fork's branch may have the name of one of ours.
-        branch: Some(if request.fork { &request.head_ref } else { &request.source }.clone()),
-    })
+fn status(app: &App, project: &Project, request: &Request, head: &str, verdict: Option<&Verdict>) -> Status {
+    let (state, description) = assess(request, verdict);
+    let url = app.page_url(project, &request.gate_id.map_or("/requests".into(), |gate| format!("/gates/{gate}")));
+    // Only an app's check runs have room for the whole verdict.
+    let shown = verdict.filter(|verdict| project.config.forge.app.is_some() && verdict.state != GateState::Pending);
+    Status {
+        requests: request.number.into_iter().collect(),
+        held: state == StatusState::Pending && verdict.is_none(),
+        summary: shown.map(Verdict::markdown),
+        annotations: shown.map(|verdict| Annotation::of_guilty(&verdict.guilty)).unwrap_or_default(),
+        ..Status::new(head.into(), project.config.forge.context.clone(), state, description, url)
+    }
 }
 
 /// A status belongs to a commit, so it shows the worst of the open requests that have this head.
 /// Returns whether there is one.
 pub async fn post_head(app: &App, db: &mut Db, project: &Project, head: &str) -> Result<bool> {
-    let mut assessed = Vec::new();
+    let (mut statuses, mut requests) = (Vec::new(), Vec::new());
     for request in store::requests::with_head(db, project.id, head).await? {
-        assessed.push((assess(&request, request.verdict(db).await?.as_ref()), request));
+        statuses.push((status(app, project, &request, head, request.verdict(db).await?.as_ref()), request.id));
+        requests.extend(request.number);
     }
     let order = [StatusState::Failure, StatusState::Error, StatusState::Pending, StatusState::Success];
-    let worst = assessed.into_iter().min_by_key(|((state, _), _)| order.iter().position(|other| other == state));
-    let Some((assessment, request)) = worst.filter(|_| project.integrations.sends(Channel::Forge)) else {
+    let worst = statuses.into_iter().min_by_key(|(status, _)| order.iter().position(|&other| other == status.state));
+    let Some((status, request)) = worst.filter(|_| project.integrations.sends(Channel::Forge)) else {
         return Ok(false);
     };
-    deliveries::put(
-        db,
-        project.id,
-        Channel::Forge,
-        Some(request.id),
-        &status(app, project, &request, head, assessment),
-    )
-    .await?;
+    let message = Message::Status(Status { requests, ..status });
+    deliveries::put(db, project.id, Channel::Forge, Some(request), &message).await?;
     Ok(true)
 }
 
@@ -146,14 +136,10 @@ pub async fn post_branches(app: &App, db: &mut Db, project: &Project, refs: &[Re
             Head::Tested => (StatusState::Success, "No regression is open".into()),
         };
         let commit = commits[&branch.commit].sha.clone();
-        let status = Status {
-            url: app.page_url(project, &format!("/commits/{commit}")),
-            context: format!("{}/branch", project.config.forge.context),
-            branch: Some(branch.name.clone()),
-            commit,
-            state,
-            description,
-        };
+        let url = app.page_url(project, &format!("/commits/{commit}"));
+        let context = format!("{}/branch", project.config.forge.context);
+        let status =
+            Status { branch: Some(branch.name.clone()), ..Status::new(commit, context, state, description, url) };
         deliveries::put(db, project.id, Channel::Forge, None, &Message::Status(status)).await?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use opwatch_git::{Repo, without_credentials};
+use opwatch_git::{Remote, Repo, without_credentials};
 use opwatch_model::Commit;
 use opwatch_model::config::is_url;
 use opwatch_model::protocol::Submodule;
@@ -26,7 +26,7 @@ fn unreadable(app: &App, project: &Project, error: &Error) -> Error {
 
 /// Checks that the repository answers. Returns its default branch, and some id unless it is empty.
 pub async fn probe(app: &App, project: &Project) -> Result<(Option<String>, Option<String>)> {
-    let remote = project.integrations.remote.clone();
+    let remote = project.integrations.remote().await?;
     let probed = project.git(move |_| {
         ensure!(
             is_url(remote.url()) || !Repo::open(remote.url()).is_shallow(),
@@ -48,7 +48,7 @@ pub struct Fetched {
 pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
     let _fetching = project.fetching.lock().await;
     let (default_branch, Some(sample)) = probe(app, project).await? else { return Ok(Fetched::default()) };
-    let remote = project.integrations.remote.clone();
+    let remote = project.integrations.remote().await?;
     let refs = project.git(move |mirror| {
         Repo::ensure_bare(mirror.dir(), &sample)?.mirror(&remote)?;
         mirror.refs()
@@ -61,7 +61,7 @@ pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Re
     if !project.mirror_dir.exists() && fetch(app, project).await?.refs.is_empty() {
         return Ok(HashMap::new());
     }
-    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote().await?);
     let heads = project.git(move |mirror| mirror.fetch_heads(&remote, &names)).await;
     heads.map_err(|error| unreadable(app, project, &error))
 }
@@ -69,7 +69,7 @@ pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Re
 /// The commit that a revision names. With `as_local`, a repository on this machine is asked first,
 /// so that `HEAD~3` and `origin/main` mean what they do there.
 pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Result<Option<String>> {
-    let (remote, revision) = (project.integrations.remote.clone(), revision.to_owned());
+    let (remote, revision) = (Remote::new(&project.config.repo), revision.to_owned());
     project
         .git(move |mirror| {
             let local = Some(remote.url())
@@ -85,7 +85,7 @@ pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Resul
 /// The commit that a revision names. One that no branch or tag holds, such as a request's head or
 /// its merge, is fetched by its id or by its ref's full name.
 pub async fn obtain(project: &Project, revision: &str) -> Result<Option<String>> {
-    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote().await?);
     let revision = revision.to_owned();
     project.git(move |mirror| Ok(mirror.resolve(&revision).or_else(|| mirror.fetch_revision(&remote, &revision)))).await
 }
@@ -110,7 +110,7 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
 /// Fetches a commit's submodules into the mirror, and lists them, outer ones first.
 pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec<Submodule>> {
     let sources = access::submodule_sources(&app.config, &project.config);
-    let (_fetching, origin) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (_fetching, origin) = (project.fetching.lock().await, project.integrations.remote().await?);
     let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sources, &sha)).await?;
     Ok(found.into_iter().map(|(path, commit)| Submodule { path, commit }).collect())
 }

@@ -23,13 +23,28 @@ pub async fn put(
     let query = sqlx::query!(
         "INSERT INTO deliveries AS d (project_id, request_id, channel, key, message) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (project_id, channel, key) DO UPDATE SET request_id = $2, message = $5, version = d.version + 1,
-             state = 'waiting', attempts = 0, not_before = least(d.not_before, now()), error = NULL, updated_at = now()
+             state = 'waiting', attempts = 0, not_before = least(d.not_before, now()), error = NULL, updated_at = now(),
+             waiting_since = CASE WHEN d.state = 'waiting' THEN d.waiting_since ELSE now() END
          WHERE d.message <> $5",
         project.0,
         request.map(|id| id.0),
         channel.name(),
         message.key(),
         serde_json::to_value(message)?
+    );
+    query.execute(db).await?;
+    Ok(())
+}
+
+/// Queues again what a key says, if it says anything.
+pub async fn put_again(db: &mut Db, project: ProjectId, channel: Channel, key: &str) -> Result<()> {
+    let query = sqlx::query!(
+        "UPDATE deliveries SET version = version + 1, state = 'waiting', attempts = 0, not_before = least(not_before, now()),
+             error = NULL, updated_at = now(), waiting_since = CASE WHEN state = 'waiting' THEN waiting_since ELSE now() END
+         WHERE project_id = $1 AND channel = $2 AND key = $3",
+        project.0,
+        channel.name(),
+        key
     );
     query.execute(db).await?;
     Ok(())
@@ -115,6 +130,18 @@ pub enum Ending {
     Dropped(&'static str),
 }
 
+impl Ending {
+    /// Its label in metrics.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Sent(_) => "sent",
+            Self::Retry(..) => "retry",
+            Self::Failed(_) => "failed",
+            Self::Dropped(_) => "dropped",
+        }
+    }
+}
+
 /// A message that replaced this one in the meantime stays waiting.
 pub async fn end(db: &mut Db, due: &Due, ending: Ending) -> Result<()> {
     if let Ending::Sent(Some(comment)) = ending {
@@ -156,7 +183,8 @@ pub async fn pause(db: &mut Db, account: &str, wait: Duration) -> Result<()> {
 /// Starts an unsent delivery's attempts afresh. Returns whether there is such a one.
 pub async fn retry(db: &mut Db, project: ProjectId, id: DeliveryId) -> Result<bool> {
     let query = sqlx::query!(
-        "UPDATE deliveries SET state = 'waiting', attempts = 0, not_before = now(), updated_at = now()
+        "UPDATE deliveries SET state = 'waiting', attempts = 0, not_before = now(), updated_at = now(),
+             waiting_since = CASE WHEN state = 'waiting' THEN waiting_since ELSE now() END
          WHERE project_id = $1 AND id = $2 AND state IN ('waiting', 'failed')",
         project.0,
         id.0

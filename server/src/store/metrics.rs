@@ -17,6 +17,9 @@ pub struct Figures {
     pub plan_behind: i64,
     pub fetch_failing: bool,
     pub fetched_at: i64,
+    pub deliveries_waiting: i64,
+    pub deliveries_failed: i64,
+    pub oldest_delivery: i64,
 }
 
 pub async fn figures(db: &mut Db, project: ProjectId) -> Result<Figures> {
@@ -27,7 +30,9 @@ pub async fn figures(db: &mut Db, project: ProjectId) -> Result<Figures> {
                   workers AS "workers!", coalesce(slots, 0) AS "slots!",
                   (SELECT count(*) FROM regressions WHERE project_id = p.id AND state = 'open') AS "regressions!",
                   version - planned AS "plan_behind!", error IS NOT NULL AS "fetch_failing!",
-                  coalesce(extract(epoch FROM fetched_at), 0)::bigint AS "fetched_at!"
+                  coalesce(extract(epoch FROM fetched_at), 0)::bigint AS "fetched_at!",
+                  unsent AS "deliveries_waiting!", failed AS "deliveries_failed!",
+                  coalesce(extract(epoch FROM now() - unsent_since), 0)::bigint AS "oldest_delivery!"
            FROM projects p,
            LATERAL (SELECT count(*) FILTER (WHERE free_at <= now()) AS waiting,
                            count(*) FILTER (WHERE free_at > now() AND lease IS NOT NULL) AS running,
@@ -35,7 +40,10 @@ pub async fn figures(db: &mut Db, project: ProjectId) -> Result<Figures> {
                            min(free_at) FILTER (WHERE free_at <= now()) AS since
                     FROM jobs, coalesce(leased_until, not_before) AS free_at WHERE project_id = p.id AND NOT done) j,
            LATERAL (SELECT count(*) AS workers, sum(slots) AS slots FROM workers
-                    WHERE coalesce(project, p.name) = p.name AND seen_at > now() - interval '30 s') w
+                    WHERE coalesce(project, p.name) = p.name AND seen_at > now() - interval '30 s') w,
+           LATERAL (SELECT count(*) FILTER (WHERE state = 'waiting') AS unsent, count(*) FILTER (WHERE state = 'failed') AS failed,
+                           min(waiting_since) FILTER (WHERE state = 'waiting') AS unsent_since
+                    FROM deliveries WHERE project_id = p.id) d
            WHERE p.id = $1"#,
         project.0
     );

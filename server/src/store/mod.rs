@@ -23,6 +23,7 @@ pub mod outcomes;
 pub mod projects;
 pub mod pushes;
 pub mod regressions;
+pub mod repositories;
 pub mod requests;
 pub mod results;
 pub mod retention;

@@ -23,7 +23,6 @@ pub struct Request {
     pub title: String,
     pub author: Option<String>,
     pub url: Option<String>,
-    pub source: String,
     pub target: String,
     pub head_ref: String,
     pub announced: String,
@@ -51,7 +50,6 @@ macro_rules! request {
             title: row.title,
             author: row.author,
             url: row.url,
-            source: row.source,
             target: row.target,
             head_ref: row.head_ref,
             announced: row.announced,
@@ -111,7 +109,7 @@ pub async fn note(db: &mut Db, project: ProjectId, notice: &Notice) -> Result<()
         notice.merge_commit,
         notice.phase == Phase::Closed,
         notice.at,
-        notice.phase as i32
+        notice.rank()
     );
     if stored.execute(&mut *db).await?.rows_affected() == 0 {
         // Even a stale one is a hint to look at the head, and may be alone in naming the author.

@@ -1,5 +1,6 @@
 //! What a server does in the background. The supervisor starts each task again if it dies or stalls.
 
+pub mod catching_up;
 pub mod coverage;
 pub mod database;
 pub mod deliveries;
@@ -30,6 +31,9 @@ fn start_after_fetching(app: &Arc<App>, tasks: &mut JoinSet<()>) {
     for project in &app.projects {
         if project.config.webhook.is_some() {
             app.spawn(tasks, project, TaskName::Requests, requests::keep_following);
+        }
+        if project.integrations.api.is_some() {
+            app.spawn(tasks, project, TaskName::CatchingUp, catching_up::keep_catching_up);
         }
         for channel in Channel::ALL.iter().copied().filter(|&channel| project.integrations.sends(channel)) {
             app.spawn(tasks, project, TaskName::Deliveries, move |app, project| {

@@ -68,6 +68,8 @@ async fn pass(app: &App, project: &Project, poll: bool) -> Result<bool> {
                 continue;
             }
             follow(app, project, request, head, allowed).await?;
+            // Catching up may bring hundreds.
+            idle(async {}).await;
         }
     }
     lock.end().await?;

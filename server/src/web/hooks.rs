@@ -46,6 +46,7 @@ pub async fn receive(
         Event::Refs => project.fetch.notify_one(),
         Event::Request(notice) if crate::commands::requests::notice(&app, project, &notice).await? => {}
         Event::Request(_) => return ignored("it is about another repository than `repo` or `forge.repository` names"),
+        Event::Pipeline(rerun) => crate::commands::requests::rerun(&app, project, &rerun).await?,
         Event::Other => return ignored("opwatch has no use for this event"),
     }
     Ok((StatusCode::ACCEPTED, Json(json!({ "fetching": true }))))

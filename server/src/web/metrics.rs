@@ -23,7 +23,7 @@ use crate::store::metrics::Figures;
 /// A gauge's name, its help, and where its value is.
 type PerProject = (&'static str, &'static str, fn(&Figures) -> i64);
 
-const PER_PROJECT: [PerProject; 10] = [
+const PER_PROJECT: [PerProject; 13] = [
     ("jobs_waiting", "Jobs that a worker could take now", |of| of.waiting),
     ("jobs_running", "Jobs that a worker holds", |of| of.running),
     ("jobs_delayed", "Jobs that wait out a pause after a fault", |of| of.delayed),
@@ -34,13 +34,18 @@ const PER_PROJECT: [PerProject; 10] = [
     ("plan_behind", "Events that the scheduler has yet to take into account", |of| of.plan_behind),
     ("fetch_failing", "1 when the repository or a corpus could not be read last time", |of| of.fetch_failing.into()),
     ("fetch_timestamp_seconds", "When the repository was last tried", |of| of.fetched_at),
+    ("deliveries_waiting", "Statuses, comments and announcements that have yet to be sent", |of| of.deliveries_waiting),
+    ("deliveries_failed", "Those that were given up on", |of| of.deliveries_failed),
+    ("deliveries_oldest_waiting_seconds", "How long the oldest waiting delivery has waited", |of| of.oldest_delivery),
 ];
 
 async fn add_projects(registry: &mut Registry, app: &App, caller: &Caller) -> crate::error::Result<()> {
     let projects: Vec<&Arc<Project>> = app.projects.iter().filter(|project| caller.may_read(project)).collect();
     let (mut db, mut figures, runs) = (app.db().await?, Vec::new(), Family::<Labels, Counter>::default());
+    let refused = Family::<Labels, Gauge>::default();
     for project in projects {
         let labels = vec![("project", project.name().to_owned())];
+        refused.get_or_create(&labels).set(project.integrations.trouble().is_some().into());
         for (ending, count) in store::metrics::runs(&mut db, project.id).await? {
             runs.get_or_create(&[labels.clone(), vec![("ending", ending)]].concat()).inc_by(count.unsigned_abs());
         }
@@ -53,6 +58,7 @@ async fn add_projects(registry: &mut Registry, app: &App, caller: &Caller) -> cr
         }
         registry.register(name, help, family);
     }
+    registry.register("forge_access_failing", "1 when the forge's token or app is refused, or lacks a right", refused);
     registry.register("runs", "Stored runs", runs);
     Ok(())
 }
@@ -75,6 +81,7 @@ pub async fn scrape(State(app): State<Arc<App>>, request: Request) -> Result<Res
     registry.register("reload_failed", "1 when the last reload of the config was refused", own.reload_failed.clone());
     registry.register("plan_seconds", "The time that plans take", own.plan_seconds.clone());
     registry.register("leases_lost", "Jobs whose worker vanished", own.leases_lost.clone());
+    registry.register("delivery_attempts", "Attempts to send a delivery", own.delivery_attempts.clone());
     registry.register("task_restarts", "Background tasks that died or stalled", own.supervisor.restarts.clone());
     registry.register(
         "tasks_failing",

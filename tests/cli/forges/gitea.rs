@@ -90,6 +90,15 @@ impl Gitea {
         self.call(Method::POST, path, &body).unwrap()
     }
 
+    /// Another token of the same user.
+    fn token_with(&self, scopes: &str) -> String {
+        let request =
+            self.client.post(format!("{}/api/v1/users/team/tokens", self.url)).basic_auth("team", Some(&self.token));
+        let body = json!({ "name": scopes, "scopes": scopes.split(',').collect::<Vec<_>>() });
+        let made: Value = request.json(&body).send().unwrap().json().unwrap();
+        made["sha1"].as_str().unwrap_or_else(|| panic!("{made}")).to_owned()
+    }
+
     /// Waits for a commit's status to reach a state, and returns its description.
     #[track_caller]
     fn shows(&self, sha: &str, context: &str, state: &str) -> String {
@@ -252,4 +261,60 @@ fn a_click_opens_a_request_with_the_repair_and_nothing_is_pushed_before() {
     git("fetch", text(&request["head"]["ref"]));
     assert_eq!(toy.git(&["diff", "--name-only", "good", "FETCH_HEAD"]), "notes");
     assert!(up.get("/projects/toy/regressions/1").1.contains("/pulls/1"));
+}
+
+#[test]
+fn requests_that_changed_while_the_server_was_down_are_caught_up_with_after_a_rename() {
+    let (gitea, toy) = (Gitea::start(), Toy::new(""));
+    gitea.post("/user/repos", json!({ "name": "toy", "private": true, "default_branch": "main" }));
+    let repo = format!("{}/team/toy.git", gitea.url);
+    let with_password = repo.replace("://", &format!("://team:{}@", gitea.token));
+    let heads = ["11", "12", "13"].map(|answer| toy.propose("main", &format!("refs/heads/b{answer}"), "mul", answer));
+    toy.git(&["-c", "http.proxy=", "push", "--quiet", "--all", &with_password]);
+    let open = |repository: &str, branch: &str| {
+        let (path, body) = (format!("{repository}/pulls"), json!({ "head": branch, "base": "main", "title": "Tidy" }));
+        eventually("Gitea has seen the push", || gitea.call(Method::POST, &path, &body).ok());
+    };
+    configure(
+        &toy,
+        &repo,
+        "forge = { token_env = 'TOY_TOKEN', pace = '0s' }\ncredentials = { token_env = 'TOY_READ' }",
+    );
+    for (name, value) in [("TOY_TOKEN", &*gitea.token), ("TOY_READ", &gitea.token), ("NO_PROXY", "127.0.0.1")] {
+        toy.set_env(name, value);
+    }
+    open(REPO, "b11");
+    let server = Service::start(&toy, "server", &[]);
+    gitea.shows(&heads[0], "opwatch", "pending");
+    drop(server);
+
+    gitea.call(Method::PATCH, &format!("{REPO}/pulls/1"), &json!({ "state": "closed" })).unwrap();
+    open(REPO, "b12");
+    gitea.call(Method::PATCH, REPO, &json!({ "name": "game" })).unwrap();
+    let up = Service::start(&toy, "up", &[]);
+    eventually("the request is closed", || (up.api("/requests?state=closed")["items"][0]["number"] == 1).then_some(()));
+    gitea.shows(&heads[1], "opwatch", "failure");
+    gitea.says(2, "`mul`");
+
+    // Webhooks now come under the new name.
+    let hook = json!({ "url": format!("{}/hooks/toy", up.url), "content_type": "json", "secret": "secret" });
+    gitea.post(
+        "/repos/team/game/hooks",
+        json!({ "type": "gitea", "active": true, "events": ["pull_request"], "config": hook }),
+    );
+    open("/repos/team/game", "b13");
+    gitea.shows(&heads[2], "opwatch", "failure");
+    drop(up);
+
+    let doctor = |token: &str| toy.run_with(&["doctor", "server", "--data", "data"], &[("TOY_TOKEN", token)]).stdout;
+    for (token, words) in [
+        (gitea.token_with("write:repository,write:issue"), "it grants what is needed"),
+        (gitea.token_with("write:repository"), "may not write comments in team/toy. Grant it the scopes"),
+        (gitea.token_with("read:repository,write:issue"), "may not set commit statuses in team/toy"),
+        (gitea.token_with("read:user"), "can't see team/toy"),
+        ("0".repeat(40), "has expired, or the forge does not know it"),
+    ] {
+        let said = doctor(&token);
+        assert!(said.contains(words), "{said}");
+    }
 }

@@ -123,6 +123,10 @@ fn a_forge_that_is_down_or_limited_delays_reports_and_loses_none_through_kill_9(
     eventually("the page shows the fault", || {
         up.get("/projects/toy/deliveries").1.contains("502 Bad Gateway").then_some(())
     });
+    eventually("the metrics show the wait", || {
+        up.metric("opwatch_deliveries_oldest_waiting_seconds{project=\"toy\"}").filter(|&seconds| seconds > 0)
+    });
+    assert_eq!(up.metric("opwatch_deliveries_waiting{project=\"toy\"}"), Some(2));
     up.signal(Signal::SIGKILL);
 
     let trouble = |on, status, body| BatchFailure { on, status, body, ..Default::default() };
@@ -159,6 +163,9 @@ fn a_forge_that_is_down_or_limited_delays_reports_and_loses_none_through_kill_9(
     up.push("secret");
     let failed = eventually("a refusal", || up.api("/deliveries?state=failed")["items"].get(0).cloned());
     assert!(text(&failed["error"]).contains("No commit found") && !failed.to_string().contains(TOKEN), "{failed}");
+    let deliveries = |name: &str| up.metric(&format!("opwatch_deliveries_{name}{{project=\"toy\"}}"));
+    assert_eq!(["waiting", "failed", "oldest_waiting_seconds"].map(deliveries), [0, 1, 0].map(Some));
+    assert_eq!(up.metric("opwatch_delivery_attempts_total{channel=\"forge\",outcome=\"failed\"}"), Some(1));
     let retry = || up.post(&format!("/api/v1/projects/toy/deliveries/{}/retry", failed["id"]));
     assert_eq!(retry().send().unwrap().status(), 401);
     assert_eq!(retry().bearer_auth(toy.token(&["--scope", "triage"])).send().unwrap().status(), 204);

@@ -1,16 +1,21 @@
 //! Webhooks in, and statuses, comments and announcements out.
 
 mod announce;
+mod app;
+mod catching_up;
+mod fake_github;
+mod fake_gitlab;
 mod fakes;
 mod gitea;
 mod github;
 mod gitlab;
+mod openapi;
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
-use self::fakes::FakeForge;
-use crate::harness::{SUITE, Service, Toy, eventually};
+use self::fakes::{BatchFailure, FakeForge};
+use crate::harness::{Ci, SUITE, Service, Toy, eventually, text};
 
 const TOKEN: &str = "t0ken-of-the-forge";
 
@@ -62,6 +67,42 @@ fn pull_event(action: &str, number: u32, head: &str, second: u32) -> Value {
             "base": { "ref": "main", "repo": { "id": 1 } },
         },
     })
+}
+
+/// A pull request as GitHub's API gives it, last changed on that day.
+fn listed_pull(number: usize, head: &str, state: &str, day: &str) -> Value {
+    let mut pull = pull_event("opened", 1, head, 0)["pull_request"].take();
+    (pull["number"], pull["state"], pull["updated_at"]) =
+        (json!(number), json!(state), json!(format!("{day}T00:00:00Z")));
+    pull["html_url"] = json!(format!("https://forge.invalid/pull/{number}"));
+    pull
+}
+
+/// An open merge request as GitLab's API gives it, from the project with that id.
+fn listed_merge(number: usize, head: &str, project: u32, day: &str) -> Value {
+    json!({
+        "iid": number,
+        "title": "Tidy",
+        "state": "opened",
+        "author": { "id": 5, "username": "kim" },
+        "source_branch": "tidy",
+        "target_branch": "main",
+        "source_project_id": project,
+        "target_project_id": 1,
+        "sha": head,
+        "updated_at": format!("{day}T00:00:00.000Z"),
+        "web_url": format!("https://forge.invalid/merge_requests/{number}"),
+    })
+}
+
+/// Opens a request with the repair of the first regression, though the forge's first reply is lost. Returns its address.
+fn open_repair(forge: &FakeForge, ci: &Ci, base: &str, path: &'static str) -> String {
+    eventually("the repair is proven", || (ci.server.api("/regressions/1")["repair"]["base"] == base).then_some(()));
+    ci.server.sends_all();
+    forge.records().troubles = vec![BatchFailure { on: path, status: 504, done: true, ..Default::default() }];
+    let [lost, opened] = [(); 2].map(|()| ci.post("/regressions/1/repair", json!({ "base": base })));
+    assert_eq!((lost.0, opened.0), (422, 200), "{lost:?} {opened:?}");
+    text(&opened.1["url"]).to_owned()
 }
 
 impl Service {

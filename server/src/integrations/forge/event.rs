@@ -43,7 +43,14 @@ pub enum Event {
     /// A branch or a tag has changed.
     Refs,
     Request(Box<Notice>),
+    Pipeline(Rerun),
     Other,
+}
+
+/// A pipeline on GitLab, which may be a request's new head pipeline.
+pub struct Rerun {
+    pub request: Option<i64>,
+    pub commit: String,
 }
 
 /// Whether git takes this for a branch's name, and for nothing more.
@@ -58,6 +65,10 @@ fn is_branch(name: &str) -> bool {
 }
 
 impl Event {
+    pub fn into_notice(self) -> Option<Notice> {
+        if let Self::Request(notice) = self { Some(*notice) } else { None }
+    }
+
     /// Refuses what git would misread, and makes the rest fit to store.
     pub fn request(notice: Notice) -> Result<Self> {
         ensure!(notice.number.is_none_or(|number| number > 0), "the request's number is not positive");

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use opwatch_model::findings::message::{Place, Status};
-use serde_json::Value;
+use reqwest::{Method, StatusCode};
+use serde_json::{Value, json};
 
 use super::event::{Event, Hook, signed_in_hex};
 use super::github::{self, Github};
+use super::rights::{NO_COMMIT, Probe};
 use super::{Dialect, Proposal, Thread};
 
 pub struct Gitea;
@@ -36,15 +38,44 @@ impl Dialect for Gitea {
         vec![("authorization", format!("token {token}"))]
     }
 
-    fn status(&self, repository: &str, status: &Status) -> (String, Value) {
-        Github.status(repository, status)
+    fn repository(&self, name: &str) -> String {
+        Github.repository(name)
     }
 
-    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
-        Github.request(repository, proposal)
+    fn name_field(&self) -> &'static str {
+        Github.name_field()
     }
 
-    fn thread(&self, repository: &str, place: Place) -> Option<Thread> {
-        Github.thread(repository, place).filter(|_| matches!(place, Place::Request(_)))
+    fn status(&self, status: &Status) -> (String, Value) {
+        Github.status(status)
+    }
+
+    fn thread(&self, place: Place) -> Option<Thread> {
+        Github.thread(place).filter(|_| matches!(place, Place::Request(_)))
+    }
+
+    fn requests(&self) -> (&'static str, &'static str) {
+        ("/pulls", "state=all&sort=recentupdate&limit=50")
+    }
+
+    fn read_request(&self, request: Value) -> Result<Event> {
+        Github.read_request(request)
+    }
+
+    fn proposal(&self, proposal: &Proposal) -> (Value, &'static str) {
+        Github.proposal(proposal)
+    }
+
+    fn needs(&self) -> &'static str {
+        "the scopes write:repository and write:issue, for a user who may write to the repository"
+    }
+
+    fn probes(&self) -> Vec<Probe> {
+        // A list is no status. A status of an unknown commit would be an error in Gitea's log.
+        let probe = |to, method, path, body| Probe { to, method, path, body, refusals: &[StatusCode::FORBIDDEN] };
+        vec![
+            probe("set commit statuses", Method::POST, format!("/statuses/{NO_COMMIT}"), Some(json!([]))),
+            probe("write comments", Method::PATCH, "/issues/comments/0".into(), Some(json!({ "body": "None" }))),
+        ]
     }
 }

@@ -1,19 +1,23 @@
-//! GitHub, and GitHub Enterprise Server.
+//! GitHub, with Enterprise Cloud and Enterprise Server.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use opwatch_model::findings::message::{Place, Status, StatusState};
 use opwatch_model::findings::request::{Notice, Phase};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::event::{Event, Hook, signed_in_hex};
+use super::rights::{NO_COMMIT, Probe};
 use super::{Dialect, Proposal, Thread};
 
 pub struct Github;
 
-#[derive(Deserialize)]
+/// Where a merge queue keeps its heads, below `refs/`.
+pub(super) const QUEUE: &str = "heads/gh-readonly-queue/";
+
+#[derive(Default, Deserialize)]
 struct Repository {
     id: Option<i64>,
     full_name: Option<String>,
@@ -38,6 +42,8 @@ struct Pull {
     head: End,
     base: End,
     merged: Option<bool>,
+    /// A list of requests has this, and not `merged`.
+    merged_at: Option<String>,
     merge_commit_sha: Option<String>,
     updated_at: Option<DateTime<Utc>>,
 }
@@ -66,7 +72,12 @@ impl End {
 
 /// Reads a `pull_request` event, whose form Gitea shares.
 pub(super) fn read_pull(hook: &Hook) -> Result<Event> {
-    let PullEvent { action, number, pull_request: pull, repository } = serde_json::from_slice(&hook.payload())?;
+    pull_notice(serde_json::from_slice(&hook.payload())?, Some(hook))
+}
+
+fn pull_notice(event: PullEvent, hook: Option<&Hook>) -> Result<Event> {
+    let PullEvent { action, number, pull_request: pull, repository } = event;
+    let repository = repository.unwrap_or_default();
     let same_repository = pull.head.repository().is_some() && pull.head.repository() == pull.base.repository();
     // On Gitea, anyone who can read a repository can push a request into it, which then has no branch.
     let fork = !same_repository || pull.head.branch.starts_with("refs/");
@@ -76,7 +87,8 @@ pub(super) fn read_pull(hook: &Hook) -> Result<Event> {
         _ => Phase::Open,
     };
     let notice = Notice {
-        repository: repository.and_then(|repository| repository.full_name),
+        repository: repository.full_name,
+        repository_id: repository.id,
         number: Some(number),
         title: pull.title,
         author: pull.user.and_then(|user| user.login),
@@ -86,9 +98,10 @@ pub(super) fn read_pull(hook: &Hook) -> Result<Event> {
         head_ref: format!("refs/pull/{number}/head"),
         head: pull.head.sha,
         fork,
-        merge_commit: pull.merge_commit_sha.filter(|_| pull.merged == Some(true)),
+        merge_commit: pull.merge_commit_sha.filter(|_| pull.merged == Some(true) || pull.merged_at.is_some()),
         phase,
-        at: pull.updated_at.unwrap_or(hook.received_at),
+        at: pull.updated_at.or(hook.map(|hook| hook.received_at)).context("the request has no `updated_at`")?,
+        asked: hook.is_none(),
     };
     Event::request(notice)
 }
@@ -115,9 +128,23 @@ fn read_queue(hook: &Hook) -> Result<Event> {
         "destroyed" => (Phase::Closed, hook.received_at),
         _ => return Ok(Event::Other),
     };
+    group_notice(group, repository.unwrap_or_default(), phase, at)
+}
+
+/// Reads a merge queue's ref, whose name ends in `TARGET/pr-NUMBER-BASE`.
+pub(super) fn read_queued(queued: &Value) -> Result<Event> {
+    let [name, sha] = [&queued["ref"], &queued["object"]["sha"]].map(|text| text.as_str().unwrap_or_default());
+    let parts = name.strip_prefix(&format!("refs/{QUEUE}")).and_then(|rest| rest.rsplit_once("/pr-"));
+    let Some((target, _)) = parts else { return Ok(Event::Other) };
+    let group = Group { head_sha: sha.into(), head_ref: name.into(), base_ref: target.into() };
+    group_notice(group, Repository::default(), Phase::Open, DateTime::UNIX_EPOCH)
+}
+
+fn group_notice(group: Group, repository: Repository, phase: Phase, at: DateTime<Utc>) -> Result<Event> {
     let [source, target] = [&group.head_ref, &group.base_ref].map(|name| name.trim_start_matches("refs/heads/"));
     let notice = Notice {
-        repository: repository.and_then(|repository| repository.full_name),
+        repository: repository.full_name,
+        repository_id: repository.id,
         number: None,
         title: source.to_owned(),
         author: None,
@@ -130,6 +157,7 @@ fn read_queue(hook: &Hook) -> Result<Event> {
         merge_commit: None,
         phase,
         at,
+        asked: false,
     };
     Event::request(notice)
 }
@@ -149,7 +177,11 @@ impl Dialect for Github {
     }
 
     fn api_url(&self, site: &str) -> String {
-        if site == "https://github.com" { "https://api.github.com".into() } else { format!("{site}/api/v3") }
+        match site.to_ascii_lowercase().split_once("://").map_or("", |(_, host)| host.trim_end_matches(":443")) {
+            "github.com" | "www.github.com" | "ssh.github.com" => "https://api.github.com".into(),
+            host if host.ends_with(".ghe.com") => format!("https://api.{host}"),
+            _ => format!("{site}/api/v3"),
+        }
     }
 
     fn headers(&self, token: &str) -> Vec<(&'static str, String)> {
@@ -160,7 +192,15 @@ impl Dialect for Github {
         ]
     }
 
-    fn status(&self, repository: &str, status: &Status) -> (String, Value) {
+    fn repository(&self, name: &str) -> String {
+        format!("/repos/{name}")
+    }
+
+    fn name_field(&self) -> &'static str {
+        "full_name"
+    }
+
+    fn status(&self, status: &Status) -> (String, Value) {
         let state = match status.state {
             StatusState::Pending => "pending",
             StatusState::Success => "success",
@@ -171,27 +211,48 @@ impl Dialect for Github {
         if let Some(url) = &status.url {
             body["target_url"] = json!(url);
         }
-        (format!("/repos/{repository}/statuses/{}", status.commit), body)
+        (format!("/statuses/{}", status.commit), body)
     }
 
-    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
-        let Proposal { branch, target, title, text } = proposal;
-        (
-            format!("/repos/{repository}/pulls"),
-            serde_json::json!({ "head": branch, "base": target, "title": title, "body": text }),
-            "html_url",
-        )
-    }
-
-    fn thread(&self, repository: &str, place: Place) -> Option<Thread> {
+    fn thread(&self, place: Place) -> Option<Thread> {
         let (path, edit) = match place {
-            Place::Request(number) => (
-                format!("/repos/{repository}/issues/{number}/comments"),
-                Some((Method::PATCH, format!("/repos/{repository}/issues/comments"))),
-            ),
-            Place::Commit(sha) => (format!("/repos/{repository}/commits/{sha}/comments"), None),
+            Place::Request(number) => {
+                (format!("/issues/{number}/comments"), Some((Method::PATCH, "/issues/comments".into())))
+            }
+            Place::Commit(sha) => (format!("/commits/{sha}/comments"), None),
         };
         Some(Thread { path, field: "body", edit })
+    }
+
+    fn requests(&self) -> (&'static str, &'static str) {
+        ("/pulls", "state=all&sort=updated&direction=desc&per_page=50")
+    }
+
+    fn read_request(&self, request: Value) -> Result<Event> {
+        let number = request["number"].as_i64().context("the request has no number")?;
+        let pull_request = serde_json::from_value(request)?;
+        pull_notice(PullEvent { action: String::new(), number, pull_request, repository: None }, None)
+    }
+
+    fn proposal(&self, Proposal { branch, target, title, text }: &Proposal) -> (Value, &'static str) {
+        (json!({ "head": branch, "base": target, "title": title, "body": text }), "html_url")
+    }
+
+    fn needs(&self) -> &'static str {
+        "write access to the repository, as the scope repo or as the permissions Commit statuses (write), \
+         Pull requests (write) and Contents (read)"
+    }
+
+    fn probes(&self) -> Vec<Probe> {
+        // GitHub answers 404 to a classic token that lacks a scope, and 422 for an unknown commit.
+        const HIDDEN: &[StatusCode] = &[StatusCode::FORBIDDEN, StatusCode::NOT_FOUND];
+        let probe = |to, method, path: &str, body, refusals| Probe { to, method, path: path.into(), body, refusals };
+        let (status, comment) = (Some(json!({ "state": "pending" })), Some(json!({ "body": "None" })));
+        vec![
+            probe("set commit statuses", Method::POST, &format!("/statuses/{NO_COMMIT}"), status, HIDDEN),
+            probe("read requests", Method::GET, "/pulls?per_page=1", None, HIDDEN),
+            probe("write comments", Method::PATCH, "/issues/comments/0", comment, &HIDDEN[..1]),
+        ]
     }
 }
 

@@ -7,18 +7,16 @@ use chrono::{DateTime, Utc};
 use hmac::Mac;
 use opwatch_model::findings::message::{Place, Status, StatusState};
 use opwatch_model::findings::request::{Notice, Phase};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::event::{Event, Hook, mac};
-use super::{Dialect, Proposal, Thread};
+use super::event::{Event, Hook, Rerun, mac};
+use super::rights::{NO_COMMIT, Probe};
+use super::{Dialect, Proposal, Thread, escaped};
 
 /// How far a signature's time may be from ours.
 const FRESH_SECONDS: u64 = 300;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub struct Gitlab;
 
@@ -30,8 +28,9 @@ struct MergeEvent {
     user: Option<User>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Project {
+    id: Option<i64>,
     path_with_namespace: Option<String>,
 }
 
@@ -48,6 +47,7 @@ struct Merge {
     title: String,
     action: Option<String>,
     state: Option<String>,
+    #[serde(alias = "web_url")]
     url: Option<String>,
     author_id: Option<i64>,
     #[serde(default)]
@@ -71,8 +71,10 @@ fn time(text: &str) -> Result<DateTime<Utc>> {
     text.parse().with_context(|| format!("`updated_at` is no time: {text:?}"))
 }
 
-fn read_merge(hook: &Hook) -> Result<Event> {
-    let MergeEvent { object_attributes: merge, project, user } = serde_json::from_slice(hook.body)?;
+fn merge_notice(event: MergeEvent, hook: Option<&Hook>) -> Result<Event> {
+    let MergeEvent { object_attributes: merge, project, user } = event;
+    let project = project.unwrap_or_default();
+    let at = merge.updated_at.as_deref().map(time).transpose()?.or(hook.map(|hook| hook.received_at));
     // A request may be opened before its branch has a commit.
     let Some(Commit { id: head }) = merge.last_commit else { return Ok(Event::Other) };
     let (action, state) = (merge.action.unwrap_or_default(), merge.state.unwrap_or_default());
@@ -83,7 +85,8 @@ fn read_merge(hook: &Hook) -> Result<Event> {
         _ => Phase::Open,
     };
     let notice = Notice {
-        repository: project.and_then(|project| project.path_with_namespace),
+        repository: project.path_with_namespace,
+        repository_id: project.id,
         number: Some(merge.iid),
         title: merge.title,
         author: user.filter(|user| user.id.is_some() && user.id == merge.author_id).and_then(|user| user.username),
@@ -95,9 +98,17 @@ fn read_merge(hook: &Hook) -> Result<Event> {
         merge_commit: merged.then(|| merge.merge_commit_sha.or(merge.squash_commit_sha).unwrap_or(head.clone())),
         head,
         phase,
-        at: merge.updated_at.as_deref().map_or(Ok(hook.received_at), time)?,
+        at: at.context("the request has no `updated_at`")?,
+        asked: hook.is_none(),
     };
     Event::request(notice)
+}
+
+fn read_pipeline(hook: &Hook) -> Result<Event> {
+    let event: Value = serde_json::from_slice(hook.body)?;
+    let commit = event["object_attributes"]["sha"].as_str().filter(|sha| opwatch_git::is_id(sha));
+    let commit = commit.context("the pipeline has no commit")?.to_owned();
+    Ok(Event::Pipeline(Rerun { request: event["merge_request"]["iid"].as_i64(), commit }))
 }
 
 /// A secret token comes as it is. Comparing digests tells nothing of how much of it was right.
@@ -117,8 +128,22 @@ fn has_signature(secret: &str, hook: &Hook) -> Option<bool> {
     Some(fresh && signatures.any(|signature| right.clone().verify_slice(&signature).is_ok()))
 }
 
-fn project_path(repository: &str) -> String {
-    format!("/projects/{}", utf8_percent_encode(repository, ESCAPED))
+/// A status as a pipeline's job.
+pub(super) fn job(status: &Status) -> Value {
+    let state = match status.state {
+        StatusState::Pending if status.held => "pending",
+        StatusState::Pending => "running",
+        StatusState::Success => "success",
+        StatusState::Failure | StatusState::Error => "failed",
+        StatusState::Cancelled => "canceled",
+    };
+    let mut body = json!({ "state": state, "name": status.context, "description": status.brief() });
+    for (field, value) in [("target_url", &status.url), ("ref", &status.branch)] {
+        if let Some(value) = value.as_ref().filter(|value| (1..=255).contains(&value.len())) {
+            body[field] = json!(value);
+        }
+    }
+    body
 }
 
 impl Dialect for Gitlab {
@@ -129,56 +154,66 @@ impl Dialect for Gitlab {
     fn read(&self, hook: &Hook) -> Result<Event> {
         match hook.header("x-gitlab-event") {
             None | Some("Push Hook" | "Tag Push Hook") => Ok(Event::Refs),
-            Some("Merge Request Hook") => read_merge(hook),
+            Some("Merge Request Hook") => merge_notice(serde_json::from_slice(hook.body)?, Some(hook)),
+            Some("Pipeline Hook") => read_pipeline(hook),
             Some(_) => Ok(Event::Other),
         }
     }
 
     fn api_url(&self, site: &str) -> String {
-        format!("{site}/api/v4")
+        format!("{}/api/v4", if site == "https://altssh.gitlab.com" { "https://gitlab.com" } else { site })
     }
 
     fn headers(&self, token: &str) -> Vec<(&'static str, String)> {
         vec![("private-token", token.to_owned())]
     }
 
-    fn status(&self, repository: &str, status: &Status) -> (String, Value) {
-        let state = match status.state {
-            StatusState::Pending => "pending",
-            StatusState::Success => "success",
-            StatusState::Failure | StatusState::Error => "failed",
-            StatusState::Cancelled => "canceled",
-        };
-        let mut body = json!({ "state": state, "name": status.context, "description": status.brief() });
-        for (field, value) in [("target_url", &status.url), ("ref", &status.branch)] {
-            if let Some(value) = value.as_ref().filter(|value| (1..=255).contains(&value.len())) {
-                body[field] = json!(value);
-            }
-        }
-        (format!("{}/statuses/{}", project_path(repository), status.commit), body)
+    fn repository(&self, name: &str) -> String {
+        format!("/projects/{}", escaped(name))
     }
 
-    fn is_repeat(&self, reply: &str) -> bool {
-        reply.contains("Cannot transition status")
+    fn name_field(&self) -> &'static str {
+        "path_with_namespace"
     }
 
-    fn request(&self, repository: &str, proposal: &Proposal) -> (String, serde_json::Value, &'static str) {
-        let Proposal { branch, target, title, text } = proposal;
-        let body = serde_json::json!({ "source_branch": branch, "target_branch": target, "title": title, "description": text });
-        (format!("{}/merge_requests", project_path(repository)), body, "web_url")
+    fn status(&self, status: &Status) -> (String, Value) {
+        (format!("/statuses/{}", status.commit), job(status))
     }
 
-    fn thread(&self, repository: &str, place: Place) -> Option<Thread> {
-        let project = project_path(repository);
+    fn thread(&self, place: Place) -> Option<Thread> {
         Some(match place {
             Place::Request(number) => {
-                let path = format!("{project}/merge_requests/{number}/notes");
+                let path = format!("/merge_requests/{number}/notes");
                 Thread { edit: Some((Method::PUT, path.clone())), path, field: "body" }
             }
             Place::Commit(sha) => {
-                Thread { path: format!("{project}/repository/commits/{sha}/comments"), field: "note", edit: None }
+                Thread { path: format!("/repository/commits/{sha}/comments"), field: "note", edit: None }
             }
         })
+    }
+
+    fn requests(&self) -> (&'static str, &'static str) {
+        ("/merge_requests", "state=all&order_by=updated_at&sort=desc&per_page=50")
+    }
+
+    fn read_request(&self, request: Value) -> Result<Event> {
+        let user: Option<User> = Deserialize::deserialize(&request["author"])?;
+        let last_commit = request["sha"].as_str().map(|id| Commit { id: id.into() });
+        let merge = Merge { last_commit, author_id: request["author"]["id"].as_i64(), ..Merge::deserialize(&request)? };
+        merge_notice(MergeEvent { object_attributes: merge, project: None, user }, None)
+    }
+
+    fn proposal(&self, Proposal { branch, target, title, text }: &Proposal) -> (Value, &'static str) {
+        (json!({ "source_branch": branch, "target_branch": target, "title": title, "description": text }), "web_url")
+    }
+
+    fn needs(&self) -> &'static str {
+        "the scope api and the role Developer, or Maintainer where only maintainers may merge into a watched branch"
+    }
+
+    fn probes(&self) -> Vec<Probe> {
+        let (path, body) = (format!("/statuses/{NO_COMMIT}"), Some(json!({ "state": "pending" })));
+        vec![Probe { to: "set commit statuses", method: Method::POST, path, body, refusals: &[StatusCode::FORBIDDEN] }]
     }
 }
 

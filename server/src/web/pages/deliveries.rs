@@ -20,13 +20,15 @@ struct DeliveriesPage<'a> {
     filter: &'a Filter,
     page: &'a Page<DeliveryRow>,
     channels: &'a [&'a str],
+    trouble: Option<String>,
 }
 
 pub async fn page(at: InProject) -> Result<Response> {
     let page = queries::requests::deliveries(&mut at.reader().await?, &at.filter, at.window(50)).await?;
     let used = Channel::ALL.iter().copied().filter(|&channel| at.project.integrations.sends(channel));
     let channels = &used.map(Channel::name).collect::<Vec<_>>();
-    show_or_export(&at, &page, DeliveriesPage { links: &at.links, filter: &at.filter, page: &page, channels })
+    let trouble = at.project.integrations.trouble();
+    show_or_export(&at, &page, DeliveriesPage { links: &at.links, filter: &at.filter, page: &page, channels, trouble })
 }
 
 pub async fn retry(at: InProject) -> Result<Redirect> {
