@@ -21,6 +21,7 @@ pub enum TaskName {
     Coverage,
     Preparing,
     Requests,
+    CatchingUp,
     Deliveries,
     Retention,
     Database,

@@ -49,6 +49,8 @@ pub struct Health {
     /// What stands between the project and its first result.
     pub waiting: Option<String>,
     pub error: Option<String>,
+    /// Why the forge refuses the project's token or app, with what to grant.
+    pub forge_error: Option<String>,
     /// The latest run at the head that did not happen.
     pub failed_run: Option<store::runs::Listed>,
 }
@@ -154,6 +156,7 @@ pub async fn view(reader: &mut Reader<'_>, at: &str, regressions: Window) -> Res
         jobs: jobs.iter().filter(|job| !job.done).count(),
         waiting: waiting.map(str::to_owned),
         error: status.error,
+        forge_error: reader.project.integrations.trouble(),
         failed_run,
     })
 }

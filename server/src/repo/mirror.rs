@@ -35,7 +35,7 @@ fn refuse_shallow(remote: &Remote) -> anyhow::Result<()> {
 
 /// Checks that the repository answers.
 pub async fn probe(app: &App, project: &Project) -> Result<()> {
-    let remote = project.integrations.remote.clone();
+    let remote = project.integrations.remote().await?;
     let probed = project.git(move |_| refuse_shallow(&remote).and_then(|()| remote.probe()).map(drop));
     probed.await.map_err(|error| unreadable(app, project, &error))
 }
@@ -50,7 +50,7 @@ pub struct Fetched {
 
 pub async fn fetch(app: &App, project: &Project) -> Result<Fetched> {
     let _fetching = project.fetching.lock().await;
-    let remote = project.integrations.remote.clone();
+    let remote = project.integrations.remote().await?;
     let fetched = project.git(move |mirror| {
         refuse_shallow(&remote)?;
         if !mirror.dir().exists() {
@@ -69,7 +69,7 @@ pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Re
     if !project.mirror_dir.exists() && fetch(app, project).await?.refs.is_empty() {
         return Ok(HashMap::new());
     }
-    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote().await?);
     let heads = project.git(move |mirror| mirror.fetch_heads(&remote, &names)).await;
     heads.map_err(|error| unreadable(app, project, &error))
 }
@@ -77,7 +77,7 @@ pub async fn fetch_heads(app: &App, project: &Project, names: Vec<String>) -> Re
 /// The commit that a revision names. With `as_local`, a repository on this machine is asked first,
 /// so that `HEAD~3` and `origin/main` mean what they do there.
 pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Result<Option<String>> {
-    let (remote, revision) = (project.integrations.remote.clone(), revision.to_owned());
+    let (remote, revision) = (Remote::new(&project.config.repo), revision.to_owned());
     project
         .git(move |mirror| {
             let local = Some(remote.url())
@@ -93,7 +93,7 @@ pub async fn resolve(project: &Project, revision: &str, as_local: bool) -> Resul
 /// The commit that a revision names. One that no branch or tag holds, such as a request's head or
 /// its merge, is fetched by its id or by its ref's full name.
 pub async fn obtain(project: &Project, revision: &str) -> Result<Option<String>> {
-    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote.clone());
+    let (_fetching, remote) = (project.fetching.lock().await, project.integrations.remote().await?);
     let revision = revision.to_owned();
     project.git(move |mirror| Ok(mirror.resolve(&revision).or_else(|| mirror.fetch_revision(&remote, &revision)))).await
 }
@@ -119,7 +119,7 @@ pub async fn store_commits(db: &mut Db, project: &Project, heads: Vec<String>) -
 /// so this doesn't queue behind a poll, which may have stalled.
 pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec<Submodule>> {
     let (sources, origin) =
-        (access::submodule_sources(&app.config, &project.config), project.integrations.remote.clone());
+        (access::submodule_sources(&app.config, &project.config), project.integrations.remote().await?);
     let found = project.git(move |mirror| mirror.fetch_submodules(&origin, &sources, &sha)).await?;
     Ok(found.into_iter().map(|module| Submodule { path: module.path, commit: module.commit }).collect())
 }
@@ -127,7 +127,7 @@ pub async fn submodules(app: &App, project: &Project, sha: String) -> Result<Vec
 /// Opens a file in Git LFS. If the mirror lacks it, all those of its commit are fetched.
 pub async fn large_file(app: &App, project: &Project, wanted: LargeFileRequest) -> Result<File> {
     let (sources, origin) =
-        (access::submodule_sources(&app.config, &project.config), project.integrations.remote.clone());
+        (access::submodule_sources(&app.config, &project.config), project.integrations.remote().await?);
     let opened = project.git(move |mirror| {
         let store = mirror.large_file_store()?;
         match &wanted.submodule {

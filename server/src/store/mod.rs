@@ -25,6 +25,7 @@ pub mod outline;
 pub mod projects;
 pub mod pushes;
 pub mod regressions;
+pub mod repositories;
 pub mod requests;
 pub mod results;
 pub mod retention;

@@ -11,7 +11,7 @@ async fn keeps_the_promises(turns: &[Turn]) {
     let folder = tempfile::tempdir().unwrap();
     let database = Database::own(&folder.path().join("data"), None).await.unwrap();
     for kind in [CorpusKind::Outside, CorpusKind::InTree, CorpusKind::InputsAlone] {
-        if let Some((error, account)) = broken_promise(&database, kind, turns).await {
+        if let Some((error, account)) = broken_promise(&database, kind, turns, false).await {
             panic!("{kind:?}: {error:#}\n{account}");
         }
     }

@@ -43,6 +43,7 @@ pub struct Life<'a> {
     was_misled: bool,
     /// Before the step in hand, every head ran, and no expectation was mistyped.
     was_steady: bool,
+    reads_pages: bool,
 }
 
 impl Life<'_> {
@@ -67,8 +68,11 @@ impl Life<'_> {
             };
             before = turn.await.with_context(|| format!("at step {at}"))?;
         }
-        self.rig.settle(&mut self.world).await?;
-        self.check_pages().await.context("on the pages")
+        if self.reads_pages {
+            self.rig.settle(&mut self.world).await?;
+            self.check_pages().await.context("on the pages")?;
+        }
+        Ok(())
     }
 
     async fn account(&self) -> Result<String> {
@@ -105,11 +109,17 @@ impl Life<'_> {
 }
 
 /// The promise that a life breaks, and an account of how it ended.
-async fn broken_promise(database: &Database, kind: CorpusKind, turns: &[Turn]) -> Option<(anyhow::Error, String)> {
+async fn broken_promise(
+    database: &Database,
+    kind: CorpusKind,
+    turns: &[Turn],
+    reads_pages: bool,
+) -> Option<(anyhow::Error, String)> {
     let world = World::new(kind);
     let rig = Rig::new(database, &world).await.unwrap();
     let (noisy, accepted, ever_accepted, triaged) = Default::default();
-    let mut life = Life { world, rig, noisy, accepted, ever_accepted, triaged, was_misled: false, was_steady: true };
+    let mut life =
+        Life { world, rig, noisy, accepted, ever_accepted, triaged, was_misled: false, was_steady: true, reads_pages };
     let error = life.live(turns).await.err()?;
     Some((error, life.account().await.unwrap()))
 }
@@ -121,7 +131,7 @@ async fn shrink(database: &Database, kind: CorpusKind, mut turns: Vec<Turn>) -> 
         while end > 0 {
             let start = end.saturating_sub(length);
             let fewer = [&turns[..start], &turns[end..]].concat();
-            if broken_promise(database, kind, &fewer).await.is_some() {
+            if broken_promise(database, kind, &fewer, true).await.is_some() {
                 turns = fewer;
             }
             end = start;
@@ -147,9 +157,9 @@ async fn no_life_breaks_a_promise() {
                 [seed as usize % 4];
             let turn = |_| (Step::random(&mut rng), (rng.u8(..6) == 0).then(|| rng.usize(..4)));
             let turns: Vec<Turn> = (0..STEPS).map(turn).collect();
-            if broken_promise(&database, kind, &turns).await.is_some() {
+            if broken_promise(&database, kind, &turns, true).await.is_some() {
                 let turns = shrink(&database, kind, turns).await;
-                let (error, account) = broken_promise(&database, kind, &turns).await.unwrap();
+                let (error, account) = broken_promise(&database, kind, &turns, true).await.unwrap();
                 eprintln!("seed {seed}, {kind:?}: {error:#}\n{turns:?}\n{account}");
                 wrong.push(seed);
             }
