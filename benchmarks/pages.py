@@ -32,7 +32,16 @@ RELEASES = (16, 19, 22)
 PROGRESS_SECONDS = 15
 QUIET_SECONDS = 3
 PAGES_PER_SHAPE = 5
-SEARCHES = ("a", "add", "v_cmp", "r0, r1", "0x00", "4005d0: 48 89 e5 mov", "#1", "no such")
+SEARCHES = (
+    "a",
+    "add",
+    "v_cmp",
+    "r0, r1",
+    "0x00",
+    "4005d0: 48 89 e5 mov",
+    "#1",
+    "no such",
+)
 KINDS = {
     "home": "/(projects)?",
     "search": "(/projects/[^/]+)?/search",

@@ -133,7 +133,9 @@ def test_the_chosen_branch_holds_across_tabs_links_and_forms(
     page.get_by_role("button", name="Filter").click()
     search(page, "mul")
     page.get_by_role("link", name="mul", exact=True).click()
-    expect(page.locator(".lead")).to_contain_text(f"6 passing at {history.backport[:7]}")
+    expect(page.locator(".lead")).to_contain_text(
+        f"6 passing at {history.backport[:7]}"
+    )
     expect(page.locator(".branches summary")).to_have_text(BRANCH)
 
 
@@ -183,7 +185,11 @@ def test_search_finds_instructions(
 
 
 def test_search_finds_commits(scriptless: Page, site: Site, history: History) -> None:
-    for text in [history.broke_mul, f"since {history.broke_mul[:7]}.", "table of codes"]:
+    for text in [
+        history.broke_mul,
+        f"since {history.broke_mul[:7]}.",
+        "table of codes",
+    ]:
         scriptless.goto(site.url)
         search(scriptless, text)
         scriptless.get_by_role("link", name=history.broke_mul[:7]).click()

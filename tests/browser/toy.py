@@ -101,7 +101,9 @@ def write_history(path: Path) -> History:
     repository.git("tag", "v1.0")
     broke_sub = commit("Renumber subtraction", codes=codes(sub=0x21))
     fixed_sub = commit("Restore subtraction", codes=codes())
-    unbuildable = commit("Rework the build", build=f"echo 'error: {MARKUP}' >&2; exit 1\n")
+    unbuildable = commit(
+        "Rework the build", build=f"echo 'error: {MARKUP}' >&2; exit 1\n"
+    )
     commit("Repair the build", build=build)
     broke_mul = commit("Tidy the table of codes", codes=codes(mul=0x34))
     commit("Write a manual", manual="To come.\n")

@@ -83,7 +83,7 @@ fn a_token_that_lacks_a_right_or_expires_is_reported_with_the_remedy() {
         forge.records().grant = Grant::Read;
         let mut command = toy.command(&["server", "--data", "data", "--listen", "127.0.0.1:0"]);
         let server = Service::launch(command.stderr(std::fs::File::create(toy.path("log")).unwrap())).announced();
-        let page = || server.get("/projects/toy/deliveries").1;
+        let page = || server.get("/projects/toy").1;
         let failing = || server.metric("opwatch_forge_access_failing{project=\"toy\"}");
         for (grant, words) in [(Grant::Read, "TOY_TOKEN may not set commit statuses"), (Grant::Expired, "has expired")]
         {
