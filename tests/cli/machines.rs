@@ -62,7 +62,7 @@ fn a_case_that_varied_once_is_counted_there_and_breaks_later_like_any_other() {
     let varied = push(&toy, &up);
     assert_eq!([&up.api("")["flaky"], &up.api(&format!("/commits/{varied}"))["suites"][0]["flaky"]], [1, 1]);
     assert_eq!((&*badge(&up), &up.api("/regressions?state=all")["total"]), ("no regressions, 1 flaky", &json!(0)));
-    assert!(up.get("/projects/toy").1.contains("1 case set aside as flaky"));
+    assert!(up.get("/projects/toy").1.contains("Set aside as flaky: 1 case"));
 
     std::fs::remove_file(toy.path("repo/ONCE")).unwrap();
     push(&toy, &up);

@@ -160,7 +160,7 @@ fn three_orders_of_arrival_store_one_history() {
         let failed = (0..CASES).step_by(4).filter(|index| failing[sha] >> index & 1 == 1).count();
         let link = format!("{}?opcode=op0", &sha[..12]);
         for square in page.split("<a ").filter(|square| square.contains(&link)) {
-            assert!(square.contains(&format!("{} pass, {failed} fail", 10 - failed)), "{square}");
+            assert!(square.contains(&format!("{failed} of 10 fail")), "{square}");
         }
     }
     assert!(page.matches("?opcode=op0").count() > 3);

@@ -120,8 +120,14 @@ fn edited_tests_are_judged_alike_by_the_server_and_against_a_baseline() {
             toy.set("mul", answer);
             toy.run(&["check", "--baseline", "base.json", "--verdict", "v.json", "--markdown", "v.md"]);
         });
-        let (gate, local) = (ci.judge(&request), std::fs::read(toy.path("v.json")).unwrap());
+        let (mut gate, local) = (ci.judge(&request), std::fs::read(toy.path("v.json")).unwrap());
         let local: Value = serde_json::from_slice(&local).unwrap();
+        // Only a server numbers its cases.
+        gate["changed"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .for_each(|change| _ = change.as_object_mut().unwrap().remove("id"));
         let answers = gate["changed"].get(0).map(|change| [&change["old"], &change["new"]].map(text));
         assert_eq!((text(&gate["state"]), answers), (state, changed), "request {number}: {gate}");
         for key in ["state", "counts", "opcodes", "changed"] {

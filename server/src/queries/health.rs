@@ -45,6 +45,7 @@ pub struct Health {
     pub open_elsewhere: usize,
     /// What is not known, a sentence for each.
     pub unknown: Vec<String>,
+    /// A job that has just ended counts until the next plan has seen it, so 0 means that nothing follows.
     pub jobs: usize,
     /// What stands between the project and its first result.
     pub waiting: Option<String>,
@@ -153,7 +154,7 @@ pub async fn view(reader: &mut Reader<'_>, at: &str, regressions: Window) -> Res
         untriaged: open().filter(|regression| regression.triage == Triage::New).count(),
         open_elsewhere: all.iter().filter(|own| own.found.state == State::Open && !here.contains(&own.id)).count(),
         unknown,
-        jobs: jobs.iter().filter(|job| !job.done).count(),
+        jobs: jobs.len(),
         waiting: waiting.map(str::to_owned),
         error: status.error,
         forge_error: reader.project.integrations.trouble(),

@@ -291,6 +291,9 @@ impl RegressionDetail {
         };
         if let Some(fix) = &regression.fixed_by {
             let _ = writeln!(text, "Fixed by {}.", short(fix));
+            if !regression.open_on.is_empty() {
+                let _ = writeln!(text, "It is still open on {}.", fenced(&regression.open_on.join(", "), None));
+            }
         }
         for commit in &regression.altered_by {
             let _ = writeln!(text, "The wrong answer changed at {}.", short(commit));

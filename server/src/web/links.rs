@@ -124,6 +124,15 @@ impl Links {
         }
     }
 
+    /// Whether a regression is open on some branches, and this page is about another.
+    pub fn is_open_only_elsewhere(&self, open_on: &[String]) -> bool {
+        let has_shown = |names: &[String]| names.iter().any(|name| name == self.shown_branch());
+        has_shown(&self.branches)
+            && !open_on.is_empty()
+            && !has_shown(open_on)
+            && self.get("at").is_none_or(|at| at.is_empty() || at == self.branch)
+    }
+
     /// A value of this page's query.
     pub fn get(&self, key: &str) -> Option<String> {
         form_urlencoded::parse(self.query.as_bytes()).find(|(own, _)| own == key).map(|(_, value)| value.into_owned())

@@ -29,7 +29,7 @@ fn routes() -> Vec<(String, String)> {
         }
     }
     let pages = "regressions regressions/1 regressions.atom opcodes opcodes/add suspects coverage references commits \
-                 commits/main variants gates/1 runs/1 queue search?q=a inquiries requests acceptances badge.svg badge.json";
+                 commits/main variants gates/1 runs/1 queue search?q=a inquiries requests acceptances trends releases badge.svg badge.json";
     let pages = pages.split(' ').map(|page| format!("/projects/toy/{page}"));
     let others = ["/", "/projects/toy", "/healthz", "/readyz", "/worker/v1/git/toy/info/refs"].map(String::from);
     routes.extend(pages.chain(others).map(|path| ("GET".into(), path)));
@@ -99,5 +99,5 @@ fn every_route_says_to_wait_and_a_worker_and_a_gate_do() {
     let verdict = gate.wait_with_output().unwrap();
     assert!(verdict.status.code() == Some(1) && verdict.stdout.ends_with(b"1 case broke: add\n"), "{verdict:?}");
     assert_eq!(main.metric("opwatch_leases_lost_total"), Some(0));
-    assert!(!main.get("/metrics").1.contains("/release"), "a job had to be handed back");
+    assert!(!main.get("/metrics").1.contains("}/release"), "a job had to be handed back");
 }

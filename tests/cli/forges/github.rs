@@ -95,8 +95,7 @@ fn a_forks_request_runs_only_at_an_approved_head_and_a_new_head_cancels_its_jobs
     forge.shows(&first, "opwatch", "error");
     assert_eq!((approve(&triager, &first), is_queued(&second)), (422, false));
 
-    let cookie = format!("opwatch_token={triager}");
-    let form = server.post("/projects/toy/requests/7/approve").header("cookie", cookie).form(&[("head", &second)]);
+    let form = server.post("/projects/toy/requests/7/approve").bearer_auth(&triager).form(&[("head", &second)]);
     assert_eq!(form.send().unwrap().url().path(), "/projects/toy/requests");
     let trusted = toy.propose("main", "refs/pull/8/head", "xor", "16");
     from_fork(8, &trusted, "lee");
