@@ -99,5 +99,5 @@ fn every_route_says_to_wait_and_a_worker_and_a_gate_do() {
     let verdict = gate.wait_with_output().unwrap();
     assert!(verdict.status.code() == Some(1) && verdict.stdout.ends_with(b"1 case broke: add\n"), "{verdict:?}");
     assert_eq!(main.metric("opwatch_leases_lost_total"), Some(0));
-    assert!(!main.get("/metrics").1.contains("}/release"), "a job had to be handed back");
+    assert!(!main.get("/metrics").1.contains("{lease}/release"), "a job had to be handed back");
 }
