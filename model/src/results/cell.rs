@@ -261,6 +261,9 @@ impl CellDiff {
     /// The same between any two commits, of which neither need be the earlier. Swapping them gives the
     /// mirror: a break for a fix, and a removal for an addition.
     pub fn contrast(self) -> Option<Change> {
+        if self.before.status() == self.after.status() {
+            return self.change();
+        }
         match (self.change(), Self { before: self.after, after: self.before, ..self }.change()) {
             (Some(Change::Broke), _) => Some(Change::Broke),
             (_, Some(Change::Broke)) => Some(Change::Fixed),
