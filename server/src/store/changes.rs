@@ -112,7 +112,7 @@ pub struct AtCommit {
 
 /// What the commits themselves changed, newest first. A first tested commit changes nothing.
 pub async fn at_commits(db: &mut Db, project: ProjectId, commits: &[Commit]) -> Result<Vec<AtCommit>> {
-    let mut groups: BTreeMap<(Reverse<Commit>, Change), ([u32; 2], BTreeSet<String>)> = BTreeMap::new();
+    let mut groups: BTreeMap<_, ([u32; 2], BTreeSet<String>)> = BTreeMap::new();
     for counted in at(db, project, commits).await? {
         let (cases, opcodes) = groups.entry((Reverse(counted.commit), counted.change)).or_default();
         cases[usize::from(counted.inherited)] += counted.cases;

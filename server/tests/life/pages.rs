@@ -220,7 +220,7 @@ impl Life<'_> {
                     }
                     Some(true) => is_wrong && (is_alike || world.holds(tag, culprit)),
                     _ => {
-                        !world.line(tag).take_while(|&own| own >= culprit).last().is_some_and(|last| last == culprit)
+                        !world.line(tag).any(|own| own == culprit)
                             || !opcodes.iter().any(|own| {
                                 let mut line = world.line(tag).take_while(|&commit| commit >= culprit);
                                 world.rows_at(tag).contains_key(own)
