@@ -1,5 +1,5 @@
 -- What finds a case by its input or by any of its answers. An entry holds 32 bits of a key's digest,
--- and then the case's number. Four more bits of the digest are the bucket.
+-- and then the case's number. Four more bits of the digest are the bucket. A row's entries are sorted.
 CREATE TABLE answer_keys (
     suite_id integer NOT NULL,
     bucket   smallint NOT NULL,

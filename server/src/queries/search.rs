@@ -72,11 +72,16 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     let (sought, snapshots) = (Sought::read(&text), reader.latest(&filter.at).await?);
     let opcodes = opcodes::rows(&snapshots, &Filter { q: text.clone(), ..Filter::default() });
     let opcodes = reader.app.pager.cut(Window::first(20), opcodes, |row| row.opcode.clone())?;
+    let named = match sought.regression {
+        Some(id) => store::regressions::list(&mut reader.db, reader.project.id, Some(id.into())).await?,
+        None => Vec::new(),
+    };
+    // A line of a listing is a whole instruction, and `#1` is not meant as an operand if a regression has that number.
+    let may_be_part = named.is_empty() && (sought.text.is_empty() || sought.bytes.is_empty());
     let (wanted, mut found, mut cut_short) = (sought.keys(), Vec::new(), false);
     for now in &snapshots {
         let mut cases = store::answer_keys::find(&mut reader.db, now.result.suite, &wanted).await?;
-        // A line of a listing is a whole instruction.
-        if cases.is_empty() || sought.text.is_empty() || sought.bytes.is_empty() {
+        if may_be_part {
             let holding =
                 store::cases::search(&mut reader.db, now.result.suite, &sought.part(), CASES as i64 + 1).await?;
             cut_short |= holding.len() > CASES;
@@ -93,10 +98,6 @@ pub async fn view(reader: &mut Reader<'_>, filter: &Filter, window: Window) -> R
     });
     let mut cases = reader.case_page(window, found.into_iter().map(|(_, suite, diff)| (suite, diff)).collect()).await?;
     recall(reader, &mut cases.items, &wanted).await?;
-    let named = match sought.regression {
-        Some(id) => store::regressions::list(&mut reader.db, reader.project.id, Some(id.into())).await?,
-        None => Vec::new(),
-    };
     let mut matches = Matches {
         project: reader.project.name().to_owned(),
         regressions: reader.regression_views(&named).await?,

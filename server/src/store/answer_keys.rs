@@ -24,7 +24,7 @@ pub(super) async fn add(db: &mut Db, suite: SuiteId, texts: Vec<(CaseId, &str)>)
         entries.map(|(case, (bucket, digest))| (bucket, digest << 32 | i64::from(case))).unzip();
     if !entries.is_empty() {
         let query = sqlx::query!(
-            "INSERT INTO answer_keys SELECT $1, bucket, array_agg(entry) FROM unnest($2::smallint[], $3::bigint[]) AS new (bucket, entry) GROUP BY 2",
+            "INSERT INTO answer_keys SELECT $1, bucket, array_agg(entry ORDER BY entry) FROM unnest($2::smallint[], $3::bigint[]) AS new (bucket, entry) GROUP BY 2",
             suite.0,
             &buckets,
             &entries
@@ -37,10 +37,13 @@ pub(super) async fn add(db: &mut Db, suite: SuiteId, texts: Vec<(CaseId, &str)>)
 /// The cases that have some of the keys. Each has a weight, in which a key counts for more than all those after it.
 pub async fn find(db: &mut Db, suite: SuiteId, keys: &[String]) -> Result<BTreeMap<CaseId, u32>> {
     let (buckets, digests): (Vec<i16>, Vec<i64>) = keys.iter().take(32).map(|key| place(key)).unzip();
+    // `width_bucket` is a binary search.
     let query = sqlx::query_scalar!(
-        r#"SELECT entry AS "entry!"
-           FROM (SELECT unnest(entries) AS entry FROM answer_keys WHERE suite_id = $1 AND bucket = ANY($2)) e
-           WHERE entry >> 32 = ANY($3)"#,
+        r#"SELECT entry AS "entry!" FROM (
+               SELECT digest, unnest(entries[width_bucket(digest << 32, entries):width_bucket(digest << 32 | 4294967295, entries)]) AS entry
+               FROM unnest($2::smallint[], $3::bigint[]) AS wanted (bucket, digest)
+               JOIN answer_keys k ON k.suite_id = $1 AND k.bucket = wanted.bucket AND k.bucket = ANY($2)) near
+           WHERE entry >> 32 = digest"#,
         suite.0,
         &buckets,
         &digests

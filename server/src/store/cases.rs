@@ -235,28 +235,14 @@ pub async fn series_from(db: &mut Db, suite: SuiteId, first: CaseId) -> Result<V
 
 /// The first cases whose input or first expectation holds the [squeezed](squeeze) text.
 pub async fn search(db: &mut Db, suite: SuiteId, part: &str, limit: i64) -> Result<Vec<CaseId>> {
-    if part.is_empty() {
-        return Ok(Vec::new());
-    }
-    // A scan in no order is the quickest way to find rare text, but where it stops early it finds other cases each time.
-    let (suite, pattern) = (suite.0, super::containing(part));
-    let any = sqlx::query_scalar!(
-        "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 LIMIT $3",
-        suite,
-        pattern,
+    let query = sqlx::query_scalar!(
+        "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 ORDER BY id LIMIT $3",
+        suite.0,
+        super::containing(part),
         limit
     );
-    let mut ids = any.fetch_all(&mut *db).await?;
-    if ids.len() as i64 == limit {
-        let first = sqlx::query_scalar!(
-            "SELECT id FROM cases WHERE suite_id = $1 AND terms LIKE $2 ORDER BY id LIMIT $3",
-            suite,
-            pattern,
-            limit
-        );
-        ids = first.fetch_all(db).await?;
-    }
-    Ok(super::unsigned(ids))
+    // Common text is found soonest by the index and rare text by a scan, so each search gets a plan of its own.
+    Ok(if part.is_empty() { Vec::new() } else { super::unsigned(query.persistent(false).fetch_all(db).await?) })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
