@@ -62,6 +62,12 @@ fn projects_take_turns_and_100_workers_do_each_job_once() {
         let job = eventually("a job", || lease(&server, &token, &format!("early {worker}"), 0));
         served.push(job.project.clone());
         finish(job);
+        // Until a plan has seen it, the job counts as running, and its project gives way.
+        eventually("the job has left the queue", || {
+            let projects: serde_json::Value = serde_json::from_str(&server.get("/api/v1/projects").1).ok()?;
+            let jobs: u64 = projects["items"].as_array()?.iter().filter_map(|own| own["jobs"].as_u64()).sum();
+            (jobs == 180 - served.len() as u64).then_some(())
+        });
     }
     assert!(served.windows(3).all(|three| three[0] != three[1] && three[0] != three[2]), "{served:?}");
 
