@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{KeyError, Project, is_url, require};
+use super::{KeyError, Project, is_url, is_web, require};
 use crate::base::named::named;
 
 named! {
@@ -108,10 +108,6 @@ pub struct Announce {
     pub to: Vec<String>,
     /// The culprit's author is mailed too.
     pub author: bool,
-}
-
-fn is_web(url: &str) -> bool {
-    url.starts_with("https://") || url.starts_with("http://")
 }
 
 /// The web site of a repository's host, and the repository's path there.

@@ -234,6 +234,10 @@ pub fn is_url(repo: &str) -> bool {
     repo.split_once(':').is_some_and(|(before, _)| !before.contains('/'))
 }
 
+pub fn is_web(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
+}
+
 impl Project {
     fn check(&self) -> Result<(), KeyError> {
         require(!self.repo.is_empty(), "repo", || "`repo` is empty".into())?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Config, Forge, KeyError, minutes, require};
+use super::{Config, Forge, KeyError, is_web, minutes, require};
 use crate::base::named::named;
 
 named! {
@@ -79,8 +79,7 @@ impl SignIn {
     pub(super) fn check(&self, config: &Config) -> Result<(), KeyError> {
         let need = |holds, cause: &str| require(holds, "sign_in", || cause.into());
         need(config.public_url.is_some(), "`sign_in` needs `public_url`, to which the provider sends people back")?;
-        let is_web = ["https://", "http://"].iter().any(|scheme| self.url.starts_with(scheme));
-        need(is_web, "`url` must start with https:// or http://")?;
+        need(is_web(&self.url), "`url` must start with https:// or http://")?;
         need((1..=3600).contains(&self.recheck.as_secs()), "`recheck` must be from 1s to 1h")?;
         if self.forge().is_some() {
             let plain = self.grants.is_empty() && self.groups_claim.is_none();

@@ -3,6 +3,7 @@
 use opwatch_model::Commit;
 use opwatch_model::base::ids::{EventId, RegressionId};
 use opwatch_model::base::text::printable;
+use opwatch_model::config::is_web;
 use opwatch_model::findings::regression::Triage;
 use serde::Deserialize;
 
@@ -97,9 +98,7 @@ pub async fn triage(
         request.bug.as_deref().map(str::trim).filter(|bug| *bug != regression.bug.as_deref().unwrap_or_default())
     {
         let is_number = bug.strip_prefix('#').is_some_and(|number| number.parse::<u64>().is_ok());
-        let is_url = (bug.starts_with("https://") || bug.starts_with("http://"))
-            && bug.len() <= 500
-            && !bug.contains(|c: char| c.is_whitespace() || c.is_control());
+        let is_url = is_web(bug) && bug.len() <= 500 && !bug.contains(|c: char| c.is_whitespace() || c.is_control());
         ensure!(
             bug.is_empty() || is_number || is_url,
             Error::invalid("bug", "a bug is an http(s) URL of at most 500 bytes, or a number such as #123")

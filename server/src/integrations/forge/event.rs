@@ -7,6 +7,7 @@ use axum::http::HeaderMap;
 use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use opwatch_model::base::text::{clip, printable};
+use opwatch_model::config::is_web;
 use opwatch_model::findings::request::Notice;
 use sha2::Sha256;
 
@@ -75,11 +76,10 @@ impl Event {
         ensure!(opwatch_git::is_id(&notice.head), "the head is no commit id");
         ensure!(is_branch(&notice.target) && is_branch(&notice.head_ref), "a branch's name is not valid");
         let tidy = |text: &str| printable(&clip(text.lines().next().unwrap_or_default(), 500));
-        let is_web = |url: &&str| url.starts_with("https://") || url.starts_with("http://");
         Ok(Self::Request(Box::new(Notice {
             title: tidy(&notice.title),
             author: notice.author.as_deref().map(tidy),
-            url: notice.url.as_deref().filter(is_web).map(tidy),
+            url: notice.url.as_deref().filter(|url| is_web(url)).map(tidy),
             source: tidy(&notice.source),
             merge_commit: notice.merge_commit.filter(|sha| opwatch_git::is_id(sha)),
             ..notice
