@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use opwatch_model::Commit;
 use opwatch_model::base::ids::GateId;
 use opwatch_model::findings::gate::Verdict;
 use opwatch_model::protocol::Corpus;
 use serde::Serialize;
 
-use super::Reader;
+use super::{Reader, logs};
 use crate::error::{Error, Result};
 use crate::store;
 use crate::store::acceptances::{Acceptance, Subject};
@@ -23,12 +24,8 @@ pub struct GateView {
     /// Those that were given here, newest first.
     pub acceptances: Vec<Acceptance>,
     pub created_at: DateTime<Utc>,
-    /// The suites that take part, each with the commit that holds its files if the repository does.
     #[serde(skip)]
-    pub suites: BTreeMap<String, Option<String>>,
-    /// Those of them that have been run or queued at the commit.
-    #[serde(skip)]
-    pub logged: Vec<String>,
+    tested_seq: Commit,
 }
 
 impl GateView {
@@ -36,17 +33,27 @@ impl GateView {
     pub fn tested(&self) -> &str {
         self.verdict.inherited_from.as_deref().or(self.verdict.commit.as_deref()).unwrap_or_default()
     }
-
-    pub fn files_at(&self, suite: &str) -> Option<&str> {
-        self.suites.get(suite)?.as_deref()
-    }
 }
 
 pub async fn view(reader: &mut Reader<'_>, id: GateId) -> Result<GateView> {
     let gate = store::gates::get(&mut reader.db, reader.project.id, id).await?;
     let gate = gate.ok_or_else(|| Error::not_found(format!("There is no gate {id}.")))?;
     let acceptances = super::acceptances::of(reader, Subject::Gate(id)).await?;
-    let (mut suites, mut logged) = (BTreeMap::new(), Vec::new());
+    let (verdict, accepted_by, created_at) = (gate.verdict, gate.accepted_by, gate.created_at);
+    Ok(GateView { id, acceptances, verdict, accepted_by, created_at, tested_seq: gate.commits.tested })
+}
+
+/// What a gate's page links to, by suite.
+#[derive(Default)]
+pub struct Suites {
+    /// The commit that holds a suite's files, if the repository does.
+    pub files_at: BTreeMap<String, String>,
+    /// Those that have been run or queued at the commit.
+    pub logged: Vec<String>,
+}
+
+pub async fn suites(reader: &mut Reader<'_>, gate: &GateView) -> Result<Suites> {
+    let (logs, mut suites) = (logs::AtCommit::load(reader, gate.tested_seq).await?, Suites::default());
     for setup in reader.current_setups() {
         let files_at = match &setup.spec.corpus {
             _ if setup.spec.suite.generate.is_some() => None,
@@ -54,12 +61,10 @@ pub async fn view(reader: &mut Reader<'_>, id: GateId) -> Result<GateView> {
             Corpus::Commit { commit, .. } => Some(commit.clone()),
             Corpus::Archive { .. } | Corpus::Table { .. } => None,
         };
-        match super::logs::find(reader, gate.commits.tested, &setup.suite).await {
-            Err(Error::NotFound { .. }) => {}
-            found => logged.push(found.map(|_| setup.suite.clone())?),
+        if logs.has(&setup.suite) {
+            suites.logged.push(setup.suite.clone());
         }
-        suites.insert(setup.suite, files_at);
+        suites.files_at.extend(files_at.map(|commit| (setup.suite, commit)));
     }
-    let (verdict, accepted_by, created_at) = (gate.verdict, gate.accepted_by, gate.created_at);
-    Ok(GateView { id, acceptances, verdict, accepted_by, created_at, suites, logged })
+    Ok(suites)
 }

@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use opwatch_model::Commit;
 use opwatch_model::base::ids::RunId;
-use opwatch_model::base::text::printable;
 use opwatch_model::plan::TaskKind;
 use regex::Regex;
 
@@ -20,17 +19,35 @@ pub enum Logs {
     Ended(RunId),
 }
 
+/// The unfinished jobs and the runs at one commit.
+pub struct AtCommit {
+    jobs: Vec<Queued>,
+    runs: Vec<runs::Listed>,
+}
+
+impl AtCommit {
+    pub async fn load(reader: &mut Reader<'_>, commit: Commit) -> Result<Self> {
+        let project = reader.project.id;
+        let mut jobs = store::jobs::list(&mut reader.db, project).await?;
+        jobs.retain(|job| job.seq as Commit == commit && job.task != TaskKind::Trial && !job.done);
+        let filter = runs::Filter { commit: Some(commit), ..Default::default() };
+        Ok(Self { jobs, runs: runs::list(&mut reader.db, project, filter, 200).await? })
+    }
+
+    /// Whether [`find`] has logs for the suite.
+    pub fn has(&self, suite: &str) -> bool {
+        self.jobs.iter().any(|job| job.suite == suite) || self.runs.iter().any(|run| run.suite == suite)
+    }
+}
+
 pub async fn find(reader: &mut Reader<'_>, commit: Commit, suite: &str) -> Result<Logs> {
-    let project = reader.project.id;
-    let mut jobs = store::jobs::list(&mut reader.db, project).await?;
-    jobs.retain(|job| job.seq as Commit == commit && job.suite == suite && job.task != TaskKind::Trial && !job.done);
-    let mut runs =
-        runs::list(&mut reader.db, project, runs::Filter { commit: Some(commit), ..Default::default() }, 200).await?;
+    let AtCommit { mut jobs, mut runs } = AtCommit::load(reader, commit).await?;
+    jobs.retain(|job| job.suite == suite);
     runs.retain(|run| run.suite == suite);
     let run = runs.iter().find(|run| is_whole(run.task) && run.inquiry.is_none()).or(runs.first());
     if let Some(job) = jobs.into_iter().find(|job| is_whole(job.task) && job.inquiry.is_none() || run.is_none()) {
         let (build, tool) = reader.app.live_logs.get(job.id).unwrap_or_default();
-        return Ok(Logs::Growing(Box::new(job), [build, tool].map(|log| printable(&log))));
+        return Ok(Logs::Growing(Box::new(job), [build, tool]));
     }
     run.map(|run| Logs::Ended(run.id))
         .ok_or_else(|| Error::not_found(format!("Suite {suite:?} has not been run at this commit.")))
