@@ -1,4 +1,6 @@
-//! Workers that stall, lack a program, or have their tools changed.
+//! Workers that stall, lack a program, or have their tools or their own program changed.
+
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -109,4 +111,23 @@ fn bisect_notices_that_its_glue_was_edited() {
 fn a_script_that_is_missing_refuses_no_instruction() {
     let keys = "kind = 'encode'\ndriver = 'exec'\ncommand = 'python3 gone.py {asm}'";
     toy().check_table(keys, &Toy::table()).refused("the tool can't be run");
+}
+
+#[test]
+fn a_worker_goes_on_when_an_upgrade_replaces_its_program() {
+    for sandbox in ["bubblewrap", "none"] {
+        let toy = Toy::new(&format!("sandbox = '{sandbox}'\npoll = '200ms'"));
+        let (usual, installed) = (toy.command(&[]), toy.path("opwatch"));
+        assert!(Command::new("cp").arg(usual.get_program()).arg(&installed).status().unwrap().success());
+        let mut command = Command::new(&installed);
+        command.args(["up", "--data", "data", "--listen", "127.0.0.1:0"]).current_dir(toy.path(""));
+        command.env_remove("DATABASE_URL").envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let up = Service::launch(command.env("OPWATCH_LOG", "error")).announced();
+        up.settle("main");
+
+        toy.write_program("opwatch", "exit 1");
+        let culprit = toy.set("mul", "13");
+        up.settle(&culprit);
+        assert_eq!(blame(&up.regressions()), [pair("mul", &culprit)], "{sandbox}");
+    }
 }

@@ -205,6 +205,7 @@ impl Worker {
             let (hidden, network, glue) = (&self.options.hidden, recipe.network, self.glue(job, tmp.path())?);
             let sandbox = StepSandbox {
                 job,
+                own_program: &self.own_program()?,
                 worker_dir,
                 hidden,
                 tree,

@@ -214,6 +214,7 @@ fn test(
     let readable = vec![build.place.join("git"), worker.mirror_dir(job).join("objects")];
     let mut sandbox = StepSandbox {
         job,
+        own_program: &worker.own_program()?,
         worker_dir: &worker.options.dir,
         hidden: &worker.options.hidden,
         tree: &build.place.join("tree"),

@@ -35,6 +35,8 @@ shift 2
 /// A place to run one step of a job.
 pub struct StepSandbox<'a> {
     pub job: &'a Job,
+    /// The file of this very program.
+    pub own_program: &'a Path,
     /// The worker's folder, which is hidden apart from what is listed here.
     pub worker_dir: &'a Path,
     /// More folders to hide.
@@ -83,7 +85,7 @@ impl StepSandbox<'_> {
     /// Runs a command of opwatch's own, which runs tools. A tool that takes too much memory is ended
     /// alone, as if it had crashed, so that the guilty case can be found.
     pub fn run_own(&self, name: &str, stdin: &[u8], limits: &Limits) -> Result<Step> {
-        let mut command = self.command(&if self.sandboxed() { PROGRAM.into() } else { std::env::current_exe()? })?;
+        let mut command = self.command(if self.sandboxed() { Path::new(PROGRAM) } else { self.own_program })?;
         command.arg(name);
         // bubblewrap and the launcher come before it.
         let depth = if self.sandboxed() { 2 } else { 0 };
@@ -179,7 +181,7 @@ impl StepSandbox<'_> {
         for (dir, seen) in caches {
             command.arg("--bind").arg(dir).arg(seen);
         }
-        command.arg("--ro-bind").arg(std::env::current_exe()?).arg(PROGRAM);
+        command.arg("--ro-bind").arg(self.own_program).arg(PROGRAM);
         command.arg("--bind").arg(self.tree).args([CHECKOUT, "--chdir", CHECKOUT]);
         for (name, value) in env {
             command.args(["--setenv", &name, &value]);

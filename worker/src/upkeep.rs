@@ -1,7 +1,7 @@
-//! Keeping the worker's folder in order: old caches, and free space.
+//! Keeping the worker's folder in order: old caches, free space, and its own program.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
@@ -82,6 +82,22 @@ impl Worker {
             let _ = File::open(path).and_then(|folder| folder.set_modified(SystemTime::now()));
         }
         guard
+    }
+
+    /// The file of this very program, which runs suites. Once an upgrade has replaced that, it is a copy of what still runs.
+    pub(crate) fn own_program(&self) -> Result<PathBuf> {
+        let installed = std::env::current_exe()?;
+        if installed.exists() {
+            return Ok(installed);
+        }
+        let (_lock, copy) = (self.lock("own-program")?, self.options.dir.join("scratch/opwatch"));
+        if !copy.exists() {
+            // A file can't be run while a fork of this process has it open for writing, so another writes it.
+            let (running, fresh) = (format!("/proc/{}/exe", std::process::id()), copy.with_extension("new"));
+            ensure!(Command::new("cp").arg(running).arg(&fresh).status()?.success(), "can't copy the worker's program");
+            fs::rename(fresh, &copy)?;
+        }
+        Ok(copy)
     }
 
     pub(crate) fn ensure_room(&self) -> Result<()> {
