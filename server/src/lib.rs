@@ -21,6 +21,9 @@ mod sync;
 mod tasks;
 mod web;
 
+// Makes cargo run the query macros again when `scripts/sqlx-prepare` gives them a folder to write to.
+const _: Option<&str> = option_env!("SQLX_OFFLINE_DIR");
+
 pub use self::db::backup;
 pub use self::db::database::Database;
 pub use self::db::upgrade::{Upgrade, upgrade};
