@@ -61,7 +61,7 @@ impl Repo {
     }
 
     /// Whether its folder is a git directory, and no work tree.
-    fn is_git_dir(&self) -> bool {
+    pub fn is_git_dir(&self) -> bool {
         self.dir.join("HEAD").is_file() && self.dir.join("objects").is_dir() && !self.dir.join(".git").exists()
     }
 

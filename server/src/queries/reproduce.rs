@@ -13,17 +13,27 @@ use crate::store::cases::CaseRow;
 use crate::store::setups::Setup;
 use crate::sync::locked;
 
-/// The repository as others reach it. One that only the server has is taken to be the clone that the reader is in.
-fn public_address(project: &config::Project) -> String {
-    let repo = project.repo.split('?').next().unwrap_or_default();
+/// A repository as others reach it, unless it is on the server's disk.
+fn remote_address(repo: &str) -> Option<String> {
+    let repo = repo.split('?').next().unwrap_or_default();
     match repo.split_once("://") {
-        _ if repo.starts_with("file://") || !is_url(repo) => {
-            project.web_url.as_deref().map_or(".".into(), opwatch_git::without_credentials)
-        }
+        _ if repo.starts_with("file://") || !is_url(repo) => None,
         // SSH needs its user, and has no password in a URL.
-        Some(("ssh", _)) | None => repo.to_owned(),
-        Some(_) => opwatch_git::without_credentials(repo),
+        Some(("ssh", _)) | None => Some(repo.to_owned()),
+        Some(_) => Some(opwatch_git::without_credentials(repo)),
     }
+}
+
+/// A repository that only the server has is taken to be the clone that the reader is in.
+fn public_address(project: &config::Project) -> String {
+    let on_the_web = || project.web_url.as_deref().map(opwatch_git::without_credentials);
+    remote_address(&project.repo).or_else(on_the_web).unwrap_or(".".into())
+}
+
+fn public_submodules(project: &config::Project) -> Vec<String> {
+    let is_relative = |repo: &str| repo.starts_with("../") || repo.starts_with("./");
+    let shown = |repo: &String| if is_relative(repo) { Some(repo.clone()) } else { remote_address(repo) };
+    project.submodule_repos.iter().filter_map(shown).collect()
 }
 
 /// One command that builds a commit and runs one case on it. `None` if the server doesn't know its own address.
@@ -95,7 +105,8 @@ pub async fn bundle(reader: &mut Reader<'_>, setup: Setup) -> Result<Vec<u8>> {
     let suite = Suite { name: setup.suite, corpus, references: Vec::new(), ..setup.spec.suite };
     let mut project = json!({
         "name": reader.project.name(), "build": recipe.build, "prebuilt": recipe.prebuilt, "glue": glue, "env": recipe.env,
-        "caches": recipe.caches, "submodules": recipe.submodules, "suite": [suite],
+        "caches": recipe.caches, "submodules": recipe.submodules, "lfs": !recipe.skips_lfs,
+        "submodule_repos": public_submodules(&reader.project.config), "suite": [suite],
     });
     drop_nulls(&mut project);
     let mut tar = tar::Builder::new(Vec::new());
@@ -126,5 +137,9 @@ mod tests {
             let project = serde_json::json!({ "name": "a", "repo": repo, "web_url": web_url });
             assert_eq!(super::public_address(&serde_json::from_value(project).unwrap()), shown);
         }
+        let listed = ["../b.git", "/srv/c.git", "file:///srv/d.git", "https://me:secret@forge/e.git"];
+        let project = serde_json::json!({ "name": "a", "repo": "/srv/a.git", "submodule_repos": listed });
+        let shown = super::public_submodules(&serde_json::from_value(project).unwrap());
+        assert_eq!(shown, ["../b.git", "https://forge/e.git"]);
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use opwatch_corpus::Request;
-use opwatch_git::{Repo, SubmoduleSources, without_credentials};
+use opwatch_git::{Remote, Repo, SubmoduleSources, without_credentials};
 use opwatch_model::config::{Config, CorpusSource, Project, Recipe, Suite, is_url};
 use opwatch_worker::Stop;
 use opwatch_worker::machine::Machine;
@@ -19,6 +19,8 @@ const OWN_SECRETS: [&str; 2] = ["OPWATCH_TOKEN", "DATABASE_URL"];
 pub struct Checkout {
     pub dir: PathBuf,
     scratch: tempfile::TempDir,
+    /// With `--commit`, the mirror that the tree is from, and its remote.
+    origin: Option<(Repo, Remote)>,
     lfs: bool,
     /// Whether each command that has been run succeeded.
     built: HashMap<String, bool>,
@@ -30,22 +32,24 @@ pub struct Checkout {
 fn usual_dir(project: &Project) -> PathBuf {
     let repo = Path::new(&project.repo);
     let is_clone = || Repo::open(repo).resolve("HEAD").is_some_and(|head| Repo::open(".").resolve(&head).is_some());
-    let bare = repo.join("objects").is_dir() && repo.join("HEAD").is_file();
-    if !is_url(&project.repo) && repo.is_dir() && !bare && !is_clone() { repo.to_owned() } else { ".".into() }
+    let is_work_tree = !is_url(&project.repo) && repo.is_dir() && !Repo::open(repo).is_git_dir();
+    if is_work_tree && !is_clone() { repo.to_owned() } else { ".".into() }
 }
 
 impl Checkout {
     pub fn choose(config: &Config, project: &Project, dir: Option<&Path>, commit: Option<&str>) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
-        let dir = match commit {
+        let (dir, origin) = match commit {
             Some(revision) => {
-                clone(project, &opwatch_server::submodule_sources(config, project), revision, scratch.path())?
+                let (sources, tree) = (opwatch_server::submodule_sources(config, project), scratch.path().join("tree"));
+                let origin = clone(project, &sources, revision, scratch.path(), &tree)?;
+                (tree, Some(origin))
             }
-            None => dir.map_or_else(|| usual_dir(project), Path::to_owned),
+            None => (dir.map_or_else(|| usual_dir(project), Path::to_owned), None),
         };
         let dir = dir.canonicalize().with_context(|| format!("the checkout {} does not exist", dir.display()))?;
         let secrets = config.secret_variables().cloned().chain(OWN_SECRETS.map(String::from)).collect();
-        Ok(Self { dir, scratch, lfs: project.lfs, built: HashMap::new(), secrets })
+        Ok(Self { dir, scratch, origin, lfs: project.lfs, built: HashMap::new(), secrets })
     }
 
     /// Makes ready to run a suite on this tree.
@@ -109,10 +113,7 @@ impl Checkout {
             CorpusSource::Dir(dir) => dir.clone(),
             CorpusSource::Tree { path, pin: None } => self.dir.join(path),
             CorpusSource::Tree { path, pin: Some(pin) } => {
-                let repo = Repo::open(&self.dir);
-                let sha = repo
-                    .resolve(pin)
-                    .with_context(|| format!("the pin {pin:?} is no revision of {}", self.dir.display()))?;
+                let (repo, sha) = self.pinned(pin)?;
                 let into = self.scratch.path().join(&sha);
                 let large = if self.lfs { repo.large_files(&sha, path)? } else { Vec::new() };
                 repo.export(&sha, path, &large, &into)?;
@@ -120,10 +121,35 @@ impl Checkout {
             }
         })
     }
+
+    /// A pin's commit, and a repository that holds it whole.
+    fn pinned(&self, pin: &str) -> Result<(Repo, String)> {
+        let Some((mirror, remote)) = &self.origin else {
+            let repo = Repo::open(&self.dir);
+            let sha = repo.resolve(pin);
+            return Ok((
+                repo,
+                sha.with_context(|| format!("the pin {pin:?} is no revision of {}", self.dir.display()))?,
+            ));
+        };
+        let sha = mirror.resolve(pin).or_else(|| mirror.fetch_revision(remote, pin));
+        let sha = sha.with_context(|| format!("the pin {pin:?} is no revision of the repository"))?;
+        if self.lfs {
+            mirror.fetch_large_files(remote, &sha)?;
+        }
+        Ok((mirror.clone(), sha))
+    }
 }
 
-fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch: &Path) -> Result<PathBuf> {
-    let (remote, tree) = (opwatch_server::remote(project)?, scratch.join("tree"));
+/// Checks a revision out in `tree`. Returns the mirror that this took, and its remote.
+fn clone(
+    project: &Project,
+    sources: &SubmoduleSources,
+    revision: &str,
+    scratch: &Path,
+    tree: &Path,
+) -> Result<(Repo, Remote)> {
+    let remote = opwatch_server::remote(project)?;
     let context = || format!("can't use the repository {}", without_credentials(&project.repo));
     let sample = remote.probe().with_context(context)?.with_context(context)?;
     let mirror = Repo::ensure_bare(&scratch.join("mirror"), &sample)?;
@@ -136,7 +162,7 @@ fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch:
     if project.lfs {
         mirror.fetch_large_files(&remote, &sha)?;
     }
-    mirror.check_out(&sha, &mirror.tags_behind(&sha)?, &large(&sha)?, &scratch.join("git"), &tree)?;
+    mirror.check_out(&sha, &mirror.tags_behind(&sha)?, &large(&sha)?, &scratch.join("git"), tree)?;
     let modules = if project.submodules { mirror.fetch_submodules(&remote, sources, &sha)? } else { Vec::new() };
     for (index, module) in modules.iter().enumerate() {
         if project.lfs {
@@ -145,5 +171,5 @@ fn clone(project: &Project, sources: &SubmoduleSources, revision: &str, scratch:
         let git_dir = scratch.join(format!("git-{index}"));
         mirror.check_out(&module.commit, &[], &large(&module.commit)?, &git_dir, &tree.join(&module.path))?;
     }
-    Ok(tree)
+    Ok((mirror, remote))
 }

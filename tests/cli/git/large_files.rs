@@ -1,7 +1,7 @@
 //! Git LFS, with the real client.
 
 use super::host::{Host, TOKEN};
-use crate::harness::{SUITE, Toy, blame, git_in, pair};
+use crate::harness::{SUITE, Service, Toy, blame, git_in, pair, text};
 
 const BUILD: &str = "set -e; git describe --tags --dirty | grep -v dirty; lib/tool; cat ops/* >built";
 
@@ -78,4 +78,34 @@ fn large_files_come_from_where_their_commit_does_and_only_listed_submodules_get_
     check().refused("set `lfs = false`");
     configure(&toy, "repo", "tree = 'corpus'", &format!("{listed}\nlfs = false"));
     check().refused("version: not found");
+}
+
+#[test]
+fn a_commit_is_checked_against_a_pin_that_came_later_and_holds_large_files() {
+    let (toy, host) = toy_with_large_files();
+    toy.write("repo/corpus/cases.tsv", &format!("{}nop\t00\n", Toy::table()));
+    toy.commit("Test an opcode that is to come");
+    toy.git(&["tag", "later"]);
+    configure(&toy, &format!("{}/repo.git", host.url), "tree = 'corpus', pin = 'later'", "");
+    assert_eq!(toy.run(&["check", "--json", "--commit", "good"]).troubled(), ["nop fail"]);
+}
+
+#[test]
+fn a_cases_command_gets_the_checkout_that_the_workers_had() {
+    let (toy, _host) = toy_with_large_files();
+    std::os::unix::fs::symlink(toy.path("lib/.git"), toy.path("lib.git")).unwrap();
+    toy.write("repo/table", "add 01\n");
+    toy.commit("Keep the opcodes out of LFS");
+    toy.write("repo/table", "add 11\n");
+    let culprit = toy.commit("Renumber add");
+    std::fs::remove_dir_all(toy.path("repo/.git/lfs")).unwrap();
+    let build = "build = 'grep -q ^version lib/tool && cp table built'";
+    toy.configure(&format!("{build}\nlfs = false\nsubmodule_repos = ['../lib.git']"), SUITE);
+    let up = Service::start(&toy, "up", &[]);
+    up.await_culprits(&[pair("add", &culprit)]);
+    let words = shlex::split(text(&up.api("/regressions/1")["reproduce"])).unwrap();
+    let mut command = toy.command(&words[1..].iter().map(String::as_str).collect::<Vec<_>>());
+    let output = command.current_dir(toy.path("repo")).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(said.contains("observed  11"), "{said}");
 }
