@@ -111,7 +111,7 @@ def wait_for(what: str, probe: Callable[[], T | None]) -> T:
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise RuntimeError(f"gave up waiting for {what}")
-        time.sleep(0.2)
+        time.sleep(0.5)
     return found
 
 

@@ -57,7 +57,7 @@ fn populate(toy: &Toy) -> (Service, String) {
 
 #[test]
 fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
-    let (toy, newer) = (Toy::new("poll = '200ms'"), path_with_newer_postgres());
+    let (toy, newer) = (Toy::new("poll = '1s'"), path_with_newer_postgres());
     let with_newer = |arguments: &[&str]| toy.run_with(arguments, &[("PATH", &newer)]);
     toy.run(&["backup", "first.dump", "--data", "data"]).refused("there is no database in data");
     let (mut up, token) = populate(&toy);
@@ -121,7 +121,7 @@ fn a_backup_moves_the_embedded_database_to_a_newer_and_to_an_outside_one() {
 
 #[test]
 fn the_embedded_database_is_upgraded_in_place_and_the_old_one_is_kept() {
-    let (toy, newer) = (Toy::new("poll = '200ms'"), path_with_newer_postgres());
+    let (toy, newer) = (Toy::new("poll = '1s'"), path_with_newer_postgres());
     let upgrade = |path: &str| toy.run_with(&["upgrade-database", "--data", "data"], &[("PATH", path)]);
     let made_by =
         |cluster: &str| std::fs::read_to_string(toy.path(&format!("data/postgres/{cluster}/PG_VERSION"))).unwrap();
@@ -169,7 +169,7 @@ fn the_migrations_keep_all_that_the_first_release_stored() {
     if std::env::var_os("OPWATCH_WRITE_FIXTURES").is_some() {
         write_fixtures();
     }
-    let toy = Toy::new("poll = '200ms'");
+    let toy = Toy::new("poll = '1s'");
     std::fs::remove_dir_all(toy.path("repo")).unwrap();
     git_in(&toy.path(""), &["clone", "--quiet", "--branch=main", &format!("{FIXTURES}/first.bundle"), "repo"]);
     let restored = toy.run(&["restore", &format!("{FIXTURES}/first.dump"), "--data", "data"]);

@@ -20,7 +20,7 @@ fn a_flag_with_no_case_is_listed_until_a_commit_tests_it() {
     let toy = Toy::new("");
     let encoder = SUITE.replace("dir = \"corpus\"", "tree = \"tests\"");
     let decoder = "[[project.suite]]\nname = 'decoder'\nkind = 'decode'\nformat = 'table'\ncorpus = { dir = 'corpus' }\ndriver = 'lines'\ncommand = 'sed s/.*/error/'";
-    toy.configure("backfill = 1\npoll = '200ms'\ninventory = [{ file = 'isa.txt' }]", &format!("{encoder}{decoder}"));
+    toy.configure("backfill = 1\npoll = '1s'\ninventory = [{ file = 'isa.txt' }]", &format!("{encoder}{decoder}"));
     let table = "asm\tbytes\nTLDS.LZ R0, 0x56, 1D, R\t01\nEXIT\t02\n";
     toy.write("repo/tests/a.tsv", table);
     toy.write("corpus/cases.tsv", "asm\tbytes\nEXIT\t02\nNOP\t03\n");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::database::{psql, socket, url};
 use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
 
-const POLL: &str = "poll = '200ms'\nbranches = ['main']";
+const POLL: &str = "poll = '1s'\nbranches = ['main']";
 
 fn post(up: &Service, token: &str, path: &str, body: Value) -> (u16, Value) {
     let response = up.post(&format!("/api/v1/projects/toy{path}")).bearer_auth(token).json(&body).send().unwrap();

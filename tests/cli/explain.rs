@@ -23,7 +23,7 @@ fn with_noise<'a>(entries: &[(usize, &'a str)]) -> Vec<(usize, &'a str)> {
 
 fn project(keys: &str) -> Toy {
     let toy = Toy::new("");
-    toy.configure(&format!("{BUILD}\nexplain = true\npoll = '200ms'\nbranches = ['main']\n{keys}"), SUITE);
+    toy.configure(&format!("{BUILD}\nexplain = true\npoll = '1s'\nbranches = ['main']\n{keys}"), SUITE);
     write_table(&toy, &[]);
     toy.commit("Add a table");
     toy.git(&["tag", "--force", "good"]);
@@ -195,7 +195,7 @@ fn a_trial_makes_way_for_a_push() {
     let waits = toy.path("waits").display().to_string();
     let build =
         format!("if [ \"$(git log -1 --format=%an)\" = opwatch ]; then touch {waits}; sleep 100; fi; cat ops/* >built");
-    toy.configure(&format!("sandbox = 'none'\nexplain = true\npoll = '200ms'\nbuild = '{build}'"), SUITE);
+    toy.configure(&format!("sandbox = 'none'\nexplain = true\npoll = '1s'\nbuild = '{build}'"), SUITE);
     let up = Service::start(&toy, "up", &["--jobs", "1"]);
     up.settle(&toy.git(&["rev-parse", "HEAD"]));
     let culprit = toy.set("mul", "13");
@@ -210,7 +210,7 @@ fn the_repair_adds_the_test_that_the_corpus_lacks() {
     let toy = Toy::new("");
     toy.write("repo/cases.csv", "Bytes;Asm;Note\r\n01;add r1, r2;\r\n");
     toy.configure(
-        "explain = true\npoll = '200ms'\nbackfill = 'all'",
+        "explain = true\npoll = '1s'\nbackfill = 'all'",
         &SUITE.replace("dir = \"corpus\"", "tree = \"cases.csv\""),
     );
     toy.commit("Add a corpus");

@@ -8,7 +8,7 @@ const REAL: &str = "/usr/lib/llvm-22/bin/llvm-mc";
 fn a_fault_that_no_case_covers_is_found_bisected_labelled_and_exported() {
     let toy = Toy::new("");
     let suite = "[[project.suite]]\nname = 'mc'\nformat = 'lit'\ncorpus = { dir = 'test' }\ntools = 'bin'\nexplore = true\nexplore_budget = 3000";
-    toy.configure("build = 'true'\nbackfill = 1\npoll = '200ms'\nbranches = ['main']", suite);
+    toy.configure("build = 'true'\nbackfill = 1\npoll = '1s'\nbranches = ['main']", suite);
     toy.write(
         "test/a.txt",
         "# RUN: llvm-mc -triple=riscv32 -disassemble %s | FileCheck %s\n# CHECK: sub a0, a1, a2\n0x33 0x85 0xc5 0x40\n",

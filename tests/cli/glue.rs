@@ -2,7 +2,7 @@
 
 use crate::harness::{SUITE, Service, Toy, blame, eventually, pair};
 
-const GLUED: &str = "glue = 'glue'\nbuild = '\"$OPWATCH_GLUE/build\"'\npoll = '200ms'";
+const GLUED: &str = "glue = 'glue'\nbuild = '\"$OPWATCH_GLUE/build\"'\npoll = '1s'";
 
 fn glued() -> Toy {
     let toy = Toy::new("");

@@ -24,7 +24,7 @@ fn answers(inquiry: &Value) -> Vec<&str> {
 
 #[test]
 fn a_typed_instruction_becomes_a_regression_with_a_culprit_and_a_fix() {
-    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '200ms'");
+    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '1s'");
     let first = toy.set("neg", "07");
     let (triager, up) = (toy.token(&["--scope", "triage"]), Service::start(&toy, "up", &[]));
     up.settle(&first);
@@ -49,7 +49,7 @@ fn a_typed_instruction_becomes_a_regression_with_a_culprit_and_a_fix() {
     assert_eq!(up.api("/opcodes")["total"], 6);
 
     drop(up);
-    toy.configure("branches = ['main']\nbackfill = 1\npoll = '200ms'", &SUITE.replace("encoder", "renamed"));
+    toy.configure("branches = ['main']\nbackfill = 1\npoll = '1s'", &SUITE.replace("encoder", "renamed"));
     let up = Service::start(&toy, "up", &[]);
     up.settle(&toy.idle(1)[0]);
     assert_eq!(up.api("/regressions/1")["state"], "open");
@@ -109,7 +109,7 @@ fn typed_text_is_checked_and_limited_and_starts_no_build() {
 
 #[test]
 fn a_fix_opens_no_regression_and_a_known_break_counts_once() {
-    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '200ms'");
+    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '1s'");
     let (old, start) = (toy.set("neg", "07"), toy.set("neg", "17"));
     let (triager, up) = (toy.token(&["--scope", "triage"]), Service::start(&toy, "up", &[]));
     up.settle(&start);

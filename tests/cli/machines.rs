@@ -13,7 +13,7 @@ fn toy() -> Toy {
     toy.write_program("machine/glue", "sh asm.sh");
     let [cc, glue] = ["machine/cc", "machine/glue"].map(|name| toy.path(name).display().to_string());
     let suite = SUITE.replace("sh asm.sh", &glue) + "timeout = '3s'";
-    toy.configure(&format!("build = '{cc}'\nmounts = ['machine']\npoll = '200ms'"), &suite);
+    toy.configure(&format!("build = '{cc}'\nmounts = ['machine']\npoll = '1s'"), &suite);
     toy
 }
 
@@ -116,7 +116,7 @@ fn a_script_that_is_missing_refuses_no_instruction() {
 #[test]
 fn a_worker_goes_on_when_an_upgrade_replaces_its_program() {
     for sandbox in ["bubblewrap", "none"] {
-        let toy = Toy::new(&format!("sandbox = '{sandbox}'\npoll = '200ms'"));
+        let toy = Toy::new(&format!("sandbox = '{sandbox}'\npoll = '1s'"));
         let (usual, installed) = (toy.command(&[]), toy.path("opwatch"));
         assert!(Command::new("cp").arg(usual.get_program()).arg(&installed).status().unwrap().success());
         let mut command = Command::new(&installed);

@@ -7,7 +7,7 @@ fn a_test_that_is_added_failing_is_bisected_if_it_once_worked() {
     let toy = Toy::new("");
     let without_mul = Toy::table().replace("mul r1, r2\t03\n", "");
     toy.configure(
-        "branches = ['main']\nbackfill = 1\npoll = '200ms'",
+        "branches = ['main']\nbackfill = 1\npoll = '1s'",
         &SUITE.replace("dir = \"corpus\"", "tree = \"tests\""),
     );
     toy.write("repo/tests/a.tsv", &without_mul);
@@ -33,7 +33,7 @@ fn a_test_that_is_added_failing_is_bisected_if_it_once_worked() {
 
 #[test]
 fn a_row_that_is_added_to_an_outside_corpus_is_tried_on_the_commits_built_before() {
-    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '200ms'");
+    let toy = Toy::new("branches = ['main']\nbackfill = 1\npoll = '1s'");
     toy.write("corpus/cases.tsv", &Toy::table().replace("mul r1, r2\t03\n", ""));
     let up = Service::start(&toy, "up", &[]);
     up.settle("main");

@@ -126,8 +126,7 @@ fn on_sigterm_a_worker_finishes_or_hands_back_its_job_and_a_server_its_requests(
 fn mail_greets_with_a_full_name_or_the_one_in_the_url() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
-    let toy =
-        Toy::new("poll = '200ms'\nannounce = { smtp_env = 'TOY_SMTP', from = 'bot@sender.invalid', author = true }");
+    let toy = Toy::new("poll = '1s'\nannounce = { smtp_env = 'TOY_SMTP', from = 'bot@sender.invalid', author = true }");
     let start = |path: &str| {
         toy.set_env("TOY_SMTP", &format!("smtp://{}{path}", listener.local_addr().unwrap()));
         Service::start(&toy, "up", &[])

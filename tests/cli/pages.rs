@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Ci, Place, SUITE, Service, Toy, eventually, pair, text};
 
-const WATCHED: &str = "branches = ['main', 'stable']\ntags = ['v*']\nbackfill = 'all'\npoll = '200ms'";
+const WATCHED: &str = "branches = ['main', 'stable']\ntags = ['v*']\nbackfill = 'all'\npoll = '1s'";
 
 #[test]
 fn since_and_releases_follow_each_branch() {

@@ -28,7 +28,7 @@ fn project(backfill: u32, corpus: &str) -> Toy {
         "[[project.suite]]\nname = 'dis'\nkind = 'decode'\ndriver = 'lines'\ncommand = './dis'\n{corpus}\n{reference}"
     );
     toy.configure(
-        &format!("build = 'true'\nglue = 'glue'\nbackfill = {backfill}\npoll = '200ms'\nbranches = ['main']"),
+        &format!("build = 'true'\nglue = 'glue'\nbackfill = {backfill}\npoll = '1s'\nbranches = ['main']"),
         &suite,
     );
     toy

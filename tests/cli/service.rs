@@ -45,7 +45,7 @@ fn a_signed_push_of_30_commits_leads_to_its_culprit_and_survives_kill_9() {
 
 #[test]
 fn polling_follows_force_pushes_deleted_branches_and_failed_builds() {
-    let toy = Toy::new("poll = '200ms'\nbranches = ['main', 'release/*']");
+    let toy = Toy::new("poll = '1s'\nbranches = ['main', 'release/*']");
     toy.git(&["checkout", "--quiet", "-b", "release/1"]);
     let on_branch = toy.set("and", "15");
     toy.git(&["checkout", "--quiet", "main"]);
@@ -121,7 +121,7 @@ fn workers_and_writes_need_a_token_of_their_scope_and_triage_survives_a_split() 
 
 #[test]
 fn a_changed_corpus_or_environment_blames_no_commit_and_keeps_what_was_found() {
-    let toy = Toy::new("poll = '200ms'");
+    let toy = Toy::new("poll = '1s'");
     let culprit = toy.set("xor", "16");
     let head = toy.idle(2).pop().unwrap();
     let mut up = Service::start(&toy, "up", &[]);
@@ -145,7 +145,7 @@ fn a_changed_corpus_or_environment_blames_no_commit_and_keeps_what_was_found() {
 #[test]
 fn tests_in_the_tree_keep_their_history_and_cannot_hide_a_break() {
     let toy = Toy::new("");
-    toy.configure("backfill = 1\npoll = '200ms'", &SUITE.replace("dir = \"corpus\"", "tree = \"tests\""));
+    toy.configure("backfill = 1\npoll = '1s'", &SUITE.replace("dir = \"corpus\"", "tree = \"tests\""));
     toy.write("repo/tests/a.tsv", &Toy::table());
     let start = toy.commit("Add tests");
     let up = Service::start(&toy, "up", &[]);

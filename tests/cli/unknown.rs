@@ -6,7 +6,7 @@ use crate::harness::{Place, SUITE, Service, Toy, blame, eventually, pair, text};
 
 #[test]
 fn lists_say_how_much_is_known_and_refuse_what_they_do_not_know() {
-    let toy = Toy::new("poll = '200ms'\nbackfill = 'all'");
+    let toy = Toy::new("poll = '1s'\nbackfill = 'all'");
     let clean = toy.idle(1).remove(0);
     toy.write("repo/BROKEN", "");
     let unbuilt = toy.commit("Break the build");

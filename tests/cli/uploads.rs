@@ -7,7 +7,7 @@ use crate::harness::{Ci, Service, Toy, eventually, text};
 #[test]
 fn uploads_come_in_shards_twice_or_before_the_push_and_a_cut_one_is_never_green() {
     let toy = Toy::new("");
-    toy.configure("poll = '200ms'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
+    toy.configure("poll = '1s'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
     let base = toy.idle(1).remove(0);
     let (server, token) = (Service::start(&toy, "server", &[]), toy.token(&["--scope", "ci"]));
     let send = |token: &str, sha: &str, query: &str, file: &'static str| {
@@ -54,7 +54,7 @@ fn uploads_come_in_shards_twice_or_before_the_push_and_a_cut_one_is_never_green(
 #[test]
 fn a_retry_makes_a_test_flaky_at_one_commit_and_a_bad_upload_can_be_withdrawn() {
     let toy = Toy::new("");
-    toy.configure("poll = '200ms'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
+    toy.configure("poll = '1s'", "[[project.suite]]\nname = 'tap'\nformat = 'report'");
     let server = Service::start(&toy, "server", &[]);
     let ci = Ci::new(&toy, &server);
     let client = |more: &[&str]| {

@@ -7,7 +7,7 @@ use crate::harness::{Ci, SUITE, Service, Toy, eventually, text};
 #[test]
 fn only_what_a_request_itself_breaks_fails_it_and_its_branch_learns_nothing() {
     let toy = Toy::new(
-        "backfill = 1\npoll = '200ms'\npaths = ['ops', 'BROKEN']\ncaches = ['NOTES']
+        "backfill = 1\npoll = '1s'\npaths = ['ops', 'BROKEN']\ncaches = ['NOTES']
          build = 'echo $OPWATCH_COMMIT >>$NOTES/seen; cat $NOTES/seen; test ! -e BROKEN && cat ops/* >built'",
     );
     let base = toy.set("xor", "16");

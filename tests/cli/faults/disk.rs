@@ -41,7 +41,7 @@ fn fill(process: &Service) -> PathBuf {
 
 #[test]
 fn a_server_whose_disk_fills_refuses_writes_and_goes_on_when_there_is_room() {
-    let toy = Toy::new("poll = '200ms'");
+    let toy = Toy::new("poll = '1s'");
     let (first, secret) = (toy.set("mul", "13"), "known only to the proxy");
     toy.set_env("PROXY", secret);
     toy.write(

@@ -12,7 +12,7 @@ use crate::harness::{SUITE, Toy, blame, eventually, pair, text};
 
 #[test]
 fn an_unreachable_repository_a_killed_git_and_a_worker_of_another_version_only_delay_the_answer() {
-    let toy = Toy::new("poll = '200ms'");
+    let toy = Toy::new("poll = '1s'");
     let first = toy.set("mul", "13");
     let mut main = server(&toy, "data", &[]);
     eventually("the first fetch", || main.api(&format!("/commits/{first}"))["state"].as_str().map(drop));

@@ -114,8 +114,7 @@ fn slay(victim: &mut Service, rng: &mut Rng) {
 #[test]
 fn after_random_faults_the_history_equals_that_of_an_undisturbed_run() {
     let (faults, seed) = (setting("OPWATCH_FAULTS", DECK.len()), setting("OPWATCH_FAULT_SEED", 1));
-    let (toy, mut rng) =
-        (Toy::new("poll = '200ms'\nbackfill = 'all'\nbranches = ['main']"), Rng::with_seed(seed as u64));
+    let (toy, mut rng) = (Toy::new("poll = '1s'\nbackfill = 'all'\nbranches = ['main']"), Rng::with_seed(seed as u64));
     let (line, breaks) = grow(&toy, faults, &mut rng);
     let (proxy, mut main) = (Proxy::start(), server(&toy, "data", &[]));
     proxy.point_at(&[&main]);

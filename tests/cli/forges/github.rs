@@ -63,7 +63,7 @@ fn a_request_goes_red_and_then_green_whatever_the_order_of_its_webhooks() {
 #[test]
 fn a_forks_request_runs_only_at_an_approved_head_and_a_new_head_cancels_its_jobs() {
     let forge = FakeForge::start();
-    let toy = toy_on(&forge, "github", ", trusted = ['Lee']", "poll = '300ms'");
+    let toy = toy_on(&forge, "github", ", trusted = ['Lee']", "poll = '1s'");
     let server = Service::start(&toy, "server", &[]);
     let (triager, stranger) = (toy.token(&["--scope", "triage"]), toy.token(&["--scope", "triage", "--project", "x"]));
     let from_fork = |number, head: &str, author: &str| {

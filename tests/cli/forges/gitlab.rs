@@ -117,7 +117,7 @@ fn a_forks_request_goes_red_and_then_green_in_its_head_pipeline_through_gitlabs_
 #[test]
 fn with_every_webhook_lost_and_the_project_moved_a_status_follows_the_head_pipeline_and_a_repair_is_opened() {
     let forge = FakeForge::start();
-    let toy = toy_on(&forge, "gitlab", ", catch_up = '300ms'", "poll = '300ms'\nexplain = true");
+    let toy = toy_on(&forge, "gitlab", ", catch_up = '300ms'", "poll = '1s'\nexplain = true");
     let head = toy.propose("main", HEAD_REF, "mul", "13");
     forge.records().requests = vec![listed_merge(3, &head, 1, "2999-01-01")];
     let up = Service::start(&toy, "up", &[]);

@@ -22,7 +22,7 @@ fn polling_a_bare_repository_asks_for_no_request_but_the_one_that_is_wanted() {
     let git = |arguments: &[&str]| git_in(&toy.path("big.git"), &[&["--git-dir=."], arguments].concat());
     let requests: String = (1000..3000).map(|number| format!("{first} refs/pull/{number}/head\n")).collect();
     toy.write("big.git/packed-refs", &format!("{first} refs/heads/main\n{requests}"));
-    toy.write("opwatch.toml", &format!("[[project]]\nname = 'toy'\nrepo = 'big.git'\npoll = '300ms'\n{SUITE}"));
+    toy.write("opwatch.toml", &format!("[[project]]\nname = 'toy'\nrepo = 'big.git'\npoll = '1s'\n{SUITE}"));
     toy.set_env("GIT_TRACE_PACKET", toy.path("trace").to_str().unwrap());
     let (server, token) = (Service::start(&toy, "server", &[]), toy.token(&["--scope", "ci"]));
     awaits_head(&server, "main", &first);
@@ -53,7 +53,7 @@ fn a_silent_repository_is_given_up_on_and_holds_up_neither_the_start_nor_another
         let repo = format!("{scheme}://{}/toy.git", listener.local_addr().unwrap());
         format!("[[project]]\nname = '{scheme}'\nrepo = '{repo}'\nprivate = false\n{SUITE}")
     });
-    toy.configure("poll = '300ms'", &format!("{SUITE}{}", silent.collect::<String>()));
+    toy.configure("poll = '1s'", &format!("{SUITE}{}", silent.collect::<String>()));
     toy.set_env("OPWATCH_GIT_TIMEOUT", "2");
     toy.set_env("NO_PROXY", "127.0.0.1");
     let server = Service::start(&toy, "server", &[]);

@@ -18,11 +18,13 @@ use super::{Place, blame};
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
+        let looked = Instant::now();
         if let Some(found) = look() {
             return found;
         }
         assert!(started.elapsed() < Duration::from_secs(240), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        // On a busy machine, looking would take much of the time that the work needs.
+        std::thread::sleep((20 * looked.elapsed()).clamp(Duration::from_millis(100), Duration::from_millis(700)));
     }
 }
 

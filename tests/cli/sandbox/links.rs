@@ -40,7 +40,7 @@ fn links_lead_nowhere_outside_the_tree() {
         project(
             "incremental",
             &format!("{BUILD}; rm -r ops .git; ln -s {outside} ops; ln -s {outside}/git .git"),
-            "incremental = true\nkeep = ['built']\npoll = '200ms'",
+            "incremental = true\nkeep = ['built']\npoll = '1s'",
             SUITE,
         ),
     ];

@@ -9,7 +9,7 @@ use crate::harness::{SUITE, Service, Toy, eventually};
 fn a_worker_with_no_sandbox_stops_and_says_why_unless_its_projects_need_none() {
     let toy = Toy::new("");
     let (broken, escaped) = (toy.path("broken").display().to_string(), toy.path("escaped").display().to_string());
-    let boxed = project("boxed", &format!("touch {escaped}; {BUILD}"), "poll = '200ms'", SUITE);
+    let boxed = project("boxed", &format!("touch {escaped}; {BUILD}"), "poll = '1s'", SUITE);
     toy.write("opwatch.toml", &(boxed + &project("open", BUILD, "sandbox = 'none'", SUITE)));
     let refuse = "echo 'bwrap: No permissions to create new namespace' >&2; exit 1";
     toy.write_program(
