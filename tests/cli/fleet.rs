@@ -1,12 +1,15 @@
 //! Many workers on one queue: labels, shards, fair shares, and no job lost or counted twice.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use opwatch_model::base::ids::RunId;
 use opwatch_model::protocol::{Ending, Entry, Hello, Job, PROTOCOL, Report};
 
+use crate::harness::database::{psql, socket, url};
 use crate::harness::{SUITE, Service, Toy, blame, eventually, pair, text};
 use crate::order::{case_result, upload};
 
@@ -90,4 +93,27 @@ fn projects_take_turns_and_100_workers_do_each_job_once() {
     });
     let runs = runs.into_inner().unwrap();
     assert_eq!((runs.len(), runs.values().flatten().count()), (180, 180));
+}
+
+#[test]
+fn a_long_upload_keeps_its_lease_and_holds_up_no_renewal_and_no_other_worker() {
+    let toy = Toy::new("backfill = 'all'");
+    toy.idle(1);
+    let (server, token) = (Service::start(&toy, "server", &[]), toy.token(&["--scope", "worker"]));
+    let job = eventually("a job", || lease(&server, &token, "slow", 0));
+    let database = url(&socket(&toy), "opwatch", "postgres");
+    psql(&database, "UPDATE jobs SET leased_until = now() - interval '1 s' WHERE lease IS NOT NULL");
+
+    // This holds the job as an upload does, until its input ends.
+    let mut psql = Command::new("psql");
+    let mut holder = psql.args(["-XAtq", &database]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    writeln!(holder.stdin.as_ref().unwrap(), "BEGIN; SELECT lease FROM jobs WHERE lease IS NOT NULL FOR UPDATE;")
+        .unwrap();
+    assert_eq!(BufReader::new(holder.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), job.lease);
+
+    let renewal = server.post(&format!("/worker/v1/jobs/{}/renew", job.lease)).bearer_auth(&token);
+    assert_eq!(renewal.send().unwrap().status(), 200);
+    assert_ne!(eventually("another job", || lease(&server, &token, "other", 0)).commit, job.commit);
+    assert!(holder.wait().unwrap().success());
+    pass(&server, &token, &job);
 }

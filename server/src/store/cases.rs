@@ -1,6 +1,9 @@
 //! Cases, each stored once and numbered densely within its suite.
+//!
+//! Updates find each row's new values by its place among the sorted ids, and not by a join. After a large
+//! import PostgreSQL still takes the table for empty, and would join every row with every value.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use opwatch_model::base::ids::{InquiryId, SuiteId};
 use opwatch_model::base::text::{clip, printable};
@@ -60,7 +63,7 @@ async fn regroup(
     let (rows, mut known) = (query.fetch_all(&mut *db).await?, HashMap::new());
     let given: HashMap<&CaseKey, &CaseResult> =
         keys.iter().zip(case_results).take(if rows.is_empty() { 0 } else { keys.len() }).collect();
-    let (mut ids, mut opcodes) = (Vec::new(), Vec::new());
+    let mut regrouped = BTreeMap::new();
     for row in rows {
         let key = CaseKey(row.key[..].try_into()?);
         let CaseResult { case, outcome, .. } = given[&key];
@@ -70,16 +73,16 @@ async fn regroup(
             || case.opcode != opcode(&outcome.observed);
         let is_newer = row.opcode == "?" || is_written && row.seq <= commit as i32;
         if is_newer && case.opcode != "?" && printable(&case.opcode) != row.opcode {
-            ids.push(row.id);
-            opcodes.push(printable(&clip(&case.opcode, 200)));
+            regrouped.insert(row.id, printable(&clip(&case.opcode, 200)));
         }
         known.insert(key, row.id as CaseId);
     }
-    if !ids.is_empty() {
+    if !regrouped.is_empty() {
+        let (ids, opcodes): (Vec<i32>, Vec<String>) = regrouped.into_iter().unzip();
         let query = sqlx::query!(
             "WITH counted AS (UPDATE suites SET regroupings = regroupings + 1 WHERE id = $1)
-             UPDATE cases c SET opcode = new.opcode, seq = greatest(c.seq, $4) FROM unnest($2::int[], $3::text[]) AS new (id, opcode)
-             WHERE c.suite_id = $1 AND c.id = ANY($2) AND c.id = new.id",
+             UPDATE cases SET opcode = ($3::text[])[width_bucket(id, $2::int[])], seq = greatest(seq, $4)
+             WHERE suite_id = $1 AND id = ANY($2)",
             suite.0,
             &ids,
             &opcodes,
@@ -143,15 +146,30 @@ pub async fn intern(db: &mut Db, suite: SuiteId, commit: Commit, case_results: &
 
 /// Notes where cases are written at a commit.
 pub async fn relocate(db: &mut Db, suite: SuiteId, commit: Commit, places: &[(CaseKey, Location)]) -> Result<()> {
+    let keys: Vec<Vec<u8>> = places.iter().map(|(key, _)| key.0.to_vec()).collect();
+    let query =
+        sqlx::query!("SELECT key, id, file, line FROM cases WHERE suite_id = $1 AND key = ANY($2)", suite.0, &keys);
+    let given: HashMap<&[u8], &Location> = places.iter().map(|(key, place)| (&key.0[..], place)).collect();
+    let mut moved = BTreeMap::new();
+    for row in query.fetch_all(&mut *db).await? {
+        let place = given[&row.key[..]];
+        let (file, line) = (printable(&clip(&place.file, TEXT_BYTES)), place.line.cast_signed());
+        if (&file, line) != (&row.file, row.line) {
+            moved.insert(row.id, (file, line));
+        }
+    }
+    if moved.is_empty() {
+        return Ok(());
+    }
+    let (ids, (files, lines)): (Vec<i32>, (Vec<String>, Vec<i32>)) = moved.into_iter().unzip();
     sqlx::query!(
-        "UPDATE cases c SET file = new.file, line = new.line, seq = $2
-         FROM unnest($3::bytea[], $4::text[], $5::int[]) AS new (key, file, line)
-         WHERE c.suite_id = $1 AND c.key = ANY($3) AND c.key = new.key AND (c.file, c.line) <> (new.file, new.line)",
+        "UPDATE cases SET file = ($4::text[])[width_bucket(id, $3::int[])], line = ($5::int[])[width_bucket(id, $3)], seq = $2
+         WHERE suite_id = $1 AND id = ANY($3)",
         suite.0,
         commit as i32,
-        &places.iter().map(|(key, _)| key.0.to_vec()).collect::<Vec<_>>(),
-        &places.iter().map(|(_, place)| printable(&clip(&place.file, TEXT_BYTES))).collect::<Vec<_>>(),
-        &signed(places.iter().map(|(_, place)| place.line))
+        &ids,
+        &files,
+        &lines
     )
     .execute(db)
     .await?;

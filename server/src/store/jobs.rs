@@ -253,11 +253,23 @@ pub async fn mark_served(db: &mut Db, project: ProjectId) -> Result<()> {
     Ok(())
 }
 
-/// Extends a lease, and holds its job until the transaction ends. `None` once the lease is gone.
+/// Holds the job under a lease until the transaction ends. Meanwhile the lease can't be lost.
+pub async fn hold(db: &mut Db, lease: &str) -> Result<()> {
+    sqlx::query!("SELECT id FROM jobs WHERE lease = $1 FOR UPDATE", lease).fetch_optional(db).await?;
+    Ok(())
+}
+
+/// Extends a lease. `None` once it is gone.
+///
+/// A large upload may [`hold`] its job for minutes. Nothing that keeps leases waits for that, since
+/// each request that waits takes a connection, and workers send one every few seconds.
 pub async fn renew(db: &mut Db, lease: &str) -> Result<Option<Leased>> {
     let query = sqlx::query!(
-        r#"UPDATE jobs SET leased_until = now() + make_interval(secs => $2) WHERE lease = $1 AND NOT done
-           RETURNING id, project_id, setup_id, inquiry_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker"#,
+        r#"WITH extended AS (
+               UPDATE jobs SET leased_until = now() + make_interval(secs => $2)
+               WHERE id = (SELECT id FROM jobs WHERE lease = $1 AND NOT done FOR UPDATE SKIP LOCKED))
+           SELECT id, project_id, setup_id, inquiry_id, seq, task AS "task: Json<Task>", shard, shards, purpose, attempts, lease, worker
+           FROM jobs WHERE lease = $1 AND NOT done"#,
         lease,
         LEASE_SECONDS as f64
     );
@@ -308,11 +320,13 @@ pub struct LostLease {
 }
 
 /// Counts one of the [`lost`] leases against its job, and holds the job until the transaction
-/// ends. `None` if it has been renewed or dealt with since.
+/// ends. `None` if it is held, or has been renewed or dealt with since.
 pub async fn count_lost_lease(db: &mut Db, lease: &str, hello: &Hello) -> Result<Option<LostLease>> {
     let query = sqlx::query_as!(
         LostLease,
-        "UPDATE jobs SET lost_leases = lost_leases + 1 WHERE lease = $1 AND NOT done AND (leased_until < now() OR worker = $2 AND instance <> $3)
+        "UPDATE jobs SET lost_leases = lost_leases + 1 WHERE id = (
+             SELECT id FROM jobs WHERE lease = $1 AND NOT done AND (leased_until < now() OR worker = $2 AND instance <> $3)
+             FOR UPDATE SKIP LOCKED)
          RETURNING id, project_id, lost_leases, worker",
         lease,
         hello.name,
@@ -323,9 +337,12 @@ pub async fn count_lost_lease(db: &mut Db, lease: &str, hello: &Hello) -> Result
 
 /// Gives the workers that could not renew their leases, for want of a server, a moment to do so.
 pub async fn revive_leases(db: &mut Db) -> Result<()> {
-    sqlx::query!("UPDATE jobs SET leased_until = now() + interval '20 s' WHERE leased_until < now() + interval '20 s' AND NOT done")
-        .execute(db)
-        .await?;
+    sqlx::query!(
+        "UPDATE jobs SET leased_until = now() + interval '20 s' WHERE id IN (
+             SELECT id FROM jobs WHERE leased_until < now() + interval '20 s' AND NOT done FOR UPDATE SKIP LOCKED)"
+    )
+    .execute(db)
+    .await?;
     Ok(())
 }
 

@@ -184,6 +184,7 @@ async fn store_result(
     let body = spool(body).await?;
     let _permit = app.permits.uploads.acquire().await?;
     let mut transaction = app.pool.begin().await?;
+    store::jobs::hold(&mut transaction, &lease).await?;
     let holding = renew_lease(&app, &mut transaction, &caller, &lease).await;
     if let Some(run) = store::runs::of_lease(&mut transaction, &lease).await? {
         return Ok(Json(Receipt { run }));
