@@ -149,6 +149,7 @@ impl Place {
 
     /// A new token of the database under `data`.
     pub fn token(&self, flags: &[&str]) -> String {
+        database::provide(self);
         let ran = self.run(&[&["token", "create", "--data", "data"], flags].concat());
         assert_eq!(ran.code, 0, "{}", ran.stderr);
         ran.stdout.trim().to_owned()
@@ -261,6 +262,7 @@ impl Toy {
     }
 
     pub fn bisect(&self, more: &[&str]) -> Ran {
+        database::provide(self);
         self.run(&[&["bisect", "--data", "data", "--json", "--good", "good", "--bad", "HEAD"], more].concat())
     }
 }

@@ -39,6 +39,7 @@ pub struct Service {
 impl Service {
     /// Runs `up`, `server` or `demo` on a free port.
     pub fn start(place: &Place, command: &str, more: &[&str]) -> Self {
+        super::database::provide(place);
         Self::spawn(place, &[&[command, "--data", "data", "--listen", "127.0.0.1:0"], more].concat()).announced()
     }
 

@@ -21,6 +21,8 @@ fn only_a_suite_with_the_driver_cuda_can_open_the_gpus() {
 
     let mut machine = Command::new("bwrap");
     machine.args(["--die-with-parent", "--dev-bind", "/", "/", "--dev", "/dev"]).current_dir(toy.path(""));
+    // The test's folder may be in `/dev/shm`.
+    machine.arg("--bind").args([toy.path(""), toy.path("")]);
     for device in ["nvidia0", "nvidiactl", "nvidia-uvm", "other"] {
         machine.args(["--dev-bind", "/dev/zero", &format!("/dev/{device}")]);
     }
